@@ -1,0 +1,40 @@
+"""Settings for schedules, notifications, learning and where the work runs."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from micad.config.section import Section
+
+
+class NightlySettings(Section):
+    """The inbox and the schedules. Retraining and learning run only where they have a cron."""
+
+    inbox: str = "inbox"
+    cron: str = "0 2 * * *"
+    timezone: str = "UTC"
+    settle_seconds: float = Field(60, ge=0)
+    retrain_cron: str | None = None
+    retrain_window: int = Field(30, ge=1)
+    learn_cron: str | None = None
+
+
+class PrefectSettings(Section):
+    """The server that `micad serve` starts, and what any server is told."""
+
+    port: int = Field(4200, ge=1, le=65535)
+    notify_block: str | None = None
+    share_values: bool = False
+
+
+class ComputeSettings(Section):
+    """Where the work runs, and how many records are in memory at once."""
+
+    dask: str | None = None
+    chunk_rows: int = Field(250_000, ge=1)
+
+
+class LearningSettings(Section):
+    """How `micad learn` meets the imbalance between the two verdicts."""
+
+    imbalance: Literal["costs", "oversample", "undersample"] = "costs"

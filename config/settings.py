@@ -1,0 +1,97 @@
+"""All the settings, and reading them from TOML."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, Field, NonNegativeFloat, ValidationError
+
+from micad.config.detectors import MetricSettings, PeerGroupSettings
+from micad.config.errors import InputError, suggestion
+from micad.config.operations import (
+    ComputeSettings,
+    LearningSettings,
+    NightlySettings,
+    PrefectSettings,
+)
+from micad.config.reading import ColumnSettings, ReadingSettings
+from micad.config.section import Section
+
+Method = Literal["calibrated", "classic"]
+
+
+class Settings(Section):
+    """Everything that `micad.toml` can say. docs/settings.md describes each key."""
+
+    method: Method = "calibrated"
+    id: str | None = None
+    ignore: list[str] = []
+    label: str | None = None
+    positive: str | int | bool | None = None
+    negative: str | int | bool | None = None
+    clean_only: bool = False
+    entity: str | None = None
+    amount: str | None = None
+    false_alarm_rate: float = Field(0.01, gt=0, le=0.5)
+    review_budget: int = Field(200, ge=1, le=5000)
+    weights: dict[str, NonNegativeFloat] = {}
+    rename: dict[str, str] = {}
+    columns: dict[str, ColumnSettings] = {}
+    reading: ReadingSettings = ReadingSettings()
+    peer_groups: PeerGroupSettings = PeerGroupSettings()
+    detectors: dict[str, dict[str, Any]] = {}
+    metrics: MetricSettings = MetricSettings()
+    learning: LearningSettings = LearningSettings()
+    nightly: NightlySettings = NightlySettings()
+    prefect: PrefectSettings = PrefectSettings()
+    compute: ComputeSettings = ComputeSettings()
+
+    def given(self) -> dict[str, Any]:
+        """Return only what the user set, as plain data."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+def parse_settings(*layers: Mapping[str, Any], source: str = "the settings") -> Settings:
+    """Validate `layers`, of which a later one overrides an earlier one key by key."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        merged = _merge(merged, layer)
+    try:
+        return Settings.model_validate(merged)
+    except ValidationError as error:
+        first = error.errors()[0]
+        path = [str(part) for part in first["loc"]]
+        key = ".".join(path)
+        if first["type"] == "extra_forbidden":
+            hint = suggestion(path[-1], _keys_beside(path)) or " Remove it."
+            raise InputError(f"Unknown key '{key}' in {source}.{hint}") from None
+        raise InputError(f"Bad value for '{key}' in {source}: {first['msg']}.") from None
+
+
+def read_settings(path: Path) -> Settings:
+    """Read and validate a TOML file."""
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the settings in {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    return parse_settings(content, source=str(path))
+
+
+def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = _merge(base[key], value) if nested else value
+    return merged
+
+
+def _keys_beside(path: list[str]) -> list[str]:
+    """The valid keys of the section that holds `path`."""
+    if len(path) == 1:
+        return list(Settings.model_fields)
+    annotation: Any = Settings.model_fields[path[0]].annotation
+    section: type[BaseModel] = (get_args(annotation) or (annotation,))[-1]
+    return list(section.model_fields)

@@ -1,0 +1,1 @@
+"""pandera contracts for the input and for every output table."""

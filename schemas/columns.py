@@ -1,0 +1,32 @@
+"""What a column was taken for. A model stores these, so that later batches are read alike."""
+
+import unicodedata
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from micad.config.reading import Kind
+
+# Names that micad adds beside the user's own columns in a table of records.
+ROW = "__row__"  # int64: the 0-based place among the input's data rows
+LABEL = "__label__"  # float64: 1 anomaly, 0 normal, NaN unlabelled
+
+Role = Literal["variable", "id", "label", "left out"]
+
+
+class Column(BaseModel):
+    """A column's kind, how it is used and why, and the format settled for it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    kind: Kind
+    role: Role
+    note: str = ""
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+
+
+def match_key(text: str) -> str:
+    """The form in which names and categories are compared: no case, stray spaces or variants."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

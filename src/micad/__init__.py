@@ -1,0 +1,1 @@
+"""Find the records in a table that are worth checking."""

@@ -1,0 +1,1 @@
+"""The detectors. In every one, higher means stranger."""

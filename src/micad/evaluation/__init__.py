@@ -1,0 +1,1 @@
+"""Measure detectors, feeds and entities."""

@@ -1,0 +1,1 @@
+"""Turn users' files into typed, validated records."""

@@ -1,0 +1,1 @@
+"""Verdicts, and learning from them."""

@@ -1,0 +1,1 @@
+"""The folder that holds runs, models and verdicts."""
