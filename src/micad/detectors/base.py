@@ -1,0 +1,66 @@
+"""The interface that peer groups and the detectors of the toolbox share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self, get_type_hints
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter, ValidationError
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from micad.config import InputError
+from micad.detectors.variables import as_table
+
+
+class TableDetector(BaseEstimator, ABC):
+    """An estimator that scores records against the reference on which it was fitted.
+
+    A subclass annotates its constructor's parameters, which are checked against those
+    annotations, and writes `_fit` and `_score`. Fitted state is plain data in attributes that end
+    in an underscore; `threshold_` is one of them. A record's score depends on no other in its batch.
+    """
+
+    threshold_: float
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the reference `X`, a DataFrame or a 2-d array. `y` is ignored."""
+        self.check_params()
+        table = as_table(X)
+        if not len(table):
+            raise InputError("The reference has no records. Fit on a table with rows in it.")
+        self._fit(table)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return a finite score for each record; higher is stranger."""
+        check_is_fitted(self)
+        return self._score(as_table(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return True for each record that is flagged."""
+        return self.flag(self.decision_function(X))
+
+    def flag(self, scores: np.ndarray) -> np.ndarray:
+        """Return the flags for scores that are already at hand."""
+        return scores > self.threshold_
+
+    def check_params(self, section: str | None = None) -> None:
+        """Raise InputError for a parameter that does not fit its annotation."""
+        annotations = get_type_hints(type(self).__init__, include_extras=True)
+        for key, value in self.get_params().items():
+            plain = value.item() if isinstance(value, np.generic) else value
+            try:
+                TypeAdapter(annotations.get(key, Any)).validate_python(plain, strict=True)
+            except ValidationError as error:
+                where = section or type(self).__name__
+                cause = error.errors()[0]["msg"]
+                raise InputError(f"Bad value for '{key}' in {where}: {cause}.") from None
+
+    @abstractmethod
+    def _fit(self, table: pd.DataFrame) -> None:
+        """Set the fitted attributes."""
+
+    @abstractmethod
+    def _score(self, table: pd.DataFrame) -> np.ndarray:
+        """Return the scores of `table`, which may have no rows."""

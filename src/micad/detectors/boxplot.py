@@ -1,0 +1,39 @@
+"""Tukey's boxplot rule."""
+
+import numpy as np
+import pandas as pd
+
+from micad.detectors.base import TableDetector
+from micad.detectors.space import centre_and_spread
+from micad.detectors.variables import Columns, Positive, choose, filled, numbers
+
+
+class Boxplot(TableDetector):
+    """Flag a record with a number outside [Q1 - `factor` IQR, Q3 + `factor` IQR].
+
+    The score is the furthest that any of its numbers lies outside the box, in IQRs. Where the
+    quartiles are equal, every other value is outside the fences, and the further the stranger.
+    """
+
+    def __init__(self, factor: Positive = 1.5, columns: Columns = None) -> None:
+        self.factor = factor
+        self.columns = columns
+
+    def _fit(self, table: pd.DataFrame) -> None:
+        self.boxes_ = {}
+        for name in choose(table, "number", self.columns):
+            values = filled(table, name)
+            low, high = np.quantile(values, [0.25, 0.75]).tolist()
+            width = max(high - low or centre_and_spread(values)[1], 1e-100)
+            self.boxes_[name] = [low, high, width]
+        self.threshold_ = float(self.factor)
+
+    def _score(self, table: pd.DataFrame) -> np.ndarray:
+        scores = np.zeros(len(table))
+        for name, (low, high, width) in self.boxes_.items():
+            values = numbers(table, name)
+            outside = np.maximum(low - values, values - high) / width
+            if low == high:
+                outside[outside > 0] += self.factor
+            scores = np.fmax(scores, outside)
+        return scores

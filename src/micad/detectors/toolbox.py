@@ -1,0 +1,42 @@
+"""The detectors that the settings can switch on, by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from micad.config import InputError, suggestion
+from micad.detectors.base import TableDetector
+from micad.detectors.boxplot import Boxplot
+from micad.detectors.dbscan import Dbscan
+from micad.detectors.grubbs import Grubbs
+from micad.detectors.lof import Lof
+from micad.detectors.rare_values import RareValues
+from micad.detectors.shares import Shares
+
+DETECTORS: dict[str, type[TableDetector]] = {
+    "boxplot": Boxplot,
+    "grubbs": Grubbs,
+    "dbscan": Dbscan,
+    "lof": Lof,
+    "rare_values": RareValues,
+    "shares": Shares,
+}
+
+
+def build(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, TableDetector]:
+    """Return an unfitted detector for each `[detectors.NAME]` section of the settings."""
+    return {name: _build_one(name, keys) for name, keys in sections.items()}
+
+
+def _build_one(name: str, keys: Mapping[str, Any]) -> TableDetector:
+    if name not in DETECTORS:
+        hint = suggestion(name, DETECTORS) or f" Choose from {', '.join(DETECTORS)}."
+        raise InputError(f"Unknown detector '{name}' in the settings.{hint}")
+    detector = DETECTORS[name]()
+    section = f"[detectors.{name}]"
+    known = detector.get_params()
+    for key in keys:
+        if key not in known:
+            hint = suggestion(key, known) or f" Its keys are {', '.join(known)}."
+            raise InputError(f"Unknown key '{key}' in {section}.{hint}")
+    detector.set_params(**keys).check_params(section)
+    return detector
