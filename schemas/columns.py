@@ -25,6 +25,7 @@ class Column(BaseModel):
     note: str = ""
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    digits: bool = False  # a code written in digits, so that 98178.0 is the code 98178
 
 
 def match_key(text: str) -> str:

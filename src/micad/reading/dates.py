@@ -1,0 +1,119 @@
+"""Dates as people write them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from micad.reading.cells import as_text, flags, matches, on_distinct
+
+STAMP = pa.timestamp("us")
+
+# English, German, French, Spanish and Italian, by how each month's name starts.
+_MONTHS = (
+    "jan|jän|ene|gen", "feb|fév|fev", "mar|mär|mrz", "apr|avr|abr", "may|mai|mag", "jun|juin|giu",
+    "jul|juil|lug", "aug|aoû|aou|ago", "sep|set", "oct|okt|ott", "nov", "dec|dez|déc|dic",
+)  # fmt: skip
+_ZONES = {
+    "z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3,
+    "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7,
+}  # fmt: skip
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_TIME = (
+    r"(?:(?:t|:|,? +| at )(?P<H>\d\d?):?(?P<M>\d\d)(?::?(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?"
+    rf"(?: ?(?P<half>[ap])\.?m\.?)? ?(?P<zone>{'|'.join(_ZONES)})?"
+    r"(?:(?P<sign>[-+])(?P<zH>\d\d?):?(?P<zM>\d\d)?)?)?"
+)
+_NAME, _YEAR, _DAY = r"(?P<name>\pL{3,10})\.?", r"(?P<y>\d{4}|\d\d)", r"(?P<d>\d\d?)"
+_FORMS = (
+    r"(?P<y>\d{4})[-/.年] ?(?P<m>\d\d?)[-/.月] ?(?P<d>\d\d?)日?",
+    rf"(?P<a>\d\d?)[-/](?P<b>\d\d?)[-/]{_YEAR}",
+    r"(?P<a>\d\d?)\. ?(?P<b>\d\d?)\. ?(?P<y>\d{4})",
+    r"(?P<a>\d\d)\.(?P<b>\d\d)\.(?P<y>\d\d)",
+    r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)",
+    rf"{_DAY}(?:st|nd|rd|th|\.)?[- /]?(?:de )?{_NAME},?[- /]?(?:de )?{_YEAR}",
+    rf"{_NAME}[- ]{_DAY}(?:st|nd|rd|th)?,?[- ]{_YEAR}",
+    rf"(?P<y>\d{{4}})[- ]{_NAME}[- ]{_DAY}",
+    r"(?P<y>(?:19|20)\d\d)-(?P<m>\d\d)",
+    r"(?P<m>\d\d?)/(?P<y>(?:19|20)\d\d)",
+    rf"{_NAME}[- ](?P<y>(?:19|20)\d\d)",
+)
+# Dates held as a count: a spreadsheet's days, and Unix seconds and milliseconds.
+_COUNTS = (
+    (r"\d{5}([.,]\d+)?", "1899-12-30", 86_400_000),
+    (r"\d{9,10}([.,]\d+)?", "1970-01-01", 1_000),
+    (r"\d{12,13}", "1970-01-01", 1),
+)
+
+
+def parse_dates(array: pa.Array, day_first: bool | None, *, counts: bool = True) -> pa.Array:
+    """Return a tidy array as timestamps, with null for whatever is not a date.
+
+    A time with a zone becomes UTC. `counts` admits serial numbers and Unix times.
+    """
+    if array.type == STAMP:
+        return array
+    texts = as_text(array)
+    try:
+        return texts.cast(STAMP)
+    except pa.ArrowInvalid:
+        return on_distinct(texts, lambda distinct: _parse(distinct, bool(day_first), counts))
+
+
+def order_votes(texts: pa.Array) -> tuple[int, int, int]:
+    """Count the values that need the day first, need the month first, or differ with the order."""
+    texts = texts.filter(matches(texts, rf"{_WEEKDAY}\d\d?[-/.] ?\d\d?[-/.].*"))
+    day, month = (np.asarray(parse_dates(texts, first)) for first in (True, False))
+    by_day, by_month = ~np.isnat(day), ~np.isnat(month)
+    either = by_day & by_month & (day != month)
+    return int((by_day & ~by_month).sum()), int((by_month & ~by_day).sum()), int(either.sum())
+
+
+def _parse(texts: pa.Array, day_first: bool, counts: bool) -> pa.Array:
+    texts = pc.replace_substring_regex(pc.utf8_lower(texts), r"\pZ+", " ")
+    stamps = np.full(len(texts), np.datetime64("NaT", "us"))
+    left = np.flatnonzero(matches(texts, r".*\d\d.*"))
+    for form in _FORMS:
+        if not len(left):
+            break
+        parts = pc.extract_regex(texts.take(left), f"^{_WEEKDAY}{form}{_TIME}$")
+        found = flags(parts.is_valid())
+        if found.any():
+            stamps[left[found]] = _assemble(parts.filter(found), day_first)
+            left = left[~found]
+    for form, origin, milliseconds in _COUNTS if counts and len(left) else ():
+        rows = left[matches(texts.take(left), form)]
+        count = np.asarray(pc.replace_substring(texts.take(rows), ",", ".").cast(pa.float64()))
+        stamps[rows] = np.datetime64(origin) + np.rint(count * milliseconds).astype("m8[ms]")
+    return pa.array(stamps, STAMP, from_pandas=True)
+
+
+def _assemble(parts: pa.StructArray, day_first: bool) -> np.ndarray:
+    """Return the timestamps for the fields of one form, with NaT for impossible ones."""
+    fields = {field.name: parts.field(field.name) for field in parts.type}
+
+    def number(name: str) -> np.ndarray:
+        return np.asarray(pc.utf8_lpad(fields[name], 1, "0").cast(pa.int64()))
+
+    if "a" in fields:
+        fields["d"], fields["m"] = (fields[name] for name in ("ab" if day_first else "ba"))
+    if "name" in fields:
+        named = [matches(fields["name"], rf"({starts})\pL*") for starts in _MONTHS]
+        month = np.select(named, list(range(1, 13)), 0)
+    else:
+        month = number("m")
+    year, day = number("y"), number("d") if "d" in fields else np.ones(len(parts), int)
+    year = year + matches(fields["y"], r"\d\d") * np.where(year < 69, 2000, 1900)
+    first = ((year - 1970) * 12 + month - 1).astype("M8[M]")
+    date = first.astype("M8[D]") + (day - 1).astype("m8[D]")
+    hour, minute, second = number("H"), number("M"), number("S")
+    valid = (year > 0) & (month >= 1) & (month <= 12) & (date.astype("M8[M]") == first)
+    valid &= (hour <= 24) & (minute < 60) & (second <= 60)
+
+    afternoon = matches(fields["half"], "p")
+    hour = np.where(afternoon | matches(fields["half"], "a"), hour % 12 + 12 * afternoon, hour)
+    zone = pc.index_in(fields["zone"], pa.array(list(_ZONES))).fill_null(0)
+    offset = np.where(matches(fields["sign"], "-"), -1, 1) * (60 * number("zH") + number("zM"))
+    offset += 60 * np.array(list(_ZONES.values()))[np.asarray(zone)]
+    fields["f"] = pc.utf8_slice_codeunits(pc.utf8_rpad(fields["f"], 6, "0"), 0, 6)
+    time = ((hour * 60 + minute - offset) * 60 + second) * 1_000_000 + number("f")
+    return np.where(valid, date + time.astype("m8[us]"), np.datetime64("NaT", "us"))

@@ -1,0 +1,96 @@
+"""The same reading for tables that are held in memory."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from micad.config import InputError, Settings
+from micad.config.reading import ReadingSettings
+from micad.reading.cells import as_text, from_objects, plain, tidy, to_series
+from micad.reading.conventions import settle
+from micad.reading.labels import read_labels
+from micad.reading.limits import check_width
+from micad.reading.names import align, distinct_names, find, require, resolve
+from micad.reading.roles import describe
+from micad.reading.samples import Sample
+from micad.reading.sources import read_parts
+from micad.reading.values import convert
+from micad.schemas.columns import LABEL, Column
+
+
+def infer_columns(frame: pd.DataFrame, settings: Settings) -> list[Column]:
+    """Return the kind, role and format of each of the columns of `frame`."""
+    check_width(frame.shape[1])
+    names = align(map(str, frame.columns), (), settings.rename)
+    samples = {name: _sample(_cells(frame.iloc[:, n]), len(names)) for n, name in enumerate(names)}
+    return describe(samples, resolve(settings, names))
+
+
+def conform(frame: pd.DataFrame, columns: Sequence[Column], settings: Settings) -> pd.DataFrame:
+    """Return those of `columns` that `frame` has, typed as records are, under its own index.
+
+    LABEL is added where the label is there. No row is dropped and no rule is applied: a missing
+    variable, or a value that does not fit its variable's kind, raises InputError.
+    """
+    expected = [column.name for column in columns]
+    names = align(map(str, frame.columns), dict.fromkeys(expected), settings.rename)
+    require([c.name for c in columns if c.role == "variable"], expected, names, "The table")
+    settings = resolve(settings, dict.fromkeys(expected + names), strict=False)
+    places = {name: place for place, name in enumerate(names)}
+    columns = [column for column in columns if column.name in places]
+    cells = {column.name: _cells(frame.iloc[:, places[column.name]]) for column in columns}
+    written = [
+        c for c in columns if c.kind in ("number", "date") and cells[c.name].type == pa.string()
+    ]
+    samples = {column.name: _sample(cells[column.name], len(names)) for column in written}
+    settled = {column.name: column for column in settle(written, samples, settings)}
+
+    result = {}
+    for column in columns:
+        values, strays = convert(cells[column.name], settled.get(column.name, column))
+        if len(strays) and column.role == "variable":
+            word = as_text(cells[column.name].take(strays[:1]))[0].as_py()
+            raise InputError(
+                f"'{column.name}' holds '{word[:80]}' at index {frame.index[strays[0]]}, which is "
+                f"not a {column.kind}. Correct or blank it, or set that column's kind."
+            )
+        result[column.name] = to_series(values)
+    if settings.label is not None and find(settings.label, places):
+        label = Column(name=settings.label, kind="category", role="label")
+        texts, _ = convert(_cells(frame.iloc[:, places[settings.label]]), label)
+        result[LABEL] = to_series(read_labels(texts, settings))
+    return pd.DataFrame(result, pd.RangeIndex(len(frame)), copy=False).set_axis(frame.index)
+
+
+def read_text_table(source: str | Path, sheet: str | None = None) -> pd.DataFrame:
+    """Return a small table with every cell as trimmed text, and '' for blanks."""
+    frames = []
+    for name, blocks in read_parts(str(source), ReadingSettings(sheet=sheet), {}):
+        for block in blocks:
+            if block.faults:
+                raise InputError(f"{name}: {next(iter(block.faults.values()))[1]}. Correct it.")
+            texts = [as_text(tidy(array)) for array in block.arrays]
+            frames.append(pa.table(texts, distinct_names(block.names, ())).to_pandas())
+    return pd.concat(frames or [pd.DataFrame()], ignore_index=True).fillna("")
+
+
+def _cells(values: pd.Series) -> pa.Array:
+    dtype = values.dtype
+    if isinstance(dtype, pd.PeriodDtype):
+        values = values.dt.to_timestamp()
+    elif isinstance(dtype, pd.CategoricalDtype):
+        categories = _cells(pd.Series(dtype.categories))
+        codes = values.cat.codes.to_numpy()
+        return categories.take(pa.array(codes, mask=codes < 0))
+    elif dtype.kind == "c" or str(dtype).startswith(("object", "interval", "Sparse")):
+        objects = values.astype(object)
+        return from_objects(objects.where(values.notna(), None).tolist())
+    return plain(pa.array(values, from_pandas=True))
+
+
+def _sample(cells: pa.Array, width: int) -> Sample:
+    sample = Sample(width)
+    sample.add(tidy(cells))
+    return sample

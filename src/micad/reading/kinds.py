@@ -1,0 +1,169 @@
+"""Telling from a column's name and values what it holds."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from micad.config.reading import Kind
+from micad.reading.cells import as_text, blank_words, flags, is_text, matches
+from micad.reading.dates import STAMP, parse_dates
+from micad.reading.numerals import CLOCK, parse_numbers
+from micad.reading.samples import Sample
+
+# Patterns for a name in lower-case words, such as "policy number" for PolicyNumber.
+_ID = r"(.* )?(id|uuid|guid|identifier|key|no|nr|number|ref|reference|#)|id .*|.*nummer"
+_INDEX = r"(.* )?(index|idx|num|seq|serial|rowid|rownames)|row|unnamed \d+|index level \d+"
+_CODE = (
+    r"(.* )?(code|zip ?\d?|zipcode|postcode|postal|plz|cep|fips|sku|ean|upc|gtin|isbn|mcc|npi|"
+    r"phone|iban|barcode)|(code|codigo|código) .*|product|provider|supplier|vendor|customer|"
+    r"merchant|account|store|branch|department|cost cent(er|re)"
+)
+_QUANTITY = (
+    r"(.* )?(amount|amt|price|cost|value|total|fee|bill|salary|income|revenue|balance|quantity|"
+    r"qty|count|age|weight|area|sales|days|score)"
+)
+_DATE = r"(?!.*\bto date)(.* )?(date|datum|fecha|dob|timestamp|datetime)( .*)?|.*datum|.*ed (at|on)"
+
+_MIN_ROWS = 20  # fewer values than this may all differ by chance
+_NEARLY_ALL = 0.9
+
+RUNNING = "a running number"
+
+
+class Guess(NamedTuple):
+    """A column's kind, and what speaks for it."""
+
+    kind: Kind
+    note: str = ""
+    digits: bool = False
+
+
+def id_rank(name: str) -> int:
+    """How strongly `name` says that its column identifies records, from 0 to 3."""
+    words = _words(name)
+    return (words == "id") + words.endswith("id") * _named(name, _ID) + _named(name, _ID)
+
+
+def guess_kind(name: str, sample: Sample, *, quantity: bool = False) -> Guess:
+    """Return what the sampled column holds. With `quantity`, digits are never a code or an id."""
+    values = sample.values
+    if is_text(values):
+        values = values.filter(~blank_words(values))
+    if not len(values):
+        return Guess("empty", "no values")
+    if values.type == STAMP:
+        return Guess("date")
+    if pa.types.is_boolean(values.type):
+        return Guess("category")
+    if pa.types.is_duration(values.type):
+        return Guess("number", "a duration, in seconds")
+    numbers = np.asarray(parse_numbers(values, "."))
+    if is_text(values) and np.isnan(numbers).any():
+        by_comma = np.asarray(parse_numbers(values, ","))
+        numbers = min(numbers, by_comma, key=lambda read: np.isnan(read).sum())
+    strays = np.isnan(numbers)
+    if _are_numbers(numbers[~strays], values.filter(strays)):
+        return _guess_digits(name, sample, values.filter(~strays), numbers[~strays], quantity)
+    if _are_dates(values, counts=False):
+        return Guess("date")
+    return _guess_text(name, sample)
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+|#", re.sub("([a-z])([A-Z])", r"\1 \2", name))).lower()
+
+
+def _named(name: str, pattern: str) -> bool:
+    return re.fullmatch(pattern, _words(name)) is not None
+
+
+def _are_numbers(numbers: np.ndarray, strays: pa.Array) -> bool:
+    """Whether the `strays` are slips among numbers, and not the rest of a set of categories."""
+    count = len(numbers) + len(strays)
+    if len(numbers) <= len(strays):
+        return False
+    few = max(0.01 * count, 2 if count >= 10 else 1)
+    if len(strays) <= few:
+        return True
+    if (
+        matches(
+            as_text(strays), r"\pL+[-_/]?\d[\w./-]*|\d+[-_/]?(\pL\w*|\+)|\d+[-_/][\d_/-]+"
+        ).sum()
+        > few
+    ):
+        return False
+    measured = (numbers != np.round(numbers)).any() or len(np.unique(numbers)) > min(count / 3, 50)
+    return bool(measured or len(strays) <= 0.05 * count)
+
+
+def _are_dates(values: pa.Array, *, counts: bool) -> bool:
+    values = values.take(np.arange(0, len(values), max(len(values) // 2_000, 1)))
+    day, month = (parse_dates(values, first, counts=counts) for first in (True, False))
+    strays = flags(pc.and_(day.is_null(), month.is_null()))
+    if strays.mean() >= 0.5:
+        return False
+    # Words among dates are slips; digits that are often no date are a code of a similar shape.
+    return bool(
+        matches(as_text(values.filter(strays)), r".*\d.*").sum() <= max(len(values) / 10, 1)
+    )
+
+
+def _guess_digits(
+    name: str, sample: Sample, values: pa.Array, numbers: np.ndarray, quantity: bool
+) -> Guess:
+    """Tell quantities from the dates, codes and ids that are written in digits."""
+    if is_text(values) and matches(values, CLOCK).mean() > 0.5:
+        return Guess("number", "a time, in seconds")
+    if quantity or _named(name, _QUANTITY):
+        return Guess("number")
+    low, high = np.quantile(numbers, [0.02, 0.98], method="nearest")
+    spans = ((10_000, 60_000), (19e6, 21e6), (3e8, 3e9), (3e11, 3e12))
+    dated = _named(name, _DATE) and any(start <= low and high < end for start, end in spans)
+    if dated and _are_dates(values, counts=True):
+        return Guess("date", "a date held as a number")
+    if (numbers != np.round(numbers)).any() or low < 0 or np.isinf(numbers).any():
+        return Guess("number")
+
+    texts = as_text(values)
+    distinct = sample.distinct_share(texts)
+    if distinct >= _NEARLY_ALL and _named(name, _ID):
+        return Guess("id", "an identifier")
+    coded = _named(name, _ID) or _named(name, _CODE)
+    many = len(np.unique(numbers)) >= 10
+    if not coded and many and 19e6 < low < high < 21e6 and not parse_dates(texts, True).null_count:
+        return Guess("date", "a date held as a number")
+    span = (high - low) / 0.96 / sample.filled
+    rising = (np.diff(numbers) > 0).mean() > 0.98 if len(numbers) >= _MIN_ROWS else False
+    running = (rising and span < 2) or (len(numbers) >= _MIN_ROWS and span < 1.05)
+    if distinct >= 0.98 and (running or _named(name, _INDEX)):
+        return Guess("id", RUNNING)
+
+    widths = np.asarray(pc.utf8_length(texts))
+    zeros = matches(texts, r"0\d+").mean()
+    padded = zeros >= 0.02 or (zeros > 0 and widths.min() == widths.max())
+    long = matches(texts, r"\d{16,}").mean() > 0.5 and not pa.types.is_floating(values.type)
+    if not (coded or padded or long):
+        return Guess("number")
+    if distinct >= _NEARLY_ALL and len(numbers) >= _MIN_ROWS:
+        return Guess("id", "a code that hardly ever repeats")
+    return Guess("category", "a code written in digits", digits=True)
+
+
+def _guess_text(name: str, sample: Sample) -> Guess:
+    texts = as_text(sample.values)
+    distinct = sample.distinct_share(pc.utf8_lower(texts))
+    if distinct >= _NEARLY_ALL and _named(name, _ID):
+        return Guess("id", "an identifier")
+    if len(texts) < _MIN_ROWS:
+        return Guess("category")
+    words = 1 + pc.mean(pc.count_substring(texts, " ")).as_py()
+    if (distinct >= _NEARLY_ALL and words >= 1.5) or (distinct > 0.5 and words >= 5):
+        return Guess("text", "free text")
+    return (
+        Guess("id", "a code that hardly ever repeats")
+        if distinct >= _NEARLY_ALL
+        else Guess("category")
+    )

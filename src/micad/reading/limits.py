@@ -1,0 +1,44 @@
+"""The stated limits on input, and the refusals that go with them."""
+
+from micad.config import InputError
+
+MAX_COLUMNS = 5_000
+MAX_CELL = 1_000_000  # characters
+MAX_LINE = 16_000_000  # characters
+MAX_WORKBOOK = 2_000_000_000  # bytes, unpacked
+MAX_PACKING = 200  # unpacked size over packed size, for what unpacks to more than SMALL bytes
+SMALL = 100_000_000
+
+BLOCK_CELLS = 1_500_000
+
+
+def block_rows(width: int) -> int:
+    """How many rows of `width` columns are read at once."""
+    return min(max(BLOCK_CELLS // max(width, 1), 1_000), 100_000)
+
+
+def check_width(width: int) -> None:
+    """Refuse a table with too many columns."""
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"The table has {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Export fewer columns, with one record a row."
+        )
+
+
+def check_cell(length: int, where: str) -> None:
+    """Refuse an overlong cell."""
+    if length > MAX_CELL:
+        raise InputError(
+            f"A cell in {where} is longer than the limit of {MAX_CELL:,} characters. "
+            "Shorten it, or export the table without that column."
+        )
+
+
+def check_packing(unpacked: int, packed: int) -> None:
+    """Refuse a file that swells far more than a table does."""
+    if unpacked > max(SMALL, MAX_PACKING * packed):
+        raise InputError(
+            f"The file unpacks to more than {MAX_PACKING} times its size, which is the limit. "
+            "If it is a real table, pass it as plain CSV."
+        )

@@ -1,0 +1,73 @@
+"""Deciding each column's kind and role, from the data, the settings and a stored model."""
+
+from collections.abc import Mapping, Sequence
+
+from micad.config import InputError, Settings
+from micad.config.reading import ColumnSettings
+from micad.reading.conventions import settle
+from micad.reading.kinds import RUNNING, Guess, guess_kind, id_rank
+from micad.reading.samples import Sample
+from micad.schemas.columns import Column, Role
+
+
+def describe(samples: Mapping[str, Sample], settings: Settings) -> list[Column]:
+    """Return what each column is and how it is used. `settings` must spell names as `samples`."""
+    if settings.id is not None and settings.id == settings.label:
+        raise InputError(f"'{settings.id}' is both the id and the label. Change one of them.")
+    columns = [_describe(name, sample, settings) for name, sample in samples.items()]
+    others = {*settings.ignore, settings.entity, settings.label}
+    ids = [c for c in columns if c.kind == "id" and c.name not in others]
+    ids = [c for c in ids if c.note != RUNNING]
+    if ids and settings.id is None:
+        best = max(
+            ids, key=lambda c: (_set_as_id(c, settings), samples[c.name].filled, id_rank(c.name))
+        )
+        columns[columns.index(best)] = best.model_copy(update={"role": "id"})
+    return settle(columns, samples, settings)
+
+
+def recall(
+    stored: Sequence[Column], samples: Mapping[str, Sample], settings: Settings
+) -> list[Column]:
+    """Return the `stored` columns that the batch has, and then its other columns."""
+    columns = [column for column in stored if column.name in samples]
+    known = {column.name for column in stored}
+    columns += [
+        Column(name=name, kind="text", role="left out", note="not in the model")
+        for name in samples
+        if name not in known
+    ]
+    for place, column in enumerate(columns):
+        if column.name == settings.label and column.role == "left out":
+            columns[place] = _describe(column.name, samples[column.name], settings)
+    return settle(columns, samples, settings)
+
+
+def _set_as_id(column: Column, settings: Settings) -> bool:
+    return settings.columns.get(column.name, ColumnSettings()).kind == "id"
+
+
+def _describe(name: str, sample: Sample, settings: Settings) -> Column:
+    if name == settings.id:
+        return Column(name=name, kind="id", role="id", note="named in the settings")
+    if name == settings.label:
+        return Column(name=name, kind="category", role="label", note="never a predictor")
+    rules = settings.columns.get(name, ColumnSettings())
+    quantity = name == settings.amount or any(isinstance(n, float) for n in (rules.min, rules.max))
+    guess = guess_kind(name, sample, quantity=quantity)
+    grouping = name in (settings.entity, settings.peer_groups.by)
+    if rules.kind and rules.kind != guess.kind:
+        digits = rules.kind == "category" and guess.kind in ("number", "id")
+        guess = Guess(rules.kind, "set in the settings", digits)
+    elif guess.note == RUNNING and settings.weights.get(name):
+        guess = Guess("number")
+    elif (
+        not rules.kind and guess.kind in ("id", "text") and (grouping or settings.weights.get(name))
+    ):
+        guess = Guess("category")
+    elif not rules.kind and guess.kind == "number" and name == settings.entity:
+        guess = Guess("category", "a code written in digits", digits=True)
+    role: Role = "variable" if guess.kind in ("number", "category", "date") else "left out"
+    if name in settings.ignore:
+        role, guess = "left out", guess._replace(note="ignored in the settings")
+    return Column(name=name, role=role, **guess._asdict())
