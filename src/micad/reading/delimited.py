@@ -93,7 +93,8 @@ def read_delimited(
     separator = options.separator or (declared[1] if declared else _find_separator(head))
     rows = [row for row in _head(head, separator) if options.header_line or row.closed]
     place = 0 if options.header_line else find_header([row.cells for row in rows])
-    names = _fit_names(rows[place].cells, [row.cells for row in rows[place + 1 :]])
+    body = [row.cells for row in rows[place + 1 :] if "".join(row.cells).strip()]
+    names, widths = _fit(rows[place].cells, body)
     check_width(len(names))
     header_line = skipped + rows[place].line
     choices.update(format="csv", encoding=encoding, separator=separator, header_line=header_line)
@@ -115,7 +116,7 @@ def read_delimited(
             )
         else:
             lines.load(text)
-            yield _parse_irregular(lines, names)
+            yield _parse_irregular(lines, names, widths)
 
 
 def _head(text: str, separator: str) -> list[_Row]:
@@ -147,15 +148,27 @@ def _find_separator(head: str) -> str:
     return ";" if re.search(f"(?m)^{_DECIMAL_COMMA}$", head) else ","
 
 
-def _fit_names(names: list[str], rows: list[list[str]]) -> list[str]:
-    """Return `names` for the usual width of `rows`, where only one side ends in a separator."""
-    rows = [row for row in rows if "".join(row).strip()]
-    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(names)
-    if width < len(names) and not "".join(names[width:]).strip():
-        return names[:width]
-    if width > len(names) and not any("".join(row[len(names) :]).strip() for row in rows):
-        return names + [""] * (width - len(names))
-    return names
+def _fit(names: list[str], rows: list[list[str]]) -> tuple[list[str], set[int]]:
+    """Return `names` at the usual width of `rows`, and the widths that are not ragged.
+
+    Some programs end only the header or only the rows with a separator, and Excel drops empty last
+    cells from runs of rows. So a width passes if it is common and no value is at stake.
+    """
+    counts = Counter(map(len, rows))
+    widths = []
+    for width, count in counts.most_common():
+        lacking = [bool("".join(row[width:]).strip()) for row in rows if len(row) > width]
+        if width >= len(names):
+            harmless = not any(
+                "".join(row[len(names) :]).strip() for row in rows if len(row) == width
+            )
+        else:
+            harmless = not "".join(names[width:]).strip() or 2 * sum(lacking) < len(lacking)
+        if harmless and count >= max(0.1 * len(rows), min(len(rows), 3)):
+            widths.append(width)
+    if widths and not "".join(names[widths[0] :]).strip():
+        names = (names + [""] * widths[0])[: widths[0]]
+    return names, {len(names), *widths}
 
 
 def _parse_regular(text: str, separator: str, width: int) -> list[pa.Array] | None:
@@ -177,20 +190,19 @@ def _parse_regular(text: str, separator: str, width: int) -> list[pa.Array] | No
     return [column.combine_chunks() for column in table.columns] if whole else None
 
 
-def _parse_irregular(lines: _Lines, names: list[str]) -> Block:
+def _parse_irregular(lines: _Lines, names: list[str], widths: set[int]) -> Block:
     """Parse the waiting lines one by one, to tell which are ragged."""
     width = len(names)
     rows: list[list[str]] = []
     faults = {}
-    named = max((place + 1 for place, name in enumerate(names) if name.strip()), default=width)
     for line, cells, closed in islice(lines.rows(), block_rows(width)):
         if not any(map(str.strip, cells)):
             continue
         if not closed:
             cause = "a quote is never closed"
             faults[len(rows)] = (cause, f"line {line}: {cause}")
-        elif len(cells) < named or "".join(cells[width:]).strip():
-            reason = f"line {line} has {len(cells)} fields, and the header has {named}"
+        elif len(cells) not in widths or "".join(cells[width:]).strip():
+            reason = f"line {line} has {len(cells)} fields, and the header has {width}"
             faults[len(rows)] = ("the number of fields differs from the header's", reason)
         if len(cells) != width:
             if len(rows) in faults:
