@@ -90,7 +90,7 @@ def _comes_in_runs(pair: ColumnPair, known: np.ndarray, present: np.ndarray) -> 
         if any("9" not in form(pair.spellings[int(code)]) for code in new):
             return False  # a table sorted by region, rather than numbered periods
     changes = np.count_nonzero(np.diff(pair.before))
-    return bool(changes < 0.05 * len(pair.before) * _chance_of_change(pair.before))
+    return bool(changes < 0.2 * len(pair.before) * _chance_of_change(pair.before))
 
 
 def _chance_of_change(values: np.ndarray) -> float:

@@ -8,6 +8,8 @@ from micad.evaluation.feed_columns import largest_gap, share_up_to
 
 _LEAST_VALUES = 20
 _LEAST_SHARE = 0.2
+_GROSS_SHARE = 0.12
+_DRIFTS = np.arange(-10, 11) * 0.03  # in decades: up to twice or half the size
 _FAR = np.log10(7)  # more than a season explains
 _NEAR = np.log10(1.5)
 _SHIFTS = np.array([step / 20 for step in range(-180, 181) if abs(step / 20) >= _FAR])
@@ -30,20 +32,29 @@ def find_rescaling(before: np.ndarray, now: np.ndarray) -> Change | None:
     # On both sides of each value, so that rounding cannot put equal ones apart.
     points = np.concatenate([v[np.linspace(0, len(v) - 1, 100).astype(int)] for v in (old, new)])
     points = np.concatenate([points - 1e-6, points + 1e-6])
-    usual = share_up_to(old, points)
-    gap = share_up_to(new, points) - usual
-    distance, noise = np.abs(gap).max(), _noise(old, new)
+    found_up_to = share_up_to(new, points)
+    distance, noise = np.abs(found_up_to - share_up_to(old, points)).max(), _noise(old, new)
     if distance < max(0.12, 2 * noise):
         return None
 
     whole = float(np.median(new) - np.median(old))
     shifts = np.append(_SHIFTS, whole) if abs(whole) >= _FAR else _SHIFTS
-    moves = share_up_to(old, points - shifts[:, None]) - usual
-    shares = np.clip(moves @ gap / np.maximum((moves**2).sum(axis=1), 1e-12), 0, 1)
-    misfits = gap - shares[:, None] * moves
-    best = (misfits**2).sum(axis=1).argmin()
-    shift, share = float(shifts[best]), float(shares[best])
-    fits = np.abs(misfits[best]).max() <= min(distance / 2, max(distance / 4, 1.5 * noise))
+    # Shaped (drifts, shifts, points): the part that kept its unit may have drifted a little.
+    drifted = share_up_to(old, points - _DRIFTS[:, None, None])
+    moves, gaps = share_up_to(old, points - shifts[:, None]) - drifted, found_up_to - drifted
+    along, lengths = (moves * gaps).sum(axis=2), np.maximum((moves**2).sum(axis=2), 1e-12)
+    shares = np.clip(along / lengths, 0, 1)
+    # The squared misfit with the best share, and with one that gross errors could account for.
+    free, few = (
+        (gaps**2).sum(axis=2) - 2 * part * along + part**2 * lengths
+        for part in (shares, np.minimum(shares, _GROSS_SHARE))
+    )
+    best = np.unravel_index(free.argmin(), free.shape)
+    shift, share = float(shifts[best[1]]), float(shares[best])
+    misfit = np.abs(gaps[best[0], 0] - share * moves[best]).max()
+    fits = (
+        misfit <= min(distance / 2, max(distance / 4, 1.5 * noise)) and few.min() > 3 * free[best]
+    )
     # A night of large payments is within what the reference knows; another unit reaches beyond it.
     edge = np.quantile(old, 0.98 if shift > 0 else 0.02)
     found, foretold = (np.mean(np.sign(shift) * (v - edge) > 1e-6) for v in (new, old + shift))
