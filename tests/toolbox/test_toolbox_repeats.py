@@ -1,0 +1,54 @@
+"""Records that repeat another under a different id."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from micad import synthetic
+from micad.evaluation.repeats import find_repeats, record_hashes
+
+
+def repeats(table: pd.DataFrame) -> list[list[int]]:
+    hashes = record_hashes(table.drop(columns="claim_id"))
+    return find_repeats(hashes, record_hashes(table[["claim_id"]])).to_numpy().tolist()
+
+
+def test_only_a_copy_under_another_id_is_a_repeat() -> None:
+    table, _ = synthetic.claims(500)
+    copies = table.iloc[[9, 4, 9, 30]].assign(claim_id=["X1", "X2", "X3", table["claim_id"][30]])
+    copies["region"] = copies["region"].str.upper() + " "
+    assert repeats(table) == repeats(table[:0]) == []
+    assert repeats(pd.concat([table, copies])) == [[500, 9], [501, 4], [502, 9]]
+
+
+def test_a_table_loaded_twice_is_listed_whole() -> None:
+    table, _ = synthetic.claims(200)
+    twice = pd.concat([table, table.assign(claim_id=table["claim_id"] + "b")])
+    assert repeats(twice) == [[200 + place, place] for place in range(200)]
+
+
+@pytest.mark.parametrize("possible", [1, 12, 2000, 10_000])
+def test_repeats_by_chance_are_not_listed(possible: int) -> None:
+    values = np.random.default_rng(0).integers(possible, size=3000)
+    assert repeats(pd.DataFrame({"claim_id": range(3000), "value": values})) == []
+
+
+def test_hashes_tell_values_apart_but_not_their_form() -> None:
+    table = pd.DataFrame({"a": [1, 2, 0.0, -0.0, np.nan, 0], "b": [2, 1, np.nan, np.nan, 0, 0]})
+    hashes = record_hashes(table)
+    assert pd.factorize(hashes)[0].tolist() == [0, 1, 2, 2, 3, 4]
+    assert record_hashes(table.iloc[2:4, ::-1].astype({"b": "str"})).tolist() == [hashes[2]] * 2
+    for ids in (["007", "7"], [2**60, 2**60 + 1]):
+        assert len(set(record_hashes(pd.DataFrame({"id": ids})))) == 2
+
+
+def test_hashes_are_the_same_in_another_process() -> None:
+    code = (
+        "from micad.synthetic import claims; from micad.evaluation.repeats import record_hashes;"
+        "print(record_hashes(claims(5)[0]).tolist())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed.strip() == str(record_hashes(synthetic.claims(5)[0]).tolist())
