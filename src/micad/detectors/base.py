@@ -18,7 +18,7 @@ class TableDetector(BaseEstimator, ABC):
 
     A subclass annotates its constructor's parameters, which are checked against those
     annotations, and writes `_fit` and `_score`. Fitted state is plain data in attributes that end
-    in an underscore; `threshold_` is one of them. A record's score depends on no other in its batch.
+    in an underscore; `threshold_` is one of them. A score never depends on the rest of the batch.
     """
 
     threshold_: float

@@ -117,7 +117,7 @@ class PeerGroups(TableDetector):
         return self.assign(table)[1]
 
     def _cluster(self, table: pd.DataFrame, share: float) -> np.ndarray:
-        """Fit the clusters on `table`, which is this `share` of the reference; return its groups."""
+        """Fit the clusters on `table`, this `share` of the reference; return its groups."""
         few = sample(table, min(_CLUSTER_ROWS, _CLUSTER_CELLS // max(len(self.variables_), 1)))
         values = np.array([numbers(few, name) for name in self.variables_]).reshape(-1, len(few)).T
         scale = fit_scale(values)
