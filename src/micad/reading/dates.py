@@ -23,7 +23,7 @@ _TIME = (
     rf"(?: ?(?P<half>[ap])\.?m\.?)? ?(?P<zone>{'|'.join(_ZONES)})?"
     r"(?:(?P<sign>[-+])(?P<zH>\d\d?):?(?P<zM>\d\d)?)?)?"
 )
-_NAME, _YEAR, _DAY = r"(?P<name>\pL{3,10})\.?", r"(?P<y>\d{4}|\d\d)", r"(?P<d>\d\d?)"
+_NAME, _YEAR, _DAY = r"(?P<name>[a-zà-ÿ]{3,10})\.?", r"(?P<y>\d{4}|\d\d)", r"(?P<d>\d\d?)"
 _FORMS = (
     r"(?P<y>\d{4})[-/.年] ?(?P<m>\d\d?)[-/.月] ?(?P<d>\d\d?)日?",
     rf"(?P<a>\d\d?)[-/](?P<b>\d\d?)[-/]{_YEAR}",
@@ -97,7 +97,7 @@ def _assemble(parts: pa.StructArray, day_first: bool) -> np.ndarray:
     if "a" in fields:
         fields["d"], fields["m"] = (fields[name] for name in ("ab" if day_first else "ba"))
     if "name" in fields:
-        named = [matches(fields["name"], rf"({starts})\pL*") for starts in _MONTHS]
+        named = [matches(fields["name"], f"({starts}).*") for starts in _MONTHS]
         month = np.select(named, list(range(1, 13)), 0)
     else:
         month = number("m")

@@ -53,7 +53,7 @@ def _parse(texts: pa.Array, decimal: Mark) -> pa.Array:
     bare = matches(texts, rf"-?\d+(\{decimal}\d+)?")
     values = np.full(len(texts), np.nan)
     values[bare] = pc.replace_substring(texts.filter(bare), ",", ".").cast(pa.float64())
-    rest = ~bare & matches(texts, r"(.{0,8}\p{Nd}.{0,40}|[-+]?inf(inity)?)")
+    rest = ~bare & matches(texts, r"(.{0,8}\p{Nd}.{0,40}|[-+]?inf(inity)?|[\p{Sc} -]{2,})")
     if rest.any():
         values[rest] = _parse_dressed(texts.filter(rest), decimal)
     return pa.array(values, from_pandas=True)
@@ -64,6 +64,7 @@ def _parse_dressed(texts: pa.Array, decimal: Mark) -> np.ndarray:
         # Not NFKC on everything, which would turn 10² into 102.
         texts = pa.array([_narrow(text) for text in texts.to_pylist()])
     for pattern, replacement in (
+        (" +", " "),
         (_BEFORE, r"\1"),
         (_AFTER, r"\1"),
         (r"^\( ?([^-+]*?) ?\)$", r"-\1"),

@@ -1,0 +1,123 @@
+"""A reader for tables that a test writes, and a throwaway PostgreSQL."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pytest
+
+from micad.config import parse_settings
+from micad.reading import Ingested, ingest
+from micad.schemas.columns import Column
+
+
+@dataclass
+class Result:
+    summary: Ingested
+    records: pd.DataFrame
+    rejected: pd.DataFrame
+
+    @property
+    def columns(self) -> list[Column]:
+        return self.summary.columns
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {column.name: column.kind for column in self.columns}
+
+    @property
+    def roles(self) -> dict[str, str]:
+        return {column.name: column.role for column in self.columns}
+
+
+@pytest.fixture
+def read(tmp_path: Path) -> Callable[..., Result]:
+    """Ingest CSV text, bytes, DataFrames, paths or URLs, with settings as keywords."""
+
+    def source(table: Any, place: int) -> str:
+        if isinstance(table, Path) or (isinstance(table, str) and "://" in table):
+            return str(table)
+        if isinstance(table, pd.DataFrame):
+            table.to_parquet(path := tmp_path / f"table{place}.parquet")
+        else:
+            path = tmp_path / f"table{place}.csv"
+            path.write_bytes(table if isinstance(table, bytes) else table.encode())
+        return str(path)
+
+    def run(*tables: Any, stored: Sequence[Column] | None = None, **settings: Any) -> Result:
+        records, rejected = tmp_path / "records.parquet", tmp_path / "rejected.parquet"
+        sources = [source(table, place) for place, table in enumerate(tables)]
+        summary = ingest(sources, parse_settings(settings), records, rejected, columns=stored)
+        result = Result(summary, pd.read_parquet(records), pd.read_parquet(rejected))
+        assert (summary.accepted, summary.rejected) == (len(result.records), len(result.rejected))
+        assert sorted([*result.records["__row__"], *result.rejected["row"]]) == [
+            *range(summary.read)
+        ]
+        return result
+
+    return run
+
+
+@pytest.fixture
+def claims() -> pd.DataFrame:
+    """Forty synthetic claims, typed as records are."""
+    rows = range(40)
+    return pd.DataFrame(
+        {
+            "claim_id": [f"{7 * row:05}" for row in rows],
+            "town": [("Zürich", "Orléans", "Malmö", "NA")[row % 4] for row in rows],
+            "bill": [round(90.25 + 97.13 * (row * 17 % 41), 2) for row in rows],
+            "days": [float(row * 7 % 9) for row in rows],
+            "paid": pd.date_range("2026-01-01", periods=40, unit="us"),
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def postgres() -> Iterator[str]:
+    """The URL of a server on loopback whose password is `open-sesame`."""
+    pytest.importorskip("psycopg")
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=""
+    )
+    if not found:
+        pytest.skip("PostgreSQL is not installed")
+    programs = Path(found).resolve().parent
+    user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+
+        def call(program: str, *arguments: str) -> None:
+            command = [programs / program, "-D", "data", *arguments]
+            subprocess.run(command, check=True, cwd=folder, user=user, stdout=subprocess.DEVNULL)
+
+        Path(folder, "password").write_text("open-sesame")
+        if user:
+            shutil.chown(folder, user)
+            shutil.chown(Path(folder, "password"), user)
+        call(
+            "initdb",
+            "-U",
+            "analyst",
+            "-A",
+            "scram-sha-256",
+            "--pwfile=password",
+            "-N",
+            "-E",
+            "UTF8",
+        )
+        options = f"-h 127.0.0.1 -p {port} -c unix_socket_directories='' -F"
+        call("pg_ctl", "-o", options, "-l", "log", "-w", "start")
+        try:
+            yield f"postgresql://analyst:open-sesame@127.0.0.1:{port}/postgres"
+        finally:
+            call("pg_ctl", "-m", "immediate", "stop")
