@@ -39,7 +39,7 @@ def test_an_unclosed_quote_costs_one_row(read, claims):
 
 def test_rows_and_lines_are_counted_across_blocks(read, claims, monkeypatch):
     claims.loc[::3, "town"] = "two\nlines"
-    text = claims.to_csv(index=False) * 1 + "short,row\n"
+    text = claims.to_csv(index=False) + "short,row\n"
     whole = read(text)
     monkeypatch.setattr(text_files, "_BLOCK", 200)
     split = read(text)
@@ -69,9 +69,10 @@ def test_a_single_column_of_decimal_commas(read):
     assert read("bill\n1,5\n2,25\n30,75\n4,5\n").records["bill"].tolist() == [1.5, 2.25, 30.75, 4.5]
 
 
-def test_group_names_and_units_around_the_header(read, claims):
+@pytest.mark.parametrize("units", [",,EUR,d,", "--,--,--,--,--"])
+def test_group_names_and_units_around_the_header(read, claims, units):
     header, *rows = lines_of(claims)
-    result = read("\n".join(["Claim,Claim,Cost,Cost,Cost", header, ",,EUR,d,", *rows]))
+    result = read("\n".join(["Claim,Claim,Cost,Cost,Cost", header, units, *rows]))
     assert list(result.kinds) == list(claims.columns)
     assert result.rejected["row"].tolist() == [0]
 

@@ -128,6 +128,17 @@ def test_a_large_category_is_not_taken_for_an_id():
     assert infer_columns(pd.DataFrame({"payee_id": "p" + codes}), Settings())[0].kind == "category"
 
 
+def test_one_common_remark_does_not_make_free_text_a_category():
+    notes = "rang about bill " + pd.Series(range(400_000)).astype(str)
+    notes[::15] = "no remark"
+    assert infer_columns(notes.to_frame("notes"), Settings())[0].kind == "text"
+
+
+def test_a_categorical_of_numbers_is_a_category():
+    frame = pd.DataFrame({"ward": pd.Categorical([1, 2] * 20), "x": np.arange(40.0)})
+    assert [column.kind for column in infer_columns(frame, Settings())] == ["category", "number"]
+
+
 def test_a_column_filled_only_at_the_end_is_not_empty(read):
     table = pd.DataFrame({"fee": np.r_[np.full(150_000, np.nan), 5.5], "days": 1})
     assert read(table).kinds["fee"] == "number"

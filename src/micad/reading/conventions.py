@@ -83,7 +83,7 @@ def _winner(votes: tuple[int, int, int], options: tuple[Any, Any]) -> Any:
 def _overturned(stored: str, votes: tuple[int, int, int], sample: Sample) -> bool:
     """Whether a batch was plainly saved with the other decimal mark than the reference."""
     same, other = votes[:2] if stored == "." else votes[1::-1]
-    return not same and other >= max(0.05 * len(sample.values), 2)
+    return not same and other > 0.05 * len(sample.values)
 
 
 def _customary(kind: str, sample: Sample) -> Any:

@@ -25,6 +25,8 @@ def infer_columns(frame: pd.DataFrame, settings: Settings) -> list[Column]:
     check_width(frame.shape[1])
     names = align(map(str, frame.columns), (), settings.rename)
     samples = {name: _sample(_cells(frame.iloc[:, n]), len(names)) for n, name in enumerate(names)}
+    for sample, dtype in zip(samples.values(), frame.dtypes, strict=True):
+        sample.categorical = isinstance(dtype, pd.CategoricalDtype)
     return describe(samples, resolve(settings, names))
 
 

@@ -14,7 +14,7 @@ from micad.reading.names import require, resolve
 from micad.reading.roles import describe, recall
 from micad.reading.screening import Screen
 from micad.reading.spool import Spool
-from micad.reading.totals import FOOTNOTE, TOTALS
+from micad.reading.totals import DASHES, FOOTNOTE, TOTALS
 from micad.schemas.columns import Column
 
 
@@ -100,7 +100,9 @@ def _require_columns(
 
 def _check_share(screen: Screen, settings: Settings, rejected: Path) -> None:
     faults = {
-        cause: n for cause, n in screen.causes.most_common() if cause not in (TOTALS, FOOTNOTE)
+        cause: n
+        for cause, n in screen.causes.most_common()
+        if cause not in (TOTALS, FOOTNOTE, DASHES)
     }
     count, limit = sum(faults.values()), settings.reading.max_rejected_share
     if count > limit * screen.read or screen.causes.total() == screen.read:

@@ -8,13 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from micad.config.reading import Kind
-from micad.reading.cells import as_text, blank_words, flags, is_text, matches
+from micad.reading.cells import as_text, blank_words, flags, is_numeric, is_text, matches
 from micad.reading.dates import STAMP, parse_dates
 from micad.reading.numerals import CLOCK, parse_numbers
 from micad.reading.samples import Sample
 
 # Patterns for a name in lower-case words, such as "policy number" for PolicyNumber.
-_ID = r"(.* )?(id|uuid|guid|identifier|key|no|nr|number|ref|reference|#)|id .*|.*nummer"
+_ID = (
+    r"(.* )?(id|uuid|guid|identifier|key|no|nr|number|ref|reference|#)|id .*|.*nummer|"
+    r"(id|claim|order|customer|user|account|product|invoice|policy|trans(action)?|record|employee|"
+    r"member|case|item|client|vendor|supplier|patient|store)(id|no|nr| ?num|number)"
+)
 _INDEX = r"(.* )?(index|idx|num|seq|serial|rowid|rownames)|row|unnamed \d+|index level \d+"
 _CODE = (
     r"(.* )?(code|zip ?\d?|zipcode|postcode|postal|plz|cep|fips|sku|ean|upc|gtin|isbn|mcc|npi|"
@@ -25,7 +29,9 @@ _QUANTITY = (
     r"(.* )?(amount|amt|price|cost|value|total|fee|bill|salary|income|revenue|balance|quantity|"
     r"qty|count|age|weight|area|sales|days|score)"
 )
-_DATE = r"(?!.*\bto date)(.* )?(date|datum|fecha|dob|timestamp|datetime)( .*)?|.*datum|.*ed (at|on)"
+_DATE = (
+    r"(?!.*\bto date)(.* )?(date|datum|fecha|dob|timestamp|datetime)( .*)?|day|.*datum|.*ed (at|on)"
+)
 
 _MIN_ROWS = 20  # fewer values than this may all differ by chance
 _NEARLY_ALL = 0.9
@@ -43,8 +49,7 @@ class Guess(NamedTuple):
 
 def id_rank(name: str) -> int:
     """How strongly `name` says that its column identifies records, from 0 to 3."""
-    words = _words(name)
-    return (words == "id") + words.endswith("id") * _named(name, _ID) + _named(name, _ID)
+    return sum(_named(name, pattern) for pattern in (_ID, "(.* )?id", "id"))
 
 
 def guess_kind(name: str, sample: Sample, *, quantity: bool = False) -> Guess:
@@ -56,10 +61,12 @@ def guess_kind(name: str, sample: Sample, *, quantity: bool = False) -> Guess:
         return Guess("empty", "no values")
     if values.type == STAMP:
         return Guess("date")
-    if pa.types.is_boolean(values.type):
-        return Guess("category")
+    if pa.types.is_boolean(values.type) or (sample.categorical and not is_text(values)):
+        return Guess("category", digits=is_numeric(values))
     if pa.types.is_duration(values.type):
         return Guess("number", "a duration, in seconds")
+    if sample.categorical:
+        return _guess_text(name, sample)
     numbers = np.asarray(parse_numbers(values, "."))
     if is_text(values) and np.isnan(numbers).any():
         by_comma = np.asarray(parse_numbers(values, ","))
@@ -137,7 +144,8 @@ def _guess_digits(
         return Guess("date", "a date held as a number")
     span = (high - low) / 0.96 / sample.filled
     rising = (np.diff(numbers) > 0).mean() > 0.98 if len(numbers) >= _MIN_ROWS else False
-    running = (rising and span < 2) or (len(numbers) >= _MIN_ROWS and span < 1.05)
+    running = (rising and span < 1.75) or (len(numbers) >= _MIN_ROWS and span < 1.05)
+    running = running and not pa.types.is_floating(values.type)
     if distinct >= 0.98 and (running or _named(name, _INDEX)):
         return Guess("id", RUNNING)
 

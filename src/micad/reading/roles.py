@@ -17,11 +17,10 @@ def describe(samples: Mapping[str, Sample], settings: Settings) -> list[Column]:
     columns = [_describe(name, sample, settings) for name, sample in samples.items()]
     others = {*settings.ignore, settings.entity, settings.label}
     ids = [c for c in columns if c.kind == "id" and c.name not in others]
-    ids = [c for c in ids if c.note != RUNNING]
+    fullest = max((sample.filled for sample in samples.values()), default=0)
+    ids = [c for c in ids if c.note != RUNNING and 2 * samples[c.name].filled > fullest]
     if ids and settings.id is None:
-        best = max(
-            ids, key=lambda c: (_set_as_id(c, settings), samples[c.name].filled, id_rank(c.name))
-        )
+        best = max(ids, key=lambda c: (_set_as_id(c, settings), id_rank(c.name)))
         columns[columns.index(best)] = best.model_copy(update={"role": "id"})
     return settle(columns, samples, settings)
 

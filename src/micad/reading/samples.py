@@ -14,6 +14,7 @@ class Sample:
         self.values: pa.Array = pa.array([], pa.string())
         self.filled = 0
         self.separator: str | None = None  # of the file, where the cells came from delimited text
+        self.categorical = False  # whether the user declared it so, with a pandas dtype
         self._keys = np.empty(0)
         self._cut = 1.0
         self._random = np.random.default_rng(0)
@@ -37,7 +38,12 @@ class Sample:
             self.values, self._keys = self.values.filter(kept), self._keys[kept]
 
     def distinct_share(self, values: pa.Array) -> float:
-        """Estimate the share of distinct cells in the whole column from `values` of the sample."""
-        repeated = 1 - len(values.unique()) / len(values)
-        # A sample of a tenth of the rows shows a tenth of the repeats of a rare value.
-        return max(1 - repeated * self.filled / len(self.values), 0)
+        """Estimate the share of distinct cells in the whole column from `values` of the sample.
+
+        The values that the sample missed are judged from those that it holds once and twice.
+        """
+        counts = np.asarray(values.value_counts().field("counts"))
+        once, twice = (counts == 1).sum(), (counts == 2).sum()
+        drawn = len(self.values) / self.filled
+        missed = once**2 / (2 * twice + once * drawn / (1 - drawn)) if once and drawn < 1 else 0
+        return float((len(counts) + missed) * drawn / len(values))

@@ -1,15 +1,16 @@
-"""Telling totals rows and footnotes from records."""
+"""Telling totals rows, footnotes and ruled lines from records."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from micad.reading.cells import flags, is_text, matches, tidy
+from micad.reading.cells import as_text, flags, is_text, matches, tidy
 from micad.schemas.columns import Column
 
 TOTALS = "a totals row"
 FOOTNOTE = "a note below the table"
+DASHES = "a row of dashes below the header"
 
 _WORD = r"(grand |sub[- ]?)?totals?|sum|summe|gesamt(summe)?|totale?|totaal|toplam|итого|合計|合计"
 _LABEL = rf"\s*(.+ )?({_WORD})([ :(].*)?\s*"
@@ -31,6 +32,8 @@ class Totals:
         """Return the cause for each of the next rows that is no record, by its place."""
         count = len(next(iter(values.values())))
         found = dict.fromkeys(self._subtotals(cells, values), TOTALS)
+        if not self._passed and _only_dashes(cells):
+            found[0] = DASHES
         tail = min(max(self._rows - _LAST_ROWS - self._passed, 0), count)
         self._add(values, np.setdiff1d(np.arange(tail), list(found), assume_unique=True))
         for row in range(tail, count):
@@ -84,3 +87,8 @@ class Totals:
             return TOTALS
         lone = len(filled) == len(texts) == 1 and gaps >= 3 and matches(texts, ".* .*").any()
         return FOOTNOTE if lone else None
+
+
+def _only_dashes(cells: Mapping[str, pa.Array]) -> bool:
+    first = pa.concat_arrays([as_text(tidy(array[:1])) for array in cells.values()]).drop_null()
+    return len(first) > 0 and bool(matches(first, "[-=]+").all())
