@@ -1,0 +1,197 @@
+"""Calibrated MICAD: how much likelier each value is as a mistake than as the truth."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from micad.detectors.calibrated.blame import find_culprits
+from micad.detectors.calibrated.conditional import Conditional
+from micad.detectors.calibrated.context import find_context
+from micad.detectors.calibrated.dates import Period
+from micad.detectors.calibrated.expectation import Expectation, expect
+from micad.detectors.calibrated.features import Feature, View, look
+from micad.detectors.calibrated.knobs import K
+from micad.detectors.calibrated.rarity import Rarity
+from micad.detectors.encoding import Variable, content_hashes
+from micad.detectors.engine import NOBODY, Expected, Judgement
+from micad.detectors.folds import deal, fold_of
+from micad.detectors.parallel import in_threads
+from micad.detectors.plain import stored
+
+_BLOCK = 16_384
+_NO_EVIDENCE = -10.0
+
+
+@stored
+class Calibrated:
+    """`offset` is the evidence from which a value starts to count towards the score."""
+
+    variables: list[Variable]
+    weights: np.ndarray
+    features: list[Feature]
+    models: list[Conditional]
+    periods: list[Period]
+    folds: int
+    rarity: Rarity
+    offset: float
+    donors: np.ndarray
+
+    def judge(self, raw: np.ndarray, *, own: bool) -> Judgement:
+        """Judge records. They are judged out of fold whether or not they are the reference's own."""
+        count = raw.shape[1]
+        out = Judgement(
+            np.empty(raw.shape), np.empty(raw.shape), np.empty(count), np.full(count, NOBODY)
+        )
+
+        def judge_block(block: tuple[int, np.ndarray]) -> None:
+            fold, rows = block
+            some = raw.take(rows, axis=1)
+            out.evidence[:, rows] = evidence = self.evidence(fold, some)
+            shares = self._shares(evidence)
+            repair, weigh = partial(self._repair, fold), partial(self.evidence, fold)
+            if blame := find_culprits(some, evidence, self.weights, repair, weigh):
+                before = shares[:, blame.records]
+                after = np.minimum(before, self._shares(blame.left))
+                own = before[blame.culprit, np.arange(len(blame.records))]
+                moved = sum(before - after)
+                after[blame.culprit, np.arange(len(blame.records))] = np.maximum(
+                    own + K("moved", 1) * (moved - own), (before - after).max(axis=0)
+                )
+                shares[:, blame.records] = after
+                out.rival[rows[blame.records]] = blame.rival
+            out.contributions[:, rows] = shares * self.weights[:, None]
+            out.rarity[rows] = self._unit() * self.rarity.scores(some)
+
+        in_threads(judge_block, self.blocks(raw))
+        return out
+
+    def blocks(self, raw: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        """Return the places of the records, in blocks of one fold each."""
+        fold = fold_of(content_hashes(raw), self.folds)
+        size = _BLOCK * 20 // max(len(self.features), 20) + 2000
+        members = [np.flatnonzero(fold == each) for each in range(self.folds)]
+        return [
+            (each, rows[start : start + size])
+            for each, rows in enumerate(members)
+            for start in range(0, len(rows), size)
+        ]
+
+    def evidence(self, fold: int, raw: np.ndarray) -> np.ndarray:
+        """Return the evidence against each value: for a date, that of its oddest aspect."""
+        view, out = look(self.features, raw), np.full(raw.shape, _NO_EVIDENCE)
+        for model in self.models:
+            variable = self.features[model.place].variable
+            out[variable] = np.maximum(out[variable], self._evidence_of(model, fold, view))
+        for period in self.periods:
+            own = period.evidence(raw[period.variable])
+            out[period.variable] = np.logaddexp(out[period.variable], own) + np.maximum(own, 0) / 4
+        return out
+
+    def expect(self, raw: np.ndarray, variable: int, *, own: bool, context: bool) -> Expected:
+        count = raw.shape[1]
+        out = Expected(*np.full((3, count), np.nan), np.full(count, "value", dtype=object))
+        out.context = [[] for _ in range(count)]
+        for fold, rows in self.blocks(raw):
+            view = look(self.features, raw.take(rows, axis=1))
+            for model, chosen in self._speakers(variable, fold, view):
+                feature, some, at = self.features[model.place], view.take(chosen), rows[chosen]
+                found = expect(model, fold, some)
+                out.aspect[at] = feature.aspect
+                out.value[at], out.low[at], out.high[at] = self._as_values(
+                    feature, found, raw[:, at]
+                )
+                if context:
+                    donors = look(self.features, self.donors)
+                    named = find_context(model, self.features, fold, some, found.value, donors)
+                    for row, names in zip(at, named, strict=True):
+                        out.context[row] = [feature.partner] * (feature.aspect == "gap") + names
+        return out
+
+    def threshold(self, reference: Judgement, scores: np.ndarray, rate: float) -> float:
+        """At least the score of strong evidence, and more where sound records often have that."""
+        strong = max(np.log(1 / rate) + K("floor", 0.5) - self.offset, 1)
+        plain = sum(self._shares(reference.evidence.max(axis=0, keepdims=True)))
+        sound = scores[np.maximum(plain, reference.rarity / self._unit()) < strong + K("gross", 1)]
+        common = np.quantile(sound, 1 - rate / 2) if len(sound) else 0
+        return float(max(self._unit() * (strong + 0.3), common))
+
+    def rare_in(self, record: np.ndarray) -> list[int]:
+        return self.rarity.oddest(record)
+
+    def rules(self) -> list[dict[str, Any]]:
+        names = [self._name(feature) for feature in self.features]
+        found = {}
+        exact = [(m.place, m.rule) for m in self.models if m.rule and m.rule.tolerance]
+        # Each rule is found once for each of its numbers; the form with fewest minuses is kept.
+        for place, rule in sorted(exact, key=lambda each: -(each[1].slopes < 0).sum()):
+            text = rule.text(names[place], [names[each] for each in rule.inputs])
+            found[frozenset([place, *rule.inputs])] = {"text": text, "holds": 1 - rule.broken_share}
+        return list(found.values())
+
+    def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "Calibrated":
+        rarity = Rarity.fit(self.variables, reference[:, deal(reference)[0]], weights)
+        return replace(self, weights=weights, rarity=rarity)
+
+    def _shares(self, evidence: np.ndarray) -> np.ndarray:
+        """Each value's part of the score: next to nothing below the offset, and linear above."""
+        k = K("sharp", 1.5)
+        return np.logaddexp(0, k * (evidence - self.offset)) / k
+
+    def _unit(self) -> float:
+        return float(np.median(self.weights[self.weights > 0]))
+
+    def _name(self, feature: Feature) -> str:
+        name, partner = self.variables[feature.variable].name, self.variables[feature.partner].name
+        names = {"gap": f"days from {partner} to {name}", "hour": f"hour of {name}"}
+        return names.get(feature.aspect, name)
+
+    def _evidence_of(self, model: Conditional, fold: int, view: View) -> np.ndarray:
+        """A date's blank is judged once, by its time; its other aspects need it to be there."""
+        evidence = model.evidence(fold, view)
+        if self.features[model.place].aspect in ("value", "time"):
+            return evidence
+        return np.where(np.isnan(view.values[model.place]), _NO_EVIDENCE, evidence)
+
+    def _speakers(
+        self, variable: int, fold: int, view: View
+    ) -> list[tuple[Conditional, np.ndarray]]:
+        """The models of a variable, each with the records about which it has the most to say."""
+        models = [each for each in self.models if self.features[each.place].variable == variable]
+        if len(models) == 1:
+            return [(models[0], np.arange(len(view)))]
+        (period,) = (each for each in self.periods if each.variable == variable)
+        says = np.array([self._evidence_of(model, fold, view) for model in models])
+        says[0] = np.maximum(says[0], period.evidence(view.values[models[0].place]))
+        if self.features[models[-1].place].aspect == "gap":
+            # The distance from another date gives the closest expectation, so it speaks first.
+            known = ~np.isnan(view.values[models[-1].place])
+            says[-1] += np.where(known & ((says[-1] > 3) | (says.max(axis=0) < 3)), np.inf, 0)
+        else:
+            says[0] = np.maximum(says[0], 2)
+        chosen = [np.flatnonzero(says.argmax(axis=0) == k) for k in range(len(models))]
+        return [pair for pair in zip(models, chosen, strict=True) if len(pair[1])]
+
+    def _as_values(self, feature: Feature, found: Expectation, raw: np.ndarray) -> np.ndarray:
+        """Turn what is expected of a feature into values of its variable."""
+        own, out = raw[feature.variable], np.array([found.value, found.low, found.high])
+        if feature.aspect == "gap":
+            return raw[feature.partner] + out
+        if feature.aspect == "hour":
+            return np.floor(own) + (out + np.array([[0], [0], [1]])) / 24
+        if feature.aspect == "weekday":
+            return own + (out - feature.values(raw) + 3) % 7 - 3
+        if feature.aspect == "time":
+            (period,) = (each for each in self.periods if each.variable == feature.variable)
+            return np.array([[period.middle], [np.nan], [np.nan]]) + 0 * found.value
+        return out
+
+    def _repair(self, fold: int, variable: int, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        view = look(self.features, raw)
+        values, clues = np.empty(len(view)), np.zeros(len(view))
+        for model, chosen in self._speakers(variable, fold, view):
+            found = expect(model, fold, view.take(chosen))
+            values[chosen] = self._as_values(self.features[model.place], found, raw[:, chosen])[0]
+            clues[chosen] = model.clues(fold, view.values[model.place, chosen], found.value)
+        return values, clues

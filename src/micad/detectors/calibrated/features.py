@@ -1,0 +1,135 @@
+"""What the models see of a record.
+
+A number or a category is one feature. A date gives several: its weekday, its hour, its distance
+from another date, and the time itself, which is a predictor only, since time moves on.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from micad.detectors.calibrated.axis import BINS, Axis
+from micad.detectors.encoding import Variable
+from micad.detectors.plain import stored
+
+BLANK, NEW = 0, 1  # a category's first two codes; its levels follow
+FEW_LEVELS = 6  # up to which a category is a set of indicators, and beyond which group effects
+
+
+@stored
+class Feature:
+    """One aspect of a variable: `value`, `weekday`, `hour`, `gap` or `time`."""
+
+    variable: int
+    aspect: str
+    partner: int  # the date from which a gap is measured; else the variable itself
+    axis: Axis | None  # None for a category
+    levels: int
+    marks: list[int]  # the codes that have an indicator in the linear model
+
+    @property
+    def is_group(self) -> bool:
+        return self.axis is None and self.levels > FEW_LEVELS
+
+    def touches(self, other: "Feature") -> bool:
+        """True where the two draw on one variable, so that neither may predict the other."""
+        return bool({self.variable, self.partner} & {other.variable, other.partner})
+
+    def values(self, raw: np.ndarray) -> np.ndarray:
+        own = raw[self.variable]
+        if self.aspect == "weekday":
+            return (np.floor(own) + 3) % 7
+        if self.aspect == "hour":
+            return np.floor(own % 1 * 24 + 1e-7)
+        if self.aspect == "gap":
+            return (own - raw[self.partner]).round(7)
+        return own
+
+
+@dataclass
+class View:
+    """Records as features. Every array is shaped (features or terms, records)."""
+
+    values: np.ndarray
+    codes: np.ndarray
+    bins: np.ndarray
+    terms: np.ndarray  # of the linear models
+
+    def __len__(self) -> int:
+        return self.values.shape[1]
+
+    def take(self, records: np.ndarray) -> "View":
+        return View(*(part.take(records, axis=1) for part in vars(self).values()))
+
+
+def fit_features(variables: list[Variable], raw: np.ndarray) -> list[Feature]:
+    """Return the features of a reference."""
+    features = []
+    dates = [place for place, variable in enumerate(variables) if variable.kind == "date"]
+    for place, variable in enumerate(variables):
+        aspects = _date_aspects(raw, place, dates) if place in dates else [("value", place)]
+        for aspect, partner in aspects:
+            feature = Feature(place, aspect, partner, None, 0, [])
+            values = feature.values(raw)
+            if variable.kind == "category" or aspect == "weekday":
+                feature.levels = 7 if aspect == "weekday" else len(variable.keys)
+                feature.marks = [] if feature.is_group else list(range(2, 2 + feature.levels))
+            else:
+                feature.axis = Axis.fit(values)
+                feature.marks = list(range(1, feature.axis.first_cell))
+            if np.isnan(values).any() and not feature.is_group:
+                feature.marks.append(BLANK)
+            features.append(feature)
+    return features
+
+
+def term_owners(features: list[Feature]) -> np.ndarray:
+    """Return the feature of each linear term. A number's own term comes before its indicators."""
+    sizes = [(feature.axis is not None) + len(feature.marks) for feature in features]
+    return np.repeat(np.arange(len(features)), sizes)
+
+
+def look(features: list[Feature], raw: np.ndarray) -> View:
+    """Return the view of encoded records."""
+    shape = (len(features), raw.shape[1])
+    terms = np.empty((len(term_owners(features)), shape[1]), dtype=np.float32)
+    view = View(np.empty(shape), np.empty(shape, np.int32), np.empty(shape, np.uint8), terms)
+    term = 0
+    for place, feature in enumerate(features):
+        view.values[place] = values = feature.values(raw)
+        if axis := feature.axis:
+            z = axis.scale.to_z(values)
+            codes = axis.codes(values, z)
+            view.bins[place] = axis.bin_of_code[codes]
+            terms[term] = np.where(codes == BLANK, 0, np.clip(z, *axis.limits))
+            term += 1
+        else:
+            codes = np.where(np.isnan(values), BLANK, values + 2)
+            view.bins[place] = np.where(codes == NEW, BINS - 1, np.minimum(codes, BINS - 1))
+        view.codes[place] = codes
+        for code in feature.marks:
+            terms[term] = codes == code
+            term += 1
+    return view
+
+
+def _date_aspects(raw: np.ndarray, place: int, dates: list[int]) -> list[tuple[str, int]]:
+    known = raw[place][~np.isnan(raw[place])]
+    aspects = [("time", place)]
+    days = np.unique(np.floor(known))
+    if len(days) >= 20 and np.ptp(np.quantile(known, [0.05, 0.95])) >= 25:
+        aspects.append(("weekday", place))
+    if len(days) >= 3 and len(np.unique(np.floor(known % 1 * 24))) >= 4:
+        aspects.append(("hour", place))
+    widths = {}
+    for other in dates:
+        gaps = raw[place] - raw[other]
+        if other != place and (~np.isnan(gaps)).sum() >= 20:
+            widths[other] = np.ptp(np.nanquantile(gaps, [0.1, 0.9]))
+    if widths:
+        partner = min(widths, key=widths.__getitem__)
+        # Dates that do not move together drift apart as time goes on.
+        spans = [np.ptp(np.nanquantile(raw[date], [0.1, 0.9])) for date in (place, partner)]
+        if min(spans) > 0.02 * max(spans) and widths[partner] < 10 * min(spans):
+            aspects.append(("gap", partner))
+    return aspects

@@ -1,0 +1,175 @@
+"""Classic MICAD, as in Scott Mutchler's 2016 article.
+
+Numbers become quartiles, a random forest predicts each variable from the others, and a record
+gets a variable's weight wherever the prediction is wrong. Dates are predictors only: they move on.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.stats import poisson
+
+from micad.detectors.calibrated.forest import descend
+from micad.detectors.encoding import Variable, content_hashes, scramble
+from micad.detectors.engine import NOBODY, Expected, Judgement
+from micad.detectors.folds import deal
+from micad.detectors.parallel import in_threads
+from micad.detectors.plain import stored
+
+_TREES = 100
+_MOST_LEAVES = 1024
+_MOST_ROWS = 20_000
+_MOST_LEVELS = 254  # rarer levels share one class
+_BLOCK = 8192
+_DRAWS = poisson.cdf(np.arange(8), 1)
+
+
+@stored
+class Classes:
+    """A variable's classes. 0 is a blank; `shown` holds each one's median, least and most."""
+
+    edges: np.ndarray | None  # between the quartiles; None for a category
+    shown: np.ndarray
+
+    @classmethod
+    def fit(cls, variable: Variable, values: np.ndarray) -> "Classes":
+        shown = np.full((3, _MOST_LEVELS + 2), np.nan)
+        known = values[~np.isnan(values)]
+        if variable.kind == "category":
+            shown[0, 2:] = np.arange(_MOST_LEVELS)
+            shown[0, 1] = -1
+            return cls(None, shown)
+        edges = np.quantile(known, [0.25, 0.5, 0.75]) if len(known) else np.empty(0)
+        # A value on which two edges fall is a class of its own.
+        tied = edges[1:][np.diff(edges) == 0]
+        classes = cls(np.unique(np.append(edges, np.nextafter(tied, -np.inf))), shown)
+        codes = classes.of(known)
+        for code in np.unique(codes):
+            shown[:, code] = np.quantile(known[codes == code], [0.5, 0, 1], method="nearest")
+        return classes
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        if self.edges is None:
+            codes = np.where(values < _MOST_LEVELS, values + 2, 1)
+        else:
+            codes = np.searchsorted(self.edges, values) + 1
+        return np.where(np.isnan(values), 0, codes).astype(np.uint8)
+
+
+@stored
+class Voters:
+    """A random forest as node arrays, with each leaf's vote."""
+
+    roots: np.ndarray
+    nodes: np.ndarray
+    votes: np.ndarray
+    telling: list[int]  # the most important predictors
+
+    def predict(self, codes: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        """Return the class that most of the `allowed` trees, shaped (trees, records), vote for."""
+        votes = self.votes[descend(codes, self.roots, self.nodes)]
+        size = int(self.votes.max()) + 1
+        slots = np.arange(codes.shape[1]) * size + votes
+        tally = np.bincount(slots[allowed], minlength=codes.shape[1] * size)
+        return tally.reshape(-1, size).argmax(axis=1)
+
+
+@stored
+class Classic:
+    """The reference's own records are judged out of bag, and all others by the whole forest."""
+
+    variables: list[Variable]
+    weights: np.ndarray
+    classes: list[Classes]
+    forests: list[Voters]
+
+    def judge(self, raw: np.ndarray, *, own: bool) -> Judgement:
+        judged = [place for place, each in enumerate(self.variables) if each.kind != "date"]
+        wrong = np.zeros(raw.shape)
+        wrong[judged] = self._predict(raw, judged, own) != _classify(self.classes, raw)[judged]
+        count = raw.shape[1]
+        return Judgement(
+            wrong, wrong * self.weights[:, None], np.zeros(count), np.full(count, NOBODY)
+        )
+
+    def expect(self, raw: np.ndarray, variable: int, *, own: bool, context: bool) -> Expected:
+        value, low, high = self.classes[variable].shown[:, self._predict(raw, [variable], own)[0]]
+        named = [self.forests[variable].telling] * len(value)
+        return Expected(value, low, high, np.full(len(value), "value", dtype=object), named)
+
+    def threshold(self, reference: Judgement, scores: np.ndarray, rate: float) -> float:
+        return float(np.quantile(scores, 1 - rate, method="higher"))
+
+    def rare_in(self, record: np.ndarray) -> list[int]:
+        return []
+
+    def rules(self) -> list[dict[str, Any]]:
+        return []
+
+    def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "Classic":
+        return replace(self, weights=weights)
+
+    def _predict(self, raw: np.ndarray, variables: list[int], own: bool) -> np.ndarray:
+        out = np.empty((len(variables), raw.shape[1]), dtype=int)
+
+        def predict_block(start: int) -> None:
+            some = raw[:, start : start + _BLOCK]
+            codes = _classify(self.classes, some)
+            allowed = (_bags(content_hashes(some)) == 0) | (not own)
+            for row, variable in enumerate(variables):
+                out[row, start : start + _BLOCK] = self.forests[variable].predict(codes, allowed)
+
+        in_threads(predict_block, range(0, raw.shape[1], _BLOCK))
+        return out
+
+
+class ClassicPlan:
+    """Fitting classic MICAD, one variable at a time."""
+
+    def __init__(self, variables: list[Variable], raw: np.ndarray) -> None:
+        places, tickets = (part[:_MOST_ROWS] for part in deal(raw))
+        self.variables = variables
+        self.classes = [Classes.fit(*pair) for pair in zip(variables, raw, strict=True)]
+        self.codes, self.bags = _classify(self.classes, raw[:, places]), _bags(tickets)
+
+    def fit_variable(self, variable: int) -> Voters:
+        from sklearn.tree import DecisionTreeClassifier
+
+        others = np.ascontiguousarray(self.codes.T, dtype=np.float32)
+        others[:, variable] = 0
+        roots, nodes, votes = [0], [], []
+        importances = np.zeros(len(self.variables))
+        for seed, bag in enumerate(self.bags):
+            model = DecisionTreeClassifier(
+                max_features="sqrt", max_leaf_nodes=_MOST_LEAVES, random_state=seed
+            )
+            tree = model.fit(
+                others, self.codes[variable], sample_weight=bag + (not bag.any())
+            ).tree_
+            leaf = tree.children_left < 0
+            # Trees that grow best first put a node's two children side by side.
+            child = np.where(leaf, np.arange(tree.node_count), tree.children_left) + roots[-1]
+            cut = np.where(leaf, 255, np.floor(tree.threshold))
+            nodes.append(np.column_stack([np.maximum(tree.feature, 0), 0 * cut, cut, child]))
+            votes.append(model.classes_[tree.value[:, 0].argmax(axis=1)])
+            roots.append(roots[-1] + tree.node_count)
+            importances += model.feature_importances_
+        telling = [
+            int(k) for k in np.argsort(-importances, kind="stable")[:2] if importances[k] > 0
+        ]
+        arrays = np.array(roots[:-1], np.int32), np.concatenate(nodes).astype(np.int32)
+        return Voters(*arrays, np.concatenate(votes), telling)
+
+    def assemble(self, parts: list[Voters], weights: np.ndarray) -> Classic:
+        return Classic(self.variables, weights, self.classes, parts)
+
+
+def _classify(classes: list[Classes], raw: np.ndarray) -> np.ndarray:
+    return np.array([each.of(values) for each, values in zip(classes, raw, strict=True)])
+
+
+def _bags(hashes: np.ndarray) -> np.ndarray:
+    """How often each tree's bootstrap draws each record. The content decides, so none is stored."""
+    lots = scramble(scramble(hashes) + np.arange(_TREES, dtype=np.uint64)[:, None]) / 2.0**64
+    return np.searchsorted(_DRAWS, lots)

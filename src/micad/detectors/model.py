@@ -1,0 +1,106 @@
+"""A fitted model: everything that judging a batch needs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from micad.config import Settings
+from micad.detectors.base import TableDetector
+from micad.detectors.calibrated.leans import Leans
+from micad.detectors.encoding import encode
+from micad.detectors.engine import Engine, Judgement
+from micad.detectors.explanation import Explanation, top_variables
+from micad.detectors.peer_groups import PeerGroups
+from micad.detectors.plain import stored
+from micad.schemas.columns import Column
+
+
+@stored
+class Fitted:
+    """What was learnt from the reference. `scores` are its own records', sorted, out of fold."""
+
+    engine: Engine
+    peers: PeerGroups
+    toolbox: dict[str, TableDetector]
+    leans: Leans | None
+    scores: np.ndarray
+    threshold: float
+    quality: dict[str, dict[str, Any]]
+
+
+@dataclass
+class Model:
+    """`reference` is a bounded sample of the records fitted on, which numbered `records`.
+
+    Tables come in typed, as the readers make them. With `own`, they may hold records of the
+    reference itself.
+    """
+
+    columns: list[Column]
+    settings: Settings
+    reference: pd.DataFrame
+    records: int
+    fitted: Fitted
+
+    @property
+    def variables(self) -> list[str]:
+        return [variable.name for variable in self.fitted.engine.variables]
+
+    @property
+    def id(self) -> str | None:
+        return next((column.name for column in self.columns if column.role == "id"), None)
+
+    def judge(self, table: pd.DataFrame, *, own: bool) -> tuple[np.ndarray, Judgement]:
+        """Return the encoded records, and the engine's judgement of them."""
+        raw = encode(self.fitted.engine.variables, table)
+        return raw, self.fitted.engine.judge(raw, own=own)
+
+    def scores(self, table: pd.DataFrame, judgement: Judgement) -> pd.DataFrame:
+        """Return `score`, the terms that add up to it, `p_value`, `flagged` and `top_variable`."""
+        micad, known = judgement.micad_scores(), self.fitted.scores
+        score = micad + judgement.rarity
+        names = pd.array(self.variables, dtype="str")
+        return pd.DataFrame(
+            {
+                "score": score,
+                "p_value": (len(known) - np.searchsorted(known, score) + 1) / (len(known) + 1),
+                "flagged": score > self.fitted.threshold,
+                "top_variable": names.take(top_variables(self.fitted.engine, judgement)),
+                "micad_score": micad,
+                "rarity": judgement.rarity,
+            }
+        )
+
+    def micad(
+        self, table: pd.DataFrame, *, own: bool, every: bool = False
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return a row a record, and the cells behind the flags, by the records' places.
+
+        With `every`, each record gets a reason and each value a cell, flagged or not.
+        """
+        raw, judgement = self.judge(table, own=own)
+        rows = self.scores(table, judgement)
+        shown = np.flatnonzero(rows["flagged"] | every)
+        parts = table.take(shown), raw[:, shown], judgement.take(shown)
+        explanation = Explanation(self.fitted.engine, *parts, own=own, every=every)
+        reasons = np.full(len(rows), "", dtype=object)
+        reasons[shown] = [explanation.reason(record) for record in range(len(shown))]
+        rows.insert(rows.columns.get_loc("micad_score"), "reason", pd.array(reasons, dtype="str"))
+        rows.loc[shown, "top_variable"] = (
+            [self.variables[place] for place in explanation.top] if len(shown) else ""
+        )
+        cells = explanation.cells()
+        return rows, cells.assign(row=shown[cells["row"]])
+
+    def classical(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return `peer_group`, `peer_score`, and `NAME_score` for each detector of the toolbox."""
+        groups, scores = self.fitted.peers.assign(table)
+        further = {
+            f"{name}_score": each.decision_function(table)
+            for name, each in self.fitted.toolbox.items()
+        }
+        return pd.DataFrame(
+            {"peer_group": pd.array(groups, dtype="str"), "peer_score": scores, **further}
+        )

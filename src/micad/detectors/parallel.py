@@ -1,0 +1,34 @@
+"""Keeping every core busy without oversubscribing it."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Return `function` of each item, in order."""
+    with single_threaded(), ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(function, items))
+
+
+def cores() -> int:
+    """Return the number of threads to use. More than eight only wait for each other."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, 8)
+
+
+def single_threaded() -> ThreadpoolController:
+    """Return a context in which matrix products use one thread, and so round alike anywhere."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()

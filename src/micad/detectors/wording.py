@@ -1,0 +1,88 @@
+"""Values and reasons in an analyst's words."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+_LONGEST = 60
+_YEAR = re.compile(r"year|(?<![a-z])yr", re.IGNORECASE)
+
+
+@dataclass
+class Finding:
+    """One value beside what was expected of it. None is a blank, or no range."""
+
+    variable: str
+    value: Any
+    expected: Any
+    low: Any
+    high: Any
+    aspect: str = "value"  # or `unseen`, or for a date `time`, `weekday`, `hour` or `gap`
+    context: dict[str, Any] = field(default_factory=dict)
+
+
+def show(value: Any, name: str = "") -> str:
+    """Return a value as it reads best. `name` is its column's, so that a year gets no comma."""
+    if value is None or pd.isna(value):
+        return "blank"
+    if isinstance(value, pd.Timestamp):
+        return value.isoformat(" ", "seconds").removesuffix(":00").removesuffix(" 00:00")
+    if isinstance(value, float):
+        plain = 1000 <= value < 3000 and _YEAR.search(name)
+        digits = 15 if abs(value) >= 1e7 else 10 if abs(value) >= 1000 else 7
+        return f"{value:{'' if plain else ','}.{digits}g}"
+    text = " ".join(str(value).split())
+    return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
+
+
+def expectation(finding: Finding) -> str:
+    """Return what was expected, with as many digits as its range warrants."""
+    name, expected, low, high = finding.variable, finding.expected, finding.low, finding.high
+    if expected is None:
+        return "a blank"
+    if finding.aspect == "weekday":
+        return f"a {expected.day_name()}"
+    if finding.aspect == "time":
+        return f"a date nearer to {expected.date()}"
+    if low is None or high is None or low == high:
+        return show(expected, name)
+    if finding.aspect == "hour":
+        return f"about {expected:%H:%M} ({low:%H:%M} to {high:%H:%M})"
+    if isinstance(expected, float):
+        width = min(high - low, abs(expected) or math.inf)
+        if width < 1e-4 * abs(expected):
+            return show(expected, name)
+        digits = 1 - math.floor(math.log10(width))
+        expected, low, high = (round(each, digits) + 0.0 for each in (expected, low, high))
+    return f"about {show(expected, name)} ({show(low, name)} to {show(high, name)})"
+
+
+def wrong_value(finding: Finding) -> str:
+    """Return `bill is 9,400; expected about 980 (700 to 1,300) for injury = sprain`."""
+    remark = {"unseen": ", never seen in other records"}.get(finding.aspect, "")
+    if finding.aspect == "weekday":
+        remark = f", a {finding.value.day_name()}"
+    context = f" for {listing(finding.context)}" if finding.context else ""
+    actual = show(finding.value, finding.variable)
+    return f"{finding.variable} is {actual}{remark}; expected {expectation(finding)}{context}"
+
+
+def conflict(one: Finding, other: Finding) -> str:
+    """Return the reason for two values of which either may be the wrong one."""
+    both = listing({one.variable: one.value}) + " and " + listing({other.variable: other.value})
+    return (
+        f"{both} conflict, and either may be wrong; expected {one.variable} to be "
+        f"{expectation(one)}, or {other.variable} to be {expectation(other)}"
+    )
+
+
+def rare(values: dict[str, Any]) -> str:
+    """Return the reason for a record in which no single value is at fault."""
+    return f"The record is rare as a whole, in {listing(values)}"
+
+
+def listing(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name} = {show(value, name)}" for name, value in values.items())
