@@ -1,8 +1,9 @@
 """Settings for schedules, notifications, learning and where the work runs."""
 
 from typing import Literal
+from zoneinfo import available_timezones
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from micad.config.section import Section
 
@@ -17,6 +18,13 @@ class NightlySettings(Section):
     retrain_cron: str | None = None
     retrain_window: int = Field(30, ge=1)
     learn_cron: str | None = None
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        if name not in available_timezones():
+            raise ValueError("give a time zone's name, such as Europe/Berlin")
+        return name
 
 
 class PrefectSettings(Section):

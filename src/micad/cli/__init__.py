@@ -1,1 +1,60 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import logging
+import sys
+
+from cyclopts import App, CycloptsError
+
+from micad.cli import judging, keeping, operating
+
+app = App(
+    name="micad",
+    help="Find the records in a table that are worth checking, and the wrong value in each.",
+    result_action="return_value",
+)
+COMMANDS = (
+    judging.demo,
+    judging.run,
+    judging.init,
+    judging.train,
+    judging.score,
+    keeping.models,
+    keeping.runs,
+    judging.resume,
+    operating.serve,
+    operating.nightly,
+    operating.retrain,
+)
+for place, command in enumerate(COMMANDS):
+    if isinstance(command, App):
+        command.sort_key = place
+        app.command(command)
+    else:
+        app.command(command, sort_key=place)
+
+
+def main() -> None:
+    """Exit with 0 when done, 2 for bad input or settings, and 1 for anything else."""
+    try:
+        command, arguments, _ = app.parse_args(exit_on_error=False)
+    except CycloptsError:
+        sys.exit(2)
+    log = logging.getLogger("micad")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        command(*arguments.args, **arguments.kwargs)
+    except KeyboardInterrupt:
+        sys.exit("micad: interrupted. `micad resume` finishes a run that was under way.")
+    except OSError as error:
+        sys.exit(
+            f"micad: {error}. Once that is mended, `micad resume` finishes a run that was under way."
+        )
+    except ValueError as error:
+        from micad.config import InputError
+
+        if not isinstance(error, InputError):
+            raise
+        print(f"micad: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -37,10 +37,11 @@ def check_feed(
         check.drift.append(measure_drift(pair, period))
         if min(rows, len(batch)) >= LEAST_ROWS and (found := find_incident(pair, period, dates)):
             check.incidents.append(found)
-    if rows >= LEAST_ROWS and usual_rows and not 1 / _ROW_FACTOR < rows / usual_rows < _ROW_FACTOR:
-        cause = "was cut short" if rows < usual_rows else "holds more than one delivery"
+    usual = usual_rows or rows
+    if max(rows, usual) >= LEAST_ROWS and not usual / _ROW_FACTOR < rows < usual * _ROW_FACTOR:
+        cause = "was cut short" if rows < usual else "holds more than one delivery"
         text = (
-            f"The batch has {rows:,} records, where about {usual_rows:,.0f} are usual. "
+            f"The batch has {rows:,} records, where about {usual:,.0f} are usual. "
             f"Check whether the export {cause}."
         )
         check.incidents.append(Incident(column=None, kind="row_count", message=text, public=text))

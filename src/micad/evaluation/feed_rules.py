@@ -10,7 +10,7 @@ from micad.evaluation.feed_columns import ColumnPair
 from micad.evaluation.feed_periods import form
 from micad.evaluation.feed_units import Change, find_rescaling, find_sign_flip
 
-Kind = Literal["unit", "sign", "blank", "stuck", "recoded", "row_count"]
+Kind = Literal["unit", "sign", "blank", "stuck", "recoded", "row_count", "flood"]
 
 _LEAST_VALUES = 20
 _FEW_CATEGORIES = 50

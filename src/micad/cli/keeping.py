@@ -1,0 +1,77 @@
+"""The commands that list a workspace's models and runs."""
+
+from collections.abc import Sequence
+
+from cyclopts import App
+
+from micad.cli.options import HERE, Place
+
+models = App(name="models", help="List the model versions, or go back to one.")
+
+
+@models.default
+def list_models(*, place: Place = HERE) -> None:
+    """List the model versions. The current one is marked."""
+    from micad.config import InputError
+    from micad.workspace.model_info import read_info
+
+    workspace, rows = place.workspace(), []
+    for version in workspace.versions():
+        mark = "current" if version == workspace.current() else ""
+        try:
+            info = read_info(workspace.model_folder(version))
+        except InputError as error:
+            rows.append([version, mark, "", "", "", str(error)])
+        else:
+            rows.append(
+                [
+                    version,
+                    mark,
+                    f"{info.created:%Y-%m-%d %H:%M}",
+                    info.origin,
+                    f"{info.records:,}",
+                    info.note,
+                ]
+            )
+    _print_table(
+        ["version", "", "made (UTC)", "by", "records", ""],
+        rows,
+        "No model yet. Make one with `micad train DATA`.",
+    )
+
+
+@models.command
+def use(version: str, /, *, place: Place = HERE) -> None:
+    """Make a stored version the current model."""
+    from micad.workspace.model_info import read_info
+
+    workspace = place.workspace()
+    read_info(workspace.model_folder(version), verify=True)
+    workspace.make_current(version)
+    print(f"Model {workspace.current()} is now current.")
+
+
+def runs(*, place: Place = HERE) -> None:
+    """List the runs, with their state, row counts and flags."""
+    counts, rows = ["read", "scored", "rejected", "flagged"], []
+    for run in place.workspace().runs(trainings=True):
+        manifest = run.manifest
+        if manifest.kind in ("run", "score") or manifest.state != "completed":
+            figures = [
+                f"{manifest.rows[name]:,}" if name in manifest.rows else "" for name in counts
+            ]
+            note = (
+                "feed incident"
+                if manifest.incidents
+                else (manifest.error or "").partition("\n")[0][:100]
+            )
+            rows.append(
+                [run.name, manifest.kind, run.state, manifest.model_version or "", *figures, note]
+            )
+    _print_table(["run", "kind", "state", "model", *counts, ""], rows, "No run yet.")
+
+
+def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]], otherwise: str) -> None:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]
+    print("\n".join(lines) if rows else otherwise)

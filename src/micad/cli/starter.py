@@ -1,0 +1,85 @@
+"""A first `micad.toml` for a table."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from micad.config import InputError, parse_settings
+from micad.reading import ingest
+from micad.schemas.columns import Column
+from micad.workspace.files import write_text
+
+_GENERAL = """\
+# label = "fraud"          # marks known anomalies; never a predictor
+# entity = "provider"      # look for entities that lean one way, or send bursts
+# amount = "total"         # show the money at stake in the queue
+# method = "classic"       # MICAD as published
+# false_alarm_rate = 0.01  # the most that sound records are flagged
+# review_budget = 200      # the length of the queue
+"""
+_SECTIONS = """\
+# [nightly]
+# inbox = "inbox"
+# cron = "0 2 * * *"
+# timezone = "UTC"
+
+# Each column's kind: number, category, date, id, text or empty. A row that breaks a rule is
+# rejected, not scored, so write a rule only for what cannot be.
+"""
+_RULES = {
+    "number": ["min = 0"],
+    "date": ["min = 2000-01-01"],
+    "category": ['allowed = ["a", "b"]'],
+    "id": ["unique = true"],
+}
+
+
+def write_starter(path: Path, sources: list[str], options: dict[str, Any]) -> None:
+    """Write the settings that micad would choose for `sources`, with the others as comments."""
+    if path.exists():
+        raise InputError(
+            f"{path} is there already. Move it away, or name another file with --config."
+        )
+    settings = parse_settings(options, {"reading": {"max_rejected_share": 1}})
+    with TemporaryDirectory() as folder:
+        columns = ingest(
+            sources, settings, Path(folder, "records"), Path(folder, "rejected")
+        ).columns
+    chosen = {
+        "id": next((c.name for c in columns if c.role == "id"), None),
+        "ignore": [],
+        **options,
+    }
+    reading = chosen.pop("reading", {})
+    lines = ["# micad's settings. Whatever is left out is settled from the data.", ""]
+    lines += _pairs(chosen)
+    lines += [line for line in _GENERAL.splitlines() if line.split()[1] not in chosen]
+    lines += ["", "# More weight, more say. 0 keeps a variable as a predictor only.", "[weights]"]
+    lines += [f"# {_toml(c.name)} = 1" for c in columns if c.role == "variable"]
+    lines += ["", "[reading]", *_pairs(reading)] if reading else []
+    lines += ["", _SECTIONS, *(_section(column) for column in columns)]
+    write_text(path, "\n".join(lines))
+
+
+def _section(column: Column) -> str:
+    role = " ".join(f"{column.role}: {column.note}".removesuffix(": ").split())
+    # An empty column may fill up later, and a label's kind does not matter.
+    stated = column.kind != "empty" and column.role != "label"
+    lines = [
+        f"[columns.{_toml(column.name)}]  # {role}",
+        f"{'' if stated else '# '}kind = {_toml(column.kind)}",
+    ]
+    lines += [
+        f"# {line}" for line in _pairs({"decimal": column.decimal, "day_first": column.day_first})
+    ]
+    lines += [f"# {rule}" for rule in ["required = true", *_RULES.get(column.kind, [])]]
+    return "\n".join(lines if stated else [f"# {line.removeprefix('# ')}" for line in lines]) + "\n"
+
+
+def _pairs(values: dict[str, Any]) -> list[str]:
+    return [f"{key} = {_toml(value)}" for key, value in values.items() if value is not None]
+
+
+def _toml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,111 @@
+"""Which files of the inbox are due. A file counts by its content, and is only ever read."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from micad.config import InputError
+from micad.reading import is_table
+from micad.stages.attempt import circumstances
+from micad.stages.ingest import content_hash
+from micad.stages.request import given_settings, open_run
+from micad.workspace.files import files_of, read_json, write_json
+from micad.workspace.layout import Workspace
+from micad.workspace.runs import Run
+
+
+@dataclass
+class Due:
+    """The runs to make or finish, oldest file first, and what is said of the other files."""
+
+    inbox: Path
+    runs: list[Run] = field(default_factory=list)
+    unsettled: list[str] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)  # on an earlier night, and nothing has changed
+    unreadable: dict[str, str] = field(default_factory=dict)
+    others: list[str] = field(default_factory=list)  # not named like a table
+
+
+def find_due(workspace: Workspace, config: Path | None, base: Path) -> Due:
+    """Look through the inbox, which lies relative to the settings' file, or else to `base`."""
+    nightly = given_settings(config, {}).nightly
+    due = Due((config.parent if config else base) / Path(nightly.inbox).expanduser())
+    if not due.inbox.is_dir():
+        raise InputError(f"There is no inbox folder {due.inbox}. Make it, or set nightly.inbox.")
+    workspace.require_current()
+    known = {run.manifest.input_hash: run for run in workspace.runs() if run.manifest.from_inbox}
+    ledger = _Ledger(workspace.folder("staging") / "inbox.json")
+    for path in sorted(due.inbox.iterdir(), key=lambda path: (_stamp(path)[0], path.name)):
+        if path.name.startswith((".", "~")):
+            continue
+        if not is_table(path):
+            due.others.append(path.name)
+            continue
+        try:
+            content = ledger.settled_hash(path, nightly.settle_seconds)
+        except (InputError, OSError) as error:
+            due.unreadable[path.name] = str(error)
+            continue
+        run = known.get(content)
+        if content is None:
+            due.unsettled.append(path.name)
+        elif (
+            content in ledger.scored
+            or run in due.runs
+            or (run and run.manifest.state == "completed")
+        ):
+            continue
+        elif run and run.manifest.refused_under == circumstances(workspace, run):
+            due.refused.append(path.name)
+        elif not (run and run.is_held()):
+            if not (run and run.manifest.sources == [str(path)]):
+                run = open_run(
+                    workspace, "score", [str(path)], config, {}, input_hash=content, from_inbox=True
+                )
+            known[content] = run
+            due.runs.append(run)
+    ledger.save()
+    remember_scored(workspace)
+    return due
+
+
+def remember_scored(workspace: Workspace) -> None:
+    """Note the contents that were scored, so that deleting old runs does not bring them back."""
+    ledger = _Ledger(workspace.folder("staging") / "inbox.json")
+    done = [run.manifest for run in workspace.runs() if run.manifest.state == "completed"]
+    ledger.scored |= {str(manifest.input_hash) for manifest in done if manifest.from_inbox}
+    ledger.save()
+
+
+class _Ledger:
+    """The contents scored so far, and each file's last hash, so that it is not read every night."""
+
+    def __init__(self, path: Path) -> None:
+        content = read_json(path) if path.exists() else {"scored": [], "files": {}}
+        self._path, self._files, self.scored = path, content["files"], set(content["scored"])
+
+    def settled_hash(self, path: Path, seconds: float) -> str | None:
+        """Return the hash of a file, or None while it is still being written."""
+        stamp = _stamp(path)
+        if self._files.get(str(path), {}).get("stamp") != stamp:
+            if abs(time.time() - stamp[0] / 1e9) < seconds:
+                return None
+            content = content_hash([str(path)])
+            if _stamp(path) != stamp:
+                return None
+            self._files[str(path)] = {"stamp": stamp, "hash": content}
+        return self._files[str(path)]["hash"]
+
+    def save(self) -> None:
+        files = {name: entry for name, entry in self._files.items() if Path(name).exists()}
+        write_json(self._path, {"scored": sorted(self.scored), "files": files})
+
+
+def _stamp(path: Path) -> list[int]:
+    """When a file or a folder's files were last written and changed, and their size."""
+    found = [file.stat() for file in files_of(path)]
+    times = (
+        max((getattr(each, key) for each in found), default=0)
+        for key in ("st_mtime_ns", "st_ctime_ns")
+    )
+    return [*times, sum(each.st_size for each in found)]

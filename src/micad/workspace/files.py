@@ -1,0 +1,76 @@
+"""Writing files so that none is ever seen half written."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+_DRAFT = ".draft-"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden path for a file or a folder, which becomes `path` once it is on the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{_DRAFT}{uuid4().hex}")
+    try:
+        yield draft
+        for file in files_of(draft):
+            with file.open("rb+") as stream:
+                os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        remove(draft)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a folder, if it is there."""
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove what a killed process left in a folder that nobody else is writing to."""
+    for path in [*folder.glob(".*"), *folder.glob("*/.*"), *folder.glob("*/*/.*")]:
+        if path.name.startswith((_DRAFT, ".reading-")):
+            remove(path)
+
+
+def files_of(path: Path) -> list[Path]:
+    """Return the file itself, or the files below a folder in order."""
+    return sorted(each for each in (path, *path.rglob("*")) if each.is_file())
+
+
+def checksum(path: Path) -> str:
+    """Return the SHA-256 of a file, or of a folder's files. What is missing has one of its own."""
+    if not path.is_file():
+        return digest(
+            [(file.relative_to(path).as_posix(), checksum(file)) for file in files_of(path)]
+        )
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def digest(content: Any) -> str:
+    """Return the SHA-256 of plain data."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
