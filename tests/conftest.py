@@ -1,0 +1,73 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from micad.stages.attempt import attempt, stages_of
+from micad.stages.request import open_run
+from micad.stages.stage import perform
+from micad.workspace.layout import Workspace
+from micad.workspace.runs import Run
+
+CLEAN_ENV = {
+    **{name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")},
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "DO_NOT_TRACK": "1",
+}
+
+
+def _in_turn(pieces, *, threaded):
+    for piece in pieces:
+        piece.function(*piece.arguments)
+
+
+@pytest.fixture(scope="session")
+def finish():
+    """Take a run through its stages without Prefect, and return it as it then is."""
+
+    def finish(workspace, run):
+        with attempt(workspace, run, _in_turn) as job:
+            stages = stages_of(run)
+            for done, stage in enumerate(stages, 1):
+                perform(stage, job, stages[done:])
+        return Run(run.folder)
+
+    return finish
+
+
+@pytest.fixture(scope="session")
+def run_stages(finish):
+    """`run_stages(out, "run", path, id="claim_id")`: open a run with these settings, and finish it."""
+
+    def run_stages(out, kind, *sources, config=None, **options):
+        workspace = Workspace(out)
+        return finish(
+            workspace, open_run(workspace, kind, list(map(str, sources)), config, options)
+        )
+
+    return run_stages
+
+
+@pytest.fixture(scope="session")
+def clean_env():
+    return CLEAN_ENV
+
+
+@pytest.fixture(scope="session")
+def micad():
+    """`micad("run", path, cwd=folder)`: run the real command, and check its exit status."""
+
+    def micad(*arguments, cwd, status=0, env=None):
+        done = subprocess.run(
+            [sys.executable, "-m", "micad", *map(str, arguments)],
+            cwd=cwd,
+            env={**CLEAN_ENV, **(env or {})},
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return micad
