@@ -1,7 +1,28 @@
 """A run's artifacts, made from its saved files on every attempt."""
 
+from prefect.artifacts import create_markdown_artifact
+from prefect.settings import get_current_settings
+
+from micad.report.artifacts import may_share, run_artifacts, training_artifacts
+from micad.report.escaping import markdown_text
+from micad.report.summary import read_summary
+from micad.report.words import training_line
 from micad.stages.job import Job
+from micad.workspace.files import read_json
 
 
 def publish_artifacts(job: Job) -> None:
-    pass
+    run = job.run
+    values = may_share(get_current_settings().api.url, job.settings.prefect.share_values)
+    if run.manifest.kind in ("run", "score"):
+        found = run_artifacts(read_summary(run), run.folder, values=values)
+    else:
+        compared = run.work / "comparison.json"
+        found = training_artifacts(
+            training_line(read_json(run.work / "published.json"), run.manifest.rows),
+            job.model().fitted.quality,
+            read_json(compared) if compared.exists() else None,
+            values=values,
+        )
+    for key, markdown in found.items():
+        create_markdown_artifact(markdown, f"micad-{key}", markdown_text(run.title))

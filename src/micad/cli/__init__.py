@@ -5,7 +5,7 @@ import sys
 
 from cyclopts import App, CycloptsError
 
-from micad.cli import judging, keeping, operating
+from micad.cli import explaining, judging, keeping, operating
 
 app = App(
     name="micad",
@@ -18,6 +18,7 @@ COMMANDS = (
     judging.init,
     judging.train,
     judging.score,
+    explaining.explain,
     keeping.models,
     keeping.runs,
     judging.resume,

@@ -33,14 +33,14 @@ def drive(workspace: Workspace, opening: Callable[[], Run]) -> Run:
 
 
 def print_outcome(run: Run) -> None:
+    from micad.report.summary import read_summary
+    from micad.report.terminal import print_lines, summary_lines
+    from micad.report.words import training_line
+
     if run.manifest.kind in ("train", "retrain"):
-        stored = read_json(run.work / "published.json")
-        kept = "is now current" if stored["current"] else "is stored, and the current one stays"
-        print(
-            f"Model {stored['version']} {kept}. It was fitted on {run.manifest.rows['read'] - run.manifest.rows['rejected']:,} records."
-        )
+        print(training_line(read_json(run.work / "published.json"), run.manifest.rows))
     else:
-        print(run.manifest.rows)
+        print_lines(summary_lines(read_summary(run), run.folder))
 
 
 def _load() -> None:

@@ -8,3 +8,8 @@ def markdown_text(text: object) -> str:
     return re.sub(
         r"[!-/:-@\[-`{-~]", lambda mark: f"&#{ord(mark[0])};", " ".join(str(text).split())
     )
+
+
+def terminal_text(text: object) -> str:
+    """Return text on one line, with `?` for whatever could steer a terminal."""
+    return "".join(each if each.isprintable() else "?" for each in " ".join(str(text).split()))

@@ -1,0 +1,22 @@
+"""`metrics.json`: the summary's figures, for programs."""
+
+from typing import Any
+
+from micad.report.summary import Summary
+
+
+def metrics_of(summary: Summary) -> dict[str, Any]:
+    """Return plain data, in which whatever is undefined is None."""
+    plain = summary.model_dump(mode="json", exclude={"queue"})
+    same = ("rows", "incidents", "threshold", "variables", "rules", "drift", "sources")
+    metrics = {name: plain[name] for name in same} | {
+        "columns": {column.pop("name"): column for column in plain["columns"]},
+        "expected_false_alarms": summary.false_alarms,
+        "flags_by_variable": summary.flags,
+        "rejected_by_cause": summary.causes,
+        "peer_groups": plain["groups"],
+    }
+    if labels := plain["labelled"]:
+        metrics |= {"detectors": labels.pop("detectors"), "curves": labels.pop("curves")}
+        metrics["labels"] = labels
+    return metrics

@@ -1,0 +1,166 @@
+"""All that is told about a run: the one source of the page, sheet, artifacts and terminal."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from micad.evaluation.feed import Drift, Incident
+from micad.schemas.columns import Column
+from micad.workspace.runs import Run
+
+SUMMARY = "work/summary.json"
+
+
+class Scale(BaseModel):
+    """Where a value, its expectation and that one's range lie on an axis from 0 to 1."""
+
+    value: float
+    expected: float
+    low: float
+    high: float
+
+
+class Value(BaseModel):
+    """One value of a record, in words. `expected` is empty where none was worked out."""
+
+    name: str
+    text: str
+    expected: str = ""
+    scale: Scale | None = None
+
+
+class Term(BaseModel):
+    """A part of a score."""
+
+    name: str
+    kind: Literal["variable", "rarity", "learnt"] = "variable"
+    points: float
+
+
+class Detail(BaseModel):
+    """A case's surroundings. The rows of `comparables` start with the record itself."""
+
+    record: list[Value]
+    peers: str
+    compared: list[str]
+    comparables: list[list[str]]
+
+
+class Case(BaseModel):
+    """A scored record. Its `terms` add up to its `score`."""
+
+    row: int
+    id: str | None
+    score: float
+    flagged: bool
+    top_variable: str
+    reason: str
+    at_stake: float | None
+    suspects: list[Value]
+    terms: list[Term]
+    detail: Detail | None
+
+    @property
+    def name(self) -> str:
+        return f"row {self.row}" if self.id is None else self.id
+
+
+class Rows(BaseModel):
+    """`cleared` counts the flags that an earlier verdict of normal took out."""
+
+    read: int
+    scored: int
+    rejected: int
+    flagged: int
+    cleared: int
+
+
+class Histogram(BaseModel):
+    """Counts of scores in bins `width` wide. The first `below` lie under the threshold."""
+
+    start: float
+    width: float
+    below: int
+    counts: list[int]
+
+
+class Group(BaseModel):
+    """A peer group, with the batch's records in it."""
+
+    name: str
+    description: str
+    records: int
+    flagged: int
+
+
+class Rule(BaseModel):
+    text: str
+    holds: float
+
+
+class Entity(BaseModel):
+    entity: str
+    records: int
+    evidence: str
+
+
+class Night(BaseModel):
+    """A batch that was scored with a stored model."""
+
+    day: str
+    scored: int
+    flagged: int
+    incidents: int
+
+
+class Labelled(BaseModel):
+    """The detectors against `measured` of the `records` that have a label or a verdict."""
+
+    records: int
+    measured: int
+    anomalies: int
+    budget: int
+    detectors: dict[str, dict[str, Any]]
+    curves: dict[str, dict[str, list[float]]]
+
+
+class Summary(BaseModel):
+    """`own` says that the records were the model's reference too. `queue` is best first."""
+
+    run: str
+    title: str
+    created: str
+    model_version: str | None
+    method: str
+    own: bool
+    reference_records: int
+    id: str | None
+    amount: str | None
+    entity: str | None
+    rows: Rows
+    threshold: float
+    false_alarm_rate: float
+    false_alarms: float
+    feed: Literal["unchecked", "small", "checked"]
+    incidents: list[Incident]
+    drift: list[Drift]
+    trend: list[Night]
+    queue: list[Case]
+    random_rows: list[int]
+    histogram: Histogram
+    flags: dict[str, int]
+    groups: list[Group]
+    variables: dict[str, dict[str, Any]]
+    rules: list[Rule]
+    entities: list[Entity]
+    entity_findings: int
+    repeats: list[tuple[str, str]]
+    repeated: int
+    causes: dict[str, int]
+    columns: list[Column]
+    sources: dict[str, dict[str, Any]]
+    labelled: Labelled | None
+
+
+def read_summary(run: Run) -> Summary:
+    return Summary.model_validate_json((run.folder / SUMMARY).read_bytes())

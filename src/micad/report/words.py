@@ -1,0 +1,189 @@
+"""The sentences and figures that the page, the artifacts and the terminal share."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from micad.evaluation.drift import Drift
+from micad.report.summary import Labelled, Summary
+
+_LEAST_SHIFT = 0.1
+_LEAST_NEW = 0.01
+_DETECTORS = {
+    "score": "Combined score",
+    "micad_score": "Wrong values (MICAD)",
+    "peer_score": "Peer groups",
+    "lof_score": "LOF",
+    "dbscan_score": "DBSCAN",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def figure(value: float | None) -> str:
+    """Return three digits, or a large number whole."""
+    if value is None:
+        return "undefined"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def percent(share: float | None) -> str:
+    """Return a share that reads as 0% or 100% only if it is that."""
+    if share is None:
+        return "undefined"
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def money(value: float | None) -> str:
+    if value is None:
+        return ""
+    if abs(value) < 0.005:
+        return "0"
+    return f"{value:+,.{0 if abs(value) >= 100 else 2}f}" if abs(value) < 1e15 else f"{value:+.3g}"
+
+
+def headline(summary: Summary) -> str:
+    flagged = summary.rows.flagged
+    found = f"{counted(flagged, 'record')} {'is' if flagged == 1 else 'are'} worth a look"
+    if summary.incidents:
+        return "The feed needs checking" + f", and {found}" * bool(flagged)
+    return found if flagged else "A quiet batch: no record needs a look"
+
+
+def feed_line(summary: Summary) -> str:
+    """Return how the batch fared as a whole."""
+    if summary.incidents:
+        broken = any(incident.column for incident in summary.incidents)
+        return "This may be a fault in the export, or fraud on a large scale." + broken * (
+            " The records were judged without the columns named here."
+        )
+    return {
+        "checked": "The feed is healthy: no column looks broken.",
+        "small": "The batch is too small to check as a whole, so it was judged record by record.",
+        "unchecked": "The table was compared with itself. With no earlier data, "
+        "the health of the feed was not checked.",
+    }[summary.feed]
+
+
+def false_alarms(summary: Summary) -> str:
+    return f"up to {summary.false_alarms:,.0f}" if summary.false_alarms >= 1 else "under 1"
+
+
+def false_alarm_line(summary: Summary) -> str:
+    """Return what the number of false alarms rests on. It cannot tell them from real faults."""
+    if summary.own:
+        return (
+            f"The false alarms are a ceiling, not a count: micad aims to flag at most "
+            f"{100 * summary.false_alarm_rate:g}% of sound records. Real faults tend to come first."
+        )
+    return (
+        "The false alarms are a high estimate: so many would be flagged in a batch like the "
+        "earlier data, whose real faults are counted too."
+    )
+
+
+def queue_line(summary: Summary, listed: int) -> str:
+    """Return what is left out of a list of the first `listed` cases."""
+    more, cleared = summary.rows.flagged - listed, summary.rows.cleared
+    lines = [f"{more:,} more flagged, with lower scores, in scores.parquet."] * (more > 0)
+    lines += [f"{counted(cleared, 'record')} left out, cleared by an earlier verdict."] * (
+        cleared > 0
+    )
+    return " ".join(lines)
+
+
+@dataclass
+class Quality:
+    """`skill` is the share of a plain guess's error that the other values take away."""
+
+    name: str
+    skill: float | None
+    text: str
+
+
+def qualities(variables: dict[str, dict[str, Any]]) -> list[Quality]:
+    """Return how well each variable is predicted, best first."""
+    found = [_quality(name, each) for name, each in variables.items()]
+    return sorted(found, key=lambda each: -(each.skill or 0))
+
+
+def _quality(name: str, found: dict[str, Any]) -> Quality:
+    if found.get("accuracy") is not None:
+        right, usual = found["accuracy"], found["baseline_accuracy"]
+        skill = max((right - usual) / (1 - usual), 0) if usual < 1 else None
+        return Quality(name, skill, f"{percent(right)} right; a plain guess {percent(usual)}")
+    if found.get("mae") is None:
+        return Quality(name, None, "too few values to tell")
+    skill = None if found["nmae"] is None else max(1 - found["nmae"], 0)
+    unit = " days" * (found["kind"] == "date")
+    return Quality(name, skill, f"off by {figure(found['mae'])}{unit} on average")
+
+
+def detector_table(labelled: Labelled) -> list[list[str]]:
+    """Return the detectors side by side: a header, then a row a measure."""
+    found, budget = labelled.detectors.values(), f"{labelled.budget:,}"
+    names = [
+        _DETECTORS.get(name, name.removesuffix("_score").replace("_", " ").capitalize())
+        for name in labelled.detectors
+    ]
+    outcomes = {"Caught": (0, 0), "Missed": (0, 1), "False alarms": (1, 0), "Passed": (1, 1)}
+    measures = [
+        ("AUROC (0.5 is chance)", "auroc", figure),
+        ("Average precision", "ap", figure),
+        ("Precision", "precision", percent),
+        ("Recall", "recall", percent),
+        ("F-beta", "f_beta", figure),
+        ("Accuracy", "accuracy", percent),
+        ("Error rate", "error_rate", percent),
+        (f"Precision in the top {budget}", "precision_at_budget", percent),
+        (f"Recall in the top {budget}", "recall_at_budget", percent),
+        ("Utility", "utility", figure),
+        ("Utility, normalised", "normalised_utility", figure),
+        ("Best utility", "best_utility", figure),
+        ("Threshold for the best utility", "best_threshold", figure),
+    ]
+    return [
+        ["Measure", *names],
+        *([n, *(f"{d['confusion'][i][j]:,}" for d in found)] for n, (i, j) in outcomes.items()),
+        *([name, *(shown(each[key]) for each in found)] for name, key, shown in measures),
+    ]
+
+
+def labels_line(labelled: Labelled) -> str:
+    drawn = f", drawn at random from {labelled.records:,}" * (labelled.measured < labelled.records)
+    return (
+        f"Measured on {counted(labelled.measured, 'record')} with a label or a verdict{drawn}; "
+        f"anomalies among them: {labelled.anomalies:,}. Other records are left out."
+    )
+
+
+def training_line(published: dict[str, Any], rows: dict[str, int]) -> str:
+    """Return how a run that made a model ended."""
+    kept = "is now current" if published["current"] else "is stored, and the current one stays"
+    fitted = counted(rows["read"] - rows["rejected"], "record")
+    return f"Model {published['version']} {kept}. It was fitted on {fitted}."
+
+
+def shifts(summary: Summary) -> list[tuple[Drift, str]]:
+    """Return the variables that moved by more than chance explains, each with its change."""
+    if summary.feed != "checked":
+        return []
+    noise = 2 * math.sqrt(1 / summary.rows.scored + 1 / summary.reference_records)
+    least, found = max(_LEAST_SHIFT, noise), []
+    for each in sorted(summary.drift, key=lambda each: -each.distance):
+        moved, changes = each.distance >= least and not each.moves_on, []
+        if moved and each.median_now is not None and each.median_now != each.median_before:
+            changes.append(f"median {figure(each.median_before)} to {figure(each.median_now)}")
+        if abs(each.blank_now - each.blank_before) >= least:
+            changes.append(f"blanks {percent(each.blank_before)} to {percent(each.blank_now)}")
+        if each.new_share >= _LEAST_NEW and not each.moves_on:
+            changes.append(
+                f"{counted(each.new_categories, 'new value')} ({percent(each.new_share)})"
+            )
+        if moved or changes:
+            found.append((each, "; ".join(changes) or "another mix of values"))
+    return found

@@ -1,0 +1,123 @@
+"""`review.xlsx`: the queue and a random sample, with a drop-down for the verdicts."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xlsxwriter
+
+from micad.report.cases import id_text
+from micad.report.summary import Summary
+from micad.schemas.columns import ROW, match_key
+
+_OURS = {"verdict": 11, "key": 6, "sample": 9, "reason": 70, "score": 8, "at stake": 12, "row": 8}
+_STYLES: dict[str, dict[str, Any]] = {
+    "plain": {},
+    "text": {"num_format": "@"},
+    "reason": {"num_format": "@", "text_wrap": True},
+    "key": {"num_format": "@", "font_color": "#8A9099", "align": "fill"},
+    "verdict": {"bg_color": "#EAF2FB", "border": 1, "border_color": "#C5D6EA"},
+    "score": {"num_format": "0.0"},
+    "money": {"num_format": "#,##0.00"},
+    "day": {"num_format": "yyyy-mm-dd"},
+    "time": {"num_format": "yyyy-mm-dd hh:mm:ss"},
+    "header": {"num_format": "@", "bold": True, "bg_color": "#EEF0F3", "bottom": 1},
+}
+_HELP = (
+    "Choose a verdict for each record that you check: anomaly or normal. Leave the others blank.",
+    "The shaded values are the suspect ones.",
+    "Records whose sample is 'random' were not flagged. Check them too: they show what is missed.",
+    "Sort and filter as you like, but keep the key column: it ties a verdict to its record.",
+    "Save the file, then run: micad review review.xlsx",
+)
+
+
+def write_workbook(
+    path: Path, summary: Summary, records: pd.DataFrame, keys: Sequence[int]
+) -> None:
+    """Write the `records` of the queue and then of the random sample, which have these `keys`."""
+    ids = [summary.id] if summary.id else []
+    ours = [name for name in _OURS if name != "at stake" or summary.amount]
+    theirs = [c.name for c in summary.columns if c.name in records and c.name not in ids]
+    codes = {column.name for column in summary.columns if column.kind == "id"}
+    values = {
+        name: [id_text(each) if name in codes else each for each in records[name].tolist()]
+        for name in (*ids, *theirs)
+    }
+    names = _free_names([*ids, *theirs])
+    header = [*names[: len(ids)], *ours, *names[len(ids) :]]
+    options = {"constant_memory": True, "tmpdir": path.parent}
+    with path.open("wb") as stream, xlsxwriter.Workbook(stream, options) as book:
+        sheet = _Sheet(book, "Review")
+        for place, name in enumerate(header):
+            sheet.page.set_column(place, place, _OURS.get(name, min(max(len(name) + 4, 13), 30)))
+            sheet.put(0, place, name, "header")
+        for k, (row, key) in enumerate(zip(records[ROW].tolist(), keys, strict=True)):
+            case = summary.queue[k] if k < len(summary.queue) else None
+            suspects = {each.name for each in case.suspects} if case else set()
+            own = {
+                "verdict": (None, "verdict"),
+                "key": (f"{summary.run}/{row}/{key:016x}", "key"),
+                "sample": ("flagged" if case else "random", "text"),
+                "reason": (case.reason if case else "Not flagged; drawn at random.", "reason"),
+                "score": (case and case.score, "score"),
+                "at stake": (case and case.at_stake, "money"),
+                "row": (row, "plain"),
+            }
+            cells = [(values[name][k], "text") for name in ids] + [own[name] for name in ours]
+            for place, (value, style) in enumerate(cells):
+                sheet.put(k + 1, place, value, style)
+            for place, name in enumerate(theirs, len(cells)):
+                sheet.put(k + 1, place, values[name][k], suspect=name in suspects)
+        last, verdict = max(len(records), 1), len(ids)
+        choice = {"validate": "list", "source": ["anomaly", "normal"]}
+        sheet.page.data_validation(1, verdict, last, verdict, choice)
+        sheet.page.autofilter(0, 0, last, len(header) - 1)
+        sheet.page.freeze_panes(1, verdict + 1)
+        book.add_worksheet("How to").write_column(0, 0, _HELP)
+
+
+class _Sheet:
+    """Writes each value by its type, so that no text is taken for a number, formula or link."""
+
+    def __init__(self, book: xlsxwriter.Workbook, name: str) -> None:
+        self.page = book.add_worksheet(name)
+        self._formats = {
+            (style, suspect): book.add_format(
+                {"valign": "top", **keys, **({"bg_color": "#FDE3C8"} if suspect else {})}
+            )
+            for style, keys in _STYLES.items()
+            for suspect in (False, True)
+        }
+
+    def put(
+        self, row: int, place: int, value: Any, style: str = "", *, suspect: bool = False
+    ) -> None:
+        if value is None or pd.isna(value):
+            self.page.write_blank(row, place, None, self._formats[style or "plain", suspect])
+        elif isinstance(value, int | float) and math.isfinite(value):
+            self.page.write_number(row, place, value, self._formats[style or "plain", suspect])
+        elif isinstance(value, pd.Timestamp) and value.year > 1900:  # a sheet has no earlier day
+            style = "day" if value == value.normalize() else "time"
+            self.page.write_datetime(row, place, value, self._formats[style, suspect])
+        else:
+            text, look = str(value), self._formats[style or "text", suspect]
+            if text.startswith("<r>"):  # XlsxWriter would pass this on as its own markup
+                self.page.write_rich_string(row, place, "<", "r", text[2:32_000], look)
+            else:
+                self.page.write_string(row, place, text[:32_000], look)
+
+
+def _free_names(names: list[str]) -> list[str]:
+    """The user's names, with `key (2)` for one that is, in any case, also one of ours."""
+    taken, free = {*_OURS, *map(match_key, names)}, []
+    for name in names:
+        chosen, copy = name, 1
+        while match_key(name) in _OURS and match_key(chosen) in taken:
+            copy += 1
+            chosen = f"{name} ({copy})"
+        taken.add(match_key(chosen))
+        free.append(chosen)
+    return free
