@@ -8,7 +8,7 @@ from itertools import pairwise
 from micad.report.summary import Histogram, Labelled, Night
 from micad.report.words import counted, figure, percent
 
-LEFT, RIGHT, TOP, BOTTOM = 58, 462, 22, 170
+LEFT, RIGHT, TOP, BOTTOM = 58, 462, 28, 170
 
 
 @dataclass

@@ -5,9 +5,7 @@ import re
 
 def markdown_text(text: object) -> str:
     """Return text that Markdown shows as it is, on one line, with no link, image or tag."""
-    return re.sub(
-        r"[!-/:-@\[-`{-~]", lambda mark: f"&#{ord(mark[0])};", " ".join(str(text).split())
-    )
+    return re.sub(r"[!-/:-@\[-`{-~]", lambda mark: f"&#{ord(mark[0])};", terminal_text(text))
 
 
 def terminal_text(text: object) -> str:

@@ -11,7 +11,7 @@ def metrics_of(summary: Summary) -> dict[str, Any]:
     same = ("rows", "incidents", "threshold", "variables", "rules", "drift", "sources")
     metrics = {name: plain[name] for name in same} | {
         "columns": {column.pop("name"): column for column in plain["columns"]},
-        "expected_false_alarms": summary.false_alarms,
+        "expected_false_alarms": plain["false_alarms"],
         "flags_by_variable": summary.flags,
         "rejected_by_cause": summary.causes,
         "peer_groups": plain["groups"],

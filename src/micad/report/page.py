@@ -49,7 +49,7 @@ def _packed(case: Case, detailed: bool) -> list[Any]:
         [[term.name, round(term.points, 3)] for term in case.terms],
         detail
         and [
-            [[each.name, each.text, each.expected] for each in detail.record],
+            [[v.name, v.text, "" if v.usual else v.expected] for v in detail.record],
             detail.peers,
             detail.compared,
             detail.comparables,

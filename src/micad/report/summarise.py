@@ -4,9 +4,10 @@ import pandas as pd
 
 from micad.detectors.model import Model
 from micad.evaluation.feed import LEAST_ROWS, FeedCheck
+from micad.report.alarms import false_alarms
 from micad.report.cases import Cases, id_text
 from micad.report.picking import in_order, pick
-from micad.report.summary import Entity, Night, Rows, Rule, Summary
+from micad.report.summary import Alarms, Entity, Night, Rows, Rule, Summary
 from micad.report.tally import Tally, measure
 from micad.schemas.columns import ROW, Column
 from micad.stages.job import Job
@@ -42,9 +43,10 @@ def summarise(job: Job) -> tuple[Summary, pd.DataFrame]:
     feed = FeedCheck.model_validate(read_json(run.work / "feed.json") if checked else {})
     id_column = model.id if model.id in records else None
     entities, (repeats, repeated) = _entities(job), _repeats(job, id_column)
-    rate = model.settings.false_alarm_rate
-    usual = float((model.fitted.scores > model.fitted.threshold).mean())
-    alarms = min(usual, rate) * rows.scored
+    fitted, rate = model.fitted, model.settings.false_alarm_rate
+    alarms = false_alarms(fitted.scores, fitted.threshold, rate, rows.scored)
+    if job.own:  # the estimate was made from these very flags, so it cannot exceed them
+        alarms = Alarms(low=min(alarms.low, rows.flagged), high=min(alarms.high, rows.flagged))
     labelled = None
     if tally.labelled:
         labelled = measure(run, model, tally.labelled, settings.metrics, settings.review_budget)
@@ -61,8 +63,7 @@ def summarise(job: Job) -> tuple[Summary, pd.DataFrame]:
         entity=model.settings.entity,
         rows=rows,
         threshold=model.fitted.threshold,
-        false_alarm_rate=rate,
-        false_alarms=min(rate * rows.scored, rows.flagged) if job.own else alarms,
+        false_alarms=alarms,
         feed="unchecked" if not checked else "checked" if rows.scored >= LEAST_ROWS else "small",
         incidents=feed.incidents,
         drift=feed.drift,

@@ -21,11 +21,15 @@ class Scale(BaseModel):
 
 
 class Value(BaseModel):
-    """One value of a record, in words. `expected` is empty where none was worked out."""
+    """One value of a record, in words. `expected` is empty where none was worked out.
+
+    `usual` says that the value is the expected one, or lies in its range.
+    """
 
     name: str
     text: str
     expected: str = ""
+    usual: bool = False
     scale: Scale | None = None
 
 
@@ -73,6 +77,13 @@ class Rows(BaseModel):
     rejected: int
     flagged: int
     cleared: int
+
+
+class Alarms(BaseModel):
+    """A low and a high estimate of the false alarms."""
+
+    low: float
+    high: float
 
 
 class Histogram(BaseModel):
@@ -139,8 +150,7 @@ class Summary(BaseModel):
     entity: str | None
     rows: Rows
     threshold: float
-    false_alarm_rate: float
-    false_alarms: float
+    false_alarms: Alarms
     feed: Literal["unchecked", "small", "checked"]
     incidents: list[Incident]
     drift: list[Drift]

@@ -46,7 +46,7 @@ class Tally:
         self.random_rows = sorted(map(int, drawn.index))
         self.flags = dict(flags.most_common())
         self.histogram = Histogram(
-            start=threshold - width * _BINS_BELOW,
+            start=start if threshold > start else threshold - width * _BINS_BELOW,
             width=width,
             below=_BINS_BELOW,
             counts=counts.tolist(),

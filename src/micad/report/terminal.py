@@ -37,8 +37,9 @@ def case_lines(case: Case, summary: Summary) -> list[str]:
     lines = [
         f"{name} in run {summary.run}: {state}",
         f"Score {case.score:.2f}; records above {summary.threshold:.2f} are flagged.",
-        case.reason if case.flagged else f"Its least usual part: {case.reason}",
     ]
+    if case.score > summary.threshold / 2:
+        lines.append(case.reason if case.flagged else f"Its least usual part: {case.reason}")
     if case.at_stake is not None:
         lines.append(f"At stake ({summary.amount} less expected): {words.money(case.at_stake)}")
     lines = [terminal_text(line) for line in (*lines, f"Peer group: {detail.peers}")]

@@ -6,6 +6,7 @@ from typing import Any
 
 from micad.evaluation.drift import Drift
 from micad.report.summary import Labelled, Summary
+from micad.schemas.columns import Column
 
 _LEAST_SHIFT = 0.1
 _LEAST_NEW = 0.01
@@ -70,19 +71,17 @@ def feed_line(summary: Summary) -> str:
 
 
 def false_alarms(summary: Summary) -> str:
-    return f"up to {summary.false_alarms:,.0f}" if summary.false_alarms >= 1 else "under 1"
+    low, high = round(summary.false_alarms.low), round(summary.false_alarms.high)
+    if not high:
+        return "under 1"
+    return f"{low:,} to {high:,}" if low < high else f"up to {high:,}"
 
 
 def false_alarm_line(summary: Summary) -> str:
-    """Return what the number of false alarms rests on. It cannot tell them from real faults."""
-    if summary.own:
-        return (
-            f"The false alarms are a ceiling, not a count: micad aims to flag at most "
-            f"{100 * summary.false_alarm_rate:g}% of sound records. Real faults tend to come first."
-        )
+    """Return what the number of false alarms rests on."""
+    data = "the table has" if summary.own else "the earlier data had"
     return (
-        "The false alarms are a high estimate: so many would be flagged in a batch like the "
-        "earlier data, whose real faults are counted too."
+        f"False alarms are an estimate: expect the highest figure only if {data} few real faults."
     )
 
 
@@ -144,13 +143,17 @@ def detector_table(labelled: Labelled) -> list[list[str]]:
         ("Utility", "utility", figure),
         ("Utility, normalised", "normalised_utility", figure),
         ("Best utility", "best_utility", figure),
-        ("Threshold for the best utility", "best_threshold", figure),
+        ("Threshold for the best utility", "best_threshold", _threshold),
     ]
     return [
         ["Measure", *names],
         *([n, *(f"{d['confusion'][i][j]:,}" for d in found)] for n, (i, j) in outcomes.items()),
         *([name, *(shown(each[key]) for each in found)] for name, key, shown in measures),
     ]
+
+
+def _threshold(value: float | None) -> str:
+    return "flag nothing" if value is None else figure(value)
 
 
 def labels_line(labelled: Labelled) -> str:
@@ -187,3 +190,22 @@ def shifts(summary: Summary) -> list[tuple[Drift, str]]:
         if moved or changes:
             found.append((each, "; ".join(changes) or "another mix of values"))
     return found
+
+
+def column_uses(columns: list[Column]) -> list[tuple[str, list[str]]]:
+    """Return each way in which columns were read, with their names. The checked ones come first."""
+    uses: dict[str, list[str]] = {}
+    for column in sorted(columns, key=lambda each: each.role != "variable"):
+        use = {
+            "variable": f"Checked as a {column.kind}",
+            "id": "Names the record",
+            "label": "The known answer",
+            "left out": "Left out",
+        }[column.role]
+        notes = [column.note] * (column.role != "id")
+        notes += ["decimal comma"] * (column.decimal == ",") + ["day first"] * bool(
+            column.day_first
+        )
+        use = f"{use}: {', '.join(filter(None, notes))}".removesuffix(": ")
+        uses.setdefault(use, []).append(column.name)
+    return list(uses.items())

@@ -46,7 +46,7 @@ def write_workbook(
         name: [id_text(each) if name in codes else each for each in records[name].tolist()]
         for name in (*ids, *theirs)
     }
-    names = _free_names([*ids, *theirs])
+    names = _free_names([*(f"{n} (id)" if match_key(n) in _OURS else n for n in ids), *theirs])
     header = [*names[: len(ids)], *ours, *names[len(ids) :]]
     options = {"constant_memory": True, "tmpdir": path.parent}
     with path.open("wb") as stream, xlsxwriter.Workbook(stream, options) as book:

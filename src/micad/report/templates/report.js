@@ -39,7 +39,7 @@ function sum(terms) {
   const lines = terms.map(([name, points]) => line("", name, points,
     styled(make("i", points < 0 ? "less" : ""), { width: `${100 * Math.abs(points) / most}%` })));
   const score = terms.reduce((total, [, points]) => total + points, 0);
-  const threshold = Number(byId("queue").dataset.threshold).toFixed(1);
+  const threshold = byId("queue").dataset.threshold;
   return [
     make("table", "", ...lines, line("sum", "Score", score)),
     make("p", "note", `Records above ${threshold} are flagged.`),
@@ -54,13 +54,12 @@ function surroundings([record, peers, compared, comparables], suspects) {
     ...values.map((text, place) => make("td", k ? "" : mark(compared[place]), text))));
   const values = record.map(([name, text, expected]) => make("div", mark(name),
     make("dt", "", name), make("dd", "", text),
-    ...(expected && expected !== text ? [make("dd", "", `expected ${expected}`)] : [])));
+    ...(expected ? [make("dd", "", `expected ${expected}`)] : [])));
   return [
     make("div", "wide", make("h4", "", "Comparable records"),
       make("div", "scroll", make("table", "", header, ...lines))),
     make("p", "wide", make("b", "", "Peer group: "), peers),
     make("div", "wide", make("h4", "", "The whole record"),
-      make("p", "note", "Each expectation rests on the other values, so a wrong one can shift it."),
       make("dl", "record", ...values)),
   ];
 }

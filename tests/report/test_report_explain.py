@@ -1,0 +1,56 @@
+import pytest
+
+from micad.config import InputError
+from micad.report.explain import explain
+from micad.workspace.layout import Workspace
+
+
+def test_a_flagged_record_reads_as_on_the_page(orders):
+    first = orders.summary.queue[0]
+    assert explain(Workspace(orders.out), first.id)[1] == [first]
+
+
+def test_an_unflagged_record_gets_expectations_and_terms(orders):
+    row = int(orders.scores["score"].idxmin())
+    (case,) = explain(Workspace(orders.out), None, row=row)[1]
+    assert not case.flagged
+    assert sum(term.points for term in case.terms) == pytest.approx(orders.scores["score"][row])
+    assert all(each.expected for each in case.detail.record if each.name in ("net", "units"))
+
+
+def test_every_record_with_a_repeated_id_is_described(orders):
+    _, cases = explain(Workspace(orders.out), orders.table["order"][40])
+    assert [case.row for case in cases] == [40, 41]
+
+
+def test_without_an_id_column_the_id_is_the_row(nights):
+    workspace = Workspace(nights.quiet.out)
+    summary, (case,) = explain(workspace, "7")
+    assert (summary.run, case.row) == (nights.cents.run.name, 7)
+    summary, (case,) = explain(workspace, "7", run=nights.quiet.run.name)
+    assert case.score == nights.quiet.scores["score"][7]
+    with pytest.raises(InputError, match="has not scored"):
+        explain(workspace, "7", run=nights.history.name)
+
+
+def test_a_record_that_cannot_be_found_is_an_input_error(orders, tmp_path):
+    workspace = Workspace(orders.out)
+    with pytest.raises(InputError, match="no scored record with the id '7'"):
+        explain(workspace, "7")
+    with pytest.raises(InputError, match="rejected it: 'units' is not a number"):
+        explain(workspace, orders.table["order"][30])
+    with pytest.raises(InputError, match="either"):
+        explain(workspace, None)
+    with pytest.raises(InputError, match="no finished run"):
+        explain(Workspace(tmp_path), "7")
+
+
+def test_the_command_prints_a_case_without_prefect(orders, micad):
+    first = orders.summary.queue[0]
+    done = micad(
+        "explain", first.id, "--out", ".", cwd=orders.out, env={"PYTHONPROFILEIMPORTTIME": "1"}
+    )
+    assert first.reason in done.stdout
+    assert first.detail.comparables[5][0] in done.stdout
+    assert "pandas" in done.stderr
+    assert " prefect" not in done.stderr

@@ -1,0 +1,109 @@
+import os
+import shutil
+from contextlib import contextmanager
+
+import pytest
+
+from micad.report.page import render_page
+from micad.report.summary import Term, Value
+
+LINES = "#queue > tbody > tr:not(.case):visible"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    root = hasattr(os, "geteuid") and os.geteuid() == 0
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--no-sandbox"] * root)
+
+
+@contextmanager
+def opened(browser, folder):
+    """Yield the page, and check afterwards that it logged nothing and asked for nothing."""
+    page, events, address = browser.new_page(), [], (folder / "report.html").as_uri()
+    for name in ("console", "pageerror", "dialog"):
+        page.on(name, lambda event: events.append(event))
+    page.on("request", lambda request: events.append(request.url))
+    page.goto(address)
+    yield page
+    page.close()
+    assert events == [address]
+
+
+def ids(page):
+    return page.locator(f"{LINES} button").all_text_contents()
+
+
+def test_the_queue_sorts_searches_and_opens_a_case(browser, orders):
+    queue = orders.summary.queue
+    with opened(browser, orders.run.folder) as page:
+        assert ids(page) == [case.id for case in queue[:12]]
+        assert f"{orders.summary.rows.flagged - 18} more flagged" in page.inner_text("#cases")
+        page.click("#all")
+        page.click("th >> text=At stake")
+        by_stake = sorted(queue, key=lambda case: -abs(round(case.at_stake, 2)))
+        assert ids(page) == [case.id for case in by_stake]
+        page.click("#queue th >> text=order")
+        assert ids(page) == sorted(case.id for case in queue)
+
+        case = queue[5]
+        page.fill("#search", case.id)
+        assert ids(page) == [case.id]
+        page.press(f"{LINES} button", "Enter")
+        assert page.inner_text(".sum .n") == f"{case.score:.1f}"
+        assert page.inner_text(".scale .hot") == case.suspects[0].text
+        assert page.locator(".scroll tr").count() == 7
+        assert page.locator(".record dt").all_text_contents() == list(orders.table)
+        page.click(LINES)
+        assert page.locator(".case").count() == 0
+
+
+def test_print_has_every_case(browser, orders):
+    with opened(browser, orders.run.folder) as page:
+        page.emulate_media(media="print")
+        assert len(ids(page)) == 18
+
+
+def test_markup_stays_text(browser, hostile):
+    with opened(browser, hostile.run.folder) as page:
+        assert set(hostile.table["key"][:6]) <= set(ids(page))
+        for line in page.locator(LINES).all():
+            line.click()
+        assert page.locator("img, u, r").count() == 0
+        assert page.locator("script").count() == 2
+        assert page.title().startswith("<b>.parquet")
+        assert "<u>![x](y)</script>" in page.inner_text(".record >> nth=0")
+
+
+def test_sections_with_nothing_to_say_are_left_out(browser, nights):
+    with opened(browser, nights.quiet.run.folder) as page:
+        assert page.inner_text("h1").startswith("A quiet batch")
+        assert page.locator("#cases, #labels, #rejected, #entities, #trend").count() == 0
+    with opened(browser, nights.cents.run.folder) as page:
+        assert "'net'" in page.inner_text("header .incidents")
+        assert page.locator("#trend rect").count() == 2
+        assert "net" in page.inner_text("#drift")
+
+
+def test_what_was_learnt_is_a_term_and_can_be_negative(browser, orders, tmp_path):
+    summary = orders.summary.model_copy(deep=True)
+    case = summary.queue[0]
+    case.terms.append(Term(name="Learnt from verdicts", kind="learnt", points=-2))
+    (tmp_path / "report.html").write_text(render_page(summary))
+    with opened(browser, tmp_path) as page:
+        page.click(f"{LINES} >> nth=0")
+        assert page.inner_text("tr:has(> td > .less) > .n") == "-2.0"
+        assert page.inner_text(".sum .n") == f"{case.score - 2:.1f}"
+
+
+def test_a_long_queue_of_wide_records_stays_under_5_mb(orders):
+    case = orders.summary.queue[0].model_copy(deep=True)
+    case.detail.record = [Value(name=f"a long name {k}" * 3, text="9" * 60) for k in range(200)]
+    queue = [case] * 300 + [case.model_copy(update={"detail": None})] * 4700
+    page = render_page(orders.summary.model_copy(update={"queue": queue}))
+    assert len(page.encode()) < 5_000_000
+    assert page.count(f"<button>{case.id}<") == 5000

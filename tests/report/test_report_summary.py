@@ -1,0 +1,135 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from micad.report import tally, words
+from micad.report.alarms import false_alarms
+from micad.report.picking import pick
+from micad.report.summary import read_summary
+from micad.report.terminal import summary_lines
+from micad.stages.job import Job
+from micad.workspace.layout import Workspace
+
+
+def metrics(run):
+    return json.loads((run.folder / "metrics.json").read_text(), parse_constant=pytest.fail)
+
+
+def test_metrics_count_rows_and_describe_columns(orders):
+    found, flagged = metrics(orders.run), int(orders.scores["flagged"].sum())
+    assert found["rows"] == {
+        "read": 1000,
+        "scored": 999,
+        "rejected": 1,
+        "flagged": flagged,
+        "cleared": 0,
+    }
+    kinds = {name: (each["kind"], each["role"]) for name, each in found["columns"].items()}
+    assert kinds["order"] == ("id", "id")
+    assert kinds["day"] == ("date", "variable")
+    assert kinds["fraud"][1] == "label"
+    assert found["incidents"] == []
+    assert found["variables"]["product"]["accuracy"] > 0.9
+    assert sum(found["flags_by_variable"].values()) == flagged
+    assert sum(group["records"] for group in found["peer_groups"]) == 999
+
+
+def test_detectors_are_measured_on_the_labelled_records_alone(orders):
+    found, known = metrics(orders.run)["detectors"], orders.scores.loc[:899]
+    assert list(found) == ["score", "micad_score", "peer_score", "boxplot_score"]
+    for name, each in found.items():
+        assert each["auroc"] == pytest.approx(roc_auc_score(known.index < 20, known[name]))
+        assert np.sum(each["confusion"]) == 899
+    assert found["score"]["confusion"][0][0] == known["flagged"].loc[:19].sum()
+
+
+def test_very_many_labels_are_sampled_and_the_report_says_so(orders, monkeypatch):
+    monkeypatch.setattr(tally, "_MOST_LABELLED", 300)
+    job = Job(Workspace(orders.out), orders.run, None)
+    found = tally.measure(orders.run, job.model(), 899, job.settings.metrics, 90)
+    assert found.measured == pytest.approx(300, abs=50)
+    assert found.budget == 30
+    assert "drawn at random from 899" in words.labels_line(found)
+
+
+def test_the_queue_is_the_top_of_the_scores_and_terms_add_up(orders):
+    queue, histogram = orders.summary.queue, orders.summary.histogram
+    assert [case.row for case in queue] == orders.scores["score"].nlargest(18).index.tolist()
+    for case in queue:
+        assert sum(term.points for term in case.terms) == pytest.approx(case.score)
+        assert case.id == orders.table["order"][case.row]
+    assert sum(histogram.counts) == 999
+    assert sum(histogram.counts[histogram.below :]) == orders.summary.rows.flagged
+
+
+def test_money_is_at_stake_where_the_amount_itself_is_wrong(orders):
+    table, blamed = orders.table, {case.top_variable for case in orders.summary.queue}
+    assert {"total", "net"} <= blamed
+    for case in (case for case in orders.summary.queue if case.row < 20):
+        gap = table["total"][case.row] - table["net"][case.row] - table["post"][case.row]
+        wanted = gap if "total" in [each.name for each in case.suspects] else 0
+        assert case.at_stake == pytest.approx(wanted, abs=0.02)
+
+
+def test_comparables_are_alike_and_never_the_record_itself(orders):
+    alike = []
+    for case in orders.summary.queue:
+        table = pd.DataFrame(case.detail.comparables, columns=case.detail.compared)
+        assert len(table) == 6
+        assert table["order"].tolist().count(case.id) == 1
+        alike += list(table["product"][1:] == table["product"][0])
+    assert np.mean(alike) > 0.8
+
+
+def test_a_quiet_night_says_so(nights):
+    lines = summary_lines(nights.quiet.summary, nights.quiet.run.folder)
+    assert "healthy" in lines[0]
+    assert lines[1].startswith("A quiet batch")
+    assert lines[-1] == f"Report: {nights.quiet.run.folder / 'report.html'}"
+    assert "detectors" not in metrics(nights.quiet.run)
+
+
+def test_an_incident_comes_first_and_its_column_is_left_out(nights):
+    found = metrics(nights.cents.run)
+    assert [each["column"] for each in found["incidents"]] == ["net"]
+    assert found["columns"]["net"]["role"] == "left out"
+    first = summary_lines(nights.cents.summary, nights.cents.run.folder)[0]
+    assert first.startswith("FEED INCIDENT: 'net'")
+    assert [night.incidents for night in nights.cents.summary.trend] == [0, 1]
+
+
+def test_the_terminal_gets_no_control_character(hostile):
+    summary = hostile.summary.model_copy()
+    summary.queue = [case for case in summary.queue if case.row == 3]
+    lines = summary_lines(summary, hostile.run.folder)
+    assert all(line.isprintable() for line in lines)
+    assert "[bold]x|y?[31m" in "".join(lines)
+
+
+def test_the_classic_method_is_reported_too(orders, run_stages, tmp_path):
+    source = orders.run.manifest.sources[0]
+    run = run_stages(tmp_path, "run", source, method="classic", id="order", ignore=["fraud"])
+    queue = read_summary(run).queue
+    assert queue
+    assert all(sum(t.points for t in case.terms) == pytest.approx(case.score) for case in queue)
+
+
+def test_false_alarms_are_bracketed():
+    sound = np.random.default_rng(0).exponential(1, 100_000)
+    known = np.sort(np.append(sound, np.full(500, 50.0)))
+    found = false_alarms(known, 6.0, 0.01, len(known))
+    assert found.low == pytest.approx((sound > 6).sum(), rel=0.25)
+    assert found.high == pytest.approx((known > 6).sum(), abs=1)
+    assert false_alarms(known, 6.0, 0.001, 1000).high == pytest.approx(1)
+
+
+def test_picking_spans_parts_and_keeps_long_ids(tmp_path, monkeypatch):
+    monkeypatch.setattr("micad.report.picking._CELLS_AT_ONCE", 6)
+    ids = pd.array([None if k == 9 else 2**62 + k for k in range(50)], dtype="Int64")
+    pd.DataFrame({"row": range(50), "id": ids}).to_parquet(tmp_path / "t", row_group_size=20)
+    found = pick(tmp_path / "t", "row", [49, 9, 0, 20])
+    assert found["id"].tolist() == [2**62, None, 2**62 + 20, 2**62 + 49]
+    assert pick(tmp_path / "t", "id", str(2**62 + 33))["row"].tolist() == [33]
