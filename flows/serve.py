@@ -15,6 +15,7 @@ from prefect.types.entrypoint import EntrypointType
 
 from micad.config import InputError, Settings
 from micad.flows.launch import deployment_name
+from micad.flows.learning import learn
 from micad.flows.nightly import nightly, retrain
 from micad.flows.pipeline import pipeline
 from micad.workspace.layout import Workspace
@@ -31,6 +32,7 @@ def serve(
     served: list[tuple[Flow[..., Any], str | None, dict[str, Any]]] = [
         (nightly, times.cron, {**given, "base": str(Path.cwd())}),
         (retrain, times.retrain_cron, given),
+        (learn, times.learn_cron, given),
         (pipeline, None, {"workspace": given["workspace"]}),
     ]
     # The limit is the runner's own, so a run that died holds no slot on the server.

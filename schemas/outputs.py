@@ -19,6 +19,7 @@ SCORES = DataFrameSchema(
         "reason": Column(str),
         "micad_score": Column(float, [_FINITE, Check.ge(0)]),
         "rarity": Column(float, [_FINITE, Check.ge(0)]),
+        "learnt": Column(float, _FINITE, required=False),
         "peer_group": Column(str),
         "peer_score": Column(float, [_FINITE, Check.ge(0)]),
     },

@@ -5,7 +5,7 @@ import sys
 
 from cyclopts import App, CycloptsError
 
-from micad.cli import explaining, judging, keeping, operating
+from micad.cli import explaining, judging, keeping, operating, reviewing
 
 app = App(
     name="micad",
@@ -22,6 +22,8 @@ COMMANDS = (
     keeping.models,
     keeping.runs,
     judging.resume,
+    reviewing.review,
+    reviewing.learn,
     operating.serve,
     operating.nightly,
     operating.retrain,

@@ -14,6 +14,7 @@ from micad.detectors.calibrated.plan import CalibratedPlan
 from micad.detectors.classic import ClassicPlan
 from micad.detectors.encoding import Variable, content_hashes, encode, fit_variables, scramble
 from micad.detectors.engine import Engine, Plan
+from micad.detectors.learnt import Learnt, evidence_of
 from micad.detectors.model import Fitted, Model
 from micad.detectors.parallel import in_threads, single_threaded
 from micad.detectors.peer_groups import PeerGroups
@@ -36,6 +37,7 @@ class Fit:
     settings: Settings
     reference: pd.DataFrame
     records: int
+    learnt: Learnt | None = None  # from verdicts, by an earlier model
 
     @classmethod
     def begin(cls, chunks: Chunks, columns: list[Column], settings: Settings) -> "Fit":
@@ -92,22 +94,52 @@ class Fit:
             )
             leans = Leans.fit(plan, settings.entity)
         some = raw[:, order[np.argsort(lots(0, len(order)))[:_QUALITY_ROWS]]]
-        fitted = Fitted(engine, peers, toolbox, leans, np.empty(0), 0.0, _quality(engine, some))
+        quality = _quality(engine, some)
+        fitted = Fitted(engine, peers, toolbox, leans, np.empty(0), 0.0, quality, self.learnt)
         return calibrated(Model(self.columns, settings, self.reference, self.records, fitted))
+
+
+def calibration_records(model: Model) -> pd.DataFrame:
+    """Return the records of the reference on which scores are calibrated."""
+    table = model.reference
+    return table[lots(0, len(table)) < _CALIBRATION_ROWS / len(table)]
 
 
 def calibrated(model: Model) -> Model:
     """Return `model` with the reference's scores and the threshold that its parts now give."""
-    table = model.reference
-    table = table[lots(0, len(table)) < _CALIBRATION_ROWS / len(table)]
+    table, engine = calibration_records(model), model.fitted.engine
     _, judgement = model.judge(table, own=True)
+    rate, sound = model.settings.false_alarm_rate, np.arange(len(table))
+    if learnt := model.fitted.learnt:
+        votes, _ = learnt.jury.hear(table, evidence_of(engine, judgement))
+        loud = learnt.unlearnt(engine, judgement) > learnt.unit
+        learnt = learnt.anchored(votes, loud, rate)
+        sound = sound[learnt.sound(votes, loud)]
+        model = with_fitted(model, learnt=learnt, threshold=learnt.unit)
     scores = model.scores(table, judgement)["score"].to_numpy()
-    threshold = model.fitted.engine.threshold(judgement, scores, model.settings.false_alarm_rate)
-    return replace(model, fitted=replace(model.fitted, scores=np.sort(scores), threshold=threshold))
+    threshold = engine.threshold(judgement.take(sound), scores[sound], rate)
+    model = with_fitted(model, threshold=threshold)
+    if learnt:  # gross wrong values are held above the threshold, and so move with it
+        scores = model.scores(table, judgement)["score"].to_numpy()
+    return with_fitted(model, scores=np.sort(scores))
+
+
+def reweighed(model: Model, weights: dict[str, float]) -> Model:
+    """Return `model` with these weights changed. It has yet to be `calibrated`."""
+    settings = model.settings.model_copy(update={"weights": {**model.settings.weights, **weights}})
+    engine = model.fitted.engine
+    raw = encode(engine.variables, model.reference)
+    engine = engine.reweighed(weights_of(engine.variables, settings), raw)
+    return with_fitted(replace(model, settings=settings), engine=engine)
+
+
+def with_fitted(model: Model, **parts: Any) -> Model:
+    """Return `model` with some of its fitted parts replaced."""
+    return replace(model, fitted=replace(model.fitted, **parts))
 
 
 def refit_without(model: Model, broken: list[str]) -> Fit:
-    """Begin to fit `model` anew on its own reference, without the variables that a feed has broken."""
+    """Begin to fit `model` anew on its own reference, without the variables that are broken."""
     note = "broken in this batch"
     columns = [
         column.model_copy(update={"role": "left out", "note": note})
@@ -126,7 +158,7 @@ def refit_without(model: Model, broken: list[str]) -> Fit:
         raise InputError(
             f"Every variable of this batch is broken: {names}. Check the export, or train anew."
         )
-    return Fit(columns, settings, model.reference, model.records)
+    return Fit(columns, settings, model.reference, model.records, model.fitted.learnt)
 
 
 def weights_of(variables: list[Variable], settings: Settings) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A fitted model: everything that judging a batch needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from micad.detectors.calibrated.leans import Leans
 from micad.detectors.encoding import encode
 from micad.detectors.engine import Engine, Judgement
 from micad.detectors.explanation import Explanation, top_variables
+from micad.detectors.learnt import Learnt, Opinion
+from micad.detectors.likeness import Likeness
 from micad.detectors.peer_groups import PeerGroups
 from micad.detectors.plain import stored
 from micad.schemas.columns import Column
@@ -28,6 +30,7 @@ class Fitted:
     scores: np.ndarray
     threshold: float
     quality: dict[str, dict[str, Any]]
+    learnt: Learnt | None = None  # from verdicts
 
 
 @dataclass
@@ -59,19 +62,7 @@ class Model:
 
     def scores(self, table: pd.DataFrame, judgement: Judgement) -> pd.DataFrame:
         """Return `score`, the terms that add up to it, `p_value`, `flagged` and `top_variable`."""
-        micad, known = judgement.micad_scores(), self.fitted.scores
-        score = micad + judgement.rarity
-        names = pd.array(self.variables, dtype="str")
-        return pd.DataFrame(
-            {
-                "score": score,
-                "p_value": (len(known) - np.searchsorted(known, score) + 1) / (len(known) + 1),
-                "flagged": score > self.fitted.threshold,
-                "top_variable": names.take(top_variables(self.fitted.engine, judgement)),
-                "micad_score": micad,
-                "rarity": judgement.rarity,
-            }
-        )
+        return self._scores(judgement, self._opinion(table, judgement))
 
     def micad(
         self, table: pd.DataFrame, *, own: bool, every: bool = False
@@ -81,18 +72,29 @@ class Model:
         With `every`, each record gets a reason and each value a cell, flagged or not.
         """
         raw, judgement = self.judge(table, own=own)
-        rows = self.scores(table, judgement)
+        engine, opinion = self.fitted.engine, self._opinion(table, judgement)
+        rows = self._scores(judgement, opinion)
         shown = np.flatnonzero(rows["flagged"] | every)
         parts = table.take(shown), raw[:, shown], judgement.take(shown)
-        explanation = Explanation(self.fitted.engine, *parts, own=own, every=every)
+        explanation = Explanation(engine, *parts, own=own, every=every)
         reasons = np.full(len(rows), "", dtype=object)
         reasons[shown] = [explanation.reason(record) for record in range(len(shown))]
-        rows.insert(rows.columns.get_loc("micad_score"), "reason", pd.array(reasons, dtype="str"))
         rows.loc[shown, "top_variable"] = (
             [self.variables[place] for place in explanation.top] if len(shown) else ""
         )
         cells = explanation.cells()
-        return rows, cells.assign(row=shown[cells["row"]])
+        cells["row"] = shown[cells["row"]]
+        if opinion and len(alike := shown[opinion.say[:, shown].any(axis=0)]):
+            say = opinion.say[:, alike]
+            likeness = Likeness(engine, table.take(alike), judgement.take(alike), say)
+            reasons[alike] = likeness.reasons(list(reasons[alike]))
+            theirs = likeness.cells(raw[:, alike], own=own, every=every)
+            theirs["row"] = alike[theirs["row"]]
+            rows.loc[alike, "top_variable"] = theirs.drop_duplicates("row")["variable"].array
+            cells = pd.concat([cells[~cells["row"].isin(alike)], theirs])
+            cells = cells.sort_values("row", kind="stable", ignore_index=True)
+        rows.insert(rows.columns.get_loc("micad_score"), "reason", pd.array(reasons, dtype="str"))
+        return rows, cells
 
     def classical(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return `peer_group`, `peer_score`, and `NAME_score` for each detector of the toolbox."""
@@ -103,4 +105,25 @@ class Model:
         }
         return pd.DataFrame(
             {"peer_group": pd.array(groups, dtype="str"), "peer_score": scores, **further}
+        )
+
+    def _opinion(self, table: pd.DataFrame, judgement: Judgement) -> Opinion | None:
+        engine, learnt = self.fitted.engine, self.fitted.learnt
+        return learnt.opinion(engine, table, judgement, self.fitted.threshold) if learnt else None
+
+    def _scores(self, judgement: Judgement, opinion: Opinion | None) -> pd.DataFrame:
+        terms = {"micad_score": judgement.micad_scores(), "rarity": judgement.rarity}
+        if opinion:
+            terms["learnt"] = opinion.term
+            judgement = replace(judgement, contributions=judgement.contributions + opinion.say)
+        score, known = sum(terms.values()), self.fitted.scores
+        names = pd.array(self.variables, dtype="str")
+        return pd.DataFrame(
+            {
+                "score": score,
+                "p_value": (len(known) - np.searchsorted(known, score) + 1) / (len(known) + 1),
+                "flagged": score > self.fitted.threshold,
+                "top_variable": names.take(top_variables(self.fitted.engine, judgement)),
+                **terms,
+            }
         )

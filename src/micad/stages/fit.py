@@ -1,5 +1,6 @@
 """The fit stage. Variables are fitted apart, and meet through files, so they can run anywhere."""
 
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -7,7 +8,7 @@ from uuid import uuid4
 
 import pandas as pd
 
-from micad.config import parse_settings
+from micad.config import InputError, parse_settings
 from micad.detectors.fitting import Fit
 from micad.detectors.model import Model
 from micad.detectors.parallel import single_threaded
@@ -16,7 +17,7 @@ from micad.stages.job import Job, Piece
 from micad.stages.request import FITTED
 from micad.stages.stage import Stage
 from micad.workspace.files import atomic, read_json, remove, write_json
-from micad.workspace.models import load_plain, save_model, save_plain
+from micad.workspace.models import load_model, load_plain, save_model, save_plain
 from micad.workspace.records import read_parts
 
 _PLANNING = Lock()
@@ -26,9 +27,26 @@ def _work(job: Job) -> str:
     columns = job.ingested().columns
     wanted = [column.name for column in columns if column.kind != "text"] + [LABEL]
     fit = Fit.begin(lambda: read_parts(job.records, wanted), columns, job.settings)
+    kind = job.run.manifest.kind
+    if kind == "retrain":
+        fit.learnt = load_model(job.stored_model).fitted.learnt
     model = fit_in_pieces(fit, job)
-    save_model(model, job.run.work / "model", origin=job.run.manifest.kind, run=job.run.name)
-    return f"{len(model.variables)} variables fitted on {len(model.reference):,} of {model.records:,} records"
+    note = "keeps what was learnt from verdicts" if fit.learnt else ""
+    save_model(model, job.run.work / "model", origin=kind, run=job.run.name, note=note)
+    records = f"{len(model.reference):,} of {model.records:,} records"
+    forgotten = _forgotten(job) if kind == "train" else ""
+    return f"{len(model.variables)} variables fitted on {records}{forgotten}"
+
+
+def _forgotten(job: Job) -> str:
+    version = job.workspace.current()
+    with suppress(InputError):  # training anew is the remedy for a damaged model
+        if version and load_model(job.workspace.model_folder(version)).fitted.learnt:
+            return (
+                f". This model starts afresh, without what {version} had learnt from verdicts: "
+                "`micad learn` learns from them again"
+            )
+    return ""
 
 
 def fit_in_pieces(fit: Fit, job: Job) -> Model:
@@ -48,7 +66,9 @@ def fit_in_pieces(fit: Fit, job: Job) -> Model:
                 [Piece(name, fit_variable, (folder, k)) for k, name in enumerate(names)],
                 threaded=False,
             )
-        return _planned(folder).finish([load_plain(folder / str(k)) for k in range(len(names))])
+        planned = _planned(folder)
+        planned.learnt = fit.learnt
+        return planned.finish([load_plain(folder / str(k)) for k in range(len(names))])
     finally:
         _read_fit.cache_clear()
         remove(folder.parent)

@@ -1,4 +1,4 @@
-"""The load-model stage: check the batch against the model's reference, and set broken columns aside."""
+"""The load-model stage: check the batch against the reference, and set broken columns aside."""
 
 from statistics import median
 from typing import Any
@@ -60,7 +60,8 @@ def _floods(model: Model, batch: pd.DataFrame) -> list[Incident]:
     _, judgement = model.judge(batch, own=False)
     shares = (judgement.contributions > model.fitted.threshold).mean(axis=1)
     texts = {
-        name: f"'{name}' disagrees with the other values, or with the reference, in {share:.0%} of the records."
+        name: f"'{name}' disagrees with the other values, or with the reference, "
+        f"in {share:.0%} of the records."
         for name, share in zip(model.variables, shares, strict=True)
         if share >= _FLOOD
     }

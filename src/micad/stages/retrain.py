@@ -60,8 +60,8 @@ def _gather(job: Job) -> str:
     total = sum(run.manifest.rows["scored"] for run in window)
     if total < 2 * FEWEST_RECORDS:
         raise InputError(
-            f"Retraining needs {2 * FEWEST_RECORDS} records from batches that were scored with a sound "
-            f"feed, and there are {total}. Score more nights, or use `micad train`."
+            f"Retraining needs {2 * FEWEST_RECORDS} records from batches that were scored with "
+            f"a sound feed, and there are {total}. Score more nights, or use `micad train`."
         )
     start, kept, held = 0, 0, []
     with atomic(job.records) as draft, pq.ParquetWriter(draft, shape) as writer:
@@ -123,7 +123,8 @@ def _compare(job: Job) -> str:
         "no_worse": change <= chance,
     }
     write_json(job.run.work / "comparison.json", found)
-    return f"error on {len(held):,} held-back records: {found['before']:.3f} before, {found['after']:.3f} after"
+    errors = f"{found['before']:.3f} before, {found['after']:.3f} after"
+    return f"error on {len(held):,} held-back records: {errors}"
 
 
 def _errors(model: Model, table: pd.DataFrame) -> np.ndarray:

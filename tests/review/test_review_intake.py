@@ -1,0 +1,170 @@
+import shutil
+
+import pandas as pd
+import pytest
+
+from micad import synthetic
+from micad.config import InputError
+from micad.review.intake import take_in
+from micad.review.verdicts import history, latest_verdicts, record_keys, reviewed_records
+from micad.schemas.columns import Column
+from micad.workspace.layout import Workspace
+from micad.workspace.model_info import read_info
+from micad.workspace.records import read_part
+
+
+@pytest.fixture(scope="module")
+def claims():
+    table = synthetic.claims(400, fault_share=0.02)[0]
+    table.loc[[10, 11], "claim_id"] = "TWICE"
+    table.loc[12, "claim_id"] = "007"
+    return table
+
+
+@pytest.fixture(scope="module")
+def scored(tmp_path_factory, run_stages, claims):
+    folder = tmp_path_factory.mktemp("scored")
+    claims.to_csv(folder / "claims.csv", index=False)
+    run_stages(folder / "out", "train", folder / "claims.csv", id="claim_id")
+    run_stages(folder / "out", "score", folder / "claims.csv")
+    return folder / "out"
+
+
+@pytest.fixture
+def home(scored, tmp_path):
+    return Workspace(shutil.copytree(scored, tmp_path / "out"))
+
+
+@pytest.fixture
+def say(home, tmp_path):
+    def say(text, **options):
+        (tmp_path / "verdicts.csv").write_text(text)
+        return take_in(home, tmp_path / "verdicts.csv", **options)
+
+    return say
+
+
+@pytest.fixture
+def score(home, tmp_path, run_stages):
+    def score(table):
+        table.to_csv(tmp_path / "night.csv", index=False)
+        run = run_stages(home.root, "score", tmp_path / "night.csv")
+        return run, pd.read_parquet(run.folder / "scores.parquet")
+
+    return score
+
+
+def keys_of(run):
+    keys = pd.read_parquet(run.work / "keys.parquet")
+    return [
+        f"{run.name}/{row}/{key:016x}" for row, key in zip(keys["row"], keys["key"], strict=True)
+    ]
+
+
+def test_what_cannot_be_used_is_reported_and_the_rest_is_stored(home, say):
+    intake = say(
+        "Claim_ID,Verdict\nC0000001,ANOMALY\n007, normal \nC0000002,\n"
+        "C0000003,maybe\n7,normal\nTWICE,normal\nx\x1b[2J,normal\n"
+    )
+    assert history(home, ["row", "verdict"]).to_numpy().tolist() == [[0, "anomaly"], [12, "normal"]]
+    word, unknown, ambiguous = intake.problems
+    assert "'maybe'" in word
+    assert "'7'" in unknown and "\x1b" not in unknown
+    assert "ambiguous" in ambiguous and "'TWICE'" in ambiguous
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("claim_id,verdict\nC9,normal\n", "unknown record"),
+        ("claim_id,verdict\nC0000001,\n", "has no verdict"),
+        ("claim_id,opinion\nC0000001,normal\n", "needs a column 'verdict'"),
+        ("name,verdict\nC0000001,normal\n", "the id column"),
+        ("key,verdict\nrubbish,normal\n", "'rubbish'"),
+    ],
+)
+def test_a_file_without_a_usable_verdict_is_refused(home, say, text, cause):
+    with pytest.raises(InputError, match=cause):
+        say(text)
+    assert latest_verdicts(home).empty
+
+
+def test_a_later_verdict_replaces_an_earlier_and_the_earlier_file_cannot_undo_that(home, say):
+    first = "claim_id,verdict\nC0000001,anomaly\nC0000002,anomaly\n"
+    say(first)
+    assert say("claim_id,verdict\nC0000001,normal\n").replaced == 1
+    intake = say(first)
+    assert (len(intake.stored), intake.repeated, intake.overruled) == (0, 2, 1)
+    assert history(home, ["verdict"])["verdict"].tolist() == ["anomaly", "anomaly", "normal"]
+    assert sorted(latest_verdicts(home)) == [0, 1]
+    say(first, again=True)
+    assert sorted(latest_verdicts(home)) == [1, 1]
+
+
+def test_a_workbook_names_records_by_key_and_its_sample_estimates_the_misses(home, tmp_path):
+    (run,) = home.runs()
+    sheet = pd.DataFrame(
+        {
+            "claim_id": "TWICE",
+            "verdict": ["normal", "anomaly", "normal", "normal", "normal"],
+            "key": keys_of(run)[10:15],
+            "sample": ["flagged", *["random"] * 4],
+        }
+    )
+    sheet.to_excel(tmp_path / "review.xlsx", index=False)
+    intake = take_in(home, tmp_path / "review.xlsx")
+    assert intake.stored["row"].tolist() == [10, 11, 12, 13, 14]
+    unflagged = run.manifest.rows["scored"] - run.manifest.rows["flagged"]
+    assert "1 of the 4" in intake.misses and f"about {unflagged / 4:.0f} missed" in intake.misses
+
+
+def test_a_cleared_record_stays_out_of_the_queue_until_its_values_change(home, say, score, claims):
+    (first,) = home.runs()
+    top = pd.read_parquet(first.work / "queue.parquet").iloc[0]
+    cleared = f"claim_id,verdict\n{top['claim_id']},normal\n"
+    say(cleared)
+    run, rows = score(claims[::-1])
+    assert top["claim_id"] not in set(pd.read_parquet(run.work / "queue.parquet")["claim_id"])
+    assert not rows.set_index("claim_id")["flagged"][top["claim_id"]]
+
+    changed = claims.copy()
+    changed.loc[top["row"], "age"] += 1
+    run, _ = score(changed)
+    assert top["claim_id"] in set(pd.read_parquet(run.work / "queue.parquet")["claim_id"])
+    assert say(cleared).stored.empty  # the old file must not clear the new values
+    assert say(f"claim_id,verdict\n{top['claim_id']},anomaly\n").stored["run"].item() == run.name
+    named = say(f"row,verdict\n{top['row']},anomaly\n", run=first.name)
+    assert (named.stored["run"].item(), named.replaced) == (first.name, 1)
+
+
+def test_a_key_is_found_in_another_run_once_its_own_is_deleted(home, say, score, claims):
+    (first,) = home.runs()
+    key = keys_of(first)[0]
+    score(claims[::-1])
+    shutil.rmtree(first.folder)
+    assert say(f"key,verdict\n{key},normal\n").stored["row"].item() == len(claims) - 1
+
+
+def test_verdicts_keep_their_records_values_after_the_run_is_deleted(home, say):
+    (run,) = home.runs()
+    columns = [Column(**each) for each in read_info(home.model_folder("1")).columns]
+    records = read_part(run.work / "records.parquet", 0)[:50]
+    say("row,verdict\n" + "".join(f"{row},normal\n" for row in range(50)))
+    shutil.rmtree(run.folder)
+    table, anomalous = reviewed_records(home, columns)
+    assert table.index.tolist() == record_keys(records, columns).tolist()
+    pd.testing.assert_frame_equal(table.reset_index(drop=True), records[table.columns])
+    assert not anomalous.any()
+    further = [*columns, Column(name="new", kind="number", role="variable")]
+    assert reviewed_records(home, further)[0].empty
+
+
+def test_a_newer_or_damaged_file_of_verdicts_is_refused(home, say):
+    say("row,verdict\n0,normal\n")
+    (file,) = (home.root / "verdicts").iterdir()
+    pd.read_parquet(file).assign(format_version=2).to_parquet(file)
+    with pytest.raises(InputError, match="newer micad"):
+        latest_verdicts(home)
+    file.write_bytes(file.read_bytes()[:100])
+    with pytest.raises(InputError, match="damaged"):
+        latest_verdicts(home)

@@ -1,0 +1,101 @@
+"""From verdicts to a current model, and what becomes of it afterwards."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from micad.review.intake import take_in
+from micad.review.learning import Learning
+from micad.review.lesson import TooFewVerdicts
+from micad.stages import fit
+from micad.workspace.layout import Workspace
+from micad.workspace.models import load_model
+
+
+def orders(path, seed, shares=None):
+    """Write synthetic orders, of which those of one desk are fraud."""
+    random = np.random.default_rng(seed)
+    units = random.integers(1, 40, 600)
+    table = pd.DataFrame(
+        {
+            "order_id": [f"N{seed}-{each}" for each in range(600)],
+            "desk": random.choice(list("abcdefgh"), 600, p=shares),
+            "units": units,
+            "price": (units * 9 * random.lognormal(0, 0.1, 600)).round(2),
+        }
+    )
+    table.to_csv(path, index=False)
+    return table.assign(verdict=np.where(table["desk"] == "c", "anomaly", "normal"))
+
+
+def learn(workspace):
+    learning = Learning(workspace)
+    for step in learning.steps().values():
+        step()
+    return learning.outcome()
+
+
+@pytest.fixture(scope="module")
+def learnt(tmp_path_factory, run_stages, micad):
+    folder = tmp_path_factory.mktemp("learnt")
+    table = orders(folder / "orders.csv", 0)
+    run_stages(folder / "micad-output", "run", folder / "orders.csv", id="order_id")
+    table[["order_id", "verdict"]][:400].to_csv(folder / "verdicts.csv", index=False)
+    said = micad("review", "verdicts.csv", cwd=folder).stdout + micad("learn", cwd=folder).stdout
+    return folder / "micad-output", said
+
+
+@pytest.fixture
+def home(learnt, tmp_path):
+    ignore = shutil.ignore_patterns("prefect")
+    return Workspace(shutil.copytree(learnt[0], tmp_path / "out", ignore=ignore))
+
+
+def test_the_commands_make_a_model_from_a_run_and_its_verdicts(learnt, home):
+    for words in ("Stored 400 verdicts", "AUROC", "importance\ndesk ", "is now current"):
+        assert words in learnt[1]
+    assert home.current() == "v0001"
+
+
+def test_the_same_verdicts_make_no_further_model(home):
+    shutil.rmtree(home.root / "runs")
+    outcome = learn(home)
+    assert (outcome.version, home.versions()) == (None, ["v0001"])
+    assert outcome.contest.auroc[0] == outcome.contest.auroc[1]
+    assert all(weight.before == weight.after for weight in outcome.weights)
+
+
+def test_retraining_keeps_what_was_learnt_and_training_says_that_it_does_not(
+    home, tmp_path, run_stages, monkeypatch
+):
+    night = orders(tmp_path / "night.csv", 1, np.array([2, 2, 3, 3, 3, 2, 2, 3]) / 20)
+    run = run_stages(home.root, "score", tmp_path / "night.csv")
+    rows = pd.read_parquet(run.folder / "scores.parquet")
+    assert rows["flagged"][night["desk"] == "c"].mean() > 0.9
+
+    run_stages(home.root, "retrain")
+    old, new = (load_model(home.model_folder(version)) for version in "12")
+    assert old.fitted.engine.variables[0].keys != new.fitted.engine.variables[0].keys
+    assert new.settings.weights == old.settings.weights
+    rows, _ = new.micad(night, own=False)
+    assert rows["flagged"].groupby(night["desk"] == "c").mean().round(1).tolist() == [0, 1]
+
+    lines, work = [], fit.FIT.work
+    monkeypatch.setitem(vars(fit.FIT), "work", lambda job: lines.append(work(job)) or "fitted")
+    run_stages(home.root, "train", tmp_path / "night.csv")
+    assert "starts afresh" in lines[0]
+    assert "learnt" not in load_model(home.model_folder("3")).micad(night, own=False)[0]
+
+
+def test_shuffled_verdicts_leave_the_workspace_without_a_model(tmp_path, run_stages):
+    home, table = Workspace(tmp_path / "out"), orders(tmp_path / "orders.csv", 2)
+    run_stages(home.root, "run", tmp_path / "orders.csv", id="order_id")
+    with pytest.raises(TooFewVerdicts, match="micad review"):
+        Learning(home)
+    table["verdict"] = np.random.default_rng(0).permutation(table["verdict"])
+    table[:200].to_csv(tmp_path / "verdicts.csv", index=False)
+    take_in(home, tmp_path / "verdicts.csv")
+    assert "No new model" in learn(home).text()
+    assert (home.current(), home.versions()) == (None, [])
