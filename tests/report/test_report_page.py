@@ -93,11 +93,13 @@ def test_what_was_learnt_is_a_term_and_can_be_negative(browser, orders, tmp_path
     summary = orders.summary.model_copy(deep=True)
     case = summary.queue[0]
     case.terms.append(Term(name="Learnt from verdicts", kind="learnt", points=-2))
+    case.score -= 2
     (tmp_path / "report.html").write_text(render_page(summary))
     with opened(browser, tmp_path) as page:
         page.click(f"{LINES} >> nth=0")
         assert page.inner_text("tr:has(> td > .less) > .n") == "-2.0"
-        assert page.inner_text(".sum .n") == f"{case.score - 2:.1f}"
+        *terms, score = map(float, page.locator(".evidence .n").all_text_contents())
+        assert sum(terms) == pytest.approx(score) == round(case.score, 1)
 
 
 def test_a_long_queue_of_wide_records_stays_under_5_mb(orders):

@@ -1,4 +1,6 @@
 import json
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -133,3 +135,12 @@ def test_picking_spans_parts_and_keeps_long_ids(tmp_path, monkeypatch):
     found = pick(tmp_path / "t", "row", [49, 9, 0, 20])
     assert found["id"].tolist() == [2**62, None, 2**62 + 20, 2**62 + 49]
     assert pick(tmp_path / "t", "id", str(2**62 + 33))["row"].tolist() == [33]
+
+
+def test_a_model_gets_no_credit_for_verdicts_that_it_learnt_from(orders):
+    job = Job(Workspace(orders.out), orders.run, None)
+    keys = pd.read_parquet(orders.run.work / "keys.parquet")["key"].to_numpy()[:20]
+    learnt = SimpleNamespace(keys=keys, held_out=np.full(20, -1.0))
+    model = replace(job.model(), fitted=replace(job.model().fitted, learnt=learnt))
+    found = tally.measure(orders.run, model, 899, job.settings.metrics, 18).detectors["score"]
+    assert (found["auroc"], found["recall"]) == (0, 0)

@@ -42,6 +42,7 @@ def _packed(case: Case, detailed: bool) -> list[Any]:
     detail = case.detail if detailed else None
     return [
         case.row,
+        round(case.score, 1),
         [
             [each.name, each.text, each.expected, each.scale and [*vars(each.scale).values()]]
             for each in case.suspects

@@ -33,7 +33,7 @@ class Tally:
         # Another batch gets other lots, and the same batch the same.
         random = np.random.default_rng(int(digest(run.manifest.input_hash)[:16], 16))
         drawn, self.labelled = pd.Series(dtype=float), 0
-        for scores, keys in _parts(run, ["score", "flagged", "top_variable", "peer_group"]):
+        for scores, keys in _parts(run, ["score", "flagged", "top_variable", "peer_group"], "row"):
             counts += np.bincount(edges.searchsorted(scores["score"]), minlength=_BINS)
             flagged = scores[scores["flagged"]]
             flags.update(flagged["top_variable"].value_counts().to_dict())
@@ -70,11 +70,17 @@ def measure(run: Run, model: Model, known: int, settings: MetricSettings, budget
     """Judge the detectors on the `known` labelled records, or on a random share of very many."""
     toolbox = {f"{name}_score": each for name, each in model.fitted.toolbox.items()}
     share, start, kept = min(_MOST_LABELLED / known, 1), 0, []
-    for scores, keys in _parts(run, ["score", "micad_score", "peer_score", *toolbox]):
+    for scores, keys in _parts(run, ["score", "micad_score", "peer_score", *toolbox], "key"):
         chosen = keys["label"].notna() & (lots(start, len(keys)) < share)
-        kept.append(scores.assign(label=keys["label"], flagged=keys["flagged"])[chosen])
+        kept.append(scores.join(keys)[chosen])
         start += len(keys)
     table = {name: values.to_numpy() for name, values in pd.concat(kept).items()}
+    if learnt := model.fitted.learnt:
+        # A model gets no credit for the verdicts that it learnt from.
+        held_out = pd.Series(learnt.held_out, learnt.keys).reindex(table["key"]).to_numpy()
+        seen = ~np.isnan(held_out)
+        table["score"] = np.where(seen, held_out, table["score"])
+        table["flagged"] = np.where(seen, held_out > model.fitted.threshold, table["flagged"])
     flags = {
         "score": table["flagged"],
         "micad_score": table["micad_score"] > model.fitted.threshold,
@@ -92,6 +98,6 @@ def measure(run: Run, model: Model, known: int, settings: MetricSettings, budget
     )
 
 
-def _parts(run: Run, columns: list[str]) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-    keys = read_parts(run.work / "keys.parquet", ["row", "label", "flagged"])
+def _parts(run: Run, columns: list[str], key: str) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    keys = read_parts(run.work / "keys.parquet", [key, "label", "flagged"])
     return zip(read_parts(run.folder / "scores.parquet", columns), keys, strict=True)

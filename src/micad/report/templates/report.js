@@ -32,13 +32,16 @@ function finding([name, text, expected, points]) {
   return make("div", "finding", make("p", "", make("b", "", name), ...words), ...drawn);
 }
 
-function sum(terms) {
+function sum(terms, score) {
   const most = Math.max(...terms.map(([, points]) => Math.abs(points))) || 1;
   const line = (className, name, points, ...bar) => make("tr", className,
     make("td", "", name), make("td", "meter", ...bar), make("td", "n", points.toFixed(1)));
-  const lines = terms.map(([name, points]) => line("", name, points,
+  // The largest term takes up the rounding, so that the figures shown add up.
+  const tenths = terms.map(([, points]) => Math.round(10 * points));
+  const largest = terms.findIndex(([, points]) => Math.abs(points) === most);
+  tenths[Math.max(largest, 0)] += Math.round(10 * score) - tenths.reduce((a, b) => a + b);
+  const lines = terms.map(([name, points], k) => line("", name, tenths[k] / 10,
     styled(make("i", points < 0 ? "less" : ""), { width: `${100 * Math.abs(points) / most}%` })));
-  const score = terms.reduce((total, [, points]) => total + points, 0);
   const threshold = byId("queue").dataset.threshold;
   return [
     make("table", "", ...lines, line("sum", "Score", score)),
@@ -64,13 +67,13 @@ function surroundings([record, peers, compared, comparables], suspects) {
   ];
 }
 
-function evidence([row, suspects, terms, detail], columns) {
+function evidence([row, score, suspects, terms, detail], columns) {
   const command = `micad explain --row ${row} --run ${byId("queue").dataset.run}`;
   const rest = detail ? surroundings(detail, suspects)
     : [make("p", "wide note", "For the whole record and comparable ones: ", make("code", "", command))];
   const cell = make("td", "", make("div", "evidence",
     make("div", "", make("h4", "", "Against what was expected"), ...suspects.map(finding)),
-    make("div", "", make("h4", "", "How the score adds up"), ...sum(terms)), ...rest));
+    make("div", "", make("h4", "", "How the score adds up"), ...sum(terms, score)), ...rest));
   cell.colSpan = columns;
   return make("tr", "case", cell);
 }
