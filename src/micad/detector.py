@@ -79,6 +79,6 @@ class Detector(BaseEstimator):
         records = conform(pd.DataFrame(table), model.columns, model.settings)
         rows, cells = model.micad(records, own=own, every=every)
         rows = pd.concat([rows, model.classical(records)], axis=1).set_axis(records.index)
-        if model.id in records:
+        if model.id and model.id in records:
             rows.insert(0, id_name(model.id, rows.columns), records[model.id].array)
         return Result(rows, cells)

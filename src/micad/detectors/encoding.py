@@ -47,7 +47,7 @@ class Variable:
         return np.append(places, np.nan)[codes]
 
     def decode(self, value: float) -> Any:
-        """Return a float, a Timestamp or a level's spelling; None for a blank or an unseen level."""
+        """Return a float, a Timestamp or a spelling; None for a blank or an unseen level."""
         if np.isnan(value):
             return None
         if self.kind == "date":

@@ -61,7 +61,7 @@ class Explanation:
         variables, records = np.nonzero(self._listed)
         order = np.lexsort((-shares[variables, records], variables != self.top[records], records))
         variables, records = variables[order], records[order]
-        found = [self._findings[v][r] for v, r in zip(variables, records, strict=True)]
+        found = [self._findings[v][int(r)] for v, r in zip(variables, records, strict=True)]
 
         def ends(name: str, kind: type, dtype: str) -> pd.Series:
             values = (getattr(each, name) for each in found)
@@ -83,7 +83,7 @@ class Explanation:
 
     def reason(self, record: int) -> str:
         """Return one sentence for each mistake in a record."""
-        if self._rare.get(record):
+        if len(self._rare.get(record, ())) > 1:
             return wording.rare(self._named(self._rare[record], record))
         shares, top, rival = (
             self._judgement.contributions[:, record],
@@ -120,7 +120,7 @@ class Explanation:
                     if _unseen(variable, self._raw[place, record], self._own)
                     else expected.aspect[k]
                 )
-                named = self._named(expected.context[k], record)
+                named = self._named(expected.context[k], int(record))
                 value = self._values[place][record]
                 found[int(record)] = Finding(
                     variable.name, value, next(ends), next(ends), next(ends), aspect, named

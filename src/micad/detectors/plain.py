@@ -10,10 +10,14 @@ from typing import Any, TypeVar, dataclass_transform
 import numpy as np
 
 from micad.detectors.base import TableDetector
+from micad.detectors.peer_groups import PeerGroups
+from micad.detectors.toolbox import DETECTORS
 
 T = TypeVar("T")
 
 _CLASSES: dict[str, type] = {}
+_KINDS: list[type] = [PeerGroups, *DETECTORS.values()]
+_ESTIMATORS = {each.__name__: each for each in _KINDS}
 
 
 @dataclass_transform()
@@ -39,7 +43,7 @@ def to_plain(model: Any) -> tuple[Any, dict[str, np.ndarray]]:
             pieces.setdefault(kind, []).append(item.ravel())
             return {"array": kind, "start": start, "shape": item.shape}
         if isinstance(item, TableDetector):
-            return {"estimator": type(item).__name__, "fields": each(vars(item))}
+            return {"estimator": type(item).__name__, "fields": each(dict(vars(item)))}
         if is_dataclass(item):
             state = {field.name: getattr(item, field.name) for field in fields(item)}
             return {"class": type(item).__name__, "fields": each(state)}
@@ -66,14 +70,7 @@ def from_plain(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
     if "class" in tree:
         return _CLASSES[tree["class"]](**state)
     if "estimator" in tree:
-        estimator = _estimators(TableDetector)[tree["estimator"]]()
+        estimator = _ESTIMATORS[tree["estimator"]]()
         vars(estimator).update(state)
         return estimator
     return state
-
-
-def _estimators(base: type) -> dict[str, type]:
-    found = {base.__name__: base}
-    for child in base.__subclasses__():
-        found |= _estimators(child)
-    return found

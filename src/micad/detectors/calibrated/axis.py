@@ -65,7 +65,15 @@ class Axis:
         only_value[cell[alone]] = distinct[alone]
         low, high = np.quantile(scale.to_z(known), [0.001, 0.999])
         limits = np.clip([low - 1, high + 1], -10, 10)
-        axis = cls(masses, scale, edges, only_value, limits, np.empty(0), _decimals(known))
+        axis = cls(
+            masses,
+            scale,
+            edges,
+            only_value,
+            limits,
+            np.empty(0),
+            _decimals(rest if len(rest) else known),
+        )
         axis.bin_of_code = axis._bins(known)
         return axis
 

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from micad.detectors.calibrated.knobs import K
 from micad.detectors.engine import NOBODY
 
 _SUSPECTS = 4
-_WORTH_ASKING = 1.0  # the evidence from which a value is a suspect
-_TOO_CLOSE = 1.0  # the lead in log odds under which two suspects cannot be told apart
+_TOO_CLOSE = 2.0  # the lead in log odds under which two suspects cannot be told apart
 
 # Takes a variable and records; returns the repaired values, and what their look adds to the blame.
 Repair = Callable[[int, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -26,18 +24,26 @@ class Blame:
     rival: np.ndarray
     left: np.ndarray  # (variables, records): the evidence once the culprit is put right
 
+    def gather(self, shares: np.ndarray, left: np.ndarray) -> None:
+        """Move to the culprit, in place, the shares of the score that its repair takes away."""
+        before = shares[:, self.records]
+        after = np.minimum(before, left)
+        after[self.culprit, np.arange(len(self.records))] = sum(before - after)
+        shares[:, self.records] = after
+
 
 def find_culprits(
     raw: np.ndarray,
     evidence: np.ndarray,
+    offset: float,
     weights: np.ndarray,
     repair: Repair,
     weigh: Callable[[np.ndarray], np.ndarray],
 ) -> Blame | None:
     """Settle the records with several suspects. `weigh` returns the evidence in encoded records."""
-    worth = K("worth", _WORTH_ASKING)
+    worth = offset - 2
     records = np.flatnonzero(
-        ((evidence > worth).sum(axis=0) > 1) & (evidence.max(axis=0) > K("top", 2))
+        ((evidence > worth).sum(axis=0) > 1) & (evidence.max(axis=0) > worth + 1)
     )
     if not len(records):
         return None
@@ -54,10 +60,10 @@ def find_culprits(
     left[variable, trial] = -np.inf
 
     odds = np.full(suspects.shape, -np.inf)
-    remaining = sum(np.logaddexp(0, left - K("rem0", 1)))
-    odds[rank, record] = K("own", 1) * evidence[variable, record] + clues - K("rem", 2) * remaining
+    remaining = sum(np.logaddexp(0, left - worth))
+    odds[rank, record] = evidence[variable, record] + clues - 2 * remaining
     # Between two that cannot be told apart, the one that counts is named.
-    odds -= _TOO_CLOSE * (weights[suspects] == 0)
+    odds -= 2 * _TOO_CLOSE * (weights[suspects] == 0)
     trials = np.zeros(suspects.shape, dtype=int)
     trials[rank, record] = trial
     best, second = np.argsort(-odds, axis=0, kind="stable")[:2]

@@ -4,23 +4,17 @@ A number is modelled in two steps: its class (blank, a point mass, or any other 
 other values its cell. A category has a class alone.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
-
 import numpy as np
+from scipy.special import expit
 
 from micad.detectors.calibrated.axis import Axis
-from micad.detectors.calibrated.curve import blur
-from micad.detectors.calibrated.faults import beyond_reach, class_shares, wrong_cells, wrong_classes
-from micad.detectors.calibrated.features import BLANK, NEW, Feature, View
-from micad.detectors.calibrated.knobs import K
-from micad.detectors.calibrated.mixture import Lesson, Mixture, fit_mixture
+from micad.detectors.calibrated.features import BLANK, NEW, View
+from micad.detectors.calibrated.mixture import Mixture
 from micad.detectors.calibrated.predictors import Design, Inputs
-from micad.detectors.calibrated.rules import Rule, find_rule
+from micad.detectors.calibrated.rules import Rule
 from micad.detectors.plain import stored
 
 _SLIPS = (10, 100, 1000, 0.1, 0.01, -1)
-_FEW_VALUES = 40  # up to which a number can be the key of a lookup
 
 
 @stored
@@ -28,22 +22,22 @@ class Conditional:
     """The model of the feature at `place`. Levels seen only once share the class NEW."""
 
     place: int
-    blanks_only: bool
+    blanks_only: bool  # for the time itself, which moves on
     axis: Axis | None
     design: Design
     rule: Rule | None
+    breaks: Mixture | None  # whether an exact rule holds (0) or not (1); None if it is not exact
     classes: Mixture
     wrong_class: np.ndarray
     cells: Mixture | None
     wrong_cell: np.ndarray
+    excess: np.ndarray  # by cell: further evidence against a value that was not foretold
 
     def inputs(self, view: View) -> Inputs:
-        return _inputs(self.design, self.rule, self.axis, view)
+        return inputs_of(self.design, self.rule, self.axis, view)
 
     def class_of(self, codes: np.ndarray) -> np.ndarray:
-        if self.blanks_only:
-            return np.where(codes == BLANK, BLANK, NEW + 1)
-        return _class_of(codes, len(self.wrong_class), self.axis)
+        return class_of(codes, len(self.wrong_class), self.axis, self.blanks_only)
 
     def chances(self, fold: int, view: View, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the chance of each code's class, and of its cell within that class."""
@@ -68,19 +62,37 @@ class Conditional:
         wrong *= np.where(in_cell, self.wrong_cell[cells], 1)
         chance = of_class * of_cell
         evidence = np.log(wrong * np.maximum(1 - chance, 0.01) / chance)
-        if self.rule and self.rule.tolerance:
-            miss = self.rule.miss(view.values, values)
-            broken = np.minimum(2.5 * np.log(np.fmax(miss, 1)), 3 - np.log(self.rule.broken_share))
-            evidence = np.where(miss > 1, broken + np.maximum(evidence, 0) * 0.5, evidence)
+        # A far value that the other values foretold is no error for being far.
+        evidence += in_cell * self.excess[cells] * expit(2 * evidence + 1)
+        if self.rule and self.breaks:
+            miss, surprise = (
+                self.rule.miss(view.values, values),
+                self._surprise_at_a_break(fold, view),
+            )
+            most = np.minimum(2 * surprise - 1, 3 + surprise)
+            broken = np.minimum(2.5 * np.log(np.fmax(miss, 1)), most) + np.maximum(evidence, 0) / 2
+            evidence = np.where(miss > 1, np.maximum(broken, evidence), evidence)
             evidence = np.where(miss <= 1, np.minimum(evidence, 0) - 3, evidence)
         return evidence
+
+    def by_rule(self, fold: int, view: View) -> np.ndarray:
+        """Return the value that an exact rule calls for; NaN where none is expected to hold."""
+        if not (self.rule and self.breaks):
+            return np.full(len(view), np.nan)
+        holds = self._surprise_at_a_break(fold, view) > np.log(2)
+        return np.where(holds, self.rule.predict(view.values), np.nan)
+
+    def _surprise_at_a_break(self, fold: int, view: View) -> np.ndarray:
+        """Little where the other values foretell an exception, as for goods that bear no tax."""
+        assert self.breaks
+        return -np.log(self.breaks.chances(fold, self.inputs(view), np.ones(len(view), dtype=int)))
 
     def clues(self, fold: int, actual: np.ndarray, repaired: np.ndarray) -> np.ndarray:
         """Return what tells the numbers of a broken rule apart, which all break it equally.
 
         One is the likelier culprit where its repair is a more usual value, or only moves the point.
         """
-        if not (self.axis and self.cells and self.rule and self.rule.tolerance):
+        if not (self.axis and self.cells and self.rule and self.breaks):
             return np.zeros(len(actual))
         usual = self.classes.folds[fold].overall
         usual = np.append(usual[:-1], usual[-1] * self.cells.folds[fold].overall)
@@ -94,7 +106,7 @@ class Conditional:
             np.abs(actual / factor - repaired) <= slack * max(1, 1 / factor) for factor in _SLIPS
         ]
         moved = np.any(slipped, axis=0) & (np.abs(actual - repaired) > 30 * slack)
-        return K("c1", 1) * oddness[before] - K("c2", 1) * oddness[after] + K("c3", 5) * moved
+        return oddness[before] - oddness[after] + 5 * moved
 
     def table(self, fold: int, view: View) -> np.ndarray:
         """Return the chances of all codes, shaped (records, codes)."""
@@ -105,108 +117,19 @@ class Conditional:
         return table
 
 
-@dataclass
-class Reference:
-    """The records that the models learn from, in random order."""
-
-    features: list[Feature]
-    view: View
-    fold: np.ndarray
-    folds: int
-
-
-def fit_conditional(reference: Reference, place: int, predictors: list[int]) -> Conditional:
-    """Fit the model of one feature."""
-    features, view = reference.features, reference.view
-    axis, codes = features[place].axis, view.codes[place]
-    design = Design.of(features, predictors)
-    rule = None
-    if blanks_only := features[place].aspect == "time":
-        # Of the time itself, only whether it is blank is judged.
-        axis, codes, size = None, np.where(codes == BLANK, BLANK, NEW + 1), NEW + 2
-    elif axis:
-        numbers = [p for p in predictors if features[p].axis and features[p].aspect != "time"]
-        rule = find_rule(view.values, place, numbers, axis.decimals)
-        size = axis.first_cell + 1
-    else:
-        repeated = np.flatnonzero(np.bincount(codes) > 1)
-        size = max(int(repeated.max(initial=0)), NEW) + 1
-    classes = _class_of(codes, size, axis)
-    counts = np.bincount(classes, minlength=size)
-    keys = [p for p in predictors if _can_be_key(features[p], view.codes[p])]
-    seldom = [BLANK, size - 1 if axis else NEW]
-    lesson = Lesson(
-        design,
-        _inputs(design, rule, axis, view),
-        reference.fold,
-        reference.folds,
-        classes,
-        np.searchsorted([10, 60], counts),
-        partial(class_shares, seldom=seldom),
-        keys,
-    )
-    by_class = fit_mixture(lesson)
-    by_class.floors *= np.minimum(by_class.floors / 0.3, 1) ** K("cshrink", 0)
-    by_class.floors = np.maximum(by_class.floors, 1 / (1 + counts) ** K("cf", 1))
-    wrong = wrong_classes(counts, axis is not None)
-    model = Conditional(place, blanks_only, axis, design, rule, by_class, wrong, None, np.empty(0))
-    if axis:
-        _add_cells(model, axis, lesson, codes, view.values[place])
-    return model
-
-
-def _add_cells(
-    model: Conditional, axis: Axis, lesson: Lesson, codes: np.ndarray, values: np.ndarray
-) -> None:
-    rows = np.flatnonzero(codes >= axis.first_cell)
-    cells, values, bounds = codes[rows] - axis.first_cell, values[rows], axis.bounds()
-    middles = (bounds[1:] + bounds[:-1]) / 2
-    kernel = blur(bounds, middles, float(np.clip(1.5 * (len(rows) + 1) ** -0.25, 0.15, 1)))
-    prior = blur(bounds, np.zeros(1), 1.0)[0]
-
-    def shares(counts: np.ndarray) -> np.ndarray:
-        trusted = counts * counts / (counts + 3)
-        # A few far values do not vouch for one another.
-        spread = np.where(np.abs(middles) < 8, counts - trusted, 0)
-        smooth = trusted + spread @ kernel + prior
-        return smooth / smooth.sum()
-
-    counts = np.bincount(cells, minlength=len(middles))
-    outward = np.minimum(counts.cumsum(), counts[::-1].cumsum()[::-1]) / max(len(rows), 1)
-    model.cells = fit_mixture(
-        replace(
-            lesson,
-            inputs=lesson.inputs.take(rows),
-            fold=lesson.fold[rows],
-            codes=cells,
-            bands=np.searchsorted([0.01, 0.1], outward),
-            shares=shares,
-            z=np.clip(axis.scale.to_z(values), -15, 15),
-            bounds=bounds,
-        )
-    )
-    if len(model.cells.weights):
-        floors = np.minimum(model.cells.floors, 1)
-        model.cells.floors = floors * np.minimum(floors / 0.3, 1) ** K("shrink", 1)
-    model.wrong_cell = wrong_cells(axis, shares(counts)) * beyond_reach(
-        axis, axis.scale.to_z(values)
-    )
-
-
-def _class_of(codes: np.ndarray, size: int, axis: Axis | None) -> np.ndarray:
+def class_of(codes: np.ndarray, size: int, axis: Axis | None, blanks_only: bool) -> np.ndarray:
+    """Return the class of each code, of `size` classes."""
+    if blanks_only:
+        return np.where(codes == BLANK, BLANK, NEW + 1)
     return np.minimum(codes, size - 1) if axis else np.where(codes < size, codes, NEW)
 
 
-def _can_be_key(feature: Feature, codes: np.ndarray) -> bool:
-    few = np.count_nonzero(np.bincount(codes)) <= _FEW_VALUES
-    return feature.axis is None or (few and feature.aspect != "time")
-
-
-def _inputs(design: Design, rule: Rule | None, axis: Axis | None, view: View) -> Inputs:
-    """The predictors, with the rule's value as a last linear term."""
+def inputs_of(design: Design, rule: Rule | None, axis: Axis | None, view: View) -> Inputs:
+    """Return the predictors, with the rule's value as a last linear term."""
     inputs = design.inputs(view)
     if rule and axis:
         z = axis.scale.to_z(rule.predict(view.values))
         term = np.where(np.isnan(z), 0, np.clip(z, -15, 15)).astype(np.float32)
         inputs.terms = np.vstack([inputs.terms, term])
+        inputs.blanks = np.vstack([inputs.blanks, np.isnan(z)])
     return inputs

@@ -20,9 +20,7 @@ def find_context(
 ) -> list[list[int]]:
     """Return, for each record, the variables that most account for its `expected` value."""
     predictors = np.array(model.design.features, dtype=int)
-    exact = np.zeros(len(view), dtype=bool)
-    if model.rule and model.rule.tolerance:
-        exact = ~np.isnan(model.rule.predict(view.values))
+    exact = ~np.isnan(model.by_rule(fold, view))
     named = [list(model.rule.inputs) if model.rule and holds else [] for holds in exact]
     others = np.flatnonzero(~exact) if len(predictors) else np.empty(0, dtype=int)
     for start in range(0, len(others), _STEP):

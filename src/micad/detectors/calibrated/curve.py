@@ -4,10 +4,11 @@ import numpy as np
 from numba import njit
 
 from micad.detectors.calibrated.boosting import Boosted
-from micad.detectors.calibrated.knobs import K
 from micad.detectors.plain import stored
 
-WIDTHS = np.array([0.6, 1.4, 3.5])  # of the three curves that are mixed, in typical errors
+# The widths of the curves that are mixed, in typical errors: one normal, and three of Student's t.
+WIDTHS = np.array([1.25, 0.45, 1.2, 3.5])
+DEVIATION = 1.25  # of normal errors, in typical errors
 
 
 @stored
@@ -17,35 +18,34 @@ class Curve:
     correction: Boosted
     noise: float
     log_size: Boosted
-    rake: np.ndarray  # by cell: what the reference holds over what the curves give it
 
     def size(self, bins: np.ndarray, doubt: np.ndarray) -> np.ndarray:
         return np.sqrt(self.noise**2 + doubt) * np.exp(self.log_size.predict(bins))
 
 
 def fit_correction(bins: np.ndarray, residuals: np.ndarray) -> Boosted:
-    return Boosted.fit(
-        bins, residuals, K("bt", 120), K("bd", 4) if len(residuals) > 500 else 3, K("br", 0.2)
-    )
+    return Boosted.fit(bins, residuals, 120, 4 if len(residuals) > 500 else 3, 0.2)
 
 
 def fit_curve(
-    correction: Boosted, bins: np.ndarray, errors: np.ndarray, doubt: np.ndarray, cells: int
+    correction: Boosted, bins: np.ndarray, errors: np.ndarray, doubt: np.ndarray
 ) -> Curve:
     """Fit the size of `errors`, which come from models that did not see their records."""
     errors = np.abs(errors)
     noise = max(float(np.quantile(errors, 0.68)), 1e-4)
     relative = errors / np.sqrt(noise**2 + doubt)
-    return Curve(
-        correction, noise, Boosted.fit(bins, np.log(relative + 0.15), 48, 3, 0.2), np.ones(cells)
-    )
+    return Curve(correction, noise, Boosted.fit(bins, np.log(relative + 0.15), 48, 3, 0.2))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _tail(distance: float) -> float:
-    """The upper tail of Student's t on 4 degrees of freedom, exact far out."""
-    root = np.sqrt(4 + distance * distance)
-    short = 4 / (root * (root + abs(distance)))
+def _tail(distance: float, normal: bool) -> float:
+    """The upper tail of the normal curve (Hastings' approximation), or of t on 4 degrees."""
+    x = abs(distance)
+    if normal:
+        rising = 1 + x * (0.196854 + x * (0.115194 + x * (0.000344 + x * 0.019527)))
+        return 0.5 / ((rising * rising) * (rising * rising))
+    root = np.sqrt(4 + x * x)
+    short = 4 / (root * (root + x))
     return short * short * (3 - short) / 4
 
 
@@ -62,8 +62,9 @@ def cell_chances(
     out = np.empty((len(WIDTHS), len(centre)))
     for curve in range(len(WIDTHS)):
         for i in range(len(centre)):
-            a, b = (low[i] - centre[i]) / size[i], (high[i] - centre[i]) / size[i]
-            out[curve, i] = _between(a, b, _tail(a / WIDTHS[curve]), _tail(b / WIDTHS[curve]))
+            scale = 1 / (size[i] * WIDTHS[curve])
+            a, b = (low[i] - centre[i]) * scale, (high[i] - centre[i]) * scale
+            out[curve, i] = _between(a, b, _tail(a, curve == 0), _tail(b, curve == 0))
     return out
 
 
@@ -81,9 +82,11 @@ def cell_table(
         for k in range(len(bounds)):
             tails[k] = 0
         for curve in range(len(WIDTHS)):
+            if weights[curve] == 0:
+                continue
             share, scale = weights[curve] / whole, 1 / (size[i] * WIDTHS[curve])
             for k in range(len(bounds)):
-                tails[k] += share * _tail((bounds[k] - centre[i]) * scale)
+                tails[k] += share * _tail((bounds[k] - centre[i]) * scale, curve == 0)
         for k in range(len(bounds) - 1):
             low, high = bounds[k] - centre[i], bounds[k + 1] - centre[i]
             out[i, k] = whole * _between(low, high, tails[k], tails[k + 1])
@@ -91,5 +94,7 @@ def cell_table(
 
 
 def blur(bounds: np.ndarray, centres: np.ndarray, width: float) -> np.ndarray:
-    """Return the chance of every cell under one curve of this width about each of `centres`."""
-    return cell_table(bounds, centres, np.full(len(centres), width / WIDTHS[1]), np.eye(3)[1])
+    """Return the chance of every cell under one t curve of this width about each of `centres`."""
+    return cell_table(
+        bounds, centres, np.full(len(centres), width / WIDTHS[2]), np.eye(len(WIDTHS))[2]
+    )

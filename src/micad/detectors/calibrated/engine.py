@@ -10,9 +10,8 @@ from micad.detectors.calibrated.blame import find_culprits
 from micad.detectors.calibrated.conditional import Conditional
 from micad.detectors.calibrated.context import find_context
 from micad.detectors.calibrated.dates import Period
-from micad.detectors.calibrated.expectation import Expectation, expect
+from micad.detectors.calibrated.expectation import expect
 from micad.detectors.calibrated.features import Feature, View, look
-from micad.detectors.calibrated.knobs import K
 from micad.detectors.calibrated.rarity import Rarity
 from micad.detectors.encoding import Variable, content_hashes
 from micad.detectors.engine import NOBODY, Expected, Judgement
@@ -22,6 +21,7 @@ from micad.detectors.plain import stored
 
 _BLOCK = 16_384
 _NO_EVIDENCE = -10.0
+_SHARPNESS = 1.5
 
 
 @stored
@@ -39,7 +39,7 @@ class Calibrated:
     donors: np.ndarray
 
     def judge(self, raw: np.ndarray, *, own: bool) -> Judgement:
-        """Judge records. They are judged out of fold whether or not they are the reference's own."""
+        """Judge records out of fold, whether or not they are the reference's own."""
         count = raw.shape[1]
         out = Judgement(
             np.empty(raw.shape), np.empty(raw.shape), np.empty(count), np.full(count, NOBODY)
@@ -51,15 +51,8 @@ class Calibrated:
             out.evidence[:, rows] = evidence = self.evidence(fold, some)
             shares = self._shares(evidence)
             repair, weigh = partial(self._repair, fold), partial(self.evidence, fold)
-            if blame := find_culprits(some, evidence, self.weights, repair, weigh):
-                before = shares[:, blame.records]
-                after = np.minimum(before, self._shares(blame.left))
-                own = before[blame.culprit, np.arange(len(blame.records))]
-                moved = sum(before - after)
-                after[blame.culprit, np.arange(len(blame.records))] = np.maximum(
-                    own + K("moved", 1) * (moved - own), (before - after).max(axis=0)
-                )
-                shares[:, blame.records] = after
+            if blame := find_culprits(some, evidence, self.offset, self.weights, repair, weigh):
+                blame.gather(shares, self._shares(blame.left))
                 out.rival[rows[blame.records]] = blame.rival
             out.contributions[:, rows] = shares * self.weights[:, None]
             out.rarity[rows] = self._unit() * self.rarity.scores(some)
@@ -86,44 +79,45 @@ class Calibrated:
             out[variable] = np.maximum(out[variable], self._evidence_of(model, fold, view))
         for period in self.periods:
             own = period.evidence(raw[period.variable])
-            out[period.variable] = np.logaddexp(out[period.variable], own) + np.maximum(own, 0) / 4
+            out[period.variable] = np.maximum(out[period.variable], own)
         return out
 
     def expect(self, raw: np.ndarray, variable: int, *, own: bool, context: bool) -> Expected:
-        count = raw.shape[1]
-        out = Expected(*np.full((3, count), np.nan), np.full(count, "value", dtype=object))
-        out.context = [[] for _ in range(count)]
+        count, donors = raw.shape[1], look(self.features, self.donors) if context else None
+        values, aspects = np.empty((3, count)), np.empty(count, dtype=object)
+        contexts: list[list[int]] = [[] for _ in range(count)]
         for fold, rows in self.blocks(raw):
-            view = look(self.features, raw.take(rows, axis=1))
-            for model, chosen in self._speakers(variable, fold, view):
-                feature, some, at = self.features[model.place], view.take(chosen), rows[chosen]
-                found = expect(model, fold, some)
-                out.aspect[at] = feature.aspect
-                out.value[at], out.low[at], out.high[at] = self._as_values(
-                    feature, found, raw[:, at]
+            for model, chosen, view in self._speakers(variable, fold, raw.take(rows, axis=1)):
+                feature, at, found = (
+                    self.features[model.place],
+                    rows[chosen],
+                    expect(model, fold, view),
                 )
-                if context:
-                    donors = look(self.features, self.donors)
-                    named = find_context(model, self.features, fold, some, found.value, donors)
+                values[:, at], aspects[at] = (
+                    self._as_values(feature, found, raw[:, at]),
+                    feature.aspect,
+                )
+                if donors and feature.aspect != "time":
+                    named = find_context(model, self.features, fold, view, found[0], donors)
                     for row, names in zip(at, named, strict=True):
-                        out.context[row] = [feature.partner] * (feature.aspect == "gap") + names
-        return out
+                        contexts[row] = [feature.partner] * (feature.aspect == "gap") + names
+        return Expected(values[0], values[1], values[2], aspects, contexts)
 
     def threshold(self, reference: Judgement, scores: np.ndarray, rate: float) -> float:
         """At least the score of strong evidence, and more where sound records often have that."""
-        strong = max(np.log(1 / rate) + K("floor", 0.5) - self.offset, 1)
-        plain = sum(self._shares(reference.evidence.max(axis=0, keepdims=True)))
-        sound = scores[np.maximum(plain, reference.rarity / self._unit()) < strong + K("gross", 1)]
+        strong = max(np.log(1 / rate) + 0.5 - self.offset, 1)
+        plain = self._shares(reference.evidence.max(axis=0))
+        sound = scores[np.maximum(plain, reference.rarity / self._unit()) < strong + 1]
         common = np.quantile(sound, 1 - rate / 2) if len(sound) else 0
         return float(max(self._unit() * (strong + 0.3), common))
 
     def rare_in(self, record: np.ndarray) -> list[int]:
-        return self.rarity.oddest(record)
+        return self.rarity.wide.oddest(record)
 
     def rules(self) -> list[dict[str, Any]]:
         names = [self._name(feature) for feature in self.features]
         found = {}
-        exact = [(m.place, m.rule) for m in self.models if m.rule and m.rule.tolerance]
+        exact = [(m.place, m.rule) for m in self.models if m.rule and m.breaks]
         # Each rule is found once for each of its numbers; the form with fewest minuses is kept.
         for place, rule in sorted(exact, key=lambda each: -(each[1].slopes < 0).sum()):
             text = rule.text(names[place], [names[each] for each in rule.inputs])
@@ -136,8 +130,7 @@ class Calibrated:
 
     def _shares(self, evidence: np.ndarray) -> np.ndarray:
         """Each value's part of the score: next to nothing below the offset, and linear above."""
-        k = K("sharp", 1.5)
-        return np.logaddexp(0, k * (evidence - self.offset)) / k
+        return np.logaddexp(0, _SHARPNESS * (evidence - self.offset)) / _SHARPNESS
 
     def _unit(self) -> float:
         return float(np.median(self.weights[self.weights > 0]))
@@ -154,44 +147,35 @@ class Calibrated:
             return evidence
         return np.where(np.isnan(view.values[model.place]), _NO_EVIDENCE, evidence)
 
-    def _speakers(
-        self, variable: int, fold: int, view: View
-    ) -> list[tuple[Conditional, np.ndarray]]:
-        """The models of a variable, each with the records about which it has the most to say."""
-        models = [each for each in self.models if self.features[each.place].variable == variable]
-        if len(models) == 1:
-            return [(models[0], np.arange(len(view)))]
-        (period,) = (each for each in self.periods if each.variable == variable)
-        says = np.array([self._evidence_of(model, fold, view) for model in models])
-        says[0] = np.maximum(says[0], period.evidence(view.values[models[0].place]))
-        if self.features[models[-1].place].aspect == "gap":
-            # The distance from another date gives the closest expectation, so it speaks first.
-            known = ~np.isnan(view.values[models[-1].place])
-            says[-1] += np.where(known & ((says[-1] > 3) | (says.max(axis=0) < 3)), np.inf, 0)
-        else:
-            says[0] = np.maximum(says[0], 2)
-        chosen = [np.flatnonzero(says.argmax(axis=0) == k) for k in range(len(models))]
-        return [pair for pair in zip(models, chosen, strict=True) if len(pair[1])]
+    def _period(self, variable: int) -> Period | None:
+        return next((each for each in self.periods if each.variable == variable), None)
 
-    def _as_values(self, feature: Feature, found: Expectation, raw: np.ndarray) -> np.ndarray:
-        """Turn what is expected of a feature into values of its variable."""
-        own, out = raw[feature.variable], np.array([found.value, found.low, found.high])
-        if feature.aspect == "gap":
-            return raw[feature.partner] + out
-        if feature.aspect == "hour":
-            return np.floor(own) + (out + np.array([[0], [0], [1]])) / 24
-        if feature.aspect == "weekday":
-            return own + (out - feature.values(raw) + 3) % 7 - 3
-        if feature.aspect == "time":
-            (period,) = (each for each in self.periods if each.variable == feature.variable)
-            return np.array([[period.middle], [np.nan], [np.nan]]) + 0 * found.value
-        return out
+    def _speakers(
+        self, variable: int, fold: int, raw: np.ndarray
+    ) -> list[tuple[Conditional, np.ndarray, View]]:
+        """The models of a variable, each with the records about which it has the most to say."""
+        view, speaking = look(self.features, raw), np.zeros(raw.shape[1])
+        models = [each for each in self.models if self.features[each.place].variable == variable]
+        if period := self._period(variable):
+            evidence = np.array([self._evidence_of(model, fold, view) for model in models])
+            speaking = period.speaking(
+                [self.features[each.place] for each in models], evidence, raw
+            )
+        chosen = [np.flatnonzero(speaking == k) for k in range(len(models))]
+        return [
+            (model, rows, view.take(rows))
+            for model, rows in zip(models, chosen, strict=True)
+            if len(rows)
+        ]
+
+    def _as_values(self, feature: Feature, expected: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        period = self._period(feature.variable)
+        return period.as_dates(feature, expected, raw) if period else expected
 
     def _repair(self, fold: int, variable: int, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        view = look(self.features, raw)
-        values, clues = np.empty(len(view)), np.zeros(len(view))
-        for model, chosen in self._speakers(variable, fold, view):
-            found = expect(model, fold, view.take(chosen))
+        values, clues = np.zeros((2, raw.shape[1]))
+        for model, chosen, view in self._speakers(variable, fold, raw):
+            found = expect(model, fold, view)
             values[chosen] = self._as_values(self.features[model.place], found, raw[:, chosen])[0]
-            clues[chosen] = model.clues(fold, view.values[model.place, chosen], found.value)
+            clues[chosen] = model.clues(fold, view.values[model.place], found[0])
         return values, clues

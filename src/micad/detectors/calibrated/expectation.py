@@ -1,7 +1,5 @@
 """What a feature's model expects, in the feature's own units."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from micad.detectors.calibrated.axis import Axis
@@ -12,17 +10,11 @@ COVERAGE = 0.9
 _MOST_CELLS = 1_000_000
 
 
-@dataclass
-class Expectation:
-    """The median or likeliest level (NaN for a blank), and the range that holds COVERAGE."""
+def expect(model: Conditional, fold: int, view: View) -> np.ndarray:
+    """Return three rows: the median or likeliest level, and a range that holds COVERAGE.
 
-    value: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-
-
-def expect(model: Conditional, fold: int, view: View) -> Expectation:
-    """Return what each record's other values lead one to expect."""
+    NaN stands for a blank, and for the range of a category.
+    """
     step = max(_MOST_CELLS // (len(model.wrong_class) + len(model.wrong_cell)), 1)
     out = np.full((3, len(view)), np.nan)
     for start in range(0, len(view), step):
@@ -38,11 +30,11 @@ def expect(model: Conditional, fold: int, view: View) -> Expectation:
             table[:, NEW] = 0
             likeliest = table.argmax(axis=1)
             out[0, rows] = np.where(likeliest == BLANK, np.nan, likeliest - 2)
-    if model.rule and model.rule.tolerance:
-        exact = model.rule.predict(view.values)
+    if model.rule:
+        exact = model.by_rule(fold, view)
         slack = model.rule.tolerance * np.array([[0], [-0.98], [0.98]])
         out = np.where(np.isnan(exact), out, exact + slack)
-    return Expectation(*(out.round(model.axis.decimals) + 0.0 if model.axis else out))
+    return out.round(model.axis.decimals) + 0.0 if model.axis else out
 
 
 def _quantiles(axis: Axis, table: np.ndarray) -> np.ndarray:

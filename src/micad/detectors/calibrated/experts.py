@@ -42,7 +42,9 @@ class Guide:
         fits = [fit_additive(inputs.terms, inputs.keys, design.sizes, y, robust) for y in targets]
         models, estimates = [fit[0] for fit in fits], [fit[1] for fit in fits]
         spans = np.array([np.quantile(each.centre, [0.002, 0.998]) for each in estimates])
-        gaps = np.minimum(models[0].slopes[design.gaps[1]] ** 2 / 2, 1)
+        # A rule's value, where there is one, is the last term and the last row of blanks.
+        places = np.append(design.gaps[1], -1)[: len(inputs.blanks)]
+        gaps = np.minimum(models[0].slopes[places] ** 2 / 2, 1)
         guide = cls(models, spans, gaps, (estimates[0].support < 1e-3).mean(axis=1) > 0.03)
         return guide, guide._gather(inputs, estimates)
 
@@ -81,9 +83,10 @@ class Experts:
     def guess(self, inputs: Inputs) -> Guess | None:
         return self.guide.guess(inputs) if self.guide else None
 
-    def place(self, guess: Guess) -> tuple[np.ndarray, np.ndarray]:
+    def place(self, inputs: Inputs, guess: Guess | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return the centre and the typical error of the curves."""
-        assert self.curve
+        assert self.curve and self.guide
+        guess = guess or self.guide.guess(inputs)
         centre = guess.centre + self.curve.correction.predict(guess.bins)
         return centre, self.curve.size(guess.bins, guess.doubt)
 
@@ -95,8 +98,7 @@ class Experts:
         rows = [overall[None]]
         if guess and self.curve:
             rows.append(
-                curve.cell_chances(bounds[codes], bounds[codes + 1], *self.place(guess))
-                * self.curve.rake[codes]
+                curve.cell_chances(bounds[codes], bounds[codes + 1], *self.place(inputs, guess))
             )
         if guess and self.forest:
             shares = self.forest.shares(guess.bins, codes)
@@ -111,7 +113,7 @@ class Experts:
         guess = self.guess(inputs)
         if guess and self.curve:
             own, weights = np.split(weights, [len(curve.WIDTHS)])
-            out += curve.cell_table(bounds, *self.place(guess), own) * self.curve.rake
+            out += curve.cell_table(bounds, *self.place(inputs, guess), own)
         if guess and self.forest:
             own, weights = np.split(weights, [forest.WIDTHS])
             lost = np.minimum(guess.lost, 1)[:, None]

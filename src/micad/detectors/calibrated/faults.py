@@ -5,13 +5,12 @@ import numpy as np
 from micad.detectors.calibrated.axis import Axis
 from micad.detectors.calibrated.curve import blur
 from micad.detectors.calibrated.features import BLANK, NEW
-from micad.detectors.calibrated.knobs import K
 
 _SLIPS = {10: 0.25, 0.1: 0.25, 100: 0.05, 0.01: 0.05, 1.7: 0.2, 2.6: 0.2}
 
 
 def class_shares(counts: np.ndarray, seldom: list[int]) -> np.ndarray:
-    """Return the classes' shares. A handful of the `seldom` ones may be mistakes, and count less."""
+    """Return the classes' shares. A handful of `seldom` ones may be mistakes, and count less."""
     counts = counts.astype(float)
     counts[seldom] *= np.maximum(counts[seldom] - 1, 0) / (counts[seldom] + 4)
     counts += 0.3
@@ -25,7 +24,7 @@ def wrong_classes(counts: np.ndarray, is_number: bool) -> np.ndarray:
     shares[BLANK] = 0
     odds = shares / (1 - shares)
     swapped = shares * (odds.sum() - odds) / (1 - shares)
-    wrong = np.minimum((1 - K("uniform", 0.1)) * swapped + K("uniform", 0.1) / len(counts), 1)
+    wrong = np.minimum(0.98 * swapped + 0.02 / len(counts), 1)
     wrong[BLANK] = max(0.2 * counts[BLANK] / counts.sum(), 0.02)
     if is_number:
         wrong[-1] = max(wrong[-1], 0.5)
@@ -45,23 +44,20 @@ def wrong_cells(axis: Axis, shares: np.ndarray) -> np.ndarray:
     )
     stretched = np.diff(np.arcsinh(bounds / 3))
     anything = blur(bounds, np.zeros(1), 3.0)[0] / 2 + stretched / stretched.sum() / 2
-    a, b = K("slip", 0.4), K("any", 0.15)
-    return (1 - a - b) * shares + a * slipped + b * anything
+    return 0.75 * shares + 0.2 * slipped + 0.05 * anything
 
 
 def beyond_reach(axis: Axis, z: np.ndarray) -> np.ndarray:
-    """Return how much less likely each cell is than the curves' heavy tails make it.
+    """Return the log of how much less likely each cell is than the curves' heavy tails make it.
 
-    The factor is 1 within the reference's first and last percentile, and grows with the distance
-    beyond them, measured by the width of the tail inside. So a few ages of 400 excuse no other.
+    It is 0 within the reference's first and last percentile, and grows with the distance beyond
+    them, measured by the width of the tail inside. So a few ages of 400 excuse no other.
     """
-    bounds = axis.bounds()
-    if len(z) < 20:
-        return np.ones(len(bounds) - 1)
-    first, low, middle, high, last = np.quantile(z, [0.01, 0.1, 0.5, 0.9, 0.99], method="nearest")
-    least = max(last - first, 1) * 0.1
-    above, below = (
-        (bounds[:-1] - last) / max(last - high, least),
-        (first - bounds[1:]) / max(low - first, least),
-    )
-    return 1 + np.clip(np.maximum(above, below) / K("reach", 1), 0, 30) ** K("reachp", 3)
+    bounds, distinct = axis.bounds(), np.unique(z)
+    if len(z) < 20 or len(distinct) < 2:
+        return np.zeros(len(bounds) - 1)
+    first, low, high, last = np.quantile(z, [0.01, 0.1, 0.9, 0.99], method="nearest")
+    least = max(0.1 * (last - first), 0.1, 1.5 * np.median(np.diff(distinct)))
+    above = (bounds[:-1] - last) / max(last - high, least)
+    below = (first - bounds[1:]) / max(low - first, least)
+    return np.log1p(np.clip(np.maximum(above, below) / 1, 0, 30) ** 3)

@@ -7,7 +7,6 @@ a code is read at three widths: in the leaf, and in ancestors of up to 32 and up
 import numpy as np
 from numba import njit
 
-from micad.detectors.calibrated.knobs import K
 from micad.detectors.plain import stored
 
 WIDTHS = 3
@@ -31,13 +30,13 @@ class Forest:
     ) -> "Forest":
         """Split records to separate `classes`, and keep their `codes`.
 
-        `bins` is shaped (predictors, records); a `nominal` predictor is split one bin from the rest.
+        `bins` is shaped (predictors, records). A `nominal` predictor has one bin split off.
         """
         random = np.random.default_rng(0)
         size = min(len(codes), _MOST_ROWS)
-        trees = K("trees", 24) if len(codes) <= 10_000 else 10
-        smallest = max(K("leaf", 5), size // 800)
-        trials = int(np.clip(len(bins), 6, K("trials", 12)))
+        trees = 24 if len(codes) <= 10_000 else 10
+        smallest = max(5, size // 800)
+        trials = int(np.clip(len(bins), 6, 18 if len(codes) <= 10_000 else 10))
         classes = classes.astype(np.int32)
         roots, nodes, ranges, members = [0], [], [], []
         for tree in range(trees):
@@ -85,14 +84,14 @@ def descend(bins: np.ndarray, roots: np.ndarray, nodes: np.ndarray) -> np.ndarra
                 active[k] = first + k
                 at[first + k] = roots[tree]
             while left:
-                still = np.uint32(0)
+                still = 0
                 for k in range(left):
                     i = active[k]
                     node = at[i]
                     offset = np.uint8(bins[np.uint32(nodes[node, 0]), i] - nodes[node, 1])
                     at[i] = nodes[node, 3] + (offset > nodes[node, 2])
-                    active[still] = i
-                    still = np.uint32(still + (at[i] != node))
+                    active[np.uint32(still)] = i
+                    still += int(at[i] != node)
                 left = still
     return leaves
 
@@ -184,8 +183,8 @@ def _grow(
         for _ in range(4 * trials if mixed and size > smallest else 0):
             state = (state * 6364136223846793005 + 1442695040888963407) & 0x7FFFFFFFFFFFFFFF
             column = ((state >> 47) * len(bins)) >> 16
-            one = np.int64(bins[column, tried[(((state >> 35) & 4095) * len(tried)) >> 12]])
-            other = np.int64(bins[column, tried[(((state >> 23) & 4095) * len(tried)) >> 12]])
+            one = int(bins[column, tried[(((state >> 35) & 4095) * len(tried)) >> 12]])
+            other = int(bins[column, tried[(((state >> 23) & 4095) * len(tried)) >> 12]])
             low, more = (one, 0) if nominal[column] else (0, (one + other) // 2)
             purity = _purity(bins[column], low, more, tried, labels, tally)
             if purity > best:

@@ -7,8 +7,10 @@ knows a total which holds the padded bill. These models know neither.
 import numpy as np
 import pandas as pd
 
-from micad.detectors.calibrated.conditional import Conditional, fit_conditional
+from micad.detectors.calibrated.conditional import Conditional
+from micad.detectors.calibrated.curve import DEVIATION
 from micad.detectors.calibrated.features import Feature, look
+from micad.detectors.calibrated.lessons import fit_conditional
 from micad.detectors.calibrated.plan import CalibratedPlan
 from micad.detectors.encoding import content_hashes
 from micad.detectors.folds import fold_of
@@ -64,14 +66,13 @@ class Leans:
             for number, model in enumerate(self.models):
                 assert model.axis and model.cells
                 experts, scale = model.cells.folds[each], model.axis.scale
-                assert experts.guide
-                centre, size = experts.place(experts.guide.guess(model.inputs(view)))
+                centre, size = experts.place(model.inputs(view))
                 in_cell = view.codes[model.place] >= model.axis.first_cell
                 actual, expected = (
                     np.where(in_cell, view.values[model.place], np.nan),
                     scale.from_z(centre),
                 )
-                out[0, number, rows] = (scale.to_z(actual) - centre) / (1.4 * size)
+                out[0, number, rows] = (scale.to_z(actual) - centre) / (DEVIATION * size)
                 out[1, number, rows] = actual / np.where(expected > 0, expected, np.nan)
 
         in_threads(fill, range(self.folds))

@@ -1,15 +1,14 @@
 """A distribution over codes: the experts, weighted by how they did on records they had not seen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from micad.detectors.calibrated import forest
-from micad.detectors.calibrated.curve import cell_table, fit_correction, fit_curve
+from micad.detectors.calibrated import curve, forest
+from micad.detectors.calibrated.curve import fit_correction, fit_curve
 from micad.detectors.calibrated.experts import BANDS, Experts, Guess, Guide
 from micad.detectors.calibrated.forest import Forest
-from micad.detectors.calibrated.knobs import K
 from micad.detectors.calibrated.lookup import Lookup, choose_keys
 from micad.detectors.calibrated.predictors import Design, Inputs
 from micad.detectors.plain import stored
@@ -33,6 +32,12 @@ class Lesson:
     keys: list[int]  # the features that a lookup may go by
     z: np.ndarray | None = None
     bounds: np.ndarray | None = None
+
+    def of(self, rows: np.ndarray) -> "Lesson":
+        """Return the lesson for some of the records."""
+        return replace(
+            self, inputs=self.inputs.take(rows), fold=self.fold[rows], codes=self.codes[rows]
+        )
 
 
 @stored
@@ -84,8 +89,6 @@ def fit_mixture(lesson: Lesson) -> Mixture:
     guesses = [experts.guess(inputs) for experts, inputs in zip(folds, held_inputs, strict=True)]
     if lesson.z is not None:
         _add_curves(folds, lesson.z, inside, trained, held, guesses)
-        if K("rake", 1):
-            _rake(folds, codes, held, guesses, bounds)
 
     def held_chances(fold: int) -> np.ndarray:
         return folds[fold].chances(held_inputs[fold], guesses[fold], codes[held[fold]], bounds)
@@ -97,7 +100,7 @@ def fit_mixture(lesson: Lesson) -> Mixture:
         folds[fold].forest = Forest.fit(bins, nominal, classes, codes[rows])
 
     add_forest(0)
-    first = 1 + 3 * (lesson.z is not None)
+    first = 1 + len(curve.WIDTHS) * (lesson.z is not None)
     if _forest_pays(held_chances(0), range(first, first + forest.WIDTHS), lesson.z is not None):
         for fold in range(1, lesson.folds):
             add_forest(fold)
@@ -140,7 +143,7 @@ def _class_scores(inputs: Inputs, codes: np.ndarray) -> np.ndarray:
 def _coarse_classes(cells: np.ndarray) -> np.ndarray:
     """Runs of neighbouring cells with about equal numbers of records."""
     counts = np.bincount(cells)
-    return ((counts.cumsum() - counts / 2) * K("coarse", 24) / len(cells)).astype(int)[cells]
+    return ((counts.cumsum() - counts / 2) * 24 / len(cells)).astype(int)[cells]
 
 
 def _add_curves(
@@ -161,33 +164,7 @@ def _add_curves(
         errors[rows] = z[rows] - guess.centre - correction.predict(guess.bins)
         doubt[rows], bins[:, rows] = guess.doubt, guess.bins
     for experts, correction, rows in zip(folds, corrections, inside, strict=True):
-        experts.curve = fit_curve(
-            correction, bins.take(rows, axis=1), errors[rows], doubt[rows], len(experts.overall)
-        )
-
-
-def _rake(
-    folds: list[Experts],
-    codes: np.ndarray,
-    held: list[np.ndarray],
-    guesses: list,
-    bounds: np.ndarray,
-) -> None:
-    """Scale the curves by cell to what the reference holds: round numbers, gaps and limits."""
-    actual, given = np.zeros((2, len(folds), len(bounds) - 1))
-    for fold, (experts, rows, guess) in enumerate(zip(folds, held, guesses, strict=True)):
-        some = slice(5000 // len(folds))
-        centre, size = experts.place(guess)
-        given[fold] = cell_table(bounds, centre[some], size[some], np.array([0.1, 0.85, 0.05])).sum(
-            axis=0
-        )
-        actual[fold] = np.bincount(codes[rows[some]], minlength=len(bounds) - 1)
-    a = K("rake", 1)
-    for fold, experts in enumerate(folds):
-        assert experts.curve
-        experts.curve.rake = (actual.sum(axis=0) - actual[fold] + a) / (
-            given.sum(axis=0) - given[fold] + a
-        )
+        experts.curve = fit_curve(correction, bins.take(rows, axis=1), errors[rows], doubt[rows])
 
 
 def _forest_pays(chances: np.ndarray, own: range, cells: bool) -> bool:
@@ -196,7 +173,7 @@ def _forest_pays(chances: np.ndarray, own: range, cells: bool) -> bool:
         return True
     without = np.delete(chances, own, axis=0)
     gain = np.mean(np.log(_shares(chances) @ chances) - np.log(_shares(without) @ without))
-    return bool(gain > _WORTH_A_FOREST * min(-np.log(chances[0]).mean(), K("pays", 1.5)))
+    return bool(gain > _WORTH_A_FOREST * min(-np.log(chances[0]).mean(), 1.5))
 
 
 def _shares(chances: np.ndarray, prior: np.ndarray | float = 0.5) -> np.ndarray:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from micad.detectors.calibrated.conditional import Conditional, Reference, fit_conditional
+from micad.detectors.calibrated.conditional import Conditional
 from micad.detectors.calibrated.context import varied_donors
 from micad.detectors.calibrated.dates import Period
 from micad.detectors.calibrated.engine import Calibrated
 from micad.detectors.calibrated.features import fit_features, look
-from micad.detectors.calibrated.knobs import K
+from micad.detectors.calibrated.lessons import Reference, fit_conditional
 from micad.detectors.calibrated.predictors import choose_predictors
 from micad.detectors.calibrated.rarity import Rarity
 from micad.detectors.encoding import Variable
@@ -45,7 +45,7 @@ class CalibratedPlan:
             [Period.fit(place, self.raw[place]) for place in dates],
             self.reference.folds,
             Rarity.fit(self.variables, self.raw, weights),
-            K("offset", _LEAST_OFFSET),
+            _LEAST_OFFSET,
             varied_donors(self.raw),
         )
         # The more variables and the noisier, the more evidence an ordinary record has by chance.
@@ -54,5 +54,5 @@ class CalibratedPlan:
             engine.evidence(fold, few[:, rows]).max(axis=0) for fold, rows in engine.blocks(few)
         ]
         ordinary = float(np.quantile(np.concatenate(tops), 0.85))
-        engine.offset = float(np.clip(ordinary + K("over", 2), engine.offset, 6))
+        engine.offset = float(np.clip(ordinary + 2, engine.offset, 6))
         return engine

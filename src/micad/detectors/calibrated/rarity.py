@@ -1,132 +1,109 @@
-"""How far a whole record lies from the reference, at several widths of neighbourhood.
+"""How rare a record is as a whole. Dates are left out, since they move on.
 
 Models of single variables learn a cluster of like anomalies as normal; a wide neighbourhood does
-not. The nearest neighbour within many small random subsets of the reference measures a wide one
-without sorting, as in aNNE (Ting et al., 2017).
+not. A gentle term orders the records in which no value stands out, and a steep one flags those
+that lie far out in several variables at once.
 """
 
 import numpy as np
-from numba import njit
+import pandas as pd
+from scipy.special import expit
 
-from micad.detectors.calibrated.knobs import K
-from micad.detectors.encoding import Variable, content_hashes
+from micad.detectors.calibrated.axis import Scale
+from micad.detectors.calibrated.neighbourhood import Neighbourhood
+from micad.detectors.encoding import Variable
 from micad.detectors.plain import stored
 
-_WIDTHS = (4, 5, 7)  # subsets of 32, 64 and 256 records
+_FEWEST_OF_A_GROUP = 10
 
 
 @stored
 class Rarity:
-    """A bounded sample of the reference as points. Dates are left out, since they move on."""
+    """`near` is on the numbers' own scale, and `wide` on their working one."""
 
-    numbers: np.ndarray  # places among the variables
-    levels: np.ndarray
-    scales: np.ndarray  # (3, numbers): the centre, the spread, and the root of the weight
-    costs: np.ndarray  # of a mismatch in each category
-    points: np.ndarray  # (numbers + levels, records)
-    hashes: np.ndarray  # of records that stand only for themselves; else 0
-    usual: float  # the median log distance in the reference
+    near: Neighbourhood
+    usual: float  # the reference's median log distance in `near`
     high: float  # its ninth decile
+    wide: Neighbourhood
+    reach: float  # the ninth decile of the distances in `wide`
+    group_reach: list[np.ndarray]  # the same for each level, since a small group is far by nature
 
     @classmethod
     def fit(cls, variables: list[Variable], raw: np.ndarray, weights: np.ndarray) -> "Rarity":
+        """Fit on records in random order."""
         kinds = np.array([variable.kind for variable in variables])
         numbers, levels = (
-            np.flatnonzero((kinds == k) & (weights > 0)) for k in ("number", "category")
+            np.flatnonzero((kinds == kind) & (weights > 0)) for kind in ("number", "category")
         )
-        relative = weights / max(weights[weights > 0].mean(), 1e-9) if weights.any() else weights
-        scales = np.array([_scale(raw[place]) for place in numbers]).reshape(-1, 2).T
-        scales = np.vstack([scales, np.sqrt(relative[numbers])])
-        costs = np.array([relative[place] * _mismatch_cost(raw[place]) for place in levels])
-        kept = raw[:, : 2048 if raw.shape[1] <= 10_000 else 512]
-        hashes = content_hashes(kept)
-        rarity = cls(numbers, levels, scales, costs.astype(np.float32), np.empty(0), hashes, 0, 0)
-        rarity.points = rarity._points(kept)
-        # A record passes over one copy of itself, and meets the others.
-        first = np.unique(hashes, return_index=True)[1]
-        rarity.hashes = np.where(np.isin(np.arange(len(hashes)), first), hashes, np.uint64(0))
-        rarity.usual, rarity.high = np.quantile(rarity._log_distances(raw[:, :4000]), [0.5, 0.9])
-        return rarity
+        relative = weights / np.median(weights[weights > 0])
+        known = [values[~np.isnan(values)] for values in raw[numbers, :20_000]]
+        known = [values if len(values) else np.zeros(1) for values in known]
+        costs = np.array([relative[k] * _mismatch_cost(raw[k]) for k in levels], np.float32)
+
+        def neighbourhood(
+            scales: list[Scale], limit: float, subsets: list[int], size: int
+        ) -> Neighbourhood:
+            stretch, empty = np.sqrt(relative[numbers]), np.empty(0)
+            found = Neighbourhood(
+                numbers, levels, scales, stretch, costs, limit, np.array(subsets), empty, empty
+            )
+            found.settle(raw[:, :size])
+            return found
+
+        size = 2048 if raw.shape[1] <= 10_000 else 512
+        near = neighbourhood([_plain_scale(each) for each in known], 15, [32, 64, 256], size)
+        wide = neighbourhood([_working_scale(each) for each in known], 12, [4], 64)
+        usual, high = np.quantile(_log_distances(near, raw[:, :3000]), [0.5, 0.9])
+        (distances,) = wide.distances(raw)
+        by_group = [_group_reach(raw[k], distances, len(variables[k].keys)) for k in levels]
+        return cls(near, usual, high, wide, float(np.quantile(distances, 0.9)), by_group)
 
     def scores(self, raw: np.ndarray) -> np.ndarray:
-        """Return a gentle term that orders ordinary records, plus a steep one for the far out."""
-        logs = self._log_distances(raw)
-        far_out = np.maximum(
-            (logs - self.high) / (self.high - self.usual + K("rf", 0.1)) - K("rs", 2.5), 0
-        )
-        return K("ra", 1.0) * np.logaddexp(0, 2 * (logs - self.high)) / 2 + K("rb", 1.5) * far_out
-
-    def oddest(self, record: np.ndarray) -> list[int]:
-        """Return up to three variables in which an encoded record differs most from its like."""
-        apart = self._points(record[:, None]) - self.points
-        squares = apart**2
-        squares[len(self.numbers) :] = (apart[len(self.numbers) :] != 0) * self.costs[:, None]
-        nearest = np.argsort(squares.sum(axis=0), kind="stable")[: max(len(self.hashes) // 16, 5)]
-        parts = squares[:, nearest].mean(axis=1)
-        places = np.append(self.numbers, self.levels)
-        return [int(places[k]) for k in np.argsort(-parts)[:3] if parts[k] >= parts.max() / 5]
-
-    def _log_distances(self, raw: np.ndarray) -> np.ndarray:
-        points = np.ascontiguousarray(self._points(raw).T)
-        distances = _nearest(points, content_hashes(raw), self.points, self.hashes, self.costs)
-        return sum(np.log(width + 0.02) for width in distances) / len(distances)
-
-    def _points(self, raw: np.ndarray) -> np.ndarray:
-        centre, spread, weight = self.scales[:, :, None]
-        z = np.nan_to_num((raw[self.numbers] - centre) / spread)
-        z = weight * 20 * np.arcsinh(z / 20)
-        return np.vstack([z, np.nan_to_num(raw[self.levels], nan=-2)]).astype(np.float32)
+        logs = _log_distances(self.near, raw)
+        apart = (logs - self.usual) / (self.high - self.usual + 0.02)
+        gentle = 0.3 * expit(2 * (apart - 0.5)) + 0.06 * np.logaddexp(0, 2 * (logs - self.high))
+        reach = np.full(raw.shape[1], self.reach)
+        for place, by_level in zip(self.wide.levels, self.group_reach, strict=True):
+            reach = np.maximum(reach, by_level[np.nan_to_num(raw[place], nan=-1).astype(int)])
+        far = np.maximum(self.wide.distances(raw)[0] / (reach + 1) - 1.7, 0)
+        # One extreme number is a matter for its own model, which knows when it is to be expected.
+        several = far > 0
+        far[several] *= np.clip(self.wide.second_furthest(raw[:, several]) - 3, 0, 1)
+        return gentle + 8 * far
 
 
-def _scale(values: np.ndarray) -> tuple[float, float]:
+def _log_distances(near: Neighbourhood, raw: np.ndarray) -> np.ndarray:
+    logs = np.log(near.distances(raw) + 0.02)
+    return sum(logs, np.zeros(raw.shape[1])) / len(logs)
+
+
+def _plain_scale(values: np.ndarray) -> Scale:
     """The median, and a standard deviation that a few sentinels cannot inflate."""
-    values = values[~np.isnan(values)]
-    if not len(values):
-        return 0.0, 1.0
     centre = float(np.median(values))
-    apart = np.abs(values - centre)
+    apart = values - centre
     if not apart.any():
-        return centre, 0.01 * (abs(centre) or 1)
-    spread = np.minimum(apart, K("clip", 5) * np.quantile(apart[apart > 0], 0.9))
-    return centre, max(float(np.std(spread * np.sign(values - centre))), 1e-100)
+        return Scale(0, centre, 0.01 * (abs(centre) or 1))
+    most = 2.5 * np.quantile(np.abs(apart[apart != 0]), 0.9)
+    return Scale(0, centre, max(float(np.std(np.clip(apart, -most, most))), 1e-100))
+
+
+def _working_scale(values: np.ndarray) -> Scale:
+    """A robust scale, on which the other values of a mostly constant number are not far out."""
+    scale = Scale.fit(values)
+    apart = np.abs(scale.to_z(values))
+    if 0 < np.mean(apart > 0) < 0.6:
+        scale.spread *= max(float(np.quantile(apart[apart > 0], 0.9)) / 2, 1)
+    return scale
 
 
 def _mismatch_cost(values: np.ndarray) -> float:
     """Less for a category of many levels, where records differ as a rule."""
     shares = np.unique(values, return_counts=True)[1] / len(values)
-    return 2 * min(1.0, 5 * float(shares @ shares))
+    return 3 * min(1.0, 5 * float(shares @ shares))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _nearest(
-    queries: np.ndarray, own: np.ndarray, points: np.ndarray, hashes: np.ndarray, costs: np.ndarray
-) -> np.ndarray:
-    """The mean distance to the nearest point of a subset, for subsets that double in size."""
-    count, numbers = points.shape[1], len(points) - len(costs)
-    out = np.zeros((len(_WIDTHS), len(queries)))
-    squares = np.empty(count, np.float32)
-    for i in range(len(queries)):
-        for k in range(count):
-            squares[k] = 0
-        for place in range(numbers):
-            value, values = queries[i, place], points[place]
-            for k in range(count):
-                squares[k] += (values[k] - value) * (values[k] - value)
-        for place in range(numbers, len(points)):
-            value, values, cost = queries[i, place], points[place], costs[place - numbers]
-            for k in range(count):
-                squares[k] += cost * np.float32(values[k] != value)
-        for k in range(count):
-            squares[k] = np.float32(1e30) if hashes[k] == own[i] else squares[k]
-        size, width = count, 0
-        for halving in range(_WIDTHS[-1] + 1):
-            half = size // 2
-            near, far = squares[: size - half], squares[size - half : size]
-            for k in range(half):
-                near[k] = far[k] if far[k] < near[k] else near[k]
-            size -= half
-            if halving == _WIDTHS[width]:
-                for k in range(size):
-                    out[width, i] += np.sqrt(squares[k] if squares[k] < 1e29 else 0) / size
-                width += 1
-    return out
+def _group_reach(levels: np.ndarray, distances: np.ndarray, count: int) -> np.ndarray:
+    """Each level's median distance; 0 for a rare level, and last of all for a new one."""
+    groups = pd.Series(distances).groupby(levels)
+    medians = groups.median()[groups.size() >= _FEWEST_OF_A_GROUP]
+    return medians.reindex(np.arange(count + 1.0), fill_value=0).to_numpy(np.float32)

@@ -6,6 +6,7 @@ from micad.detectors.plain import stored
 
 _ROWS = 800
 _MOST_TERMS = 12
+_MOST_BROKEN = 0.15
 _NEAR = 0.08  # of the number's spread: the typical miss of a formula that is worth keeping
 
 
@@ -24,7 +25,7 @@ class Rule:
     broken_share: float
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        """Return the formula's value for `values`, shaped (features, records); NaN if it has none."""
+        """Return the formula's value, or NaN, for `values` shaped (features, records)."""
         total = np.full(values.shape[1], self.constant)
         for feature, slope in zip(self.inputs, self.slopes, strict=True):
             total += slope * (_log(values[feature]) if self.product else values[feature])
@@ -73,22 +74,45 @@ def find_rule(values: np.ndarray, target: int, inputs: list[int], decimals: int)
         misses = misses[~np.isnan(misses)]
         if len(misses) >= 20 and (typical := np.quantile(misses, 0.7)) < closest:
             best, closest = rule, typical * 0.5
-    if best:
-        _set_tolerance(best, values, actual, max(8 * closest, 0.51 * 10.0**-decimals), spread)
+    if best is None:
+        return None
+    best.tolerance = max(8 * closest, 0.51 * 10.0**-decimals)
+    misses = best.miss(values, actual)
+    if best.tolerance < 0.01 * spread or np.nanquantile(misses, 0.7) < 1e-3:
+        best = _best_form(best, values[:, : 5 * _ROWS], target, inputs, rows)
+        best.broken_share = _broken_share(best, values, target)
+    if best.broken_share > _MOST_BROKEN:
+        best.tolerance = 0.0
     return best
 
 
-def _set_tolerance(
-    rule: Rule, values: np.ndarray, actual: np.ndarray, tolerance: float, spread: float
-) -> None:
-    """Make `rule` exact if it holds to within rounding for nearly all records."""
-    rule.tolerance = tolerance
-    misses = rule.miss(values, actual)
-    misses = misses[~np.isnan(misses)]
-    rule.broken_share = float(((misses > 1).sum() + 0.5) / (len(misses) + 1))
-    exact = tolerance < 0.01 * spread or np.quantile(misses, 0.8) < 1e-3
-    if not exact or rule.broken_share > 0.15:
-        rule.tolerance = 0.0
+def _broken_share(rule: Rule, values: np.ndarray, target: int) -> float:
+    misses = rule.miss(values, values[target])
+    return float(((misses > 1).sum() + 0.5) / ((~np.isnan(misses)).sum() + 1))
+
+
+def _best_form(
+    rule: Rule, values: np.ndarray, target: int, inputs: list[int], rows: np.ndarray
+) -> Rule:
+    """Look for a form that covers the exceptions too, and then for one with fewer inputs."""
+
+    def no_worse(offered: list[int], chosen: np.ndarray) -> Rule | None:
+        other = _fit(values[:, chosen], target, offered, rule.product)
+        if other:
+            other.tolerance = rule.tolerance
+        before = _broken_share(rule, values, target)
+        return other if other and _broken_share(other, values, target) <= before + 1e-3 else None
+
+    misses = rule.miss(values, values[target])
+    broken = np.flatnonzero(misses > 1)[: _ROWS // 2]
+    rows = rows[rows < values.shape[1]]
+    if len(broken) >= 20:
+        balanced = np.union1d(broken, np.flatnonzero(misses <= 1)[: len(broken)])
+        if wider := no_worse(inputs, balanced):
+            rule, rows = wider, balanced
+    for feature in list(rule.inputs):
+        rule = no_worse([each for each in rule.inputs if each != feature], rows) or rule
+    return rule
 
 
 def _fit(values: np.ndarray, target: int, inputs: list[int], product: bool) -> Rule | None:

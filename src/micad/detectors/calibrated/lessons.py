@@ -1,0 +1,147 @@
+"""Fitting one feature's conditional model."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from micad.detectors.calibrated.axis import Axis
+from micad.detectors.calibrated.conditional import Conditional, class_of, inputs_of
+from micad.detectors.calibrated.curve import DEVIATION, blur
+from micad.detectors.calibrated.faults import beyond_reach, class_shares, wrong_cells, wrong_classes
+from micad.detectors.calibrated.features import BLANK, NEW, Feature, View
+from micad.detectors.calibrated.mixture import Lesson, Mixture, fit_mixture
+from micad.detectors.calibrated.predictors import Design
+from micad.detectors.calibrated.rules import find_rule
+
+_FEW_VALUES = 40  # up to which a number can be the key of a lookup
+_MOST_GROSS = 0.12  # the share of far values beyond which they are the table's nature
+
+
+@dataclass
+class Reference:
+    """The records that the models learn from, in random order."""
+
+    features: list[Feature]
+    view: View
+    fold: np.ndarray
+    folds: int
+
+
+def fit_conditional(reference: Reference, place: int, predictors: list[int]) -> Conditional:
+    """Fit the model of one feature."""
+    features, view = reference.features, reference.view
+    axis, codes, rule = features[place].axis, view.codes[place], None
+    design = Design.of(features, predictors)
+    if blanks_only := features[place].aspect == "time":
+        axis, size = None, NEW + 2
+    elif axis:
+        numbers = [p for p in predictors if features[p].axis and features[p].aspect != "time"]
+        rule, size = find_rule(view.values, place, numbers, axis.decimals), axis.first_cell + 1
+    else:
+        size = max(int(np.flatnonzero(np.bincount(codes) > 1).max(initial=0)), NEW) + 1
+    classes = class_of(codes, size, axis, blanks_only)
+    counts = np.bincount(classes, minlength=size)
+    lesson = Lesson(
+        design,
+        inputs_of(design, rule, axis, view),
+        reference.fold,
+        reference.folds,
+        classes,
+        bands=np.searchsorted([10, 60], counts),
+        shares=partial(class_shares, seldom=[BLANK, size - 1 if axis else NEW]),
+        keys=[p for p in predictors if _can_be_key(features[p], view.codes[p])],
+    )
+    by_class = fit_mixture(lesson)
+    # One can be no surer that a class does not belong than its number of records allows.
+    by_class.floors = np.maximum(_distrusted(by_class.floors, 0.5), 1 / (1 + counts))
+    wrong, empty = wrong_classes(counts, axis is not None), np.empty(0)
+    breaks = (
+        _fit_breaks(lesson, rule.miss(view.values, view.values[place]))
+        if rule and rule.tolerance
+        else None
+    )
+    model = Conditional(
+        place, blanks_only, axis, design, rule, breaks, by_class, wrong, None, empty, empty
+    )
+    if axis:
+        values, rows = view.values[place], np.flatnonzero(codes >= axis.first_cell)
+        cells = _cell_lesson(lesson, axis, rows, codes, values)
+        model.cells = fit_mixture(cells)
+        if (gross := _gross_errors(model.cells, cells, axis, values[rows])).any():
+            rows = rows[~gross]
+            cells = _cell_lesson(lesson, axis, rows, codes, values)
+            model.cells = fit_mixture(cells)
+        model.cells.floors = _distrusted(np.minimum(model.cells.floors, 1), 1)
+        model.wrong_cell = wrong_cells(
+            axis, cells.shares(np.bincount(cells.codes, minlength=len(cells.bands)))
+        )
+        # Where mistakes have proved common, a stray value is all the likelier to be another.
+        proven = np.log(max(gross.sum() / max(len(gross), 1) / 0.007, 1))
+        model.excess = beyond_reach(axis, axis.scale.to_z(values[rows])) + proven
+    return model
+
+
+def _fit_breaks(lesson: Lesson, misses: np.ndarray) -> Mixture:
+    rows = np.flatnonzero(~np.isnan(misses))
+    broken = (misses[rows] > 1).astype(int)
+    shares = partial(class_shares, seldom=[])
+    return fit_mixture(replace(lesson.of(rows), codes=broken, bands=np.arange(2), shares=shares))
+
+
+def _cell_lesson(
+    lesson: Lesson, axis: Axis, rows: np.ndarray, codes: np.ndarray, values: np.ndarray
+) -> Lesson:
+    cells, bounds = codes[rows] - axis.first_cell, axis.bounds()
+    middles = (bounds[1:] + bounds[:-1]) / 2
+    kernel = blur(bounds, middles, float(np.clip(1.5 * (len(rows) + 1) ** -0.25, 0.15, 1)))
+    prior = blur(bounds, np.zeros(1), 1.0)[0]
+
+    def shares(counts: np.ndarray) -> np.ndarray:
+        trusted = counts * counts / (counts + 3)
+        # A few far values do not vouch for their neighbours.
+        smooth = trusted + np.where(np.abs(middles) < 8, counts - trusted, 0) @ kernel + prior
+        return smooth / smooth.sum()
+
+    counts = np.bincount(cells, minlength=len(middles))
+    outward = np.minimum(counts.cumsum(), counts[::-1].cumsum()[::-1]) / max(len(rows), 1)
+    return replace(
+        lesson.of(rows),
+        codes=cells,
+        bands=np.searchsorted([0.01, 0.1], outward),
+        shares=shares,
+        z=np.clip(axis.scale.to_z(values[rows]), -15, 15),
+        bounds=bounds,
+    )
+
+
+def _gross_errors(mixture: Mixture, lesson: Lesson, axis: Axis, values: np.ndarray) -> np.ndarray:
+    """Values that lie far off, with a gap between them and the rest, where heavy tails have none.
+
+    Left in, a twentieth of slipped decimal points would be learnt as something that happens.
+    """
+    gross, shoulder = np.zeros(len(values), dtype=bool), 0
+    if not mixture.folds[0].curve or len(np.unique(values)) < 15:
+        return gross
+    for fold, experts in enumerate(mixture.folds):
+        rows = np.flatnonzero(lesson.fold == fold)
+        centre, size = experts.place(lesson.inputs.take(rows))
+        apart, expected = np.abs(axis.scale.to_z(values[rows]) - centre), axis.scale.from_z(centre)
+        actual = values[rows]
+        large = (apart > 2) | (
+            np.abs(actual - expected) > 2 * np.minimum(np.abs(actual), np.abs(expected))
+        )
+        deviations = apart / (DEVIATION * size)
+        gross[rows] = large & (deviations > 4.5)
+        shoulder += int(((deviations > 3.2) & ~gross[rows]).sum())
+    return gross & (1.5 * shoulder + 3 < gross.sum() < _MOST_GROSS * len(values))
+
+
+def _distrusted(floors: np.ndarray, power: float) -> np.ndarray:
+    """A small weight on the overall shares is largely the reference's own mistakes."""
+    return floors * np.minimum(floors / 0.3, 1) ** power
+
+
+def _can_be_key(feature: Feature, codes: np.ndarray) -> bool:
+    few = int(np.count_nonzero(np.bincount(codes))) <= _FEW_VALUES
+    return feature.axis is None or (few and feature.aspect != "time")
