@@ -177,3 +177,11 @@ def test_conform_gives_the_types_of_records_and_names_a_stray_word(read, claims)
     shuffled.loc[3, "BILL"] = "lots"
     with pytest.raises(InputError, match="'bill' holds 'lots' at index 3"):
         conform(shuffled, result.columns, Settings())
+
+
+def test_two_digit_years_that_come_first_are_refused():
+    days = pd.Series(pd.date_range("2025-01-01", periods=200))
+    (column,) = infer_columns(days.dt.strftime("%d-%m-%y").repeat(2).to_frame("paid"), Settings())
+    assert column.day_first
+    with pytest.raises(InputError, match="two-digit years"):
+        infer_columns(days.dt.strftime("%y-%m-%d").repeat(2).to_frame("paid"), Settings())

@@ -5,7 +5,7 @@ from typing import Any
 
 from micad.config import InputError, Settings
 from micad.reading.cells import is_text, matches
-from micad.reading.dates import order_votes
+from micad.reading.dates import order_votes, seems_year_first
 from micad.reading.numerals import decimal_votes
 from micad.reading.samples import Sample
 from micad.schemas.columns import Column
@@ -48,12 +48,11 @@ def settle(
             stored = getattr(column, key)
             if kind == "number" and stored and _overturned(stored, votes[name], sample):
                 stored = None
-            choice = _first(
-                getattr(settings.columns.get(name), key, None),
-                getattr(settings.reading, key),
-                stored,
-                shown[name],
-            )
+            own = getattr(settings.columns.get(name), key, None)
+            choice = _first(own, getattr(settings.reading, key), stored, shown[name])
+            stated = own is not None or stored is not None
+            if kind == "date" and column.role == "variable" and not stated:
+                _refuse_year_first(name, sample)
             if choice is None and any(votes[name]):
                 if not any(votes[name][:2]):
                     choice = next(iter(agreed)) if len(agreed) == 1 else _customary(kind, sample)
@@ -66,6 +65,14 @@ def settle(
                     continue
             settled[name] = column.model_copy(update={key: choice})
     return list(settled.values())
+
+
+def _refuse_year_first(name: str, sample: Sample) -> None:
+    if seems_year_first(sample.values):
+        raise InputError(
+            f"The dates in '{name}' have two-digit years, which seem to come first. Export them "
+            f'with four digits or, if it does come last, set day_first under [columns."{name}"].'
+        )
 
 
 def _first(*choices: Any) -> Any:

@@ -68,6 +68,13 @@ def order_votes(texts: pa.Array) -> tuple[int, int, int]:
     return int((by_day & ~by_month).sum()), int((by_month & ~by_day).sum()), int(either.sum())
 
 
+def seems_year_first(texts: pa.Array) -> bool:
+    """Whether dates such as 26-03-04 lie far closer together with the year first than last."""
+    short = texts.filter(matches(texts, r"\d\d[-/.]\d\d[-/.]\d\d(\D.*)?"))
+    first, last = (len(pc.unique(pc.utf8_slice_codeunits(short, k, k + 2))) for k in (0, 6))
+    return len(short) > len(texts) / 2 and last >= 5 and last > 2 * first
+
+
 def _parse(texts: pa.Array, day_first: bool, counts: bool) -> pa.Array:
     texts = pc.replace_substring_regex(pc.utf8_lower(texts), r"\pZ+", " ")
     stamps = np.full(len(texts), np.datetime64("NaT", "us"))

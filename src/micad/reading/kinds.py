@@ -23,7 +23,7 @@ _INDEX = r"(.* )?(index|idx|num|seq|serial|rowid|rownames)|row|unnamed \d+|index
 _CODE = (
     r"(.* )?(code|zip ?\d?|zipcode|postcode|postal|plz|cep|fips|sku|ean|upc|gtin|isbn|mcc|npi|"
     r"phone|iban|barcode)|(code|codigo|código) .*|product|provider|supplier|vendor|customer|"
-    r"merchant|account|store|branch|department|cost cent(er|re)"
+    r"merchant|block|lot|account|store|branch|department|cost cent(er|re)"
 )
 _QUANTITY = (
     r"(.* )?(amount|amt|price|cost|value|total|fee|bill|salary|income|revenue|balance|quantity|"
