@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+from uuid import UUID
 
 from prefect import Flow
 from prefect.client.orchestration import get_client
@@ -26,7 +27,7 @@ _POLL_SECONDS = 3
 def serve(
     workspace: Workspace, config: Path | None, settings: Settings, ready: Callable[[], None]
 ) -> None:
-    """Serve until stopped. The inbox is looked through at once, which makes up for missed nights."""
+    """Serve until stopped. The inbox is looked through at once, for nights that were missed."""
     name, times = deployment_name(workspace), settings.nightly
     given = {"workspace": str(workspace.root), "config": str(config.absolute()) if config else None}
     served: list[tuple[Flow[..., Any], str | None, dict[str, Any]]] = [
@@ -52,7 +53,7 @@ def serve(
     _clear_dead_runs(workspace, name)
     if workspace.current():
         with get_client(sync_client=True) as client:
-            client.create_flow_run_from_deployment(deployments[0])
+            client.create_flow_run_from_deployment(cast(UUID, deployments[0]))
     ready()
     asyncio.run(runner.start())
 

@@ -38,8 +38,8 @@ def connected(workspace: Workspace, *, port: int | None = None) -> Iterator[Conn
     an embedded one on the same history. The server starts in the background: call `wait`.
     """
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "INFO" if port else "CRITICAL")
-    if url := os.environ.get("PREFECT_API_URL"):
-        yield Connection(url, None, lambda: _check(url))
+    if named := os.environ.get("PREFECT_API_URL"):
+        yield Connection(named, None, lambda: _check(named))
         return
     home = workspace.folder("prefect")
     with ExitStack() as stack:
@@ -100,7 +100,8 @@ def _free_port(wanted: int | None) -> int:
             return listener.getsockname()[1]
     except OSError as error:
         raise InputError(
-            f"Cannot listen on port {wanted}: {os.strerror(error.errno or 0)}. Choose another with --port, "
+            f"Cannot listen on port {wanted}: {os.strerror(error.errno or 0)}. Choose another "
+            "with --port, "
             "or set PREFECT_API_URL to join a server that is running."
         ) from None
 
@@ -158,6 +159,7 @@ def _check(url: str) -> None:
             client.read_flow_runs(limit=1)
     except (httpx.HTTPError, RuntimeError):
         raise InputError(
-            f"The Prefect server at {redact(url)} does not answer, or refuses the login. Start it and "
+            f"The Prefect server at {redact(url)} does not answer, or refuses the login. Start "
+            "it and "
             "check PREFECT_API_AUTH_STRING, or unset PREFECT_API_URL to use micad's own."
         ) from None

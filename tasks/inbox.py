@@ -17,7 +17,7 @@ from micad.workspace.runs import Run
 
 def look_in_inbox(workspace: Workspace, config: Path | None, base: Path) -> Due:
     count_tasks(1)
-    return task(find_due, name="inbox", task_run_name="inbox", **OPTIONS)(workspace, config, base)
+    return task(name="inbox", task_run_name="inbox", **OPTIONS)(find_due)(workspace, config, base)
 
 
 def publish_night(due: Due, runs: list[Run], errors: dict[str, str], config: str | None) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from prefect import get_run_logger
 from prefect.blocks.core import Block
@@ -41,7 +42,8 @@ def notify(config: str | None, subject: str, body: str) -> None:
         name = given_settings(config, {}).prefect.notify_block
     if name:
         try:
-            Block.load(name).notify(body, subject=subject)
+            block: Any = Block.load(name)
+            block.notify(body, subject=subject)
         except Exception as error:
             get_run_logger().warning(
                 "Could not notify through '%s': %s", name, type(error).__name__

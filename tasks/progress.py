@@ -4,6 +4,8 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
+from uuid import UUID
 
 from prefect import get_run_logger
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
@@ -21,7 +23,7 @@ class Progress:
 
     def __init__(self, title: str) -> None:
         self._title = markdown_text(title)
-        self._artifact = create_progress_artifact(0.0, description=self._title)
+        self._artifact = cast(UUID, create_progress_artifact(0.0, description=self._title))
 
     def show(self, share: float, stage: str) -> None:
         update_progress_artifact(

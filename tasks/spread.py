@@ -24,7 +24,7 @@ def do_piece(name: str, function: Any, arguments: tuple[Any, ...]) -> None:
 
 
 class Spreader(ExitStack):
-    """`dask` is a scheduler's address, `local` for a cluster on this machine, or None for threads."""
+    """`dask` is a scheduler's address, `local` for a cluster here, or None for threads."""
 
     dask: str | None = None
     _cluster: TaskRunner[Any] | None = None
@@ -47,7 +47,8 @@ class Spreader(ExitStack):
             from prefect_dask import DaskTaskRunner
         except ImportError:
             raise InputError(
-                "compute.dask is set, but Dask is not installed. Install micad with its 'dask' extra."
+                "compute.dask is set, but Dask is not installed. Install micad with its 'dask' "
+                "extra."
             ) from None
         if address != "local":
             return self.enter_context(DaskTaskRunner(address=address))

@@ -38,7 +38,7 @@ def finish():
 
 @pytest.fixture(scope="session")
 def run_stages(finish):
-    """`run_stages(out, "run", path, id="claim_id")`: open a run with these settings, and finish it."""
+    """`run_stages(out, "run", path, id="claim_id")`: open a run with these settings; finish it."""
 
     def run_stages(out, kind, *sources, config=None, **options):
         workspace = Workspace(out)

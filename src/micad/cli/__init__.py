@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Callable
 
 from cyclopts import App, CycloptsError
 
@@ -12,7 +13,7 @@ app = App(
     help="Find the records in a table that are worth checking, and the wrong value in each.",
     result_action="return_value",
 )
-COMMANDS = (
+COMMANDS: tuple[Callable[..., object], ...] = (
     judging.demo,
     judging.run,
     judging.init,
@@ -52,7 +53,8 @@ def main() -> None:
         sys.exit("micad: interrupted. `micad resume` finishes a run that was under way.")
     except OSError as error:
         sys.exit(
-            f"micad: {error}. Once that is mended, `micad resume` finishes a run that was under way."
+            f"micad: {error}. Once that is mended, `micad resume` finishes a run that was under "
+            "way."
         )
     except ValueError as error:
         from micad.config import InputError

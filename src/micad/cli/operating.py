@@ -26,7 +26,8 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
         def ready() -> None:
             if connection.login:
                 print(
-                    f"Prefect UI: {connection.url.removesuffix('/api')}  (password: the text in {connection.login})"
+                    f"Prefect UI: {connection.url.removesuffix('/api')}  (password: the text in "
+                    f"{connection.login})"
                 )
             print(f"Inbox: {inbox}, at '{settings.nightly.cron}' ({settings.nightly.timezone})")
             if not workspace.current():

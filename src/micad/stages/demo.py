@@ -10,7 +10,7 @@ from micad.workspace.files import atomic
 from micad.workspace.layout import Workspace
 from micad.workspace.runs import Run
 
-_OPTIONS = {"entity": "provider", "amount": "total"}
+_OPTIONS = {"entity": "provider", "amount": "bill"}
 
 
 def open_demo(workspace: Workspace, rows: int, config: Path | None) -> Run:

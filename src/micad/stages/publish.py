@@ -1,4 +1,4 @@
-"""The publish stage: store the run's model as a version, and make it current if it has earned that."""
+"""The publish stage: store the run's model as a version, and make it current if it may be."""
 
 from micad.stages.job import Job
 from micad.stages.stage import Stage

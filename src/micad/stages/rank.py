@@ -38,7 +38,8 @@ def _work(job: Job) -> str:
         *(c.name for c in ingested.columns if c.role in ("id", "variable")),
         *collective.needs,
     ]
-    queue, flagged, cleared = [], 0, 0
+    queue: list[pd.DataFrame] = []
+    flagged = cleared = 0
     with (
         _parquet(run.folder / "scores.parquet") as write_scores,
         _parquet(run.folder / "cells.parquet") as write_cells,
@@ -50,7 +51,7 @@ def _work(job: Job) -> str:
                 for name in ("micad", "peer-groups")
             ]
             rows = pd.concat(parts, axis=1)
-            if model.id in records:
+            if model.id and model.id in records:
                 rows.insert(0, id_name(model.id, rows.columns), records[model.id])
             rows.insert(0, "row", records[ROW])
             keys = record_keys(records, ingested.columns)

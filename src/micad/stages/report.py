@@ -33,4 +33,10 @@ def _work(job: Job) -> str:
     return f"{counted(len(summary.queue), 'case')} in the queue"
 
 
-REPORT = Stage("report", _work, _inputs, (SUMMARY, "metrics.json", "report.html", "review.xlsx"))
+REPORT = Stage(
+    "report",
+    _work,
+    _inputs,
+    (SUMMARY, "metrics.json", "report.html", "review.xlsx"),
+    editable=("review.xlsx",),
+)

@@ -5,7 +5,7 @@ from typing import Any
 
 from micad.config import InputError, Settings, parse_settings, read_settings
 from micad.reading.locations import is_url, local, redact
-from micad.stages.names import STAGES, stage_named
+from micad.stages.names import stage_named
 from micad.workspace.layout import Workspace
 from micad.workspace.model_info import read_info
 from micad.workspace.runs import Kind, Run
@@ -46,7 +46,8 @@ def open_run(
                 key != "id" or key in stored
             ):
                 raise InputError(
-                    f"The model was fitted with another '{key}'. Leave it out here, or train anew with it."
+                    f"The model was fitted with another '{key}'. Leave it out here, or train "
+                    "anew with it."
                 )
     names = [_remember(source) for source in sources]
     return workspace.new_run(
@@ -66,7 +67,7 @@ def reopen_run(
     config: Path | None,
     default_config: Path | None,
 ) -> Run | None:
-    """Return the run to resume, with `stage` and those after it forgotten; None if all are done.
+    """Return the run to resume, with `stage` marked to be redone; None if all are done.
 
     `config` replaces the run's settings file, and `default_config` serves a run that had none.
     """
@@ -80,12 +81,11 @@ def reopen_run(
         return None
     run = workspace.run(name) if name else (unfinished or runs)[-1]
     with run.hold():
-        manifest, order = run.manifest, STAGES[run.manifest.kind]
+        manifest = run.manifest
         chosen = config or manifest.config or default_config
         manifest.config = str(chosen) if chosen else None
-        for forgotten in order[order.index(stage_named(stage, manifest.kind)) :] if stage else ():
-            manifest.stages.pop(forgotten, None)
-            manifest.state = "pending"
+        if stage and (record := manifest.stages.get(stage_named(stage, manifest.kind))):
+            record.inputs, manifest.state = "", "pending"
         run.save()
     return run
 

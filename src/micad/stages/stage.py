@@ -18,15 +18,17 @@ from micad.workspace.runs import Run, StageRecord
 
 @dataclass(frozen=True)
 class Stage:
-    """`work` returns a line for the log. `inputs` is all that it reads beside earlier stages' files.
+    """`work` returns a line for the log. `inputs` is what it reads beside earlier stages' files.
 
-    `outputs` are paths in the run's folder; a stage need not write every one.
+    `outputs` are paths in the run's folder; a stage need not write every one. Those that are
+    `editable` are for users to write in.
     """
 
     name: str
     work: Callable[[Job], str]
     inputs: Callable[[Job], Any]
     outputs: tuple[str, ...]
+    editable: tuple[str, ...] = ()
 
 
 def perform(stage: Stage, job: Job, later: list[Stage]) -> str | None:
@@ -45,6 +47,8 @@ def perform(stage: Stage, job: Job, later: list[Stage]) -> str | None:
         run.save()
         return None
 
+    for outdated in (stage, *later):
+        _keep_edits(outdated, run)
     for outdated in later:
         stages.pop(outdated.name, None)
     stages[stage.name] = record = StageRecord(
@@ -65,6 +69,20 @@ def perform(stage: Stage, job: Job, later: list[Stage]) -> str | None:
     record.state, record.outputs = "completed", _outputs(stage, run)
     run.save()
     return line
+
+
+def _keep_edits(stage: Stage, run: Run) -> None:
+    """Set aside a file that someone has written in, such as a review sheet with its verdicts."""
+    record = run.manifest.stages.get(stage.name)
+    for name in stage.editable:
+        path = run.folder / name
+        if (
+            record
+            and name in record.outputs
+            and path.exists()
+            and checksum(path) != record.outputs[name]
+        ):
+            path.rename(path.with_stem(f"{path.stem}-edited-{datetime.now(UTC):%Y%m%d-%H%M%S}"))
 
 
 def _outputs(stage: Stage, run: Run) -> dict[str, str]:

@@ -1,0 +1,34 @@
+# micad on a work pool. README.md beside this file has the commands.
+# MICAD_HOME is the absolute path of the folder that holds micad.toml and micad-output.
+name: micad
+pull: []
+
+definitions:
+  shared: &shared
+    name: pool
+    work_pool:
+      name: micad
+    parameters:
+      workspace: "{{ $MICAD_HOME }}/micad-output"
+      config: "{{ $MICAD_HOME }}/micad.toml"
+
+deployments:
+  - <<: *shared
+    entrypoint: micad.flows.nightly:nightly
+    schedules:
+      - cron: "0 2 * * *"
+        timezone: UTC
+
+  - <<: *shared
+    entrypoint: micad.flows.nightly:retrain
+    schedules:
+      - cron: "0 4 * * 0"
+        timezone: UTC
+        active: false
+
+  - <<: *shared
+    entrypoint: micad.flows.learning:learn
+    schedules:
+      - cron: "0 5 * * 0"
+        timezone: UTC
+        active: false
