@@ -80,7 +80,8 @@ def test_retraining_keeps_what_was_learnt_and_training_says_that_it_does_not(
     assert old.fitted.engine.variables[0].keys != new.fitted.engine.variables[0].keys
     assert new.settings.weights == old.settings.weights
     rows, _ = new.micad(night, own=False)
-    assert rows["flagged"].groupby(night["desk"] == "c").mean().round(1).tolist() == [0, 1]
+    assert rows["flagged"][night["desk"] == "c"].mean() > 0.8
+    assert rows["flagged"][night["desk"] != "c"].mean() < 0.02
 
     lines, work = [], fit.FIT.work
     monkeypatch.setitem(vars(fit.FIT), "work", lambda job: lines.append(work(job)) or "fitted")

@@ -1,6 +1,7 @@
 """From a reference to a model."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -112,9 +113,10 @@ def calibrated(model: Model) -> Model:
     rate, sound = model.settings.false_alarm_rate, np.arange(len(table))
     if learnt := model.fitted.learnt:
         votes, _ = learnt.jury.hear(table, evidence_of(engine, judgement))
-        loud = learnt.unlearnt(engine, judgement) > learnt.unit
-        learnt = learnt.anchored(votes, loud, rate)
-        sound = sound[learnt.sound(votes, loud)]
+        unlearnt = learnt.unlearnt(engine, judgement)
+        learnt = learnt.anchored(votes, unlearnt > learnt.unit, rate)
+        sound = sound[learnt.sound(votes, unlearnt > learnt.unit)]
+        rate = learnt.rate_left(rate, unlearnt, model.records)
         model = with_fitted(model, learnt=learnt, threshold=learnt.unit)
     scores = model.scores(table, judgement)["score"].to_numpy()
     threshold = engine.threshold(judgement.take(sound), scores[sound], rate)
@@ -130,7 +132,8 @@ def reweighed(model: Model, weights: dict[str, float]) -> Model:
     engine = model.fitted.engine
     raw = encode(engine.variables, model.reference)
     engine = engine.reweighed(weights_of(engine.variables, settings), raw)
-    return with_fitted(replace(model, settings=settings), engine=engine)
+    peers = copy(model.fitted.peers).set_params(weights=dict(settings.weights))
+    return with_fitted(replace(model, settings=settings), engine=engine, peers=peers)
 
 
 def with_fitted(model: Model, **parts: Any) -> Model:

@@ -10,7 +10,7 @@ from micad.detectors.jury import Evidence, Jury
 from micad.detectors.plain import stored
 
 _GROSS = 1.5  # times the threshold before learning
-_SHARE_OF_ALARMS = 0.35  # of the false-alarm rate, for records that the forest alone would flag
+_SHARE_OF_ALARMS = 0.25  # of the false-alarm rate, for records that the forest alone would flag
 
 
 @dataclass
@@ -69,6 +69,18 @@ class Learnt:
             share = self.trials.normal_share(np.array(self.cut), loud=kind)
             kept[above[: round(len(above) * float(share))]] = True
         return kept
+
+    def rate_left(self, rate: float, unlearnt: np.ndarray, records: int) -> float:
+        """Return the part of a false-alarm rate that the threshold may use up.
+
+        Gross values that verdicts tend to clear take their share first, and the records that the
+        forest was trained on look sounder than new ones will.
+        """
+        loud = self.trials.loud
+        cleared = (loud & ~self.trials.anomalous).sum() / (loud.sum() + 1)
+        taken = cleared * np.mean(unlearnt > _GROSS * self.unit)
+        left = min(rate, 2 * (rate - taken))  # the engine itself keeps half in reserve for these
+        return float(max(left * max(1 - len(loud) / records, 0.6), rate / 4))
 
     def unlearnt(self, engine: Engine, judgement: Judgement) -> np.ndarray:
         """Return the scores under the weights before learning."""
