@@ -12,6 +12,7 @@ from micad.detectors.wording import Finding
 _WORTH_A_CELL = 0.05  # of the record's `micad_score`
 _WORTH_A_SENTENCE = 0.3
 _MOST_SENTENCES = 3
+_NOTABLY_RARE = 0.4
 
 
 class Explanation:
@@ -31,21 +32,19 @@ class Explanation:
         self._values = [
             table[each.name].to_numpy(object, na_value=None) for each in engine.variables
         ]
-        shares, totals, records = (
-            judgement.contributions,
-            judgement.micad_scores(),
-            np.arange(len(table)),
-        )
+        shares, totals = judgement.contributions, judgement.micad_scores()
+        records, self._rival = np.arange(len(table)), judgement.rival.copy()
         self.top = top_variables(engine, judgement)
-        self._rare = {int(k): engine.rare_in(raw[:, k]) for k in records[judgement.rarity > totals]}
         self._suspect = (shares > 0) & (shares >= _WORTH_A_CELL * totals)
-        self._suspect[judgement.rival[judgement.rival != NOBODY], judgement.rival != NOBODY] = True
+        notable = _NOTABLY_RARE * np.median(engine.weights[engine.weights > 0])
+        rare = records[judgement.rarity > np.maximum(totals, notable)]
+        self._rare = {int(record): engine.rare_in(raw[:, record]) for record in rare}
         for record, variables in self._rare.items():
-            if variables:
-                self._suspect[:, record] = np.isin(np.arange(len(shares)), variables)
-                self.top[record] = (
-                    self.top[record] if self.top[record] in variables else variables[0]
-                )
+            self._suspect[:, record] = np.isin(np.arange(len(shares)), variables)
+            self._rival[record] = NOBODY
+            if variables and self.top[record] not in variables:
+                self.top[record] = variables[0]
+        self._suspect[self._rival[self._rival != NOBODY], self._rival != NOBODY] = True
         self._suspect[self.top, records] = True
         self._listed = self._suspect | every
         self._findings = in_threads(self._find, range(len(shares)))
@@ -85,11 +84,8 @@ class Explanation:
         """Return one sentence for each mistake in a record."""
         if len(self._rare.get(record, ())) > 1:
             return wording.rare(self._named(self._rare[record], record))
-        shares, top, rival = (
-            self._judgement.contributions[:, record],
-            self.top[record],
-            self._judgement.rival[record],
-        )
+        shares = self._judgement.contributions[:, record]
+        top, rival = self.top[record], self._rival[record]
         finding = self._findings[top][record]
         if rival in (NOBODY, top) or finding.aspect == "unseen":
             sentences = [wording.wrong_value(finding)]

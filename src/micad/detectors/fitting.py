@@ -27,6 +27,7 @@ from micad.schemas.columns import LABEL, Column
 
 FEWEST_RECORDS = 30
 _CALIBRATION_ROWS = 20_000
+_GROSS_EVIDENCE = 6
 _QUALITY_ROWS = 1500
 
 
@@ -201,7 +202,12 @@ def _check(columns: list[Column], settings: Settings) -> None:
 
 
 def _quality(engine: Engine, raw: np.ndarray) -> dict[str, dict[str, Any]]:
-    """How well each variable is predicted in records that its model has not seen."""
+    """How well each variable is predicted in records that its model has not seen.
+
+    Those with a gross error are left out: one sentinel would decide every squared error.
+    """
+    sound = engine.judge(raw, own=True).evidence.max(axis=0) < _GROSS_EVIDENCE
+    raw = raw[:, sound] if sound.any() else raw
 
     def measure(place: int) -> dict[str, Any]:
         variable = engine.variables[place]

@@ -3,7 +3,6 @@
 import pandas as pd
 import pyarrow.parquet as pq
 
-import micad.detectors.fitting  # noqa: F401  (loads the classes that a stored model names)
 from micad.config import InputError
 from micad.report.cases import Cases
 from micad.report.escaping import terminal_text

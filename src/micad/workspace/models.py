@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import micad.detectors.fitting  # noqa: F401  (defines the classes that a stored model names)
 from micad.config import parse_settings
 from micad.detectors.model import Model
 from micad.detectors.plain import from_plain, to_plain

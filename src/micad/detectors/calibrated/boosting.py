@@ -42,7 +42,9 @@ class Boosted:
         residuals, gains = y - start, np.zeros(trees)
         for first in range(0, trees, _PATIENCE):
             some = slice(first, first + _PATIENCE)
-            limit = max(2.5 * np.median(np.abs(residuals[:2000])), 1e-6)
+            limit = 2.5 * float(np.median(np.abs(residuals[:2000])))
+            if limit < 1e-3:
+                break
             parts = model.columns[some], model.cuts[some], model.leaves[some], gains[some]
             _grow(wrapped, residuals, window, offsets[some], offered[some], limit, rate, *parts)
             if gains[some].sum() <= 0:

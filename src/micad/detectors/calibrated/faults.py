@@ -25,6 +25,8 @@ def wrong_classes(counts: np.ndarray, is_number: bool) -> np.ndarray:
     odds = shares / (1 - shares)
     swapped = shares * (odds.sum() - odds) / (1 - shares)
     wrong = np.minimum(0.98 * swapped + 0.02 / len(counts), 1)
+    # A level that is rare but established is not flagged for its rarity alone.
+    wrong = np.minimum(wrong, 70 * shares * (1 + (20 / (counts + 0.1)) ** 2))
     wrong[BLANK] = max(0.2 * counts[BLANK] / counts.sum(), 0.02)
     if is_number:
         wrong[-1] = max(wrong[-1], 0.5)

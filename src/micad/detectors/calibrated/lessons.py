@@ -66,12 +66,17 @@ def fit_conditional(reference: Reference, place: int, predictors: list[int]) -> 
     )
     if axis:
         values, rows = view.values[place], np.flatnonzero(codes >= axis.first_cell)
+        # A handful of values far beyond all others would vouch for one another.
+        far = beyond_reach(axis, axis.scale.to_z(values[rows]))[codes[rows] - axis.first_cell] > 2.5
+        rows = rows[~far] if far.sum() < max(10, len(rows) / 1000) else rows
         cells = _cell_lesson(lesson, axis, rows, codes, values)
         model.cells = fit_mixture(cells)
         if (gross := _gross_errors(model.cells, cells, axis, values[rows])).any():
             rows = rows[~gross]
             cells = _cell_lesson(lesson, axis, rows, codes, values)
             model.cells = fit_mixture(cells)
+        # However sure the other experts are, a value next to the expected one is no great error.
+        model.cells.weights[:1] = np.maximum(model.cells.weights[:1], 0.07)
         model.cells.floors = _distrusted(np.minimum(model.cells.floors, 1), 1)
         model.wrong_cell = wrong_cells(
             axis, cells.shares(np.bincount(cells.codes, minlength=len(cells.bands)))

@@ -69,7 +69,9 @@ class Rarity:
         # One extreme number is a matter for its own model, which knows when it is to be expected.
         several = far > 0
         far[several] *= np.clip(self.wide.second_furthest(raw[:, several]) - 3, 0, 1)
-        return gentle + 8 * far
+        # Distances say the more, the more of the variables are numbers.
+        numeric = len(self.near.numbers) / max(len(self.near.points), 1)
+        return max(numeric**2, 0.2) * gentle + 8 * far
 
 
 def _log_distances(near: Neighbourhood, raw: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from micad.detectors.plain import stored
 
 _ROWS = 800
 _MOST_TERMS = 12
-_MOST_BROKEN = 0.15
+_MOST_BROKEN = 0.11
 _NEAR = 0.08  # of the number's spread: the typical miss of a formula that is worth keeping
 
 
@@ -66,7 +66,8 @@ def find_rule(values: np.ndarray, target: int, inputs: list[int], decimals: int)
     rows = np.union1d(varied[:_ROWS], known[: min(len(varied), _ROWS) // 3])
     if len(varied) < 25 or len(distinct) < 5:
         return None
-    spread = np.median(np.abs(actual[varied] - np.median(actual[varied])))
+    spread = np.median(np.abs(actual[varied] - distinct[counts.argmax()]))
+    spread = min(spread, np.mean(np.abs(actual[varied] - np.median(actual[varied]))))
     best, closest = None, _NEAR * spread
     for product in (False, True):
         rule = _fit(values[:, rows], target, inputs, product)
