@@ -1,6 +1,9 @@
 """One thin task a stage. The stages keep their own results on disk, so Prefect caches nothing."""
 
 import errno
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from prefect import Task, task
@@ -42,15 +45,20 @@ OPTIONS: dict[str, Any] = {
 }
 
 
+# Prefect sends a task's function and arguments along with each piece that it hands to Dask. So
+# the stage's work, which holds locks and open clients, reaches the task by another way.
+_WORK: ContextVar[Callable[[], str | None]] = ContextVar("work")
+
+
 def run_stage(stage: Stage, job: Job, later: list[Stage]) -> None:
     """Do a stage as a task of its name, which ends as Reused where there was nothing to do."""
-
-    @task(name=stage.name, task_run_name=stage.name, **OPTIONS)
-    def work() -> State[Any]:
-        with logging_to_run():
-            line = perform(stage, job, later)
-            log.info("%s: %s", stage.name, line or "reused")
-        return Completed(name="Completed" if line else "Reused", message=line, data=True)
-
+    _WORK.set(partial(perform, stage, job, later))
     count_tasks(1)
-    work()
+    task(name=stage.name, task_run_name=stage.name, **OPTIONS)(do_stage)(stage.name)
+
+
+def do_stage(name: str) -> State[Any]:
+    with logging_to_run():
+        line = _WORK.get()()
+        log.info("%s: %s", name, line or "reused")
+    return Completed(name="Completed" if line else "Reused", message=line, data=True)

@@ -8,7 +8,10 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-HOMES = {"src/micad": "micad", **{name: f"micad/{name}" for name in ("config", "flows", "schemas", "tasks")}}
+HOMES = {
+    "src/micad": "micad",
+    **{name: f"micad/{name}" for name in ("config", "flows", "schemas", "tasks")},
+}
 
 
 def test_the_wheel_holds_every_source_file_and_only_micad(tmp_path):
@@ -26,17 +29,25 @@ def test_the_wheel_holds_every_source_file_and_only_micad(tmp_path):
     build = f"from setuptools.build_meta import build_wheel; build_wheel({str(tmp_path)!r})"
     subprocess.run([sys.executable, "-c", build], cwd=copy, check=True, capture_output=True)
     (wheel,) = tmp_path.glob("*.whl")
-    assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == sources
+    assert {
+        name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name
+    } == sources
 
 
 def test_the_python_examples_run(capsys):
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
+    for example in re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL
+    ):
         exec(example, {})
     assert "expected" in capsys.readouterr().out
 
 
 def test_links_in_the_docs_lead_somewhere():
     pages = [ROOT / "README.md", ROOT / "deployments/README.md", *(ROOT / "docs").glob("*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+\.\w+)[#)]", page.read_text())]
+    links = [
+        (page, link)
+        for page in pages
+        for link in re.findall(r"\]\(([\w./-]+\.\w+)[#)]", page.read_text())
+    ]
     assert len(links) > 20
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -138,7 +139,7 @@ def test_two_first_runs_in_one_workspace_do_not_harm_each_other(tmp_path, micad,
 
 
 def test_dask_gives_the_same_scores_though_a_worker_is_killed(
-    tmp_path, server, table, undisturbed, clean_env, until
+    tmp_path, server, table, undisturbed, clean_env
 ):
     from distributed import Client, LocalCluster
 
@@ -171,10 +172,12 @@ def test_dask_gives_the_same_scores_though_a_worker_is_killed(
                 f'[compute]\ndask = "{cluster.scheduler_address}"\nchunk_rows = 20000'
             )
             with start(tmp_path, env, "run", table) as process:
-                (busy, *_) = until(
-                    lambda: [worker for worker, tasks in client.processing().items() if tasks]
-                )
-                os.kill(pids[busy], signal.SIGKILL)
+                while not (
+                    busy := [worker for worker, tasks in client.processing().items() if tasks]
+                ):
+                    assert process.poll() is None, process.stdout.read()
+                    time.sleep(0.05)
+                os.kill(pids[busy[0]], signal.SIGKILL)
                 assert process.wait(600) == 0, process.stdout.read()
         finally:
             for worker in workers:
