@@ -4,7 +4,6 @@ Each measurement is a process of its own. docs/benchmarks.md explains them.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import time
@@ -21,6 +20,13 @@ from sklearn.ensemble import IsolationForest, RandomForestClassifier
 from micad import Detector
 
 _CHUNK = 250_000
+# A process starts with its parent's peak memory, so a small one stands between.
+_WATCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 _LEVELS = (3, 6, 10, 15, 60, 2000)
 
 
@@ -87,17 +93,13 @@ IN_MEMORY = {each.__name__: each for each in (detector, isolation_forest, defaul
 
 def report(title: str, *arguments: object) -> None:
     """Run Python with `arguments`, and print its time (or the one it gives) and peak memory."""
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    )
-    assert process.stdout
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{title} failed")
-    seconds = float(output) if arguments[0] == __file__ else time.perf_counter() - started
-    print(f"{title:<58}{seconds:8.1f} s{usage.ru_maxrss / 2**20:7.2f} GB", flush=True)
+    command = [sys.executable, "-c", _WATCHER, sys.executable, *map(str, arguments)]
+    *output, last = subprocess.run(
+        command, capture_output=True, text=True, check=True
+    ).stdout.splitlines()
+    seconds, kilobytes = map(float, last.split())
+    seconds = float(output[-1]) if arguments[0] == __file__ else seconds
+    print(f"{title:<58}{seconds:8.1f} s{kilobytes / 2**20:7.2f} GB", flush=True)
 
 
 def measure(folder: Path, full: bool) -> None:

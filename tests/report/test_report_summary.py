@@ -121,10 +121,10 @@ def test_the_classic_method_is_reported_too(orders, run_stages, tmp_path):
 
 def test_false_alarms_are_bracketed():
     sound = np.random.default_rng(0).exponential(1, 100_000)
-    known = np.sort(np.append(sound, np.full(500, 50.0)))
+    known = np.sort(np.append(sound, np.repeat([10.0, 50.0], 250)))
     found = false_alarms(known, 6.0, 0.01, len(known))
     assert found.low == pytest.approx((sound > 6).sum(), rel=0.25)
-    assert found.high == pytest.approx((known > 6).sum(), abs=1)
+    assert found.high == pytest.approx((sound > 6).sum() + 250, abs=1)
     assert false_alarms(known, 6.0, 0.001, 1000).high == pytest.approx(1)
 
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from micad import Detector, synthetic
-from micad.detectors.fitting import refit_without
+from micad.detectors.refitting import refit_without
 from micad.review.contest import Contest
 from micad.review.examples import Examples
 from micad.review.leaks import find_leaks

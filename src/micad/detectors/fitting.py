@@ -1,8 +1,7 @@
 """From a reference to a model."""
 
 from collections.abc import Iterator
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,22 +11,21 @@ import pandas as pd
 from micad.config import InputError, Settings
 from micad.detectors.calibrated.leans import Leans
 from micad.detectors.calibrated.plan import CalibratedPlan
+from micad.detectors.calibration import calibrated, weights_of
 from micad.detectors.classic import ClassicPlan
 from micad.detectors.encoding import Variable, content_hashes, encode, fit_variables, scramble
-from micad.detectors.engine import Engine, Plan
-from micad.detectors.learnt import Learnt, evidence_of
+from micad.detectors.engine import Plan
+from micad.detectors.learnt import Learnt
 from micad.detectors.model import Fitted, Model
 from micad.detectors.parallel import in_threads, single_threaded
 from micad.detectors.peer_groups import PeerGroups
+from micad.detectors.prediction_quality import prediction_quality
 from micad.detectors.sampling import Chunks, draw, lots
 from micad.detectors.toolbox import build
-from micad.evaluation.quality import category_quality, regression_quality
 from micad.reading.names import resolve
 from micad.schemas.columns import LABEL, Column
 
 FEWEST_RECORDS = 30
-_CALIBRATION_ROWS = 20_000
-_GROSS_EVIDENCE = 6
 _QUALITY_ROWS = 1500
 
 
@@ -96,89 +94,9 @@ class Fit:
             )
             leans = Leans.fit(plan, settings.entity)
         some = raw[:, order[np.argsort(lots(0, len(order)))[:_QUALITY_ROWS]]]
-        quality = _quality(engine, some)
+        quality = prediction_quality(engine, some)
         fitted = Fitted(engine, peers, toolbox, leans, np.empty(0), 0.0, quality, self.learnt)
         return calibrated(Model(self.columns, settings, self.reference, self.records, fitted))
-
-
-def calibration_records(model: Model) -> pd.DataFrame:
-    """Return the records of the reference on which scores are calibrated."""
-    table = model.reference
-    return table[lots(0, len(table)) < _CALIBRATION_ROWS / len(table)]
-
-
-def calibrated(model: Model) -> Model:
-    """Return `model` with the reference's scores and the threshold that its parts now give."""
-    table, engine = calibration_records(model), model.fitted.engine
-    _, judgement = model.judge(table, own=True)
-    rate, sound = model.settings.false_alarm_rate, np.arange(len(table))
-    if learnt := model.fitted.learnt:
-        votes, _ = learnt.jury.hear(table, evidence_of(engine, judgement))
-        unlearnt = learnt.unlearnt(engine, judgement)
-        learnt = learnt.anchored(votes, unlearnt > learnt.unit, rate)
-        sound = sound[learnt.sound(votes, unlearnt > learnt.unit)]
-        rate = learnt.rate_left(rate, unlearnt, model.records)
-        model = with_fitted(model, learnt=learnt, threshold=learnt.unit)
-    scores = model.scores(table, judgement)["score"].to_numpy()
-    threshold = engine.threshold(judgement.take(sound), scores[sound], rate)
-    model = with_fitted(model, threshold=threshold)
-    if learnt:  # gross wrong values are held above the threshold, and so move with it
-        scores = model.scores(table, judgement)["score"].to_numpy()
-    return with_fitted(model, scores=np.sort(scores))
-
-
-def reweighed(model: Model, weights: dict[str, float]) -> Model:
-    """Return `model` with these weights changed. It has yet to be `calibrated`."""
-    settings = model.settings.model_copy(update={"weights": {**model.settings.weights, **weights}})
-    engine = model.fitted.engine
-    raw = encode(engine.variables, model.reference)
-    engine = engine.reweighed(weights_of(engine.variables, settings), raw)
-    peers = copy(model.fitted.peers).set_params(weights=dict(settings.weights))
-    return with_fitted(replace(model, settings=settings), engine=engine, peers=peers)
-
-
-def with_fitted(model: Model, **parts: Any) -> Model:
-    """Return `model` with some of its fitted parts replaced."""
-    return replace(model, fitted=replace(model.fitted, **parts))
-
-
-def refit_without(model: Model, broken: list[str]) -> Fit:
-    """Begin to fit `model` anew on its own reference, without the variables that are broken."""
-    note = "broken in this batch"
-    columns = [
-        column.model_copy(update={"role": "left out", "note": note})
-        if column.name in broken
-        else column
-        for column in model.columns
-    ]
-    settings = model.settings
-    if settings.peer_groups.by in broken:
-        groups = settings.peer_groups.model_copy(update={"by": None})
-        settings = settings.model_copy(update={"peer_groups": groups})
-    detectors = {name: _spared(keys, broken) for name, keys in settings.detectors.items()}
-    settings = settings.model_copy(update={"detectors": detectors})
-    if not any(c.role == "variable" and settings.weights.get(c.name, 1) for c in columns):
-        names = ", ".join(f"'{name}'" for name in broken)
-        raise InputError(
-            f"Every variable of this batch is broken: {names}. Check the export, or train anew."
-        )
-    return Fit(columns, settings, model.reference, model.records, model.fitted.learnt)
-
-
-def weights_of(variables: list[Variable], settings: Settings) -> np.ndarray:
-    """Return each variable's weight: 1 unless set."""
-    return np.array([settings.weights.get(variable.name, 1.0) for variable in variables])
-
-
-def _spared(keys: dict[str, Any], broken: list[str]) -> dict[str, Any]:
-    """A detector's settings, less the broken columns wherever they list some."""
-    spared = dict(keys)
-    for key, value in keys.items():
-        if isinstance(value, dict):
-            spared[key] = {name: each for name, each in value.items() if name not in broken}
-        elif isinstance(value, list):
-            spared[key] = [name for name in value if name not in broken] or None
-    return spared
 
 
 def _check(columns: list[Column], settings: Settings) -> None:
@@ -199,27 +117,3 @@ def _check(columns: list[Column], settings: Settings) -> None:
             f"The amount '{settings.amount}' is not a column of numbers. Name one that is."
         )
     build(settings.detectors)
-
-
-def _quality(engine: Engine, raw: np.ndarray) -> dict[str, dict[str, Any]]:
-    """How well each variable is predicted in records that its model has not seen.
-
-    Those with a gross error are left out: one sentinel would decide every squared error.
-    """
-    sound = engine.judge(raw, own=True).evidence.max(axis=0) < _GROSS_EVIDENCE
-    raw = raw[:, sound] if sound.any() else raw
-
-    def measure(place: int) -> dict[str, Any]:
-        variable = engine.variables[place]
-        expected = engine.expect(raw, place, own=True, context=False).value
-        if variable.kind != "category":
-            return {"kind": variable.kind, **regression_quality(raw[place], expected)}
-        names = np.array([*variable.spellings, "(rare)", "(blank)"], dtype=object)
-        actual, guessed = (
-            names[np.where(np.isnan(v), -1, np.where(v < 0, -2, v)).astype(int)]
-            for v in (raw[place], expected)
-        )
-        return {"kind": variable.kind, **category_quality(actual, guessed)}
-
-    found = in_threads(measure, range(len(raw)))
-    return {variable.name: each for variable, each in zip(engine.variables, found, strict=True)}

@@ -17,7 +17,7 @@ _TOP_UP = 0.5  # of the sample's size, at most
 
 def sample_size(variables: int) -> int:
     """Return how many records a fit uses. Narrow tables are cheap, and so get more."""
-    return int(np.clip(20e6 / (variables * (min(variables, 24) + 10)), 10_000, 300_000))
+    return int(np.clip(20e6 / (variables * (min(variables, 24) + 10)), 12_000, 300_000))
 
 
 def lots(start: int, count: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -65,6 +65,10 @@ def wrong_value(finding: Finding) -> str:
     remark = {"unseen": ", never seen in other records"}.get(finding.aspect, "")
     if finding.aspect == "weekday":
         remark = f", a {finding.value.day_name()}"
+    ends = (finding.low, finding.value, finding.high)
+    if None not in ends and finding.low <= finding.value <= finding.high:
+        # A value can lie between the likely ones, and then the range would seem to excuse it.
+        finding = replace(finding, low=None, high=None)
     context = f" for {listing(finding.context)}" if finding.context else ""
     actual = show(finding.value, finding.variable)
     return f"{finding.variable} is {actual}{remark}; expected {expectation(finding)}{context}"

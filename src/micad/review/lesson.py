@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from micad.config import InputError
-from micad.detectors.fitting import calibrated, calibration_records, reweighed, with_fitted
+from micad.detectors.calibration import calibrated, calibration_records, reweighed, with_fitted
 from micad.detectors.model import Model
 from micad.review.contest import Contest
 from micad.review.examples import Examples, groups_of

@@ -7,7 +7,7 @@ from scipy.stats import binom
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.class_weight import compute_sample_weight
 
-from micad.detectors.fitting import reweighed, with_fitted
+from micad.detectors.calibration import reweighed, with_fitted
 from micad.detectors.jury import Jury, Traits
 from micad.detectors.learnt import Learnt, Trials, evidence_of
 from micad.detectors.model import Model

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from micad.detectors.fitting import refit_without
 from micad.detectors.model import Model
+from micad.detectors.refitting import refit_without
 from micad.detectors.sampling import lots
 from micad.evaluation.feed import LEAST_ROWS, Incident, check_feed
 from micad.stages.fit import fit_in_pieces

@@ -83,7 +83,8 @@ class Calibrated:
         return out
 
     def expect(self, raw: np.ndarray, variable: int, *, own: bool, context: bool) -> Expected:
-        count, donors = raw.shape[1], look(self.features, self.donors) if context else None
+        count = raw.shape[1]
+        donors = look(self.features, self.donors) if context and count else None
         values, aspects = np.empty((3, count)), np.empty(count, dtype=object)
         contexts: list[list[int]] = [[] for _ in range(count)]
         for fold, rows in self.blocks(raw):
@@ -154,8 +155,9 @@ class Calibrated:
         self, variable: int, fold: int, raw: np.ndarray
     ) -> list[tuple[Conditional, np.ndarray, View]]:
         """The models of a variable, each with the records about which it has the most to say."""
-        view, speaking = look(self.features, raw), np.zeros(raw.shape[1])
         models = [each for each in self.models if self.features[each.place].variable == variable]
+        needed = {place for each in models for place in (each.place, *each.design.features)}
+        view, speaking = look(self.features, raw, needed), np.zeros(raw.shape[1])
         if period := self._period(variable):
             evidence = np.array([self._evidence_of(model, fold, view) for model in models])
             speaking = period.speaking(
@@ -163,7 +165,7 @@ class Calibrated:
             )
         chosen = [np.flatnonzero(speaking == k) for k in range(len(models))]
         return [
-            (model, rows, view.take(rows))
+            (model, rows, view if len(rows) == len(view) else view.take(rows))
             for model, rows in zip(models, chosen, strict=True)
             if len(rows)
         ]

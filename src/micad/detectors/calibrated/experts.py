@@ -104,7 +104,7 @@ class Experts:
             shares = self.forest.shares(guess.bins, codes)
             rows.append(shares + np.minimum(guess.lost, 1) * (overall - shares))
         for lookup in self.lookups:
-            rows.append(lookup.shares(inputs.codes[lookup.feature], codes, self.overall)[None])
+            rows.append(lookup.shares(inputs.codes[lookup.predictor], codes, self.overall)[None])
         return np.vstack(rows)
 
     def table(self, inputs: Inputs, weights: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -120,5 +120,5 @@ class Experts:
             out += (1 - lost) * self.forest.table(guess.bins, own, len(self.overall))
             out += lost * own.sum() * self.overall
         for lookup, weight in zip(self.lookups, weights, strict=True):
-            out += weight * lookup.table(inputs.codes[lookup.feature], self.overall)
+            out += weight * lookup.table(inputs.codes[lookup.predictor], self.overall)
         return out

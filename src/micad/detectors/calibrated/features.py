@@ -4,6 +4,7 @@ A number or a category is one feature. A date gives several: its weekday, its ho
 from another date, and the time itself, which is a predictor only, since time moves on.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -89,13 +90,14 @@ def term_owners(features: list[Feature]) -> np.ndarray:
     return np.repeat(np.arange(len(features)), sizes)
 
 
-def look(features: list[Feature], raw: np.ndarray) -> View:
-    """Return the view of encoded records."""
+def look(features: list[Feature], raw: np.ndarray, only: Collection[int] | None = None) -> View:
+    """Return the view of encoded records. With `only`, the other features are left at 0."""
     shape = (len(features), raw.shape[1])
-    terms = np.empty((len(term_owners(features)), shape[1]), dtype=np.float32)
-    view = View(np.empty(shape), np.empty(shape, np.int32), np.empty(shape, np.uint8), terms)
-    term = 0
-    for place, feature in enumerate(features):
+    owners = term_owners(features)
+    terms = np.zeros((len(owners), shape[1]), dtype=np.float32)
+    view = View(np.zeros(shape), np.zeros(shape, np.int32), np.zeros(shape, np.uint8), terms)
+    for place in range(len(features)) if only is None else only:
+        feature, term = features[place], int(np.searchsorted(owners, place))
         view.values[place] = values = feature.values(raw)
         if axis := feature.axis:
             z = axis.scale.to_z(values)

@@ -34,9 +34,9 @@ class Forest:
         """
         random = np.random.default_rng(0)
         size = min(len(codes), _MOST_ROWS)
-        trees = 24 if len(codes) <= 10_000 else 10
+        trees = int(np.clip(100_000 / len(codes), 10, 24))
         smallest = max(5, size // 800)
-        trials = int(np.clip(len(bins), 6, 18 if len(codes) <= 10_000 else 10))
+        trials = int(np.clip(len(bins), 6, 18 if len(codes) <= 6000 else 10))
         classes = classes.astype(np.int32)
         roots, nodes, ranges, members = [0], [], [], []
         for tree in range(trees):
@@ -131,7 +131,7 @@ def _purity(
     """Gini's measure of a split, or -1 where it leaves one side empty."""
     outside = squares = outside_squares = 0
     for k in range(len(rows)):
-        side = np.uint8(column[np.uint32(rows[k])] - low) > more
+        side = int(np.uint8(column[np.uint32(rows[k])] - low) > more)
         slot = np.uint32(2 * labels[k] + side)
         rise = 2 * tally[slot] + 1
         tally[slot] += 1

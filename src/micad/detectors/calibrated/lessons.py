@@ -50,7 +50,7 @@ def fit_conditional(reference: Reference, place: int, predictors: list[int]) -> 
         classes,
         bands=np.searchsorted([10, 60], counts),
         shares=partial(class_shares, seldom=[BLANK, size - 1 if axis else NEW]),
-        keys=[p for p in predictors if _can_be_key(features[p], view.codes[p])],
+        keys=[k for k, p in enumerate(predictors) if _can_be_key(features[p], view.codes[p])],
     )
     by_class = fit_mixture(lesson)
     # One can be no surer that a class does not belong than its number of records allows.

@@ -12,16 +12,18 @@ _TRIAL_ROWS = 15_000
 class Lookup:
     """Counts of (key, code) pairs, smoothed by `prior` records' worth of the overall shares."""
 
-    feature: int
+    predictor: int
     prior: float
     pairs: np.ndarray
     counts: np.ndarray
     totals: np.ndarray
 
     @classmethod
-    def fit(cls, feature: int, prior: float, keys: np.ndarray, codes: np.ndarray) -> "Lookup":
+    def fit(cls, predictor: int, prior: float, keys: np.ndarray, codes: np.ndarray) -> "Lookup":
         pairs, counts = np.unique(_pair(keys, codes), return_counts=True)
-        return cls(feature, prior, pairs, counts.astype(np.int32), np.append(np.bincount(keys), 0))
+        return cls(
+            predictor, prior, pairs, counts.astype(np.int32), np.append(np.bincount(keys), 0)
+        )
 
     def shares(self, keys: np.ndarray, codes: np.ndarray, overall: np.ndarray) -> np.ndarray:
         """Return the chance of each record's code, given its key."""
@@ -44,19 +46,19 @@ class Lookup:
 
 
 def choose_keys(candidates: dict[int, np.ndarray], codes: np.ndarray) -> list[tuple[int, float]]:
-    """Return up to two features that tell the most about `codes`, each with its best prior."""
+    """Return up to two predictors that tell the most about `codes`, each with its best prior."""
     codes = codes[:_TRIAL_ROWS]
     overall = (np.bincount(codes)[codes] - 0.5) / len(codes)
     found = []
-    for feature, keys in candidates.items():
+    for predictor, keys in candidates.items():
         keys = keys[:_TRIAL_ROWS]
         _, pair, counts = np.unique(_pair(keys, codes), return_inverse=True, return_counts=True)
         others, behind = counts[pair] - 1, np.bincount(keys)[keys] - 1
         ratios = (others / overall + _PRIORS[:, None]) / (behind + _PRIORS[:, None])
         gains = np.log(0.98 * ratios + 0.02).mean(axis=1)
         if gains.max() > 0.05:
-            found.append((-gains.max(), feature, float(_PRIORS[gains.argmax()])))
-    return [(feature, prior) for _, feature, prior in sorted(found)[:2]]
+            found.append((-gains.max(), predictor, float(_PRIORS[gains.argmax()])))
+    return [(predictor, prior) for _, predictor, prior in sorted(found)[:2]]
 
 
 def _pair(keys: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ class Lesson:
     codes: np.ndarray
     bands: np.ndarray
     shares: Callable[[np.ndarray], np.ndarray]  # the overall shares, from counts of the codes
-    keys: list[int]  # the features that a lookup may go by
+    keys: list[int]  # the predictors that a lookup may go by
     z: np.ndarray | None = None
     bounds: np.ndarray | None = None
 

@@ -20,7 +20,7 @@ class Inputs:
     terms: np.ndarray
     keys: np.ndarray  # the codes of the large categories
     bins: np.ndarray
-    codes: np.ndarray  # of all features
+    codes: np.ndarray
     blanks: np.ndarray  # for each term in `Design.gaps`
 
     def take(self, records: np.ndarray) -> "Inputs":
@@ -52,7 +52,11 @@ class Design:
     def inputs(self, view: View) -> Inputs:
         keys, bins = view.codes[self.groups], view.bins[self.features]
         return Inputs(
-            view.terms[self.terms], keys, bins, view.codes, view.codes[self.gaps[0]] == BLANK
+            view.terms[self.terms],
+            keys,
+            bins,
+            view.codes[self.features],
+            view.codes[self.gaps[0]] == BLANK,
         )
 
 
