@@ -43,9 +43,13 @@ def calibration(table: pd.DataFrame, seed: int) -> Figures:
     yield "flagged", rows["flagged"].mean()
     cells = detector.explain(batch[:300]).cells.dropna(subset=["low", "value"])
     cells = cells.assign(inside=cells["value"].astype(float).between(cells["low"], cells["high"]))
-    varied = cells["variable"].map(table.nunique()) > 50
-    yield "coverage, many values", cells["inside"][varied].mean()
-    yield "coverage, few values", cells["inside"][~varied].mean()
+    # A range must hold all of a repeated value or none of it, and a rule's holds nearly all.
+    repeated = table.apply(lambda values: values.value_counts(normalize=True).max()) > 0.03
+    widths = (cells["high"] - cells["low"]).groupby(cells["variable"]).median()
+    exact = widths < 0.02 * table[widths.index].std()
+    smooth = ~cells["variable"].map(repeated) & ~cells["variable"].map(exact)
+    yield "coverage, smooth numbers", cells["inside"][smooth].mean()
+    yield "coverage, other numbers", cells["inside"][~smooth].mean()
 
 
 def measure(tables: dict[str, pd.DataFrame], methods: list[str], seeds: int) -> pd.DataFrame:

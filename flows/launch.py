@@ -17,6 +17,7 @@ from prefect.flow_engine import run_flow
 from prefect.logging.handlers import APILogHandler
 from prefect.states import Pending
 
+from micad.flows.dead_runs import mark_dead_runs
 from micad.tasks.progress import started_tasks
 from micad.workspace.files import digest
 from micad.workspace.layout import Workspace
@@ -36,6 +37,7 @@ def launch(flow: Flow[..., Any], workspace: Workspace, **parameters: Any) -> Any
 
     def run() -> Any:
         with settings.model_copy(), get_client(sync_client=True) as client:
+            mark_dead_runs(client, workspace)
             created = _create(client, flow, workspace, parameters)
             with _whole_history(client, created):
                 return run_flow(flow, flow_run=created, parameters=parameters)

@@ -8,13 +8,12 @@ from uuid import UUID
 
 from prefect import Flow
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 from prefect.runner import Runner
 from prefect.schedules import Cron
-from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 
 from micad.config import InputError, Settings
+from micad.flows.dead_runs import mark_dead_runs
 from micad.flows.launch import deployment_name
 from micad.flows.learning import learn
 from micad.flows.nightly import nightly, retrain
@@ -50,9 +49,9 @@ def serve(
         )
         for flow, cron, parameters in served
     ]
-    _clear_dead_runs(workspace, name)
-    if workspace.current():
-        with get_client(sync_client=True) as client:
+    with get_client(sync_client=True) as client:
+        mark_dead_runs(client, workspace, scheduled=True)
+        if workspace.current():
             client.create_flow_run_from_deployment(cast(UUID, deployments[0]))
     ready()
     asyncio.run(runner.start())
@@ -65,16 +64,3 @@ def _schedules(cron: str | None, timezone: str) -> list[Any]:
         raise InputError(
             f"'{cron}' is not a cron expression. Write five fields, as in '0 2 * * *'."
         ) from None
-
-
-def _clear_dead_runs(workspace: Workspace, name: str) -> None:
-    """Mark runs as crashed that died with an earlier `micad serve`, so that Retry is offered."""
-    alive = {run.name for run in workspace.runs(trainings=True) if run.state == "running"}
-    ours = DeploymentFilter.model_validate({"name": {"any_": [name]}})
-    going = FlowRunFilter.model_validate(
-        {"state": {"type": {"any_": ["RUNNING", "PENDING", "CANCELLING"]}}}
-    )
-    with get_client(sync_client=True) as client:
-        for run in client.read_flow_runs(deployment_filter=ours, flow_run_filter=going):
-            if run.parameters.get("run") not in alive:
-                client.set_flow_run_state(run.id, Crashed(message="Its process died."), force=True)

@@ -206,3 +206,84 @@ def test_an_exception_to_a_rule_that_other_values_foretell_is_no_fault(share):
     flagged = Detector().fit_score(table).rows["flagged"]
     assert flagged[exempt | discounted].mean() < 0.1
     assert flagged.mean() <= 0.005
+
+
+@pytest.mark.parametrize("rows", [40, 100, 200])
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_a_few_gross_errors_in_a_small_table_do_not_hide_each_other(rows, count):
+    random = np.random.default_rng(rows)
+    table = pd.DataFrame(
+        {
+            "kind": random.choice(["meal", "taxi"], rows),
+            "amount": random.uniform(10, 60, rows).round(2),
+        }
+    )
+    count = min(count, rows // 12)
+    table.loc[: count - 1, "amount"] = [4500, 3900, 5200, 4100, 4800][:count]
+    flagged = Detector().fit_score(table).rows["flagged"]
+    assert list(flagged.index[flagged]) == list(range(count))
+
+
+def dated_sales(rows, start, seed=0):
+    random = np.random.default_rng(seed)
+    sent = pd.Timestamp(start) + pd.to_timedelta(random.integers(300, size=rows), "D")
+    refund, plan = random.random(rows) < 0.07, random.integers(3, size=rows)
+    return pd.DataFrame(
+        {
+            "sent": sent,
+            "paid": sent + pd.to_timedelta(random.integers(1, 60, rows), "D"),
+            "year": sent.year,
+            "month": sent.month,
+            "kind": np.where(refund, "refund", "sale"),
+            "amount": (np.where(refund, -1, 1) * random.lognormal(4, 0.6, rows)).round(2),
+            "plan": np.array(["basic", "plus", "pro"])[plan],
+            "fee": np.array([10.0, 25, 60])[plan],
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("column", "mistake"),
+    [
+        ("paid", lambda table: table["sent"] - pd.Timedelta(days=20)),
+        ("amount", lambda table: -table["amount"]),
+        ("month", lambda table: 13),
+        ("fee", lambda table: 0.0),
+    ],
+)
+def test_everyday_mistakes_are_flagged_though_they_recur(column, mistake):
+    table = dated_sales(1000, "2025-01-01")
+    table.loc[:4, column] = mistake(table[:5])
+    flagged = Detector().fit_score(table).rows["flagged"]
+    assert flagged[:5].sum() >= 4
+    assert flagged[5:].sum() <= 3
+
+
+def test_a_year_and_a_month_move_on_with_their_date():
+    batch = dated_sales(300, "2026-11-01", seed=1)
+    batch.loc[0, "year"] = 2025
+    rows = Detector().fit(dated_sales(1000, "2025-01-01")).score(batch).rows
+    assert rows["reason"][0].startswith(
+        f"year is 2025; expected {batch['sent'][0].year} for sent = "
+    )
+    assert rows["flagged"][1:].mean() <= 0.01
+
+
+def test_forty_invoices_are_enough_for_a_rule():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"quantity": random.integers(1, 20, 40), "price": random.uniform(5, 90, 40).round(2)}
+    )
+    table["total"] = (table["quantity"] * table["price"]).round(2)
+    table.loc[0, "total"] *= 10
+    table.loc[1, "quantity"] = -3
+    rows = Detector().fit_score(table).rows
+    assert list(rows.index[rows["flagged"]]) == [0, 1]
+    assert "125.97" in rows["reason"][0]
+    assert rows["reason"][1].startswith("quantity is -3; expected 13")
+
+
+def test_no_level_is_called_expected_where_none_is_likely():
+    table = invoices(2000).assign(supplier=[f"S{k % 200}" for k in range(2000)])
+    (reason,) = Detector().fit(table).score(table[:1].assign(supplier=None)).rows["reason"]
+    assert reason.startswith("supplier is blank; expected a value, such as S")

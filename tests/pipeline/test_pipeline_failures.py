@@ -82,6 +82,8 @@ def test_a_kill_during_each_stage_leaves_a_run_that_resumes_to_the_same_scores(
     assert not list(run.folder.rglob(".draft-*"))
     assert kept == (checksum(earlier.folder), checksum(workspace.root / "models"))
     assert workspace.current() == "v0001"
+    ours = [each for each in server.flow_runs() if each["parameters"].get("run") == run.name]
+    assert [each["state_type"] for each in ours] == ["CRASHED"] * 6 + ["COMPLETED"]
 
 
 def test_a_write_that_fails_leaves_nothing_half_done(

@@ -96,7 +96,14 @@ class Classic:
     def expect(self, raw: np.ndarray, variable: int, *, own: bool, context: bool) -> Expected:
         value, low, high = self.classes[variable].shown[:, self._predict(raw, [variable], own)[0]]
         named = [self.forests[variable].telling] * len(value)
-        return Expected(value, low, high, np.full(len(value), "value", dtype=object), named)
+        return Expected(
+            value,
+            low,
+            high,
+            np.full(len(value), "value", dtype=object),
+            np.zeros(len(value), bool),
+            named,
+        )
 
     def threshold(self, reference: Judgement, scores: np.ndarray, rate: float) -> float:
         return float(np.quantile(scores, 1 - rate, method="higher"))

@@ -1,6 +1,6 @@
 """What the two kinds of MICAD have in common."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -38,7 +38,8 @@ class Expected:
     low: np.ndarray
     high: np.ndarray
     aspect: np.ndarray
-    context: list[list[int]] = field(default_factory=list)
+    unsure: np.ndarray  # where even the likeliest level is unlikely
+    context: list[list[int]]
 
 
 class Engine(Protocol):

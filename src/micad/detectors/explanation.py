@@ -119,7 +119,14 @@ class Explanation:
                 named = self._named(expected.context[k], int(record))
                 value = self._values[place][record]
                 found[int(record)] = Finding(
-                    variable.name, value, next(ends), next(ends), next(ends), aspect, named
+                    variable.name,
+                    value,
+                    next(ends),
+                    next(ends),
+                    next(ends),
+                    aspect,
+                    named,
+                    expected.unsure[k],
                 )
         return found
 

@@ -22,6 +22,7 @@ class Finding:
     high: Any
     aspect: str = "value"  # or `unseen`, or for a date `time`, `weekday`, `hour` or `gap`
     context: dict[str, Any] = field(default_factory=dict)
+    unsure: bool = False
 
 
 def show(value: Any, name: str = "") -> str:
@@ -43,6 +44,8 @@ def expectation(finding: Finding) -> str:
     name, expected, low, high = finding.variable, finding.expected, finding.low, finding.high
     if expected is None:
         return "a blank"
+    if finding.unsure and isinstance(expected, str):
+        return f"{'a' if finding.value is None else 'another'} value, such as {show(expected)}"
     if finding.aspect == "weekday":
         return f"a {expected.day_name()}"
     if finding.aspect == "time":
@@ -69,7 +72,7 @@ def wrong_value(finding: Finding) -> str:
     if None not in ends and finding.low <= finding.value <= finding.high:
         # A value can lie between the likely ones, and then the range would seem to excuse it.
         finding = replace(finding, low=None, high=None)
-    context = f" for {listing(finding.context)}" if finding.context else ""
+    context = f" for {listing(finding.context)}" if finding.context and not finding.unsure else ""
     actual = show(finding.value, finding.variable)
     return f"{finding.variable} is {actual}{remark}; expected {expectation(finding)}{context}"
 

@@ -66,7 +66,7 @@ def _commonest(pair: ColumnPair) -> tuple[float, float, float]:
 
 
 def _stuck_on(pair: ColumnPair, value: float, now: float, before: float) -> Incident:
-    what = f"holds one value in {now:.0%} of the records, against {before:.0%} in the reference"
+    what = f"holds one value in {now:.0%} of the records, which {before:.0%} of the reference had"
     return _incident(pair, "stuck", what, "whether a default took its place", pair.show(value))
 
 

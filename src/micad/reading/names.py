@@ -90,7 +90,9 @@ def require(
     quoted = [[json.dumps(name, ensure_ascii=False) for name in pair] for pair in pairs.items()]
     lines = "\n".join(f"{new} = {old}" for new, old in quoted)
     raise InputError(
-        f"{message} If they were renamed, add this to the settings:\n\n[rename]\n{lines}"
+        f"{message} If they were renamed, add these lines to the settings, "
+        "under [rename] if they have that already:\n\n"
+        f"[rename]\n{lines}"
     )
 
 
@@ -98,13 +100,14 @@ def _likely_pairs(expected: Sequence[str], present: Sequence[str]) -> dict[str, 
     """Pair unknown names with absent ones: first by their spelling, then by their place."""
     absent = [name for name in expected if name not in present][:200]
     unknown = [name for name in present if name not in expected][:200]
+    alike = 0.7 <= len(present) / len(expected) <= 1.5
     candidates = []
     for new in unknown:
         for old in absent:
             likeness = SequenceMatcher(
                 None, match_key(new), match_key(old.replace("_", " "))
             ).ratio()
-            if likeness >= 0.6 or present.index(new) == expected.index(old):
+            if likeness >= 0.6 or (alike and present.index(new) == expected.index(old)):
                 candidates.append((likeness, new, old))
     pairs: dict[str, str] = {}
     for _, new, old in sorted(candidates, reverse=True):

@@ -25,7 +25,10 @@ class Scale:
         sizes = np.abs(values[values != 0])
         knee = float(np.quantile(sizes, 0.02)) / 2 if len(sizes) else 0.0
         knee = max(knee, 1e-6 * float(np.median(sizes))) if knee else 0.0
-        if knee and _skew(np.arcsinh(values / knee)) >= _skew(values):
+        # Sales and refunds are amounts with a sign: few lie near 0, and their sizes are skewed.
+        signed = knee and np.quantile(np.abs(values), 0.1) > np.median(sizes) / 4
+        judged = np.abs(values) if signed else values
+        if knee and _skew(np.arcsinh(judged / knee)) >= _skew(judged):
             knee = 0.0
         return cls(knee, *centre_and_spread(np.arcsinh(values / knee) if knee else values))
 

@@ -14,6 +14,7 @@ from micad.detectors.calibrated.predictors import Design, Inputs
 from micad.detectors.calibrated.rules import Rule
 from micad.detectors.plain import stored
 
+_WRONG_SIGN = 4.0  # further evidence
 _SLIPS = (10, 100, 1000, 0.1, 0.01, -1)
 
 
@@ -31,6 +32,7 @@ class Conditional:
     wrong_class: np.ndarray
     cells: Mixture | None
     wrong_cell: np.ndarray
+    sign: int  # that nearly all values have, or 0
     excess: np.ndarray  # by cell: further evidence against a value that was not foretold
 
     def inputs(self, view: View) -> Inputs:
@@ -63,7 +65,8 @@ class Conditional:
         chance = of_class * of_cell
         evidence = np.log(wrong * np.maximum(1 - chance, 0.01) / chance)
         # A far value that the other values foretold is no error for being far.
-        evidence += in_cell * self.excess[cells] * expit(2 * evidence + 1)
+        excess = self.excess[cells] + _WRONG_SIGN * (values * self.sign < 0)
+        evidence += in_cell * excess * expit(2 * evidence + 1)
         if self.rule and self.breaks:
             miss, surprise = (
                 self.rule.miss(view.values, values),

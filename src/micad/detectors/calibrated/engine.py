@@ -11,7 +11,7 @@ from micad.detectors.calibrated.conditional import Conditional
 from micad.detectors.calibrated.context import find_context
 from micad.detectors.calibrated.dates import Period
 from micad.detectors.calibrated.expectation import expect
-from micad.detectors.calibrated.features import Feature, View, look
+from micad.detectors.calibrated.features import CALENDAR, Feature, View, look
 from micad.detectors.calibrated.rarity import Rarity
 from micad.detectors.encoding import Variable, content_hashes
 from micad.detectors.engine import NOBODY, Expected, Judgement
@@ -22,6 +22,7 @@ from micad.detectors.plain import stored
 _BLOCK = 16_384
 _NO_EVIDENCE = -10.0
 _SHARPNESS = 1.5
+_LIKELY = 0.25  # the chance from which a level is spoken of as the expected one
 
 
 @stored
@@ -87,6 +88,7 @@ class Calibrated:
         donors = look(self.features, self.donors) if context and count else None
         values, aspects = np.empty((3, count)), np.empty(count, dtype=object)
         contexts: list[list[int]] = [[] for _ in range(count)]
+        unsure = np.zeros(count, dtype=bool)
         for fold, rows in self.blocks(raw):
             for model, chosen, view in self._speakers(variable, fold, raw.take(rows, axis=1)):
                 feature, at, found = (
@@ -98,11 +100,12 @@ class Calibrated:
                     self._as_values(feature, found, raw[:, at]),
                     feature.aspect,
                 )
+                unsure[at] = found[3] < _LIKELY
                 if donors and feature.aspect != "time":
                     named = find_context(model, self.features, fold, view, found[0], donors)
                     for row, names in zip(at, named, strict=True):
-                        contexts[row] = [feature.partner] * (feature.aspect == "gap") + names
-        return Expected(values[0], values[1], values[2], aspects, contexts)
+                        contexts[row] = [feature.partner] * (feature.partner != variable) + names
+        return Expected(values[0], values[1], values[2], aspects, unsure, contexts)
 
     def threshold(self, reference: Judgement, scores: np.ndarray, rate: float) -> float:
         """At least the score of strong evidence, and more where sound records often have that."""
@@ -171,6 +174,9 @@ class Calibrated:
         ]
 
     def _as_values(self, feature: Feature, expected: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        expected = expected[:3]
+        if feature.aspect in CALENDAR:
+            return feature.part_of_date(raw) + expected
         period = self._period(feature.variable)
         return period.as_dates(feature, expected, raw) if period else expected
 

@@ -11,18 +11,16 @@ _MOST_CELLS = 1_000_000
 
 
 def expect(model: Conditional, fold: int, view: View) -> np.ndarray:
-    """Return three rows: the median or likeliest level, and a range that holds COVERAGE.
-
-    NaN stands for a blank, and for the range of a category.
-    """
+    """Return four rows: the median or likeliest level, a range that holds COVERAGE, and a level's
+    chance. NaN stands for a blank, and for what does not apply."""
     step = max(_MOST_CELLS // (len(model.wrong_class) + len(model.wrong_cell)), 1)
-    out = np.full((3, len(view)), np.nan)
+    out = np.full((4, len(view)), np.nan)
     for start in range(0, len(view), step):
         rows = np.arange(start, min(start + step, len(view)))
         some = view.take(rows) if len(view) > step else view
         table = model.table(fold, some)
         if model.axis:
-            out[:, rows] = _quantiles(model.axis, table)
+            out[:3, rows] = _quantiles(model.axis, table)
             # A number that is there is compared with a number, unless a blank is all but sure.
             blank = table[:, BLANK] > np.where(some.codes[model.place] == BLANK, 0.5, 0.9)
             out[:, rows[blank]] = np.nan
@@ -30,10 +28,11 @@ def expect(model: Conditional, fold: int, view: View) -> np.ndarray:
             table[:, NEW] = 0
             likeliest = table.argmax(axis=1)
             out[0, rows] = np.where(likeliest == BLANK, np.nan, likeliest - 2)
+            out[3, rows] = table.max(axis=1)
     if model.rule:
         exact = model.by_rule(fold, view)
         slack = model.rule.tolerance * np.array([[0], [-0.98], [0.98]])
-        out = np.where(np.isnan(exact), out, exact + slack)
+        out[:3] = np.where(np.isnan(exact), out[:3], exact + slack)
     return out.round(model.axis.decimals) + 0.0 if model.axis else out
 
 

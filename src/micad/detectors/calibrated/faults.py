@@ -6,7 +6,7 @@ from micad.detectors.calibrated.axis import Axis
 from micad.detectors.calibrated.curve import blur
 from micad.detectors.calibrated.features import BLANK, NEW
 
-_SLIPS = {10: 0.25, 0.1: 0.25, 100: 0.05, 0.01: 0.05, 1.7: 0.2, 2.6: 0.2}
+_SLIPS = {10: 0.25, 0.1: 0.25, 100: 0.05, 0.01: 0.05, 1.7: 0.15, 2.6: 0.15, -1: 0.1}
 
 
 def class_shares(counts: np.ndarray, seldom: list[int]) -> np.ndarray:
@@ -37,7 +37,7 @@ def wrong_classes(counts: np.ndarray, is_number: bool) -> np.ndarray:
 
 
 def wrong_cells(axis: Axis, shares: np.ndarray) -> np.ndarray:
-    """Return the chance that a mistake gives each cell: a swap, a slipped factor or anything."""
+    """Return the chance that a mistake gives each cell: a swap, a slipped factor, 0 or anything."""
     bounds = axis.bounds()
     middles = axis.scale.from_z((bounds[1:] + bounds[:-1]) / 2)
     slipped = sum(
@@ -46,20 +46,30 @@ def wrong_cells(axis: Axis, shares: np.ndarray) -> np.ndarray:
     )
     stretched = np.diff(np.arcsinh(bounds / 3))
     anything = blur(bounds, np.zeros(1), 3.0)[0] / 2 + stretched / stretched.sum() / 2
-    return 0.75 * shares + 0.2 * slipped + 0.05 * anything
+    zero = np.arange(len(shares)) == np.searchsorted(axis.edges, axis.scale.to_z(np.zeros(1)))
+    return 0.74 * shares + 0.2 * slipped + 0.05 * anything + 0.01 * zero
 
 
 def beyond_reach(axis: Axis, z: np.ndarray) -> np.ndarray:
     """Return the log of how much less likely each cell is than the curves' heavy tails make it.
 
-    It is 0 within the reference's first and last percentile, and grows with the distance beyond
-    them, measured by the width of the tail inside. So a few ages of 400 excuse no other.
+    It is 0 within the reference's first and last percentile or three values, and grows with the
+    distance beyond them, measured by the tail inside. So a few ages of 400 excuse no other.
     """
     bounds, distinct = axis.bounds(), np.unique(z)
     if len(z) < 20 or len(distinct) < 2:
         return np.zeros(len(bounds) - 1)
-    first, low, high, last = np.quantile(z, [0.01, 0.1, 0.9, 0.99], method="nearest")
+    ordered, few = np.sort(z), min(max(len(z) // 100, 3), len(z) // 10)
+    many = min(10 * few, len(z) // 2)
+    first, low, high, last = ordered[[few, many, -1 - many, -1 - few]]
     least = max(0.1 * (last - first), 0.1, 1.5 * np.median(np.diff(distinct)))
     above = (bounds[:-1] - last) / max(last - high, least)
     below = (first - bounds[1:]) / max(low - first, least)
     return np.log1p(np.clip(np.maximum(above, below) / 1, 0, 30) ** 3)
+
+
+def usual_sign(values: np.ndarray) -> int:
+    """Return 1 for a number that is hardly ever negative, -1 for the reverse, and else 0."""
+    above, below = int((values > 0).sum()), int((values < 0).sum())
+    rare = min(above, below) <= min(np.clip(len(values) / 100, 3, 30), max(above, below) / 15)
+    return int(np.sign(above - below)) if rare else 0

@@ -4,8 +4,10 @@ A number or a category is one feature. A date gives several: its weekday, its ho
 from another date, and the time itself, which is a predictor only, since time moves on.
 """
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -14,16 +16,17 @@ from micad.detectors.encoding import Variable
 from micad.detectors.plain import stored
 
 BLANK, NEW = 0, 1  # a category's first two codes; its levels follow
+CALENDAR = ("year", "quarter", "month")
 FEW_LEVELS = 6  # up to which a category is a set of indicators, and beyond which group effects
 
 
 @stored
 class Feature:
-    """One aspect of a variable: `value`, `weekday`, `hour`, `gap` or `time`."""
+    """One aspect of a variable: `value`, `weekday`, `hour`, `gap`, `time`, or one of CALENDAR."""
 
     variable: int
     aspect: str
-    partner: int  # the date from which a gap is measured; else the variable itself
+    partner: int  # the date from which a distance is measured; else the variable itself
     axis: Axis | None  # None for a category
     levels: int
     marks: list[int]  # the codes that have an indicator in the linear model
@@ -44,7 +47,18 @@ class Feature:
             return np.floor(own % 1 * 24 + 1e-7)
         if self.aspect == "gap":
             return (own - raw[self.partner]).round(7)
-        return own
+        return own - self.part_of_date(raw) if self.aspect in CALENDAR else own
+
+    def part_of_date(self, raw: np.ndarray) -> np.ndarray:
+        """Return the partner's year, quarter or month."""
+        days = raw[self.partner]
+        months = np.nan_to_num(np.floor(days)).astype("M8[D]").astype("M8[M]").astype(int)
+        parts = {
+            "year": 1970 + months // 12,
+            "quarter": months % 12 // 3 + 1,
+            "month": months % 12 + 1,
+        }
+        return parts[self.aspect] + 0 * days
 
 
 @dataclass
@@ -67,8 +81,12 @@ def fit_features(variables: list[Variable], raw: np.ndarray) -> list[Feature]:
     """Return the features of a reference."""
     features = []
     dates = [place for place, variable in enumerate(variables) if variable.kind == "date"]
+    calendar = _calendar_aspects(variables, raw, dates)
     for place, variable in enumerate(variables):
-        aspects = _date_aspects(raw, place, dates) if place in dates else [("value", place)]
+        if place in dates:
+            aspects = _date_aspects(raw, place, dates)
+        else:
+            aspects = [calendar.get(place, ("value", place))]
         for aspect, partner in aspects:
             feature = Feature(place, aspect, partner, None, 0, [])
             values = feature.values(raw)
@@ -113,6 +131,22 @@ def look(features: list[Feature], raw: np.ndarray, only: Collection[int] | None 
             terms[term] = codes == code
             term += 1
     return view
+
+
+def _calendar_aspects(
+    variables: list[Variable], raw: np.ndarray, dates: list[int]
+) -> dict[int, tuple[str, int]]:
+    """Numbers that repeat a date's year or month move on with it, and are judged against it."""
+    numbers = [place for place, variable in enumerate(variables) if variable.kind == "number"]
+    matches = []
+    for place, date, aspect in product(numbers, dates, CALENDAR):
+        apart = Feature(place, aspect, date, None, 0, []).values(raw[:, :2000])
+        if (share := (apart == 0).sum() / max((~np.isnan(apart)).sum(), 20)) > 0.9:
+            matches.append((share, place, aspect, date))
+    # Within one year, the year matches every date: it goes with the one that the month matches.
+    backing = Counter(date for *_, date in matches)
+    matches.sort(key=lambda match: (match[0], backing[match[3]]))
+    return {place: (aspect, date) for _, place, aspect, date in matches}
 
 
 def _date_aspects(raw: np.ndarray, place: int, dates: list[int]) -> list[tuple[str, int]]:

@@ -8,7 +8,13 @@ import numpy as np
 from micad.detectors.calibrated.axis import Axis
 from micad.detectors.calibrated.conditional import Conditional, class_of, inputs_of
 from micad.detectors.calibrated.curve import DEVIATION, blur
-from micad.detectors.calibrated.faults import beyond_reach, class_shares, wrong_cells, wrong_classes
+from micad.detectors.calibrated.faults import (
+    beyond_reach,
+    class_shares,
+    usual_sign,
+    wrong_cells,
+    wrong_classes,
+)
 from micad.detectors.calibrated.features import BLANK, NEW, Feature, View
 from micad.detectors.calibrated.mixture import Lesson, Mixture, fit_mixture
 from micad.detectors.calibrated.predictors import Design
@@ -62,7 +68,7 @@ def fit_conditional(reference: Reference, place: int, predictors: list[int]) -> 
         else None
     )
     model = Conditional(
-        place, blanks_only, axis, design, rule, breaks, by_class, wrong, None, empty, empty
+        place, blanks_only, axis, design, rule, breaks, by_class, wrong, None, empty, 0, empty
     )
     if axis:
         values, rows = view.values[place], np.flatnonzero(codes >= axis.first_cell)
@@ -83,6 +89,7 @@ def fit_conditional(reference: Reference, place: int, predictors: list[int]) -> 
         )
         # Where mistakes have proved common, a stray value is all the likelier to be another.
         proven = np.log(max(gross.sum() / max(len(gross), 1) / 0.007, 1))
+        model.sign = usual_sign(values[rows])
         model.excess = beyond_reach(axis, axis.scale.to_z(values[rows])) + proven
     return model
 
@@ -125,21 +132,23 @@ def _gross_errors(mixture: Mixture, lesson: Lesson, axis: Axis, values: np.ndarr
 
     Left in, a twentieth of slipped decimal points would be learnt as something that happens.
     """
-    gross, shoulder = np.zeros(len(values), dtype=bool), 0
-    if not mixture.folds[0].curve or len(np.unique(values)) < 15:
-        return gross
+    deviations, large = np.zeros(len(values)), np.zeros(len(values), dtype=bool)
+    # Among small counts, three where one is usual is no gross error.
+    if not mixture.folds[0].curve or (len(np.unique(values)) < 15 and np.ptp(values) < 15):
+        return large
     for fold, experts in enumerate(mixture.folds):
         rows = np.flatnonzero(lesson.fold == fold)
         centre, size = experts.place(lesson.inputs.take(rows))
-        apart, expected = np.abs(axis.scale.to_z(values[rows]) - centre), axis.scale.from_z(centre)
-        actual = values[rows]
-        large = (apart > 2) | (
-            np.abs(actual - expected) > 2 * np.minimum(np.abs(actual), np.abs(expected))
-        )
-        deviations = apart / (DEVIATION * size)
-        gross[rows] = large & (deviations > 4.5)
-        shoulder += int(((deviations > 3.2) & ~gross[rows]).sum())
-    return gross & (1.5 * shoulder + 3 < gross.sum() < _MOST_GROSS * len(values))
+        actual, expected = values[rows], axis.scale.from_z(centre)
+        apart = np.abs(axis.scale.to_z(actual) - centre)
+        threefold = np.abs(actual - expected) > 2 * np.minimum(np.abs(actual), np.abs(expected))
+        deviations[rows], large[rows] = apart / (DEVIATION * size), threefold | (apart > 2)
+    for near, far, fewest in ((3.2, 4.5, 3), (4.5, 9, 1)):
+        gross = large & (deviations > far)
+        shoulder = ((deviations > near) & ~gross).sum()
+        if 1.5 * shoulder + fewest < gross.sum() < _MOST_GROSS * len(values):
+            return gross
+    return np.zeros(len(values), dtype=bool)
 
 
 def _distrusted(floors: np.ndarray, power: float) -> np.ndarray:
