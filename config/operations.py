@@ -1,5 +1,6 @@
 """Settings for schedules, notifications, learning and where the work runs."""
 
+from pathlib import Path
 from typing import Literal
 from zoneinfo import available_timezones
 
@@ -18,6 +19,10 @@ class NightlySettings(Section):
     retrain_cron: str | None = None
     retrain_window: int = Field(30, ge=1)
     learn_cron: str | None = None
+
+    def inbox_folder(self, config: Path | None, base: Path) -> Path:
+        """Return the inbox, which lies relative to the settings' file, or else to `base`."""
+        return (config.parent if config else base) / Path(self.inbox).expanduser()
 
     @field_validator("timezone")
     @classmethod

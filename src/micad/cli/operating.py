@@ -17,7 +17,7 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
 
     workspace, config = place.workspace(), place.config_file()
     settings = given_settings(config, {} if port is None else {"prefect": {"port": port}})
-    inbox = (config.parent if config else Path.cwd()) / Path(settings.nightly.inbox).expanduser()
+    inbox = settings.nightly.inbox_folder(config, Path.cwd())
     if "inbox" not in settings.nightly.model_fields_set:
         inbox.mkdir(mode=0o700, exist_ok=True)
     with connected(workspace, port=settings.prefect.port) as connection:

@@ -27,14 +27,15 @@ class Due:
 
 
 def find_due(workspace: Workspace, config: Path | None, base: Path) -> Due:
-    """Look through the inbox, which lies relative to the settings' file, or else to `base`."""
+    """Look through the inbox, and open a run for each new content."""
     nightly = given_settings(config, {}).nightly
-    due = Due((config.parent if config else base) / Path(nightly.inbox).expanduser())
+    due = Due(nightly.inbox_folder(config, base))
     if not due.inbox.is_dir():
         raise InputError(f"There is no inbox folder {due.inbox}. Make it, or set nightly.inbox.")
     workspace.require_current()
-    known = {run.manifest.input_hash: run for run in workspace.runs() if run.manifest.from_inbox}
-    ledger = _Ledger(workspace.folder("staging") / "inbox.json")
+    runs = workspace.runs()
+    known = {run.manifest.input_hash: run for run in runs if run.manifest.from_inbox}
+    ledger = _Ledger(workspace, runs)
     for path in sorted(due.inbox.iterdir(), key=lambda path: (_stamp(path)[0], path.name)):
         if path.name.startswith((".", "~")):
             continue
@@ -49,11 +50,7 @@ def find_due(workspace: Workspace, config: Path | None, base: Path) -> Due:
         run = known.get(content)
         if content is None:
             due.unsettled.append(path.name)
-        elif (
-            content in ledger.scored
-            or run in due.runs
-            or (run and run.manifest.state == "completed")
-        ):
+        elif content in ledger.scored or run in due.runs:
             continue
         elif run and run.manifest.refused_under == circumstances(workspace, run):
             due.refused.append(path.name)
@@ -65,24 +62,23 @@ def find_due(workspace: Workspace, config: Path | None, base: Path) -> Due:
             known[content] = run
             due.runs.append(run)
     ledger.save()
-    remember_scored(workspace)
     return due
 
 
 def remember_scored(workspace: Workspace) -> None:
     """Note the contents that were scored, so that deleting old runs does not bring them back."""
-    ledger = _Ledger(workspace.folder("staging") / "inbox.json")
-    done = [run.manifest for run in workspace.runs() if run.manifest.state == "completed"]
-    ledger.scored |= {str(manifest.input_hash) for manifest in done if manifest.from_inbox}
-    ledger.save()
+    _Ledger(workspace, workspace.runs()).save()
 
 
 class _Ledger:
     """The contents scored so far, and each file's last hash, so that it is not read every night."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, workspace: Workspace, runs: list[Run]) -> None:
+        path = workspace.folder("staging") / "inbox.json"
         content = read_json(path) if path.exists() else {"scored": [], "files": {}}
         self._path, self._files, self.scored = path, content["files"], set(content["scored"])
+        done = [run.manifest for run in runs if run.manifest.state == "completed"]
+        self.scored |= {str(manifest.input_hash) for manifest in done if manifest.from_inbox}
 
     def settled_hash(self, path: Path, seconds: float) -> str | None:
         """Return the hash of a file, or None while it is still being written."""
