@@ -5,11 +5,11 @@ from typing import Any
 from prefect import flow
 from prefect.states import Completed, State
 
+from micad.feedback.lesson import TooFewVerdicts
 from micad.flows.nightly import dated
-from micad.review.lesson import TooFewVerdicts
+from micad.store.layout import Workspace
 from micad.tasks.learning import gather_verdicts, publish_outcome, run_step
 from micad.tasks.notices import notify_failure
-from micad.workspace.layout import Workspace
 
 
 @flow(name="micad-learn", flow_run_name=lambda: dated("learning"), persist_result=False)

@@ -10,14 +10,14 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed, State
 
 from micad.config import InputError
-from micad.flows.launch import launch
 from micad.flows.pipeline import pipeline
+from micad.runtime.launch import launch
 from micad.stages.inbox import remember_scored
 from micad.stages.request import given_settings, open_run
+from micad.store.layout import Workspace
+from micad.store.runs import Run
 from micad.tasks.inbox import look_in_inbox, publish_night
 from micad.tasks.notices import notify_failure
-from micad.workspace.layout import Workspace
-from micad.workspace.runs import Run
 
 
 def dated(job: str) -> str:

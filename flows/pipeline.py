@@ -4,12 +4,12 @@ from prefect import flow
 from prefect.runtime import flow_run
 
 from micad.stages.attempt import attempt, stages_of
+from micad.store.layout import Workspace
 from micad.tasks.artifacts import publish_artifacts
 from micad.tasks.notices import notify_failure, notify_incidents
 from micad.tasks.progress import Progress
 from micad.tasks.spread import Spreader
 from micad.tasks.stages import run_stage
-from micad.workspace.layout import Workspace
 
 
 def _run_name() -> str:

@@ -8,7 +8,7 @@ from micad.report.escaping import markdown_text
 from micad.report.summary import read_summary
 from micad.report.words import training_line
 from micad.stages.job import Job
-from micad.workspace.files import read_json
+from micad.store.files import read_json
 
 
 def publish_artifacts(job: Job) -> None:

@@ -8,11 +8,11 @@ from prefect.artifacts import create_markdown_artifact
 from micad.report.escaping import markdown_text
 from micad.stages.inbox import Due, find_due
 from micad.stages.job import log
+from micad.store.layout import Workspace
+from micad.store.runs import Run
 from micad.tasks.notices import notify
 from micad.tasks.progress import count_tasks
 from micad.tasks.stages import OPTIONS
-from micad.workspace.layout import Workspace
-from micad.workspace.runs import Run
 
 
 def look_in_inbox(workspace: Workspace, config: Path | None, base: Path) -> Due:

@@ -7,13 +7,13 @@ from prefect import task
 from prefect.artifacts import create_markdown_artifact
 from prefect.states import Completed, State
 
-from micad.review.learning import Learning
-from micad.review.lesson import TooFewVerdicts
-from micad.review.outcome import Outcome
+from micad.feedback.learning import Learning
+from micad.feedback.lesson import TooFewVerdicts
+from micad.feedback.outcome import Outcome
 from micad.stages.job import log
+from micad.store.layout import Workspace
 from micad.tasks.progress import count_tasks, logging_to_run
 from micad.tasks.stages import OPTIONS
-from micad.workspace.layout import Workspace
 
 
 def gather_verdicts(workspace: Workspace, config: str | None) -> Learning:

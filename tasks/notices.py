@@ -10,7 +10,7 @@ from prefect.blocks.core import Block
 from micad.config import InputError
 from micad.stages.job import Job
 from micad.stages.request import given_settings
-from micad.workspace.files import read_json
+from micad.store.files import read_json
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from prefect import task
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from micad.config import InputError
-from micad.detectors.parallel import cores
+from micad.core.parallel import cores
 from micad.stages.job import Piece, log
 from micad.tasks.progress import count_tasks
 from micad.tasks.stages import OPTIONS

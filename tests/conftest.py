@@ -7,8 +7,8 @@ import pytest
 from micad.stages.attempt import attempt, stages_of
 from micad.stages.request import open_run
 from micad.stages.stage import perform
-from micad.workspace.layout import Workspace
-from micad.workspace.runs import Run
+from micad.store.layout import Workspace
+from micad.store.runs import Run
 
 CLEAN_ENV = {
     **{name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")},

@@ -3,8 +3,8 @@ import pandas as pd
 from sklearn.datasets import load_iris
 
 from micad import Detector
+from micad.core.encoding import Variable
 from micad.detectors.classic import Classes
-from micad.detectors.encoding import Variable
 
 SIZES = ["sepal_length", "sepal_width", "petal_length", "petal_width"]
 WEIGHTS = {**dict.fromkeys(SIZES, 10), "species": 20}

@@ -12,8 +12,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from micad import Detector, InputError
-from micad.detectors.plain import from_plain, to_plain
-from micad.detectors.sampling import draw
+from micad.core.plain import from_plain, to_plain
+from micad.core.sampling import draw
 from micad.synthetic import claims
 
 MAKERS = {

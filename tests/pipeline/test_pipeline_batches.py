@@ -10,9 +10,9 @@ import pytest
 
 from micad import Detector, InputError
 from micad.stages.inbox import find_due, remember_scored
-from micad.workspace.files import read_json
-from micad.workspace.layout import Workspace
-from micad.workspace.models import load_model
+from micad.store.files import read_json
+from micad.store.layout import Workspace
+from micad.store.models import load_model
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import pytest
 
 from micad import Detector
 from micad.config import read_settings
-from micad.workspace.layout import Workspace
+from micad.store.layout import Workspace
 
 
 def test_a_run_on_the_embedded_server_is_whole_and_can_be_redone(tmp_path, micad, night):

@@ -14,8 +14,8 @@ import pandas as pd
 import pytest
 
 from micad.stages.names import STAGES
-from micad.workspace.files import checksum
-from micad.workspace.layout import Workspace
+from micad.store.files import checksum
+from micad.store.layout import Workspace
 
 
 @pytest.fixture(scope="module")

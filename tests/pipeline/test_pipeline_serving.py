@@ -14,7 +14,7 @@ import httpx
 import pandas as pd
 import pytest
 
-from micad.workspace.layout import Workspace
+from micad.store.layout import Workspace
 
 SETTINGS = """
 [nightly]

@@ -2,7 +2,7 @@ import pytest
 
 from micad.config import InputError
 from micad.report.explain import explain
-from micad.workspace.layout import Workspace
+from micad.store.layout import Workspace
 
 
 def test_a_flagged_record_reads_as_on_the_page(orders):

@@ -13,7 +13,7 @@ from micad.report.picking import pick
 from micad.report.summary import read_summary
 from micad.report.terminal import summary_lines
 from micad.stages.job import Job
-from micad.workspace.layout import Workspace
+from micad.store.layout import Workspace
 
 
 def metrics(run):

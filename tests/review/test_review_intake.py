@@ -5,12 +5,12 @@ import pytest
 
 from micad import synthetic
 from micad.config import InputError
-from micad.review.intake import take_in
-from micad.review.verdicts import history, latest_verdicts, record_keys, reviewed_records
+from micad.feedback.intake import take_in
+from micad.feedback.verdicts import history, latest_verdicts, record_keys, reviewed_records
 from micad.schemas.columns import Column
-from micad.workspace.layout import Workspace
-from micad.workspace.model_info import read_info
-from micad.workspace.records import read_part
+from micad.store.layout import Workspace
+from micad.store.model_info import read_info
+from micad.store.records import read_part
 
 
 @pytest.fixture(scope="module")

@@ -7,12 +7,12 @@ from sklearn.metrics import roc_auc_score
 
 from micad import Detector, synthetic
 from micad.detectors.refitting import refit_without
-from micad.review.contest import Contest
-from micad.review.examples import Examples
-from micad.review.leaks import find_leaks
-from micad.review.lesson import Lesson, TooFewVerdicts
-from micad.review.outcome import Outcome, Weight
-from micad.review.teaching import balance
+from micad.feedback.contest import Contest
+from micad.feedback.examples import Examples
+from micad.feedback.leaks import find_leaks
+from micad.feedback.lesson import Lesson, TooFewVerdicts
+from micad.feedback.outcome import Outcome, Weight
+from micad.feedback.teaching import balance
 
 NAMES = ["desk", "injury", "treatment", "age", "days", "bill", "medicines", "fee", "total"]
 

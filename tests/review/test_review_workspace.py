@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from micad.review.intake import take_in
-from micad.review.learning import Learning
-from micad.review.lesson import TooFewVerdicts
+from micad.feedback.intake import take_in
+from micad.feedback.learning import Learning
+from micad.feedback.lesson import TooFewVerdicts
 from micad.stages import fit
-from micad.workspace.layout import Workspace
-from micad.workspace.models import load_model
+from micad.store.layout import Workspace
+from micad.store.models import load_model
 
 
 def orders(path, seed, shares=None):

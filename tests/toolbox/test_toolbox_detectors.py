@@ -15,6 +15,7 @@ from sklearn.neighbors import LocalOutlierFactor
 
 from micad import synthetic
 from micad.config import InputError
+from micad.core.space import UNIT
 from micad.detectors.base import TableDetector
 from micad.detectors.boxplot import Boxplot
 from micad.detectors.dbscan import Dbscan
@@ -23,7 +24,6 @@ from micad.detectors.lof import Lof
 from micad.detectors.peer_groups import PeerGroups
 from micad.detectors.rare_values import RareValues
 from micad.detectors.shares import Shares
-from micad.detectors.space import UNIT
 from micad.detectors.toolbox import DETECTORS, build
 
 EVERY = [

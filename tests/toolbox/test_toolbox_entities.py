@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from micad.evaluation import bursts
-from micad.evaluation.entities import EntityTally
+from micad.checks.across import bursts
+from micad.checks.across.entities import EntityTally
 
 
 def claims(seed: int, nature: float = 0) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from micad import synthetic
-from micad.evaluation.feed import FeedCheck, check_feed
+from micad.monitoring.feed import FeedCheck, check_feed
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

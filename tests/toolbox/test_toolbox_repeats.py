@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from micad import synthetic
-from micad.evaluation.repeats import find_repeats, record_hashes
+from micad.checks.across.repeats import find_repeats, record_hashes
 
 
 def repeats(table: pd.DataFrame) -> list[list[int]]:
@@ -47,7 +47,7 @@ def test_hashes_tell_values_apart_but_not_their_form() -> None:
 
 def test_hashes_are_the_same_in_another_process() -> None:
     code = (
-        "from micad.synthetic import claims; from micad.evaluation.repeats import record_hashes;"
+        "from micad.synthetic import claims; from micad.checks.across.repeats import record_hashes;"
         "print(record_hashes(claims(5)[0]).tolist())"
     )
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -4,10 +4,10 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from micad.flows.server import connected
-from micad.workspace.files import read_json
-from micad.workspace.layout import Workspace
-from micad.workspace.runs import Run
+from micad.runtime.server import connected
+from micad.store.files import read_json
+from micad.store.layout import Workspace
+from micad.store.runs import Run
 
 
 @contextmanager
@@ -23,8 +23,8 @@ def drive(workspace: Workspace, opening: Callable[[], Run]) -> Run:
     """Open a run, take it through its stages, and print its summary."""
     run = opening()
     with prefect_ready(workspace):
-        from micad.flows.launch import launch
         from micad.flows.pipeline import pipeline
+        from micad.runtime.launch import launch
 
         launch(pipeline, workspace, run=run.name)
         run = Run(run.folder)

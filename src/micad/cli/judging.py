@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from micad.cli.options import DEFAULT_CONFIG, DEFAULTS, HERE, Options, Place
 
 if TYPE_CHECKING:
-    from micad.workspace.runs import Kind, Run
+    from micad.store.runs import Kind, Run
 
 
 def demo(*, rows: int = 5000, place: Place = HERE) -> None:

@@ -13,7 +13,7 @@ models = App(name="models", help="List the model versions, or go back to one.")
 def list_models(*, place: Place = HERE) -> None:
     """List the model versions. The current one is marked."""
     from micad.config import InputError
-    from micad.workspace.model_info import read_info
+    from micad.store.model_info import read_info
 
     workspace, rows = place.workspace(), []
     for version in workspace.versions():
@@ -43,7 +43,7 @@ def list_models(*, place: Place = HERE) -> None:
 @models.command
 def use(version: str, /, *, place: Place = HERE) -> None:
     """Make a stored version the current model."""
-    from micad.workspace.model_info import read_info
+    from micad.store.model_info import read_info
 
     workspace = place.workspace()
     read_info(workspace.model_folder(version), verify=True)

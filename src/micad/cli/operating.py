@@ -12,7 +12,7 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
     ----------
     port: The server's port on this machine. The default is prefect.port, or 4200.
     """
-    from micad.flows.server import connected
+    from micad.runtime.server import connected
     from micad.stages.request import given_settings
 
     workspace, config = place.workspace(), place.config_file()
@@ -21,7 +21,7 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
     if "inbox" not in settings.nightly.model_fields_set:
         inbox.mkdir(mode=0o700, exist_ok=True)
     with connected(workspace, port=settings.prefect.port) as connection:
-        from micad.flows import serve as serving
+        from micad.runtime import serve as serving
 
         def ready() -> None:
             if connection.login:
@@ -51,7 +51,7 @@ def nightly(*, place: Place = HERE) -> None:
         from prefect.exceptions import FailedRun
 
         from micad.flows import nightly as flows
-        from micad.flows.launch import launch
+        from micad.runtime.launch import launch
 
         try:
             launch(flows.nightly, workspace, config=config and str(config), base=str(Path.cwd()))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from micad.workspace.layout import Workspace
+    from micad.store.layout import Workspace
 
 DEFAULT_CONFIG = Path("micad.toml")
 
@@ -23,7 +23,7 @@ class Place:
     """The settings. Without it, micad.toml is read if it is there."""
 
     def workspace(self) -> "Workspace":
-        from micad.workspace.layout import Workspace
+        from micad.store.layout import Workspace
 
         return Workspace(self.out)
 

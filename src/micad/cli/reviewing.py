@@ -24,7 +24,7 @@ def review(
     run: The run whose records are meant. Without it, the newest that holds each.
     again: Let a file that was taken in before replace the verdicts given since.
     """
-    from micad.review.intake import take_in
+    from micad.feedback.intake import take_in
 
     print("\n".join(take_in(place.workspace(), file, run, again=again).lines()))
 
@@ -32,12 +32,12 @@ def review(
 def learn(*, place: Place = HERE) -> None:
     """Learn from the verdicts and retune the weights. The new model becomes current if it wins."""
     from micad.cli.driving import prefect_ready
-    from micad.review.learning import Learning
+    from micad.feedback.learning import Learning
 
     workspace, config = place.workspace(), place.config_file()
     Learning(workspace, config)  # too few verdicts are an error here, unlike on a schedule
     with prefect_ready(workspace):
         from micad.flows import learning as flows
-        from micad.flows.launch import launch
+        from micad.runtime.launch import launch
 
         print(launch(flows.learn, workspace, config=config and str(config)))

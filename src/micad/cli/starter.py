@@ -8,7 +8,7 @@ from typing import Any
 from micad.config import InputError, parse_settings
 from micad.reading import ingest
 from micad.schemas.columns import Column
-from micad.workspace.files import write_text
+from micad.store.files import write_text
 
 _GENERAL = """\
 # label = "fraud"          # marks known anomalies; never a predictor

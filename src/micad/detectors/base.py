@@ -10,10 +10,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from micad.config import InputError
-from micad.detectors.variables import as_table
+from micad.core.plain import StoredEstimator
+from micad.core.variables import as_table
 
 
-class TableDetector(BaseEstimator, ABC):
+class TableDetector(StoredEstimator, BaseEstimator, ABC):
     """An estimator that scores records against the reference on which it was fitted.
 
     A subclass annotates its constructor's parameters, which are checked against those

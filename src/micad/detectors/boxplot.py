@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from micad.core.space import centre_and_spread
+from micad.core.variables import Columns, Positive, choose, filled, numbers
 from micad.detectors.base import TableDetector
-from micad.detectors.space import centre_and_spread
-from micad.detectors.variables import Columns, Positive, choose, filled, numbers
 
 
 class Boxplot(TableDetector):

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from micad.checks.learnt.term import evidence_of
 from micad.config import Settings
-from micad.detectors.encoding import Variable, encode
-from micad.detectors.learnt import evidence_of
+from micad.core.encoding import Variable, encode
+from micad.core.sampling import lots
 from micad.detectors.model import Model
-from micad.detectors.sampling import lots
 
 _CALIBRATION_ROWS = 20_000
 
@@ -28,7 +28,7 @@ def calibrated(model: Model) -> Model:
     _, judgement = model.judge(table, own=True)
     rate, sound = model.settings.false_alarm_rate, np.arange(len(table))
     if learnt := model.fitted.learnt:
-        votes, _ = learnt.jury.hear(table, evidence_of(engine, judgement))
+        votes, _ = learnt.jury.predict_proba(table, evidence_of(engine, judgement))
         unlearnt = learnt.unlearnt(engine, judgement)
         learnt = learnt.anchored(votes, unlearnt > learnt.unit, rate)
         sound = sound[learnt.sound(votes, unlearnt > learnt.unit)]

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from scipy.stats import poisson
 
-from micad.detectors.calibrated.forest import descend
-from micad.detectors.encoding import Variable, content_hashes, scramble
-from micad.detectors.engine import NOBODY, Expected, Judgement
-from micad.detectors.folds import deal
-from micad.detectors.parallel import in_threads
-from micad.detectors.plain import stored
+from micad.checks.conditional.forest import descend
+from micad.core.encoding import Variable, content_hashes, scramble
+from micad.core.engine import NOBODY, Expected, Judgement
+from micad.core.folds import deal
+from micad.core.parallel import in_threads
+from micad.core.plain import stored
 
 _TREES = 100
 _MOST_LEAVES = 1024

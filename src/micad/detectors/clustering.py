@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans2
 from scipy.spatial.distance import pdist, squareform
 
-from micad.detectors.space import closest
+from micad.core.space import closest
 
 _MOST_CLUSTERS = 8
 _MOST_VARIABLES = 30

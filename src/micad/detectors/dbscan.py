@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field
 from sklearn.utils.validation import check_is_fitted
 
+from micad.core.space import UNIT
+from micad.core.variables import Columns, Positive, as_table
 from micad.detectors.neighbours import NeighbourDetector, NeighbourSearch, SampleSize
-from micad.detectors.space import UNIT
-from micad.detectors.variables import Columns, Positive, as_table
 
 _LEAST_RADIUS = 0.25  # in spreads
 _FRONTIER_ROWS = 200

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from micad.detectors import wording
-from micad.detectors.encoding import UNSEEN, Variable
-from micad.detectors.engine import NOBODY, Engine, Judgement
-from micad.detectors.parallel import in_threads
-from micad.detectors.wording import Finding
+from micad.core import wording
+from micad.core.encoding import UNSEEN, Variable
+from micad.core.engine import NOBODY, Engine, Judgement
+from micad.core.parallel import in_threads
+from micad.core.wording import Finding
 
 _WORTH_A_CELL = 0.05  # of the record's `micad_score`
 _WORTH_A_SENTENCE = 0.3

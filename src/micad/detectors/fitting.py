@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from micad.checks.conditional.plan import CalibratedPlan
+from micad.checks.conditional.residuals import EntityResiduals
+from micad.checks.learnt.term import Learnt
 from micad.config import InputError, Settings
-from micad.detectors.calibrated.leans import Leans
-from micad.detectors.calibrated.plan import CalibratedPlan
+from micad.core.encoding import Variable, content_hashes, encode, fit_variables, scramble
+from micad.core.engine import Plan
+from micad.core.parallel import in_threads, single_threaded
+from micad.core.sampling import Chunks, draw, lots
 from micad.detectors.calibration import calibrated, weights_of
 from micad.detectors.classic import ClassicPlan
-from micad.detectors.encoding import Variable, content_hashes, encode, fit_variables, scramble
-from micad.detectors.engine import Plan
-from micad.detectors.learnt import Learnt
 from micad.detectors.model import Fitted, Model
-from micad.detectors.parallel import in_threads, single_threaded
 from micad.detectors.peer_groups import PeerGroups
 from micad.detectors.prediction_quality import prediction_quality
-from micad.detectors.sampling import Chunks, draw, lots
 from micad.detectors.toolbox import build
 from micad.reading.names import resolve
 from micad.schemas.columns import LABEL, Column
@@ -92,7 +92,7 @@ class Fit:
                 if isinstance(self.plan, CalibratedPlan)
                 else CalibratedPlan(self.variables, raw)
             )
-            leans = Leans.fit(plan, settings.entity)
+            leans = EntityResiduals.fit(plan, settings.entity)
         some = raw[:, order[np.argsort(lots(0, len(order)))[:_QUALITY_ROWS]]]
         quality = prediction_quality(engine, some)
         fitted = Fitted(engine, peers, toolbox, leans, np.empty(0), 0.0, quality, self.learnt)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from micad.core.variables import Columns, Probability, choose, filled, numbers
 from micad.detectors.base import TableDetector
-from micad.detectors.variables import Columns, Probability, choose, filled, numbers
 
 _MOST_ROUNDS = 10
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from micad.detectors import wording
-from micad.detectors.engine import NOBODY, Engine, Judgement
+from micad.core import wording
+from micad.core.engine import NOBODY, Engine, Judgement
 from micad.detectors.explanation import Explanation
 
 _MOST_NAMED = 3

@@ -5,8 +5,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from micad.core.variables import Columns, Positive
 from micad.detectors.neighbours import NeighbourDetector, NeighbourSearch, SampleSize
-from micad.detectors.variables import Columns, Positive
 
 _WIDEST_STACK = 0.5  # in spreads
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from micad.checks.conditional.residuals import EntityResiduals
+from micad.checks.learnt.term import Learnt, Opinion
 from micad.config import Settings
+from micad.core.encoding import encode
+from micad.core.engine import Engine, Judgement
+from micad.core.plain import stored
 from micad.detectors.base import TableDetector
-from micad.detectors.calibrated.leans import Leans
-from micad.detectors.encoding import encode
-from micad.detectors.engine import Engine, Judgement
 from micad.detectors.explanation import Explanation, top_variables
-from micad.detectors.learnt import Learnt, Opinion
 from micad.detectors.likeness import Likeness
 from micad.detectors.peer_groups import PeerGroups
-from micad.detectors.plain import stored
 from micad.schemas.columns import Column
 
 
@@ -26,7 +26,7 @@ class Fitted:
     engine: Engine
     peers: PeerGroups
     toolbox: dict[str, TableDetector]
-    leans: Leans | None
+    leans: EntityResiduals | None
     scores: np.ndarray
     threshold: float
     quality: dict[str, dict[str, Any]]

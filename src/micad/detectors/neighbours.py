@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from micad.core.space import UNIT, closest, fit_scale, to_points
+from micad.core.variables import Columns, blocks, choose, numbers, sample
 from micad.detectors.base import TableDetector
-from micad.detectors.space import UNIT, closest, fit_scale, to_points
-from micad.detectors.variables import Columns, blocks, choose, numbers, sample
 
 SampleSize = Annotated[int, Field(ge=30)]
 

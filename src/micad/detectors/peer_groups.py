@@ -8,10 +8,8 @@ from pydantic import Field
 from sklearn.utils.validation import check_is_fitted
 
 from micad.config import InputError
-from micad.detectors.base import TableDetector
-from micad.detectors.clustering import drop_small, find_centres, telling_variables
-from micad.detectors.space import closest, fit_scale, to_points
-from micad.detectors.variables import (
+from micad.core.space import closest, fit_scale, to_points
+from micad.core.variables import (
     Positive,
     as_table,
     blocks,
@@ -23,6 +21,8 @@ from micad.detectors.variables import (
     numbers,
     sample,
 )
+from micad.detectors.base import TableDetector
+from micad.detectors.clustering import drop_small, find_centres, telling_variables
 
 ALL = "all"
 OTHER = "(other)"

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from micad.detectors.engine import Engine
-from micad.detectors.parallel import in_threads
+from micad.core.engine import Engine
+from micad.core.parallel import in_threads
 from micad.evaluation.quality import category_quality, regression_quality
 
 _GROSS_EVIDENCE = 6

@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from micad.detectors.base import TableDetector
-from micad.detectors.variables import (
+from micad.core.variables import (
     Columns,
     Probability,
     choose,
@@ -12,6 +11,7 @@ from micad.detectors.variables import (
     count_categories,
     look_up,
 )
+from micad.detectors.base import TableDetector
 
 
 class RareValues(TableDetector):

@@ -8,8 +8,8 @@ from pydantic import Field
 from scipy.special import bdtr
 
 from micad.config import InputError
+from micad.core.variables import Probability, as_table, column, count_categories, look_up
 from micad.detectors.base import TableDetector
-from micad.detectors.variables import Probability, as_table, column, count_categories, look_up
 from micad.schemas.columns import match_key
 
 Expected = dict[str, Annotated[dict[str, Annotated[float, Field(ge=0, le=1)]], Field(min_length=1)]]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from micad.detectors.encoding import encode
+from micad.core.encoding import encode
+from micad.core.wording import Finding, expectation, show
 from micad.detectors.model import Model
-from micad.detectors.wording import Finding, expectation, show
 from micad.report.comparables import Comparables
 from micad.report.summary import Case, Detail, Scale, Term, Value
 from micad.schemas.columns import LABEL, ROW

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from micad.detectors.encoding import content_hashes, encode
+from micad.core.encoding import content_hashes, encode
+from micad.core.sampling import lots
 from micad.detectors.model import Model
-from micad.detectors.sampling import lots
 
 _COUNT = 5
 _MOST_CELLS = 500_000

@@ -10,9 +10,9 @@ from micad.report.picking import pick
 from micad.report.summary import SUMMARY, Case, Summary, read_summary
 from micad.schemas.columns import ROW
 from micad.stages.job import model_folder
-from micad.workspace.layout import Workspace
-from micad.workspace.models import load_model
-from micad.workspace.runs import Run
+from micad.store.layout import Workspace
+from micad.store.models import load_model
+from micad.store.runs import Run
 
 _WORTH_A_TERM = 0.05  # of the record's `micad_score`
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from micad.detectors.model import Model
-from micad.evaluation.feed import LEAST_ROWS, FeedCheck
+from micad.monitoring.feed import LEAST_ROWS, FeedCheck
 from micad.report.alarms import false_alarms
 from micad.report.cases import Cases, id_text
 from micad.report.picking import in_order, pick
@@ -11,8 +11,8 @@ from micad.report.summary import Alarms, Entity, Night, Rows, Rule, Summary
 from micad.report.tally import Tally, measure
 from micad.schemas.columns import ROW, Column
 from micad.stages.job import Job
-from micad.workspace.files import read_json
-from micad.workspace.records import read_parts
+from micad.store.files import read_json
+from micad.store.records import read_parts
 
 _MOST_DETAILED = 300
 _DETAILED_CELLS = 20_000

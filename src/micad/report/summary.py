@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from micad.evaluation.feed import Drift, Incident
+from micad.monitoring.feed import Drift, Incident
 from micad.schemas.columns import Column
-from micad.workspace.runs import Run
+from micad.store.runs import Run
 
 SUMMARY = "work/summary.json"
 

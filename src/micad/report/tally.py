@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from micad.config.detectors import MetricSettings
+from micad.core.sampling import lots
 from micad.detectors.model import Model
-from micad.detectors.sampling import lots
 from micad.evaluation.labels import compare, curves
 from micad.report.summary import Group, Histogram, Labelled
-from micad.workspace.files import digest
-from micad.workspace.records import read_parts
-from micad.workspace.runs import Run
+from micad.store.files import digest
+from micad.store.records import read_parts
+from micad.store.runs import Run
 
 _BINS_BELOW, _BINS = 10, 40
 _RANDOM_ROWS = 20

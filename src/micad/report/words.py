@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from micad.evaluation.drift import Drift
+from micad.monitoring.drift import Drift
 from micad.report.summary import Labelled, Summary
 from micad.schemas.columns import Column
 

@@ -17,9 +17,9 @@ from micad.stages.report import REPORT
 from micad.stages.request import given_settings
 from micad.stages.retrain import COMPARE, GATHER
 from micad.stages.stage import Stage
-from micad.workspace.files import digest
-from micad.workspace.layout import Workspace
-from micad.workspace.runs import Run
+from micad.store.files import digest
+from micad.store.layout import Workspace
+from micad.store.runs import Run
 
 _ALL = (INGEST, GATHER, FIT, LOAD_MODEL, PEER_GROUPS, MICAD, RANK, REPORT, COMPARE, PUBLISH)
 _PACKAGES = (

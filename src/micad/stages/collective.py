@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from micad.detectors.encoding import encode
+from micad.checks.across.entities import EntityTally
+from micad.checks.across.repeats import find_repeats, record_hashes
+from micad.core.encoding import encode
 from micad.detectors.model import Model
-from micad.evaluation.entities import EntityTally
-from micad.evaluation.repeats import find_repeats, record_hashes
 from micad.schemas.columns import ROW, Column
 from micad.schemas.outputs import ENTITIES, REPEATS
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from micad.stages.request import open_run
+from micad.store.files import atomic
+from micad.store.layout import Workspace
+from micad.store.runs import Run
 from micad.synthetic import claims
-from micad.workspace.files import atomic
-from micad.workspace.layout import Workspace
-from micad.workspace.runs import Run
 
 _OPTIONS = {"entity": "provider", "amount": "bill"}
 

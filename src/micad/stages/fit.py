@@ -9,16 +9,16 @@ from uuid import uuid4
 import pandas as pd
 
 from micad.config import InputError, parse_settings
+from micad.core.parallel import single_threaded
 from micad.detectors.fitting import Fit
 from micad.detectors.model import Model
-from micad.detectors.parallel import single_threaded
 from micad.schemas.columns import LABEL, Column
 from micad.stages.job import Job, Piece
 from micad.stages.request import FITTED
 from micad.stages.stage import Stage
-from micad.workspace.files import atomic, read_json, remove, write_json
-from micad.workspace.models import load_model, load_plain, save_model, save_plain
-from micad.workspace.records import read_parts
+from micad.store.files import atomic, read_json, remove, write_json
+from micad.store.models import load_model, load_plain, save_model, save_plain
+from micad.store.records import read_parts
 
 _PLANNING = Lock()
 

@@ -9,9 +9,9 @@ from micad.reading import is_table
 from micad.stages.attempt import circumstances
 from micad.stages.ingest import content_hash
 from micad.stages.request import given_settings, open_run
-from micad.workspace.files import files_of, read_json, write_json
-from micad.workspace.layout import Workspace
-from micad.workspace.runs import Run
+from micad.store.files import files_of, read_json, write_json
+from micad.store.layout import Workspace
+from micad.store.runs import Run
 
 
 @dataclass

@@ -8,8 +8,8 @@ from micad.schemas.columns import Column
 from micad.stages.job import Job, log
 from micad.stages.request import real_source
 from micad.stages.stage import Stage
-from micad.workspace.files import digest, write_json
-from micad.workspace.model_info import read_info
+from micad.store.files import digest, write_json
+from micad.store.model_info import read_info
 
 _READ_BY = (
     "id",

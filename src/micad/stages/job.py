@@ -11,11 +11,11 @@ from micad.detectors.model import Model
 from micad.reading import Ingested
 from micad.reading.names import resolve
 from micad.stages.request import given_settings, over_model
-from micad.workspace.files import read_json
-from micad.workspace.layout import Workspace
-from micad.workspace.model_info import read_info
-from micad.workspace.models import load_model
-from micad.workspace.runs import Run
+from micad.store.files import read_json
+from micad.store.layout import Workspace
+from micad.store.model_info import read_info
+from micad.store.models import load_model
+from micad.store.runs import Run
 
 log = logging.getLogger("micad")
 

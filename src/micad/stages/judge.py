@@ -10,9 +10,9 @@ from micad.detectors.model import Model
 from micad.schemas.columns import ROW
 from micad.stages.job import Job, Piece, model_folder
 from micad.stages.stage import Stage
-from micad.workspace.files import atomic
-from micad.workspace.models import load_model
-from micad.workspace.records import count_parts, read_part
+from micad.store.files import atomic
+from micad.store.models import load_model
+from micad.store.records import count_parts, read_part
 
 
 def part_file(folder: Path, part: int, name: str = "rows") -> Path:

@@ -5,17 +5,17 @@ from typing import Any
 
 import pandas as pd
 
+from micad.core.sampling import lots
 from micad.detectors.model import Model
 from micad.detectors.refitting import refit_without
-from micad.detectors.sampling import lots
-from micad.evaluation.feed import LEAST_ROWS, Incident, check_feed
+from micad.monitoring.feed import LEAST_ROWS, Incident, check_feed
 from micad.stages.fit import fit_in_pieces
 from micad.stages.job import Job
 from micad.stages.stage import Stage
-from micad.workspace.files import write_json
-from micad.workspace.model_info import read_info
-from micad.workspace.models import load_model, save_model
-from micad.workspace.records import read_parts
+from micad.store.files import write_json
+from micad.store.model_info import read_info
+from micad.store.models import load_model, save_model
+from micad.store.records import read_parts
 
 _SAMPLE_CELLS = 1_000_000
 _TRIAL_ROWS = 2000

@@ -2,8 +2,8 @@
 
 from micad.stages.job import Job
 from micad.stages.stage import Stage
-from micad.workspace.files import read_json, write_json
-from micad.workspace.models import publish
+from micad.store.files import read_json, write_json
+from micad.store.models import publish
 
 
 def _work(job: Job) -> str:

@@ -13,15 +13,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from micad.review.verdicts import latest_verdicts, record_keys
+from micad.feedback.verdicts import latest_verdicts, record_keys
 from micad.schemas.columns import LABEL, ROW
 from micad.schemas.outputs import CELLS, SCORES, id_name
 from micad.stages.collective import Collective
 from micad.stages.job import Job
 from micad.stages.judge import part_file
 from micad.stages.stage import Stage
-from micad.workspace.files import atomic, digest
-from micad.workspace.records import read_parts
+from micad.store.files import atomic, digest
+from micad.store.records import read_parts
 
 
 def _inputs(job: Job) -> Any:

@@ -12,7 +12,7 @@ from micad.report.workbook import write_workbook
 from micad.schemas.columns import ROW
 from micad.stages.job import Job
 from micad.stages.stage import Stage
-from micad.workspace.files import atomic, write_json, write_text
+from micad.store.files import atomic, write_json, write_text
 
 
 def _inputs(job: Job) -> Any:

@@ -6,9 +6,9 @@ from typing import Any
 from micad.config import InputError, Settings, parse_settings, read_settings
 from micad.reading.locations import is_url, local, redact
 from micad.stages.names import stage_named
-from micad.workspace.layout import Workspace
-from micad.workspace.model_info import read_info
-from micad.workspace.runs import Kind, Run
+from micad.store.layout import Workspace
+from micad.store.model_info import read_info
+from micad.store.runs import Kind, Run
 
 # A model was fitted under these, so a batch cannot change them.
 FITTED = (

@@ -8,19 +8,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from micad.config import InputError
-from micad.detectors.encoding import encode
+from micad.core.encoding import encode
+from micad.core.sampling import lots
 from micad.detectors.fitting import FEWEST_RECORDS
 from micad.detectors.model import Model
-from micad.detectors.sampling import lots
+from micad.feedback.verdicts import latest_verdicts, record_keys
 from micad.reading import Ingested
-from micad.review.verdicts import latest_verdicts, record_keys
 from micad.schemas.columns import LABEL
 from micad.stages.job import Job
 from micad.stages.stage import Stage
-from micad.workspace.files import atomic, digest, read_json, write_json
-from micad.workspace.models import load_model
-from micad.workspace.records import read_parts
-from micad.workspace.runs import Run
+from micad.store.files import atomic, digest, read_json, write_json
+from micad.store.models import load_model
+from micad.store.records import read_parts
+from micad.store.runs import Run
 
 _HELD_SHARE = 0.2  # of the window, taken from its newest two fifths
 _MOST_HELD = 5000

@@ -12,8 +12,8 @@ import micad.config
 import micad.schemas
 from micad.stages.job import Job
 from micad.stages.names import STAGES
-from micad.workspace.files import checksum, digest, remove
-from micad.workspace.runs import Run, StageRecord
+from micad.store.files import checksum, digest, remove
+from micad.store.runs import Run, StageRecord
 
 
 @dataclass(frozen=True)

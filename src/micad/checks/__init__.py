@@ -1,0 +1,1 @@
+"""Checks make findings. docs/design.md shows how to add one."""

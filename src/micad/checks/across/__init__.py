@@ -1,0 +1,1 @@
+"""Checks of what is odd only across records: repeats, and entities that lean or burst."""

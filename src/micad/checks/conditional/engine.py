@@ -1,0 +1,189 @@
+"""Calibrated MICAD: how much likelier each value is as a mistake than as the truth."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from micad.checks.conditional.blame import find_culprits
+from micad.checks.conditional.conditional import Conditional
+from micad.checks.conditional.context import find_context
+from micad.checks.conditional.dates import Period
+from micad.checks.conditional.expectation import expect
+from micad.checks.conditional.features import CALENDAR, Feature, View, look
+from micad.checks.conditional.rarity import Rarity
+from micad.core.encoding import Variable, content_hashes
+from micad.core.engine import NOBODY, Expected, Judgement
+from micad.core.folds import deal, fold_of
+from micad.core.parallel import in_threads
+from micad.core.plain import stored
+
+_BLOCK = 16_384
+_NO_EVIDENCE = -10.0
+_SHARPNESS = 1.5
+_LIKELY = 0.25  # the chance from which a level is spoken of as the expected one
+
+
+@stored
+class Calibrated:
+    """`offset` is the evidence from which a value starts to count towards the score."""
+
+    variables: list[Variable]
+    weights: np.ndarray
+    features: list[Feature]
+    models: list[Conditional]
+    periods: list[Period]
+    folds: int
+    rarity: Rarity
+    offset: float
+    donors: np.ndarray
+
+    def judge(self, raw: np.ndarray, *, own: bool) -> Judgement:
+        """Judge records out of fold, whether or not they are the reference's own."""
+        count = raw.shape[1]
+        out = Judgement(
+            np.empty(raw.shape), np.empty(raw.shape), np.empty(count), np.full(count, NOBODY)
+        )
+
+        def judge_block(block: tuple[int, np.ndarray]) -> None:
+            fold, rows = block
+            some = raw.take(rows, axis=1)
+            out.evidence[:, rows] = evidence = self.evidence(fold, some)
+            shares = self._shares(evidence)
+            repair, weigh = partial(self._repair, fold), partial(self.evidence, fold)
+            if blame := find_culprits(some, evidence, self.offset, self.weights, repair, weigh):
+                blame.gather(shares, self._shares(blame.left))
+                out.rival[rows[blame.records]] = blame.rival
+            out.contributions[:, rows] = shares * self.weights[:, None]
+            out.rarity[rows] = self._unit() * self.rarity.scores(some)
+
+        in_threads(judge_block, self.blocks(raw))
+        return out
+
+    def blocks(self, raw: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        """Return the places of the records, in blocks of one fold each."""
+        fold = fold_of(content_hashes(raw), self.folds)
+        size = _BLOCK * 20 // max(len(self.features), 20) + 2000
+        members = [np.flatnonzero(fold == each) for each in range(self.folds)]
+        return [
+            (each, rows[start : start + size])
+            for each, rows in enumerate(members)
+            for start in range(0, len(rows), size)
+        ]
+
+    def evidence(self, fold: int, raw: np.ndarray) -> np.ndarray:
+        """Return the evidence against each value: for a date, that of its oddest aspect."""
+        view, out = look(self.features, raw), np.full(raw.shape, _NO_EVIDENCE)
+        for model in self.models:
+            variable = self.features[model.place].variable
+            out[variable] = np.maximum(out[variable], self._evidence_of(model, fold, view))
+        for period in self.periods:
+            own = period.evidence(raw[period.variable])
+            out[period.variable] = np.maximum(out[period.variable], own)
+        return out
+
+    def expect(self, raw: np.ndarray, variable: int, *, own: bool, context: bool) -> Expected:
+        count = raw.shape[1]
+        donors = look(self.features, self.donors) if context and count else None
+        values, aspects = np.empty((3, count)), np.empty(count, dtype=object)
+        contexts: list[list[int]] = [[] for _ in range(count)]
+        unsure = np.zeros(count, dtype=bool)
+        for fold, rows in self.blocks(raw):
+            for model, chosen, view in self._speakers(variable, fold, raw.take(rows, axis=1)):
+                feature, at, found = (
+                    self.features[model.place],
+                    rows[chosen],
+                    expect(model, fold, view),
+                )
+                values[:, at], aspects[at] = (
+                    self._as_values(feature, found, raw[:, at]),
+                    feature.aspect,
+                )
+                unsure[at] = found[3] < _LIKELY
+                if donors and feature.aspect != "time":
+                    named = find_context(model, self.features, fold, view, found[0], donors)
+                    for row, names in zip(at, named, strict=True):
+                        contexts[row] = [feature.partner] * (feature.partner != variable) + names
+        return Expected(values[0], values[1], values[2], aspects, unsure, contexts)
+
+    def threshold(self, reference: Judgement, scores: np.ndarray, rate: float) -> float:
+        """At least the score of strong evidence, and more where sound records often have that."""
+        strong = max(np.log(1 / rate) + 0.5 - self.offset, 1)
+        plain = self._shares(reference.evidence.max(axis=0))
+        sound = scores[np.maximum(plain, reference.rarity / self._unit()) < strong + 1]
+        common = np.quantile(sound, 1 - rate / 2) if len(sound) else 0
+        return float(max(self._unit() * (strong + 0.3), common))
+
+    def rare_in(self, record: np.ndarray) -> list[int]:
+        return self.rarity.wide.oddest(record)
+
+    def rules(self) -> list[dict[str, Any]]:
+        names = [self._name(feature) for feature in self.features]
+        found = {}
+        exact = [(m.place, m.rule) for m in self.models if m.rule and m.breaks]
+        # Each rule is found once for each of its numbers; the form with fewest minuses is kept.
+        for place, rule in sorted(exact, key=lambda each: -(each[1].slopes < 0).sum()):
+            text = rule.text(names[place], [names[each] for each in rule.inputs])
+            found[frozenset([place, *rule.inputs])] = {"text": text, "holds": 1 - rule.broken_share}
+        return list(found.values())
+
+    def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "Calibrated":
+        rarity = Rarity.fit(self.variables, reference[:, deal(reference)[0]], weights)
+        return replace(self, weights=weights, rarity=rarity)
+
+    def _shares(self, evidence: np.ndarray) -> np.ndarray:
+        """Each value's part of the score: next to nothing below the offset, and linear above."""
+        return np.logaddexp(0, _SHARPNESS * (evidence - self.offset)) / _SHARPNESS
+
+    def _unit(self) -> float:
+        return float(np.median(self.weights[self.weights > 0]))
+
+    def _name(self, feature: Feature) -> str:
+        name, partner = self.variables[feature.variable].name, self.variables[feature.partner].name
+        names = {"gap": f"days from {partner} to {name}", "hour": f"hour of {name}"}
+        return names.get(feature.aspect, name)
+
+    def _evidence_of(self, model: Conditional, fold: int, view: View) -> np.ndarray:
+        """A date's blank is judged once, by its time; its other aspects need it to be there."""
+        evidence = model.evidence(fold, view)
+        if self.features[model.place].aspect in ("value", "time"):
+            return evidence
+        return np.where(np.isnan(view.values[model.place]), _NO_EVIDENCE, evidence)
+
+    def _period(self, variable: int) -> Period | None:
+        return next((each for each in self.periods if each.variable == variable), None)
+
+    def _speakers(
+        self, variable: int, fold: int, raw: np.ndarray
+    ) -> list[tuple[Conditional, np.ndarray, View]]:
+        """The models of a variable, each with the records about which it has the most to say."""
+        models = [each for each in self.models if self.features[each.place].variable == variable]
+        needed = {place for each in models for place in (each.place, *each.design.features)}
+        view, speaking = look(self.features, raw, needed), np.zeros(raw.shape[1])
+        if period := self._period(variable):
+            evidence = np.array([self._evidence_of(model, fold, view) for model in models])
+            speaking = period.speaking(
+                [self.features[each.place] for each in models], evidence, raw
+            )
+        chosen = [np.flatnonzero(speaking == k) for k in range(len(models))]
+        return [
+            (model, rows, view if len(rows) == len(view) else view.take(rows))
+            for model, rows in zip(models, chosen, strict=True)
+            if len(rows)
+        ]
+
+    def _as_values(self, feature: Feature, expected: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        expected = expected[:3]
+        if feature.aspect in CALENDAR:
+            return feature.part_of_date(raw) + expected
+        period = self._period(feature.variable)
+        return period.as_dates(feature, expected, raw) if period else expected
+
+    def _repair(self, fold: int, variable: int, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, clues = np.zeros((2, raw.shape[1]))
+        for model, chosen, view in self._speakers(variable, fold, raw):
+            found = expect(model, fold, view)
+            values[chosen] = self._as_values(self.features[model.place], found, raw[:, chosen])[0]
+            clues[chosen] = model.clues(fold, view.values[model.place], found[0])
+        return values, clues

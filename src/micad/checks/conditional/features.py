@@ -1,0 +1,171 @@
+"""What the models see of a record.
+
+A number or a category is one feature. A date gives several: its weekday, its hour, its distance
+from another date, and the time itself, which is a predictor only, since time moves on.
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from micad.checks.conditional.axis import BINS, Axis
+from micad.core.encoding import Variable
+from micad.core.plain import stored
+
+BLANK, NEW = 0, 1  # a category's first two codes; its levels follow
+CALENDAR = ("year", "quarter", "month")
+FEW_LEVELS = 6  # up to which a category is a set of indicators, and beyond which group effects
+
+
+@stored
+class Feature:
+    """One aspect of a variable: `value`, `weekday`, `hour`, `gap`, `time`, or one of CALENDAR."""
+
+    variable: int
+    aspect: str
+    partner: int  # the date from which a distance is measured; else the variable itself
+    axis: Axis | None  # None for a category
+    levels: int
+    marks: list[int]  # the codes that have an indicator in the linear model
+
+    @property
+    def is_group(self) -> bool:
+        return self.axis is None and self.levels > FEW_LEVELS
+
+    def touches(self, other: "Feature") -> bool:
+        """True where the two draw on one variable, so that neither may predict the other."""
+        return bool({self.variable, self.partner} & {other.variable, other.partner})
+
+    def values(self, raw: np.ndarray) -> np.ndarray:
+        own = raw[self.variable]
+        if self.aspect == "weekday":
+            return (np.floor(own) + 3) % 7
+        if self.aspect == "hour":
+            return np.floor(own % 1 * 24 + 1e-7)
+        if self.aspect == "gap":
+            return (own - raw[self.partner]).round(7)
+        return own - self.part_of_date(raw) if self.aspect in CALENDAR else own
+
+    def part_of_date(self, raw: np.ndarray) -> np.ndarray:
+        """Return the partner's year, quarter or month."""
+        days = raw[self.partner]
+        months = np.nan_to_num(np.floor(days)).astype("M8[D]").astype("M8[M]").astype(int)
+        parts = {
+            "year": 1970 + months // 12,
+            "quarter": months % 12 // 3 + 1,
+            "month": months % 12 + 1,
+        }
+        return parts[self.aspect] + 0 * days
+
+
+@dataclass
+class View:
+    """Records as features. Every array is shaped (features or terms, records)."""
+
+    values: np.ndarray
+    codes: np.ndarray
+    bins: np.ndarray
+    terms: np.ndarray  # of the linear models
+
+    def __len__(self) -> int:
+        return self.values.shape[1]
+
+    def take(self, records: np.ndarray) -> "View":
+        return View(*(part.take(records, axis=1) for part in vars(self).values()))
+
+
+def fit_features(variables: list[Variable], raw: np.ndarray) -> list[Feature]:
+    """Return the features of a reference."""
+    features = []
+    dates = [place for place, variable in enumerate(variables) if variable.kind == "date"]
+    calendar = _calendar_aspects(variables, raw, dates)
+    for place, variable in enumerate(variables):
+        if place in dates:
+            aspects = _date_aspects(raw, place, dates)
+        else:
+            aspects = [calendar.get(place, ("value", place))]
+        for aspect, partner in aspects:
+            feature = Feature(place, aspect, partner, None, 0, [])
+            values = feature.values(raw)
+            if variable.kind == "category" or aspect == "weekday":
+                feature.levels = 7 if aspect == "weekday" else len(variable.keys)
+                feature.marks = [] if feature.is_group else list(range(2, 2 + feature.levels))
+            else:
+                feature.axis = Axis.fit(values)
+                feature.marks = list(range(1, feature.axis.first_cell))
+            if np.isnan(values).any() and not feature.is_group:
+                feature.marks.append(BLANK)
+            features.append(feature)
+    return features
+
+
+def term_owners(features: list[Feature]) -> np.ndarray:
+    """Return the feature of each linear term. A number's own term comes before its indicators."""
+    sizes = [(feature.axis is not None) + len(feature.marks) for feature in features]
+    return np.repeat(np.arange(len(features)), sizes)
+
+
+def look(features: list[Feature], raw: np.ndarray, only: Collection[int] | None = None) -> View:
+    """Return the view of encoded records. With `only`, the other features are left at 0."""
+    shape = (len(features), raw.shape[1])
+    owners = term_owners(features)
+    terms = np.zeros((len(owners), shape[1]), dtype=np.float32)
+    view = View(np.zeros(shape), np.zeros(shape, np.int32), np.zeros(shape, np.uint8), terms)
+    for place in range(len(features)) if only is None else only:
+        feature, term = features[place], int(np.searchsorted(owners, place))
+        view.values[place] = values = feature.values(raw)
+        if axis := feature.axis:
+            z = axis.scale.to_z(values)
+            codes = axis.codes(values, z)
+            view.bins[place] = axis.bin_of_code[codes]
+            terms[term] = np.where(codes == BLANK, 0, np.clip(z, *axis.limits))
+            term += 1
+        else:
+            codes = np.where(np.isnan(values), BLANK, values + 2)
+            view.bins[place] = np.where(codes == NEW, BINS - 1, np.minimum(codes, BINS - 1))
+        view.codes[place] = codes
+        for code in feature.marks:
+            terms[term] = codes == code
+            term += 1
+    return view
+
+
+def _calendar_aspects(
+    variables: list[Variable], raw: np.ndarray, dates: list[int]
+) -> dict[int, tuple[str, int]]:
+    """Numbers that repeat a date's year or month move on with it, and are judged against it."""
+    numbers = [place for place, variable in enumerate(variables) if variable.kind == "number"]
+    matches = []
+    for place, date, aspect in product(numbers, dates, CALENDAR):
+        apart = Feature(place, aspect, date, None, 0, []).values(raw[:, :2000])
+        if (share := (apart == 0).sum() / max((~np.isnan(apart)).sum(), 20)) > 0.9:
+            matches.append((share, place, aspect, date))
+    # Within one year, the year matches every date: it goes with the one that the month matches.
+    backing = Counter(date for *_, date in matches)
+    matches.sort(key=lambda match: (match[0], backing[match[3]]))
+    return {place: (aspect, date) for _, place, aspect, date in matches}
+
+
+def _date_aspects(raw: np.ndarray, place: int, dates: list[int]) -> list[tuple[str, int]]:
+    known = raw[place][~np.isnan(raw[place])]
+    aspects = [("time", place)]
+    days = np.unique(np.floor(known))
+    if len(days) >= 20 and np.ptp(np.quantile(known, [0.05, 0.95])) >= 25:
+        aspects.append(("weekday", place))
+    if len(days) >= 3 and len(np.unique(np.floor(known % 1 * 24))) >= 4:
+        aspects.append(("hour", place))
+    widths = {}
+    for other in dates:
+        gaps = raw[place] - raw[other]
+        if other != place and (~np.isnan(gaps)).sum() >= 20:
+            widths[other] = np.ptp(np.nanquantile(gaps, [0.1, 0.9]))
+    if widths:
+        partner = min(widths, key=widths.__getitem__)
+        # Dates that do not move together drift apart as time goes on.
+        spans = [np.ptp(np.nanquantile(raw[date], [0.1, 0.9])) for date in (place, partner)]
+        if min(spans) > 0.02 * max(spans) and widths[partner] < 10 * min(spans):
+            aspects.append(("gap", partner))
+    return aspects

@@ -1,0 +1,86 @@
+"""Residuals for finding entities that lean one way.
+
+A model that knows the provider learns that provider's padding as normal, and so does one that
+knows a total which holds the padded bill. These models know neither.
+"""
+
+import numpy as np
+import pandas as pd
+
+from micad.checks.conditional.conditional import Conditional
+from micad.checks.conditional.curve import DEVIATION
+from micad.checks.conditional.features import Feature, look
+from micad.checks.conditional.lessons import fit_conditional
+from micad.checks.conditional.plan import CalibratedPlan
+from micad.core.encoding import content_hashes
+from micad.core.folds import fold_of
+from micad.core.parallel import in_threads
+from micad.core.plain import stored
+
+
+@stored
+class EntityResiduals:
+    """Models of the numbers, fitted without the entity and without exact rules."""
+
+    features: list[Feature]
+    folds: int
+    models: list[Conditional]
+
+    @classmethod
+    def fit(cls, plan: CalibratedPlan, entity: str) -> "EntityResiduals":
+        features, view = plan.reference.features, plan.reference.view
+        named = [
+            k for k, each in enumerate(features) if plan.variables[each.variable].name == entity
+        ]
+        hidden = {
+            k
+            for k in range(len(features))
+            for own in named
+            if _gives_away(view.codes[k], view.codes[own])
+        }
+
+        def fit_number(place: int) -> Conditional:
+            predictors = [k for k in plan.predictors[place] if k not in hidden]
+            model = fit_conditional(plan.reference, place, predictors)
+            if model.rule:
+                predictors = [k for k in predictors if k not in model.rule.inputs]
+                model = fit_conditional(plan.reference, place, predictors)
+            return model
+
+        numbers = [k for k, each in enumerate(features) if each.axis and each.aspect == "value"]
+        models = in_threads(fit_number, numbers)
+        return cls(
+            features,
+            plan.reference.folds,
+            [m for m in models if m.cells and m.cells.folds[0].curve],
+        )
+
+    def residuals(self, names: list[str], raw: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return each number's standardised residual, and its actual over its expected value."""
+        out = np.full((2, len(self.models), raw.shape[1]), np.nan)
+        fold = fold_of(content_hashes(raw), self.folds)
+
+        def fill(each: int) -> None:
+            rows = np.flatnonzero(fold == each)
+            view = look(self.features, raw.take(rows, axis=1))
+            for number, model in enumerate(self.models):
+                assert model.axis and model.cells
+                experts, scale = model.cells.folds[each], model.axis.scale
+                centre, size = experts.place(model.inputs(view))
+                in_cell = view.codes[model.place] >= model.axis.first_cell
+                actual, expected = (
+                    np.where(in_cell, view.values[model.place], np.nan),
+                    scale.from_z(centre),
+                )
+                out[0, number, rows] = (scale.to_z(actual) - centre) / (DEVIATION * size)
+                out[1, number, rows] = actual / np.where(expected > 0, expected, np.nan)
+
+        in_threads(fill, range(self.folds))
+        columns = [names[self.features[model.place].variable] for model in self.models]
+        return pd.DataFrame(out[0].T, columns=columns), pd.DataFrame(out[1].T, columns=columns)
+
+
+def _gives_away(codes: np.ndarray, entity: np.ndarray) -> bool:
+    """True for the entity itself, and for what nearly names it, such as its address."""
+    pairs = pd.DataFrame({"code": codes, "entity": entity}).value_counts()
+    return bool(pairs.groupby(level="code").max().sum() > 0.8 * len(codes))

@@ -1,0 +1,1 @@
+"""The numerical core that checks and detectors share: encoding, folds, sampling, kernels."""

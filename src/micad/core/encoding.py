@@ -1,0 +1,84 @@
+"""A table's variables as one matrix of floats, and back to the user's own values."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from micad.core.plain import stored
+from micad.core.variables import categories, kind_of, numbers
+
+UNSEEN = -1.0
+_MICROSECONDS_A_DAY = 86_400_000_000
+_DAYS = (-719_162, 2_932_896)  # the years 1 to 9999
+
+
+@stored
+class Variable:
+    """A modelled column. A category's levels are in order of frequency."""
+
+    name: str
+    kind: str
+    keys: list[str]
+    spellings: list[str]
+    repeated: int  # the number of levels that occur more than once
+
+    @classmethod
+    def fit(cls, name: str, values: pd.Series) -> "Variable":
+        if kind_of(values) != "category":
+            return cls(name, kind_of(values), [], [], 0)
+        codes, spellings = categories(values)
+        counts = np.bincount(codes[codes >= 0], minlength=len(spellings))
+        keys = [key for _, key in sorted(zip(-counts, spellings, strict=True))]
+        return cls(
+            name, "category", keys, [spellings[key] for key in keys], int((counts > 1).sum())
+        )
+
+    def encode(self, table: pd.DataFrame) -> np.ndarray:
+        """Return numbers as they are, dates as days since 1970 and levels as their places."""
+        values = table[self.name]
+        if self.kind == "number":
+            return numbers(table, self.name) + 0.0  # the sum turns -0.0 into 0.0
+        if self.kind == "date":
+            ticks = values.to_numpy("datetime64[us]").astype(np.int64)
+            return np.where(values.isna(), np.nan, ticks / _MICROSECONDS_A_DAY)
+        codes, spellings = categories(values)
+        places = pd.Index(self.keys, dtype=object).get_indexer(list(spellings))
+        return np.append(places, np.nan)[codes]
+
+    def decode(self, value: float) -> Any:
+        """Return a float, a Timestamp or a spelling; None for a blank or an unseen level."""
+        if np.isnan(value):
+            return None
+        if self.kind == "date":
+            return pd.Timestamp(np.datetime64(round(np.clip(value, *_DAYS) * 86_400), "s"))
+        if self.kind == "category":
+            return None if value == UNSEEN else self.spellings[int(value)]
+        return float(value)
+
+
+def fit_variables(table: pd.DataFrame) -> list[Variable]:
+    """Return the variables of `table` by name, so that the order of its columns has no bearing."""
+    return [Variable.fit(name, table[name]) for name in sorted(table.columns)]
+
+
+def encode(variables: list[Variable], table: pd.DataFrame) -> np.ndarray:
+    """Return the records as a matrix shaped (variables, records), with NaN for blanks."""
+    return np.array([variable.encode(table) for variable in variables], dtype=float)
+
+
+def scramble(bits: np.ndarray) -> np.ndarray:
+    """Mix 64-bit integers with SplitMix64's finaliser. Stored models rely on these very bits."""
+    bits = bits + np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def content_hashes(raw: np.ndarray) -> np.ndarray:
+    """Return a hash of each encoded record. The last digits of a number do not count."""
+    hashes = np.zeros(raw.shape[1], dtype=np.uint64)
+    for values in raw:
+        bits = np.where(np.isnan(values), np.inf, values).view(np.uint64)
+        hashes = scramble(hashes ^ ((bits + np.uint64(1 << 11)) >> np.uint64(12)))
+    return hashes

@@ -1,0 +1,50 @@
+"""Which sub-model judges a record, and which copies of a record are learnt from.
+
+A record's content chooses its fold, and the sub-model of that fold is fitted on the other folds.
+So a record is judged by a model that has seen neither it nor a copy, in any batch.
+"""
+
+import numpy as np
+import pandas as pd
+
+from micad.core.encoding import content_hashes, scramble
+
+
+def fold_count(records: int) -> int:
+    """Return the number of folds: small references can spare less of themselves."""
+    return 5 if records <= 10_000 else 3 if records <= 25_000 else 2
+
+
+def fold_of(hashes: np.ndarray, folds: int) -> np.ndarray:
+    """Return the fold of each record."""
+    return (hashes % np.uint64(folds)).astype(np.int64)
+
+
+def deal(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the places of the records to learn from, and a ticket for each: mostly, its hash.
+
+    The order is random, and does not depend on the table's own. A record that was merely entered
+    several times is learnt from once. Where records recur by nature, their copies are dealt over
+    all the folds, since a combination that is common must be known to every sub-model.
+    """
+    hashes, first, copies = np.unique(content_hashes(raw), return_index=True, return_counts=True)
+    if len(first) >= 100:
+        copies = copies // copies.min()
+    copies = np.where(_recur_by_nature(raw[:, first], copies), copies, 1)
+    copy = (np.arange(copies.sum()) - np.repeat(copies.cumsum() - copies, copies)).astype(np.uint64)
+    tickets = np.repeat(hashes, copies) + copy
+    order = np.argsort(scramble(tickets), kind="stable")
+    return np.repeat(first, copies)[order], tickets[order]
+
+
+def _recur_by_nature(distinct: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """True where repeats are the rule in this table, or the other records make one likely."""
+    total = copies.sum()
+    if copies[copies >= 4].sum() > total / 2 or copies.max() == 1:
+        return np.ones(len(copies), dtype=bool)
+    log_expected = np.full(len(copies), np.log(total))
+    for values in distinct:
+        codes = pd.factorize(values, use_na_sentinel=False)[0]
+        others = np.bincount(codes, copies)[codes] - copies
+        log_expected += np.log((others + 1e-3) / total)
+    return (log_expected > np.log(0.01)) | (copies > total / 4)

@@ -1,0 +1,86 @@
+"""What learning found, for the terminal and for artifacts. It holds no record's values."""
+
+from dataclasses import dataclass
+
+from micad.feedback.contest import LEVEL, Contest
+from micad.report.escaping import markdown_text
+
+Table = list[list[str]]
+
+
+@dataclass(frozen=True)
+class Weight:
+    variable: str
+    before: float
+    after: float
+    importance: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`version` is the model stored, if any. `current` and `former` are current now and before."""
+
+    opening: str
+    contest: Contest
+    weights: list[Weight]  # largest first
+    leaks: dict[str, str]
+    version: str | None
+    current: str | None
+    former: str | None
+
+    @property
+    def decision(self) -> str:
+        p = self.contest.p_value
+        chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+        if not self.version:
+            return (
+                f"No new model: it does not win by more than chance explains ({chance}, and it "
+                f"takes less than {LEVEL}). The weights stay as they were. More verdicts may help."
+            )
+        won = f"Model {self.version} wins by more than chance explains ({chance})"
+        if self.current != self.version:
+            return f"{won}. It is stored, but {self.current} was made current meanwhile and stays."
+        back = f" `micad models use {self.former}` goes back." if self.former else ""
+        return f"{won}, and is now current: `micad score` uses it.{back}"
+
+    def text(self) -> str:
+        """Return the outcome for the terminal."""
+        leaks = [
+            f"Leak: {name!r} is left out, since {sign}. Add it to `ignore` before you train anew."
+            for name, sign in self.leaks.items()
+        ]
+        tables = map(_aligned, (self._measures(), self._weights()))
+        return "\n\n".join([self.opening, *leaks, *tables, self.decision])
+
+    def artifacts(self) -> dict[str, str]:
+        """Return Markdown pages by name."""
+        lines = map(markdown_text, (self.decision, self.opening))
+        leaks = [["Left out", "Why"], *map(list, self.leaks.items())]
+        return {
+            "before-and-after": "\n\n".join([*lines, _markdown(self._measures())]),
+            "weights": _markdown(self._weights()),
+            "leaks": _markdown(leaks) if self.leaks else "No field gives the verdict away.",
+        }
+
+    def _measures(self) -> Table:
+        measures = {"AUROC": self.contest.auroc, "average precision": self.contest.ap}
+        rows = [[name, *(f"{each:.3f}" for each in pair)] for name, pair in measures.items()]
+        return [["On verdicts not trained on", "before", "after"], *rows]
+
+    def _weights(self) -> Table:
+        rows = [
+            [each.variable, f"{each.before:.3g}", f"{each.after:.3g}", f"{each.importance:.4f}"]
+            for each in self.weights
+        ]
+        return [["Weight of", "before", "after" if self.version else "tried", "importance"], *rows]
+
+
+def _aligned(table: Table) -> str:
+    table = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+
+
+def _markdown(table: Table) -> str:
+    header, *rows = (f"| {' | '.join(map(markdown_text, row))} |" for row in table)
+    return "\n".join([header, "|---" * len(table[0]) + "|", *rows])

@@ -1,0 +1,1 @@
+"""Comparing a batch with the reference as a whole: feed checks and drift."""

@@ -1,0 +1,1 @@
+"""From findings to a queue: combine, threshold, group, repair and word."""

@@ -1,0 +1,104 @@
+"""The workspace: the folder that holds runs, models and verdicts, for its owner alone."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from micad.config import InputError, suggestion
+from micad.store.files import atomic, write_json, write_text
+from micad.store.runs import Kind, Manifest, Run
+
+_OURS = ("runs", "trainings", "models", "verdicts", "prefect", "staging", "demo")
+
+
+class Workspace:
+    """Runs that judge a table lie in `runs/`, and those that make a model in `trainings/`."""
+
+    def __init__(self, root: Path | str) -> None:
+        self.root = Path(root).expanduser().absolute()
+
+    def folder(self, name: str) -> Path:
+        """Return one of the workspace's folders, made private: the root may have been there."""
+        assert name in _OURS
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self.root / name).mkdir(mode=0o700, exist_ok=True)
+        except (PermissionError, FileExistsError, NotADirectoryError) as error:
+            raise InputError(
+                f"Cannot use {self.root} as the workspace: {error.strerror}. Choose another --out."
+            ) from None
+        return self.root / name
+
+    def lock(self, name: str) -> FileLock:
+        return FileLock(self.folder("staging") / f"{name}.lock")
+
+    def new_run(self, kind: Kind, sources: list[str], **fields: Any) -> Run:
+        """Make a run's folder. Its name starts with the time in UTC, so that names sort by time."""
+        now = datetime.now(UTC)
+        stem = (
+            sources[0].partition("?")[0].rstrip("/").rpartition("/")[2].partition(".")[0]
+            if sources
+            else kind
+        )
+        name = f"{now:%Y%m%d-%H%M%S-%f}-" + (
+            re.sub(r"[^a-z0-9]+", "-", stem.lower()).strip("-")[:40] or kind
+        )
+        manifest = Manifest(kind=kind, created=now, sources=sources, **fields)
+        with atomic(self.folder("staging") / name) as draft:
+            write_json(draft / "manifest.json", manifest.model_dump(mode="json"))
+        home = self.folder("runs" if kind in ("run", "score") else "trainings")
+        return Run((self.root / "staging" / name).rename(home / name))
+
+    def runs(self, *, trainings: bool = False) -> list[Run]:
+        """Return the runs that can be read, oldest first."""
+        found = []
+        for folder in self._run_folders(trainings):
+            with suppress(InputError):
+                found.append(Run(folder))
+        return found
+
+    def run(self, name: str) -> Run:
+        folders = {folder.name: folder for folder in self._run_folders(True)}
+        if (folder := folders.get(Path(name).name)) is None:
+            hint = suggestion(name, folders) or " `micad runs` lists them."
+            raise InputError(f"There is no run '{name}' in {self.root}.{hint}")
+        return Run(folder)
+
+    def versions(self) -> list[str]:
+        """Return the model versions, oldest first."""
+        return sorted(path.name for path in (self.root / "models").glob("v[0-9]*"))
+
+    def current(self) -> str | None:
+        pointer = self.root / "current-model"
+        return pointer.read_text().strip() if pointer.exists() else None
+
+    def require_current(self) -> str:
+        if (version := self.current()) is None:
+            raise InputError(
+                f"There is no model in {self.root} yet. Make one with `micad train DATA`."
+            )
+        return version
+
+    def model_folder(self, version: str) -> Path:
+        """Return the folder of a version, which may be given as `v0003`, `v3` or `3`."""
+        number = version.lower().removeprefix("v")
+        name = f"v{int(number):04}" if number.isdecimal() else version
+        if name not in self.versions():
+            raise InputError(
+                f"There is no model '{version}' in {self.root}. `micad models` lists them."
+            )
+        return self.root / "models" / name
+
+    def make_current(self, version: str) -> None:
+        write_text(self.root / "current-model", self.model_folder(version).name + "\n")
+
+    def _run_folders(self, trainings: bool) -> list[Path]:
+        homes = ["runs", "trainings"] if trainings else ["runs"]
+        return sorted(
+            (path for home in homes for path in (self.root / home).glob("[0-9]*")),
+            key=lambda p: p.name,
+        )

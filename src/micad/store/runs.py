@@ -1,0 +1,114 @@
+"""A run's folder, and the manifest that says how far it has come."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from micad.config import InputError
+from micad.store.files import read_json, remove_drafts, write_json
+
+FORMAT_VERSION = 1
+Kind = Literal["run", "score", "train", "retrain"]
+
+
+class StageRecord(BaseModel):
+    """`inputs` is a hash of all that the stage depends on; `outputs` has one for each file."""
+
+    state: Literal["running", "completed", "failed"]
+    started: datetime
+    seconds: float = 0.0
+    reused: bool = False
+    inputs: str = ""
+    outputs: dict[str, str] = {}
+
+
+class Manifest(BaseModel):
+    """`manifest.json`. `config` and `options` are read anew whenever the run is resumed."""
+
+    format_version: int = FORMAT_VERSION
+    kind: Kind
+    created: datetime
+    state: Literal["pending", "running", "completed", "failed"] = "pending"
+    sources: list[str]
+    input_hash: str | None = None
+    from_inbox: bool = False
+    config: str | None = None
+    options: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
+    model_version: str | None = None
+    package_versions: dict[str, str] = {}
+    rows: dict[str, int] = {}
+    incidents: int = 0
+    error: str | None = None
+    refused_under: str | None = None  # a hash of the settings and model that found the input bad
+    stages: dict[str, StageRecord] = {}
+
+
+class Run:
+    """One table's way through the stages. Its folder holds the outputs, and `work/` the rest."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.name, self.work = folder, folder.name, folder / "work"
+        self.manifest = self._read()
+
+    @property
+    def state(self) -> str:
+        """The manifest's state, or `crashed` for a run whose process died."""
+        if self.manifest.state == "running" and not self.is_held():
+            return "crashed"
+        return self.manifest.state
+
+    @property
+    def title(self) -> str:
+        """The run's date and file."""
+        names = [
+            source.partition("?")[0].rstrip("/").rpartition("/")[2]
+            for source in self.manifest.sources
+        ]
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        return f"{self.manifest.created:%Y-%m-%d} {names[0] if names else 'recent batches'}{more}"
+
+    def save(self) -> None:
+        write_json(self.folder / "manifest.json", self.manifest.model_dump(mode="json"))
+
+    def is_held(self) -> bool:
+        try:
+            with FileLock(self.folder / ".lock", timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        """Keep other processes off this run. The lock goes when its holder dies."""
+        lock = FileLock(self.folder / ".lock", timeout=2)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"The run {self.name} is still going in another process. Let it end."
+            ) from None
+        try:
+            self.manifest = self._read()
+            remove_drafts(self.folder)
+            yield
+        finally:
+            lock.release()
+
+    def _read(self) -> Manifest:
+        try:
+            content = read_json(self.folder / "manifest.json")
+            if content["format_version"] > FORMAT_VERSION:
+                raise InputError(f"The run {self.name} was made by a newer micad. Upgrade micad.")
+            return Manifest.model_validate(content)
+        except InputError:
+            raise
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            raise InputError(
+                f"The manifest of {self.folder} is damaged. Run its table again."
+            ) from None
