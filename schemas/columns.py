@@ -10,6 +10,7 @@ from micad.config.reading import Kind
 # Names that micad adds beside the user's own columns in a table of records.
 ROW = "__row__"  # int64: the 0-based place among the input's data rows
 LABEL = "__label__"  # float64: 1 anomaly, 0 normal, NaN unlabelled
+WRITTEN = "__written__"  # before a name: its cells as written, where they differ from its values
 
 Role = Literal["variable", "id", "label", "left out"]
 
@@ -26,6 +27,11 @@ class Column(BaseModel):
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     digits: bool = False  # a code written in digits, so that 98178.0 is the code 98178
+
+
+def written_name(name: str) -> str:
+    """The name of the column that holds the cells of `name` as they were written."""
+    return WRITTEN + name
 
 
 def match_key(text: str) -> str:

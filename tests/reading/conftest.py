@@ -15,7 +15,7 @@ import pytest
 
 from micad.config import parse_settings
 from micad.reading import Ingested, ingest
-from micad.schemas.columns import Column
+from micad.schemas.columns import WRITTEN, Column
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Result:
     summary: Ingested
     records: pd.DataFrame
     rejected: pd.DataFrame
+    whole: pd.DataFrame  # the records with their text as written
 
     @property
     def columns(self) -> list[Column]:
@@ -55,7 +56,9 @@ def read(tmp_path: Path) -> Callable[..., Result]:
         records, rejected = tmp_path / "records.parquet", tmp_path / "rejected.parquet"
         sources = [source(table, place) for place, table in enumerate(tables)]
         summary = ingest(sources, parse_settings(settings), records, rejected, columns=stored)
-        result = Result(summary, pd.read_parquet(records), pd.read_parquet(rejected))
+        whole = pd.read_parquet(records)
+        values = whole.loc[:, ~whole.columns.str.startswith(WRITTEN)]
+        result = Result(summary, values, pd.read_parquet(rejected), whole)
         assert (summary.accepted, summary.rejected) == (len(result.records), len(result.rejected))
         assert sorted([*result.records["__row__"], *result.rejected["row"]]) == [
             *range(summary.read)

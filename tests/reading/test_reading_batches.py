@@ -59,11 +59,13 @@ def test_a_batch_may_lack_the_label_and_ignored_columns(read, claims):
 
 def test_too_many_rejected_rows_fail_with_the_main_cause(read, claims, tmp_path):
     stored = read(claims).columns
-    broken = claims.assign(days=["soon"] * 10 + ["1"] * 30)
-    with pytest.raises(InputError, match=r"10 of 40 rows.*'days' is not a number"):
-        read(broken, stored=stored)
+    broken = claims.assign(days=[None] * 10 + ["1"] * 30)
+    rules = {"days": {"required": True}}
+    with pytest.raises(InputError, match=r"10 of 40 rows.*'days' is blank"):
+        read(broken, stored=stored, columns=rules)
     assert len(pd.read_parquet(tmp_path / "rejected.parquet")) == 10
-    assert read(broken, stored=stored, reading={"max_rejected_share": 0.3}).summary.accepted == 30
+    lenient = {"max_rejected_share": 0.3}
+    assert read(broken, stored=stored, columns=rules, reading=lenient).summary.accepted == 30
 
 
 def test_rules(read, claims):

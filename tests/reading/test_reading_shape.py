@@ -87,7 +87,7 @@ def test_header_line_overrides_the_search(read):
 
 
 def test_no_column_is_lost_to_its_name(read):
-    result = read("row,reason,__row__,a,a,\n" + "1,x,5,2,3,k\n" * 9 + "oops,y,6,4,5,m\n")
+    result = read("row,reason,__row__,a,a,\n" + "1,x,5,2,3,k\n" * 9 + "oops,y,6,4,5,m,n\n")
     assert list(result.records) == [
         "__row__",
         "row",

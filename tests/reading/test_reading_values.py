@@ -6,9 +6,10 @@ import pyarrow as pa
 import pytest
 
 from micad.config import InputError, Settings
-from micad.reading import conform, infer_columns
+from micad.reading import conform, infer_columns, stray_cells
 from micad.reading.dates import parse_dates
 from micad.reading.numerals import parse_numbers
+from micad.schemas.columns import written_name
 
 
 @pytest.mark.parametrize(
@@ -46,13 +47,15 @@ def test_dates():
     assert parse_dates(pa.array(list(cases)), True).to_pylist() == expected
 
 
-def test_a_stray_word_rejects_its_row_and_blank_words_do_not(read, claims):
+def test_a_stray_word_is_kept_as_written_and_blank_words_are_no_strays(read, claims):
     table = claims.astype({"bill": object})
     table.loc[[1, 2, 3, 4, 5], "bill"] = ["?", "n/a", "#N/A", "about 12", 2147483647]
     result = read(table.to_csv(index=False))
-    assert result.summary.causes == {"'bill' is not a number": 1}
-    assert result.rejected.loc[0, ["row", "bill"]].tolist() == [4, "about 12"]
-    assert result.records["bill"].isna().sum() == 3
+    assert (result.summary.rejected, result.summary.strays) == (0, {"bill": 1})
+    written = result.whole[written_name("bill")].dropna()
+    assert written.loc[:5].to_dict() == {1: "?", 2: "n/a", 3: "#N/A", 4: "about 12"}
+    assert np.flatnonzero(stray_cells(result.whole, "bill")).tolist() == [4]
+    assert result.records["bill"].isna().sum() == 4
     assert (result.records["town"] == "NA").sum() == 10
 
 
@@ -160,23 +163,25 @@ def test_pandas_types():
     ).set_axis(["x", "x", "y"])
     result = conform(frame, infer_columns(frame, Settings()), Settings())
     assert result.index.tolist() == ["x", "x", "y"]
-    assert result.iloc[0].tolist() == [
+    assert result.iloc[0, :9].tolist() == [
         *(1.5, "True", 1.0, "S", "(0, 4]", pd.Timestamp("2025-12-31 15:00"), 90.0, 1.0, 2**60 + 1)
     ]
     assert result["0"].iloc[1] == np.inf
-    assert result.iloc[1].isna().sum() == 5
+    assert result.iloc[1, :9].isna().sum() == 5
     assert result["seen"].dtype == "datetime64[us]"
 
 
-def test_conform_gives_the_types_of_records_and_names_a_stray_word(read, claims):
+def test_conform_gives_the_types_of_records_and_keeps_a_stray_word(read, claims):
     result = read(claims)
     shuffled = claims.astype(str).iloc[:, ::-1].rename(columns=str.upper)
     conformed = conform(shuffled, result.columns, Settings())
-    pd.testing.assert_frame_equal(conformed, result.records.drop(columns="__row__"))
-    assert conform(claims[:0], result.columns, Settings()).dtypes.equals(conformed.dtypes)
+    pd.testing.assert_frame_equal(conformed[claims.columns], claims)
+    assert conform(claims[:0], result.columns, Settings()).dtypes[:5].equals(claims.dtypes)
     shuffled.loc[3, "BILL"] = "lots"
-    with pytest.raises(InputError, match="'bill' holds 'lots' at index 3"):
-        conform(shuffled, result.columns, Settings())
+    conformed = conform(shuffled, result.columns, Settings())
+    assert conformed.loc[stray_cells(conformed, "bill"), written_name("bill")].to_dict() == {
+        3: "lots"
+    }
 
 
 def test_two_digit_years_that_come_first_are_refused():

@@ -1,11 +1,15 @@
 """Reading tables as people save them: sources in, typed and validated records out."""
 
-from micad.reading.frames import conform, infer_columns, read_text_table
+from micad.reading.frames import as_frame, conform, infer_columns, read_text_table
 from micad.reading.ingestion import Ingested, ingest
 from micad.reading.locations import fingerprint, is_table, is_url, redact
+from micad.reading.spool import NoRows
+from micad.reading.written import stray_cells
 
 __all__ = [
     "Ingested",
+    "NoRows",
+    "as_frame",
     "conform",
     "fingerprint",
     "infer_columns",
@@ -14,4 +18,5 @@ __all__ = [
     "is_url",
     "read_text_table",
     "redact",
+    "stray_cells",
 ]

@@ -121,7 +121,20 @@ def as_text(array: pa.Array) -> pa.Array:
     if pa.types.is_integer(array.type):
         return array.cast(pa.string())
     if pa.types.is_timestamp(array.type):
-        return pc.replace_substring_regex(array.cast(pa.string()), r"( 00:00:00)?\.0+$", "")
+        pattern = r"( 00:00:00)?\.0+$"
+        return on_distinct(
+            array, lambda stamps: pc.replace_substring_regex(stamps.cast(pa.string()), pattern, "")
+        )
+    if pa.types.is_floating(array.type):
+        # Within these sizes Arrow writes the same shortest digits as Python, and far faster.
+        size = np.abs(np.asarray(array))
+        odd = ((size < 1e-4) | ~(size < 1e10)) & flags(array.is_valid())
+        texts = array.cast(pa.string())
+        return pc.replace_with_mask(texts, odd, _texts(array.filter(odd))) if odd.any() else texts
+    return _texts(array)
+
+
+def _texts(array: pa.Array) -> pa.Array:
     return on_distinct(
         array, lambda values: pa.array(map(cell_text, values.to_pylist()), pa.string())
     )

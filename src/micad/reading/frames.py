@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import narwhals as nw
 import pandas as pd
 import pyarrow as pa
 
 from micad.config import InputError, Settings
 from micad.config.reading import ReadingSettings
-from micad.reading.cells import as_text, from_objects, plain, tidy, to_series
+from micad.reading.cells import as_text, from_objects, is_text, plain, tidy, to_series
 from micad.reading.conventions import settle
 from micad.reading.labels import read_labels
 from micad.reading.limits import check_width
@@ -17,7 +19,29 @@ from micad.reading.roles import describe
 from micad.reading.samples import Sample
 from micad.reading.sources import read_parts
 from micad.reading.values import convert
-from micad.schemas.columns import LABEL, Column
+from micad.reading.written import KINDS, as_written
+from micad.schemas.columns import LABEL, Column, written_name
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """Return a pandas, numpy, Arrow or polars table as a pandas frame, with its column names."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, pa.RecordBatch):
+        table = pa.table(table)
+    frame = nw.from_native(table, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.Series) and not isinstance(table, pd.Series):
+        frame = frame.to_frame()
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if isinstance(frame, nw.DataFrame):
+        return frame.to_arrow().to_pandas(types_mapper=_exact_dtype, date_as_object=False)
+    if isinstance(table, str | Path) or getattr(table, "ndim", 2) not in (1, 2):
+        raise InputError(
+            f"A {type(table).__name__} of this shape is not a table. "
+            "Pass a pandas or polars frame, an Arrow table or an array of two dimensions."
+        )
+    return pd.DataFrame(table)
 
 
 def infer_columns(frame: pd.DataFrame, settings: Settings) -> list[Column]:
@@ -33,8 +57,8 @@ def infer_columns(frame: pd.DataFrame, settings: Settings) -> list[Column]:
 def conform(frame: pd.DataFrame, columns: Sequence[Column], settings: Settings) -> pd.DataFrame:
     """Return those of `columns` that `frame` has, typed as records are, under its own index.
 
-    LABEL is added where the label is there. No row is dropped and no rule is applied: a missing
-    variable, or a value that does not fit its variable's kind, raises InputError.
+    LABEL is added where the label is there, and then the text as written. No row is dropped and no
+    rule is applied. A missing variable raises InputError.
     """
     expected = [column.name for column in columns]
     names = align(map(str, frame.columns), dict.fromkeys(expected), settings.rename)
@@ -49,20 +73,14 @@ def conform(frame: pd.DataFrame, columns: Sequence[Column], settings: Settings) 
     samples = {column.name: _sample(cells[column.name], len(names)) for column in written}
     settled = {column.name: column for column in settle(written, samples, settings)}
 
-    result = {}
-    for column in columns:
-        values, strays = convert(cells[column.name], settled.get(column.name, column))
-        if len(strays) and column.role == "variable":
-            word = as_text(cells[column.name].take(strays[:1]))[0].as_py()
-            raise InputError(
-                f"'{column.name}' holds '{word[:80]}' at index {frame.index[strays[0]]}, which is "
-                f"not a {column.kind}. Correct or blank it, or set that column's kind."
-            )
-        result[column.name] = to_series(values)
+    arrays = {c.name: convert(cells[c.name], settled.get(c.name, c))[0] for c in columns}
     if settings.label is not None and find(settings.label, places):
         label = Column(name=settings.label, kind="category", role="label")
         texts, _ = convert(_cells(frame.iloc[:, places[settings.label]]), label)
-        result[LABEL] = to_series(read_labels(texts, settings))
+        arrays[LABEL] = read_labels(texts, settings)
+    for name in (c.name for c in columns if c.kind in KINDS and is_text(cells[c.name])):
+        arrays[written_name(name)] = as_written(cells[name], arrays[name])
+    result = {name: to_series(array) for name, array in arrays.items()}
     return pd.DataFrame(result, pd.RangeIndex(len(frame)), copy=False).set_axis(frame.index)
 
 
@@ -76,6 +94,12 @@ def read_text_table(source: str | Path, sheet: str | None = None) -> pd.DataFram
             texts = [as_text(tidy(array)) for array in block.arrays]
             frames.append(pa.table(texts, distinct_names(block.names, ())).to_pandas())
     return pd.concat(frames or [pd.DataFrame()], ignore_index=True).fillna("")
+
+
+def _exact_dtype(kind: pa.DataType) -> pd.ArrowDtype | None:
+    """Keep the Arrow types that numpy would change: it makes floats of integers with blanks."""
+    exact = pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind)
+    return pd.ArrowDtype(kind) if exact else None
 
 
 def _cells(values: pd.Series) -> pa.Array:

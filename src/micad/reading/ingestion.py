@@ -14,7 +14,7 @@ from micad.reading.names import require, resolve
 from micad.reading.roles import describe, recall
 from micad.reading.screening import Screen
 from micad.reading.spool import Spool
-from micad.reading.totals import DASHES, FOOTNOTE, TOTALS
+from micad.reading.totals import SET_ASIDE
 from micad.schemas.columns import Column
 
 
@@ -27,6 +27,7 @@ class Ingested(BaseModel):
     rejected: int
     causes: dict[str, int]
     choices: dict[str, dict[str, Any]]
+    strays: dict[str, int] = {}  # by column, the cells that could not be read as its kind
 
 
 def ingest(
@@ -82,6 +83,7 @@ def ingest(
         rejected=screen.causes.total(),
         causes=dict(screen.causes.most_common()),
         choices=spool.choices,
+        strays=dict(+screen.strays),
     )
 
 
@@ -99,11 +101,7 @@ def _require_columns(
 
 
 def _check_share(screen: Screen, settings: Settings, rejected: Path) -> None:
-    faults = {
-        cause: n
-        for cause, n in screen.causes.most_common()
-        if cause not in (TOTALS, FOOTNOTE, DASHES)
-    }
+    faults = {cause: n for cause, n in screen.causes.most_common() if cause not in SET_ASIDE}
     count, limit = sum(faults.values()), settings.reading.max_rejected_share
     if count > limit * screen.read or screen.causes.total() == screen.read:
         cause, rows = next(iter((faults or screen.causes).items()))

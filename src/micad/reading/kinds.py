@@ -35,6 +35,8 @@ _DATE = (
 
 _MIN_ROWS = 20  # fewer values than this may all differ by chance
 _NEARLY_ALL = 0.9
+_STRAY_SHARE = 0.36  # about a third
+_CODE_SHAPE = r"\pL+[-_/]?\d[\w./-]*|\d+[-_/]?(\pL\w*|\+)|\d+[-_/][\d_/-]+"
 
 RUNNING = "a running number"
 
@@ -72,7 +74,7 @@ def guess_kind(name: str, sample: Sample, *, quantity: bool = False) -> Guess:
         by_comma = np.asarray(parse_numbers(values, ","))
         numbers = min(numbers, by_comma, key=lambda read: np.isnan(read).sum())
     strays = np.isnan(numbers)
-    if _are_numbers(numbers[~strays], values.filter(strays)):
+    if _are_numbers(numbers[~strays], values.filter(strays), quantity or _named(name, _QUANTITY)):
         return _guess_digits(name, sample, values.filter(~strays), numbers[~strays], quantity)
     if _are_dates(values, counts=False):
         return Guess("date")
@@ -87,7 +89,7 @@ def _named(name: str, pattern: str) -> bool:
     return re.fullmatch(pattern, _words(name)) is not None
 
 
-def _are_numbers(numbers: np.ndarray, strays: pa.Array) -> bool:
+def _are_numbers(numbers: np.ndarray, strays: pa.Array, named: bool) -> bool:
     """Whether the `strays` are slips among numbers, and not the rest of a set of categories."""
     count = len(numbers) + len(strays)
     if len(numbers) <= len(strays):
@@ -95,14 +97,12 @@ def _are_numbers(numbers: np.ndarray, strays: pa.Array) -> bool:
     few = max(0.01 * count, 2 if count >= 10 else 1)
     if len(strays) <= few:
         return True
-    if (
-        matches(
-            as_text(strays), r"\pL+[-_/]?\d[\w./-]*|\d+[-_/]?(\pL\w*|\+)|\d+[-_/][\d_/-]+"
-        ).sum()
-        > few
-    ):
+    fractions = (numbers != np.round(numbers)).any()
+    if fractions and len(strays) <= _STRAY_SHARE * count:
+        return True
+    if not named and matches(as_text(strays), _CODE_SHAPE).sum() > max(few, 0.05 * count):
         return False
-    measured = (numbers != np.round(numbers)).any() or len(np.unique(numbers)) > min(count / 3, 50)
+    measured = named or fractions or len(np.unique(numbers)) > min(count / 3, 50)
     return bool(measured or len(strays) <= 0.05 * count)
 
 

@@ -15,7 +15,8 @@ from micad.reading.names import distinct_names
 from micad.reading.spool import Part
 from micad.reading.totals import Totals
 from micad.reading.values import convert
-from micad.schemas.columns import LABEL, ROW, Column
+from micad.reading.written import KINDS, as_written
+from micad.schemas.columns import LABEL, ROW, Column, written_name
 from micad.schemas.input import REJECTED, input_schema, violations
 
 Faults = dict[int, tuple[str, str]]
@@ -30,10 +31,16 @@ class Screen:
     ) -> None:
         self.read = self.anomalies = self.normals = 0
         self.causes: Counter[str] = Counter()
+        self.strays: Counter[str] = Counter()
         self._columns, self._settings = columns, settings
         self._label = next((c.name for c in columns if c.name == settings.label), None)
         fields = [(ROW, pa.int64()), *((c.name, _type_of(c, types[c.name])) for c in columns)]
-        self.records = pa.schema(fields + [(LABEL, pa.float64())] * (self._label is not None))
+        if self._label is not None:
+            fields.append((LABEL, pa.float64()))
+        self._written = [
+            c.name for c in columns if c.kind in KINDS and pa.string() in types[c.name]
+        ]
+        self.records = pa.schema(fields + [(written_name(n), pa.string()) for n in self._written])
         names = distinct_names((column.name for column in columns), REJECTED.columns)
         texts = [(name, pa.string()) for name in ("reason", *names)]
         self.rejected = pa.schema([("row", pa.int64()), *texts])
@@ -48,8 +55,8 @@ class Screen:
             found = dict(zip(block.names, block.arrays, strict=True))
             blank = pa.nulls(len(block), pa.string())
             cells = {column.name: found.get(column.name, blank) for column in self._columns}
-            values, faults = self._convert(cells)
-            faults |= {
+            values, strays = self._convert(cells)
+            faults = {
                 row: (cause, f"{part.name}: " * named + why)
                 for row, (cause, why) in block.faults.items()
             }
@@ -59,22 +66,19 @@ class Screen:
                 if row not in block.faults
             }
             faults |= self._check_rules(values, np.delete(np.arange(len(block)), list(faults)))
-            yield self._accept(values, faults), self._reject(cells, faults)
+            for name, rows in strays.items():
+                self.strays[name] += len(np.setdiff1d(rows, list(faults)))
+            yield self._accept(cells, values, faults), self._reject(cells, faults)
             self.read += len(block)
 
-    def _convert(self, cells: Arrays) -> tuple[Arrays, Faults]:
-        values: Arrays = {}
-        faults: Faults = {}
+    def _convert(self, cells: Arrays) -> tuple[Arrays, dict[str, np.ndarray]]:
+        """Return each column's values, and the places of its stray cells."""
+        values, strays = {}, {}
         for column in self._columns:
-            array, strays = convert(cells[column.name], column)
+            array, strays[column.name] = convert(cells[column.name], column)
             wanted = self.records.field(column.name).type
             values[column.name] = as_text(array) if wanted == pa.string() else array.cast(wanted)
-            if column.role == "variable" and len(strays):
-                cause = f"'{column.name}' is not a {column.kind}"
-                words = as_text(cells[column.name].take(strays)).to_pylist()
-                for row, word in zip(strays.tolist(), words, strict=True):
-                    faults.setdefault(row, (cause, f"{cause}: '{word.strip()[:80]}'"))
-        return values, faults
+        return values, strays
 
     def _check_rules(self, values: Arrays, rows: np.ndarray) -> Faults:
         faults: Faults = {}
@@ -87,16 +91,18 @@ class Screen:
                 faults[int(rows[place])] = (first, f"{reason}; {cause}".removeprefix("; "))
         return faults
 
-    def _accept(self, values: Arrays, faults: Faults) -> list[pa.Array]:
+    def _accept(self, cells: Arrays, values: Arrays, faults: Faults) -> list[pa.Array]:
         rows = np.delete(np.arange(len(next(iter(values.values())))), list(faults))
+        written = [as_written(cells[name], values[name]) for name in self._written]
         if faults:
             values = {name: array.take(rows) for name, array in values.items()}
+            written = [array.take(rows) for array in written]
         arrays = [pa.array(self.read + rows), *values.values()]
         if self._label is not None:
             arrays.append(read_labels(as_text(values[self._label]), self._settings))
             self.anomalies += int((np.asarray(arrays[-1]) == 1).sum())
             self.normals += int((np.asarray(arrays[-1]) == 0).sum())
-        return arrays
+        return arrays + written
 
     def _reject(self, cells: Arrays, faults: Faults) -> list[pa.Array]:
         if not faults:

@@ -10,10 +10,14 @@ import pyarrow as pa
 from micad.config import InputError, Settings
 from micad.reading.cells import Block, tidy
 from micad.reading.limits import check_width
-from micad.reading.locations import redact
+from micad.reading.locations import is_database, redact
 from micad.reading.names import UNNAMED, align
 from micad.reading.samples import Sample
 from micad.reading.sources import read_parts
+
+
+class NoRows(InputError):
+    """A query ran and returned no rows."""
 
 
 @dataclass
@@ -56,6 +60,8 @@ class Spool:
                     own = next(reversed(choices.get("files", {}).values()), choices)
                     self._add(self.parts[-1], block, own.get("separator"))
             if not any(part.rows for part in self.parts[start:]):
+                if is_database(source):
+                    raise NoRows(f"The query on {redact(source)} returned no rows.")
                 state = "has a header but no rows" if self.parts[-1].names else "is empty"
                 raise InputError(f"{redact(source)} {state}. Export the table again.")
         # A separator at the end of each line leaves a column with neither name nor values.

@@ -6,11 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from micad.reading.cells import as_text, flags, is_text, matches, tidy
+from micad.reading.values import convert
 from micad.schemas.columns import Column
 
 TOTALS = "a totals row"
 FOOTNOTE = "a note below the table"
 DASHES = "a row of dashes below the header"
+UNITS = "a row of units below the header"
+SET_ASIDE = (TOTALS, FOOTNOTE, DASHES, UNITS)
 
 _WORD = r"(grand |sub[- ]?)?totals?|sum|summe|gesamt(summe)?|totale?|totaal|toplam|итого|合計|合计"
 _LABEL = rf"\s*(.+ )?({_WORD})([ :(].*)?\s*"
@@ -21,6 +24,7 @@ class Totals:
     """Follows one file's rows, with the running sum of each number column."""
 
     def __init__(self, columns: Sequence[Column], rows: int) -> None:
+        self._columns = {column.name: column for column in columns}
         self._numbers = [column.name for column in columns if column.kind == "number"]
         self._others = [c.name for c in columns if c.kind not in ("number", "empty")]
         self._rows, self._passed = rows, 0
@@ -34,6 +38,8 @@ class Totals:
         found = dict.fromkeys(self._subtotals(cells, values), TOTALS)
         if not self._passed and _only_dashes(cells):
             found[0] = DASHES
+        elif not self._passed and self._only_units(cells, values):
+            found[0] = UNITS
         tail = min(max(self._rows - _LAST_ROWS - self._passed, 0), count)
         self._add(values, np.setdiff1d(np.arange(tail), list(found), assume_unique=True))
         for row in range(tail, count):
@@ -43,6 +49,14 @@ class Totals:
                 self._add(values, np.array([row]))
         self._passed += count
         return found
+
+    def _only_units(self, cells: Mapping[str, pa.Array], values: Mapping[str, pa.Array]) -> bool:
+        """Whether the first row has words in place of all its numbers, and little else."""
+        if any(values[name][0].is_valid for name in self._numbers):
+            return False
+        words = sum(len(convert(cells[n][:1], self._columns[n])[1]) for n in self._numbers)
+        others = sum(values[name][0].is_valid for name in self._others)
+        return words > others or words == len(self._numbers) > 1
 
     def _add(self, values: Mapping[str, pa.Array], rows: np.ndarray) -> None:
         for name in self._blanks:
