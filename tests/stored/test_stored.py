@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from micad.review.verdicts import latest_verdicts
-from micad.workspace.layout import Workspace
-from micad.workspace.model_info import FORMAT_VERSION
+from micad.feedback.verdicts import latest_verdicts
+from micad.store.layout import Workspace
+from micad.store.model_info import FORMAT_VERSION
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
