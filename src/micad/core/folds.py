@@ -20,11 +20,11 @@ def fold_of(hashes: np.ndarray, folds: int) -> np.ndarray:
     return (hashes % np.uint64(folds)).astype(np.int64)
 
 
-def deal(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the places of the records to learn from, and a ticket for each: mostly, its hash.
+def shuffle(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the places of the records to learn from, and the hash that gives each its fold.
 
     The order is random, and does not depend on the table's own. A record that was merely entered
-    several times is learnt from once. Where records recur by nature, their copies are dealt over
+    several times is learnt from once. Where records recur by nature, their copies are spread over
     all the folds, since a combination that is common must be known to every sub-model.
     """
     hashes, first, copies = np.unique(content_hashes(raw), return_index=True, return_counts=True)
@@ -32,9 +32,9 @@ def deal(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         copies = copies // copies.min()
     copies = np.where(_recur_by_nature(raw[:, first], copies), copies, 1)
     copy = (np.arange(copies.sum()) - np.repeat(copies.cumsum() - copies, copies)).astype(np.uint64)
-    tickets = np.repeat(hashes, copies) + copy
-    order = np.argsort(scramble(tickets), kind="stable")
-    return np.repeat(first, copies)[order], tickets[order]
+    fold_hashes = np.repeat(hashes, copies) + copy
+    order = np.argsort(scramble(fold_hashes), kind="stable")
+    return np.repeat(first, copies)[order], fold_hashes[order]
 
 
 def _recur_by_nature(distinct: np.ndarray, copies: np.ndarray) -> np.ndarray:

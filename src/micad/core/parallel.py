@@ -24,11 +24,12 @@ def cores() -> int:
     return min(usable or 1, 8)
 
 
-def single_threaded() -> ThreadpoolController:
+def single_threaded(api: str = "blas") -> ThreadpoolController:
     """Return a context in which matrix products use one thread, and so round alike anywhere."""
-    return _controller().limit(limits=1, user_api="blas")
+    return _controller(api).limit(limits=1, user_api=api)
 
 
 @cache
-def _controller() -> ThreadpoolController:
+def _controller(api: str) -> ThreadpoolController:
+    """One for each kind of library, since a controller knows only those loaded before it."""
     return ThreadpoolController()

@@ -73,14 +73,17 @@ def filled(table: pd.DataFrame, name: str) -> np.ndarray:
     return values[~np.isnan(values)]
 
 
+def matrix(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+    """Return these variables as `numbers` does, shaped (records, variables)."""
+    return np.array([numbers(table, name) for name in names]).reshape(-1, len(table)).T
+
+
 def blocks(table: pd.DataFrame, names: Sequence[str]) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield rows of `table` and their numbers, shaped (records, variables), a little at a time."""
-    columns = [_floats(table, name) for name in names]
-    step = max(_BLOCK_CELLS // max(len(names), 1), 1000)
+    step = max(_BLOCK_CELLS // max(len(names), 10), 1000)
     for start in range(0, len(table) if names else 0, step):
         rows = slice(start, start + step)
-        block = np.array([values[rows] for values in columns]).T
-        yield rows, np.clip(block, -_LARGEST, _LARGEST, out=block)
+        yield rows, matrix(table.iloc[rows], names)
 
 
 def categories(values: pd.Series) -> tuple[np.ndarray, dict[str, str]]:

@@ -1,15 +1,16 @@
 """The interface that peer groups and the detectors of the toolbox share."""
 
 from abc import ABC, abstractmethod
+from functools import cache
 from typing import Any, Self, get_type_hints
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from micad.config import InputError
+from micad.config import InputError, suggestion
 from micad.core.plain import StoredEstimator
 from micad.core.variables import as_table
 
@@ -46,17 +47,19 @@ class TableDetector(StoredEstimator, BaseEstimator, ABC):
         """Return the flags for scores that are already at hand."""
         return scores > self.threshold_
 
-    def check_params(self, section: str | None = None) -> None:
-        """Raise InputError for a parameter that does not fit its annotation."""
-        annotations = get_type_hints(type(self).__init__, include_extras=True)
-        for key, value in self.get_params().items():
-            plain = value.item() if isinstance(value, np.generic) else value
-            try:
-                TypeAdapter(annotations.get(key, Any)).validate_python(plain, strict=True)
-            except ValidationError as error:
-                where = section or type(self).__name__
-                cause = error.errors()[0]["msg"]
-                raise InputError(f"Bad value for '{key}' in {where}: {cause}.") from None
+    def check_params(self, section: str | None = None, **further: Any) -> None:
+        """Raise InputError unless the parameters, with `further` ones, fit their annotations."""
+        known, where = self.get_params(), section or type(self).__name__
+        plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in known.items()}
+        try:
+            _parameters(type(self)).model_validate(plain | further)
+        except ValidationError as error:
+            first = error.errors()[-1]
+            key, cause = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+            if key not in known:
+                hint = suggestion(key, known) or f" Its keys are {', '.join(known)}."
+                raise InputError(f"Unknown key '{key}' in {where}.{hint}") from None
+            raise InputError(f"Bad value for '{key}' in {where}: {cause}.") from None
 
     @abstractmethod
     def _fit(self, table: pd.DataFrame) -> None:
@@ -65,3 +68,10 @@ class TableDetector(StoredEstimator, BaseEstimator, ABC):
     @abstractmethod
     def _score(self, table: pd.DataFrame) -> np.ndarray:
         """Return the scores of `table`, which may have no rows."""
+
+
+@cache
+def _parameters(detector: Any) -> type[BaseModel]:
+    hints = get_type_hints(detector.__init__, include_extras=True)
+    fields: dict[str, Any] = {key: (hints.get(key, Any), ...) for key in detector().get_params()}
+    return create_model("Parameters", __config__=ConfigDict(strict=True, extra="forbid"), **fields)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from scipy.stats import poisson
 
-from micad.checks.conditional.forest import descend
 from micad.core.encoding import Variable, content_hashes, scramble
 from micad.core.engine import NOBODY, Expected, Judgement
-from micad.core.folds import deal
+from micad.core.folds import shuffle
 from micad.core.parallel import in_threads
 from micad.core.plain import stored
+from micad.core.trees import Trees
 
 _TREES = 100
 _MOST_LEAVES = 1024
@@ -58,17 +58,16 @@ class Classes:
 
 
 @stored
-class Voters:
-    """A random forest as node arrays, with each leaf's vote."""
+class VotingForest:
+    """A random forest with each leaf's vote."""
 
-    roots: np.ndarray
-    nodes: np.ndarray
+    trees: Trees
     votes: np.ndarray
-    telling: list[int]  # the most important predictors
+    top_features: list[int]
 
     def predict(self, codes: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """Return the class that most of the `allowed` trees, shaped (trees, records), vote for."""
-        votes = self.votes[descend(codes, self.roots, self.nodes)]
+        votes = self.votes[self.trees.leaves(codes)]
         size = int(self.votes.max()) + 1
         slots = np.arange(codes.shape[1]) * size + votes
         tally = np.bincount(slots[allowed], minlength=codes.shape[1] * size)
@@ -82,7 +81,7 @@ class Classic:
     variables: list[Variable]
     weights: np.ndarray
     classes: list[Classes]
-    forests: list[Voters]
+    forests: list[VotingForest]
 
     def judge(self, raw: np.ndarray, *, own: bool) -> Judgement:
         judged = [place for place, each in enumerate(self.variables) if each.kind != "date"]
@@ -95,15 +94,9 @@ class Classic:
 
     def expect(self, raw: np.ndarray, variable: int, *, own: bool, context: bool) -> Expected:
         value, low, high = self.classes[variable].shown[:, self._predict(raw, [variable], own)[0]]
-        named = [self.forests[variable].telling] * len(value)
-        return Expected(
-            value,
-            low,
-            high,
-            np.full(len(value), "value", dtype=object),
-            np.zeros(len(value), bool),
-            named,
-        )
+        named = [self.forests[variable].top_features] * len(value)
+        aspect = np.full(len(value), "value", dtype=object)
+        return Expected(value, low, high, aspect, np.zeros(len(value), bool), named)
 
     def threshold(self, reference: Judgement, scores: np.ndarray, rate: float) -> float:
         return float(np.quantile(scores, 1 - rate, method="higher"))
@@ -135,40 +128,28 @@ class ClassicPlan:
     """Fitting classic MICAD, one variable at a time."""
 
     def __init__(self, variables: list[Variable], raw: np.ndarray) -> None:
-        places, tickets = (part[:_MOST_ROWS] for part in deal(raw))
+        places, hashes = (part[:_MOST_ROWS] for part in shuffle(raw))
         self.variables = variables
         self.classes = [Classes.fit(*pair) for pair in zip(variables, raw, strict=True)]
-        self.codes, self.bags = _classify(self.classes, raw[:, places]), _bags(tickets)
+        self.codes, self.bags = _classify(self.classes, raw[:, places]), _bags(hashes)
 
-    def fit_variable(self, variable: int) -> Voters:
+    def fit_variable(self, variable: int) -> VotingForest:
         from sklearn.tree import DecisionTreeClassifier
 
         others = np.ascontiguousarray(self.codes.T, dtype=np.float32)
         others[:, variable] = 0
-        roots, nodes, votes = [0], [], []
-        importances = np.zeros(len(self.variables))
-        for seed, bag in enumerate(self.bags):
-            model = DecisionTreeClassifier(
+        grown = [
+            DecisionTreeClassifier(
                 max_features="sqrt", max_leaf_nodes=_MOST_LEAVES, random_state=seed
-            )
-            tree = model.fit(
-                others, self.codes[variable], sample_weight=bag + (not bag.any())
-            ).tree_
-            leaf = tree.children_left < 0
-            # Trees that grow best first put a node's two children side by side.
-            child = np.where(leaf, np.arange(tree.node_count), tree.children_left) + roots[-1]
-            cut = np.where(leaf, 255, np.floor(tree.threshold))
-            nodes.append(np.column_stack([np.maximum(tree.feature, 0), 0 * cut, cut, child]))
-            votes.append(model.classes_[tree.value[:, 0].argmax(axis=1)])
-            roots.append(roots[-1] + tree.node_count)
-            importances += model.feature_importances_
-        telling = [
-            int(k) for k in np.argsort(-importances, kind="stable")[:2] if importances[k] > 0
+            ).fit(others, self.codes[variable], sample_weight=bag + (not bag.any()))
+            for seed, bag in enumerate(self.bags)
         ]
-        arrays = np.array(roots[:-1], np.int32), np.concatenate(nodes).astype(np.int32)
-        return Voters(*arrays, np.concatenate(votes), telling)
+        votes = [each.classes_[each.tree_.value[:, 0].argmax(axis=1)] for each in grown]
+        importances = np.sum([each.feature_importances_ for each in grown], axis=0)
+        top = [int(k) for k in np.argsort(-importances, kind="stable")[:2] if importances[k] > 0]
+        return VotingForest(Trees.from_sklearn(grown, np.uint8), np.concatenate(votes), top)
 
-    def assemble(self, parts: list[Voters], weights: np.ndarray) -> Classic:
+    def assemble(self, parts: list[VotingForest], weights: np.ndarray) -> Classic:
         return Classic(self.variables, weights, self.classes, parts)
 
 
@@ -178,5 +159,5 @@ def _classify(classes: list[Classes], raw: np.ndarray) -> np.ndarray:
 
 def _bags(hashes: np.ndarray) -> np.ndarray:
     """How often each tree's bootstrap draws each record. The content decides, so none is stored."""
-    lots = scramble(scramble(hashes) + np.arange(_TREES, dtype=np.uint64)[:, None]) / 2.0**64
-    return np.searchsorted(_DRAWS, lots)
+    uniform = scramble(scramble(hashes) + np.arange(_TREES, dtype=np.uint64)[:, None]) / 2.0**64
+    return np.searchsorted(_DRAWS, uniform)

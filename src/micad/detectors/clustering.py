@@ -1,11 +1,9 @@
 """k-means for peer groups: quick on any table, with no cluster under a least size."""
 
-import warnings
-
 import numpy as np
-from scipy.cluster.vq import kmeans2
 from scipy.spatial.distance import pdist, squareform
 
+from micad.core.parallel import single_threaded
 from micad.core.space import closest
 
 _MOST_CLUSTERS = 8
@@ -14,7 +12,7 @@ _SILHOUETTE_ROWS = 600
 _STARTS = 3
 
 
-def telling_variables(points: np.ndarray) -> np.ndarray:
+def cluster_variables(points: np.ndarray) -> np.ndarray:
     """Return the places of the variables to cluster on; of many, those that most go with others."""
     if points.shape[1] <= _MOST_VARIABLES:
         return np.arange(points.shape[1])
@@ -60,33 +58,16 @@ def drop_small(
 
 
 def _k_means(points: np.ndarray, count: int, min_size: float) -> np.ndarray:
-    random = np.random.default_rng(count)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "One of the clusters is empty")  # dropped below
-        tries = [
-            kmeans2(points, _seeds(points, count, random), minit="matrix") for _ in range(_STARTS)
-        ]
-    centres, _ = min(tries, key=lambda found: ((points - found[0][found[1]]) ** 2).sum())
+    from sklearn.cluster import KMeans
+
+    # On so few points, threads only wait for each other.
+    with single_threaded("openmp"):
+        centres = KMeans(count, n_init=_STARTS, random_state=0).fit(points).cluster_centers_
     return drop_small(points, np.rint(centres), min_size)[0]
 
 
-def _seeds(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """k-means++. scipy's own measures against every earlier seed anew, which is quadratic."""
-    seeds = [points[random.integers(len(points))]]
-    squared = np.full(len(points), np.inf)
-    while len(seeds) < count:
-        squared = np.minimum(squared, ((points - seeds[-1]) ** 2).sum(axis=1))
-        seeds.append(points[random.choice(len(points), p=squared / squared.sum())])
-    return np.array(seeds)
-
-
 def _silhouette(distances: np.ndarray, labels: np.ndarray) -> float:
-    """The mean silhouette, on distances that every candidate shares; 0 for one cluster."""
-    members = labels[:, None] == np.unique(labels)
-    if members.shape[1] < 2:
-        return 0.0
-    sizes, sums = members.sum(axis=0), distances @ members
-    within = (sums / np.maximum(sizes - 1, 1))[members]
-    between = np.where(members, np.inf, sums / sizes).min(axis=1)
-    widths = (between - within) / np.maximum(np.maximum(between, within), 1)
-    return float(np.where(members @ sizes > 1, widths, 0).mean())
+    from sklearn.metrics import silhouette_score
+
+    defined = 1 < len(np.unique(labels)) < len(labels)
+    return float(silhouette_score(distances, labels, metric="precomputed")) if defined else 0.0

@@ -3,12 +3,15 @@
 from typing import Annotated
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
+from micad.core.encoding import content_hashes
+from micad.core.space import UNIT
 from micad.core.variables import Columns, Positive
-from micad.detectors.neighbours import NeighbourDetector, NeighbourSearch, SampleSize
+from micad.detectors.neighbours import NeighbourDetector, SampleSize
 
-_WIDEST_STACK = 0.5  # in spreads
+_STACK_HEIGHT = 0.5 * UNIT  # of as many equal records as there are neighbours
 
 
 class Lof(NeighbourDetector):
@@ -30,24 +33,26 @@ class Lof(NeighbourDetector):
         self.columns = columns
         self.sample_size = sample_size
 
-    def _count(self) -> int:
-        return self.neighbours
-
-    def _fit_points(self, search: NeighbourSearch) -> None:
-        distances, places = search.others(self.points_, self.neighbours)
-        # A stack of equal records would be infinitely dense, and all beside it infinitely odd.
-        # It is given the width that it has when equal records count once.
-        distinct = np.unique(self.points_, axis=0)
-        width = np.full(len(self.points_), _WIDEST_STACK)
-        if len(distinct) > self.neighbours:
-            apart, _ = NeighbourSearch(distinct).others(self.points_, self.neighbours)
-            width = np.minimum(width, apart[:, -1])
-        self.radii_ = np.maximum(distances[:, -1], width)
-        self.densities_ = 1 / self._reach(distances, places)
+    def _fit(self, table: pd.DataFrame) -> None:
+        super()._fit(table)
         self.threshold_ = float(self.threshold)
 
-    def _score_neighbours(self, distances: np.ndarray, places: np.ndarray) -> np.ndarray:
-        return self.densities_[places].mean(axis=1) * self._reach(distances, places)
+    def _score(self, table: pd.DataFrame) -> np.ndarray:
+        from sklearn.neighbors import LocalOutlierFactor
 
-    def _reach(self, distances: np.ndarray, places: np.ndarray) -> np.ndarray:
-        return np.maximum(distances, self.radii_[places]).mean(axis=1)
+        # Equal records would be infinitely dense, and all beside them infinitely odd. They are
+        # stacked along a further coordinate.
+        hashes = pd.Series(content_hashes(self.points_.T + 0.0))
+        copy = hashes.groupby(hashes).cumcount().to_numpy()
+        count = min(self.neighbours, len(copy) - 1)
+        model = LocalOutlierFactor(count, novelty=True)
+        model.fit(self._lifted(copy * np.ceil(_STACK_HEIGHT / count)))
+        own = pd.Series(model.negative_outlier_factor_, hashes)[copy == 0]
+        scores = np.zeros(len(table))
+        for rows, points in self._queries(table):
+            # A record of the sample is not its own neighbour.
+            found = own.reindex(content_hashes(points.T[:-1] + 0.0)).to_numpy(copy=True)
+            if (new := np.isnan(found)).any():
+                found[new] = model.score_samples(points[new])
+            scores[rows] = -found
+        return scores

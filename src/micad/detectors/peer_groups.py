@@ -18,11 +18,12 @@ from micad.core.variables import (
     column,
     kind_of,
     look_up,
+    matrix,
     numbers,
     sample,
 )
 from micad.detectors.base import TableDetector
-from micad.detectors.clustering import drop_small, find_centres, telling_variables
+from micad.detectors.clustering import cluster_variables, drop_small, find_centres
 
 ALL = "all"
 OTHER = "(other)"
@@ -101,16 +102,11 @@ class PeerGroups(TableDetector):
             groups = self._split(table, self.by)
             self.sizes_ = np.bincount(groups, minlength=len(self.names_))
             kept, groups = _thin(table, groups, max(len(kept) // len(self.names_), self.min_size))
-        self.means_ = np.empty((len(self.names_), len(self.variables_)))
-        self.deviations_ = np.empty_like(self.means_)
-        for place, name in enumerate(self.variables_):
-            moments = _moments(numbers(kept, name), groups, len(self.names_))
-            self.means_[:, place], self.deviations_[:, place] = moments
+        moments = _moments(matrix(kept, self.variables_), groups, len(self.names_))
         if self.by is not None:
-            whole = sample(table, len(kept))
-            for place, name in enumerate(self.variables_):
-                moments = _moments(numbers(whole, name), np.zeros(len(whole), dtype=int), 1)
-                self.means_[-1:, place], self.deviations_[-1:, place] = moments
+            whole = matrix(sample(table, len(kept)), self.variables_)
+            moments[:, -1:] = _moments(whole, np.zeros(len(whole), dtype=int), 1)
+        self.means_, self.deviations_ = moments
         self.threshold_ = 0.0
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
@@ -119,17 +115,16 @@ class PeerGroups(TableDetector):
     def _cluster(self, table: pd.DataFrame, share: float) -> np.ndarray:
         """Fit the clusters on `table`, this `share` of the reference; return its groups."""
         few = sample(table, min(_CLUSTER_ROWS, _CLUSTER_CELLS // max(len(self.variables_), 1)))
-        values = np.array([numbers(few, name) for name in self.variables_]).reshape(-1, len(few)).T
+        values = matrix(few, self.variables_)
         scale = fit_scale(values)
         points = to_points(values, scale, _LIMIT)
-        places = telling_variables(points)
+        places = cluster_variables(points)
         self.clustered_ = [self.variables_[place] for place in places]
         self.scale_ = scale[:, places]
         least = max(self.min_size * share * len(few) / len(table), 2)
         centres = find_centres(points[:, places], self.count, least)
 
-        values = np.array([numbers(table, name) for name in self.clustered_])
-        points = to_points(values.reshape(-1, len(table)).T, self.scale_, _LIMIT)
+        points = to_points(matrix(table, self.clustered_), self.scale_, _LIMIT)
         centres, groups = drop_small(points, centres, self.min_size)
         self.centres_ = centres[np.argsort(-np.bincount(groups), kind="stable")]
         numbered = [f"group {number + 1}" for number in range(len(centres))]
@@ -192,18 +187,10 @@ def _thin(table: pd.DataFrame, groups: np.ndarray, least: int) -> tuple[pd.DataF
     return table[kept], groups[kept]
 
 
-def _moments(values: np.ndarray, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's mean and sample standard deviation, without blanks; NaN where unknown."""
-    known = ~np.isnan(values)
-    if not known.all():
-        values, groups = values[known], groups[known]
-    sizes = np.bincount(groups, minlength=count)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        means = np.bincount(groups, values, count) / sizes
-        # A second pass takes out the rounding error, so that a constant has no deviation.
-        means += np.bincount(groups, values - means[groups], count) / sizes
-        squares = np.bincount(groups, (values - means[groups]) ** 2, count)
-        return means, np.sqrt(squares / np.maximum(sizes - 1, 0))
+def _moments(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """Means and sample deviations, shaped (2, groups, variables); NaN where unknown."""
+    grouped = pd.DataFrame(values).groupby(groups)
+    return np.array([each.reindex(range(count)) for each in (grouped.mean(), grouped.std())])
 
 
 def _scale_up(sizes: np.ndarray, total: int) -> np.ndarray:

@@ -4,18 +4,32 @@ from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from scipy.special import bdtr
 
-from micad.config import InputError
 from micad.core.variables import Probability, as_table, column, count_categories, look_up
 from micad.detectors.base import TableDetector
 from micad.schemas.columns import match_key
 
-Expected = dict[str, Annotated[dict[str, Annotated[float, Field(ge=0, le=1)]], Field(min_length=1)]]
-
 _LARGEST_RATIO = 1000.0
 _ROUNDING = 0.011  # so that three shares of 0.33 make a whole
+
+
+def _of_a_whole(expected: dict[str, dict[str, float]] | None) -> Any:
+    if not expected:
+        raise ValueError(
+            "it needs the shares that you expect. "
+            "Add them like this: expected.region = { North = 0.4, South = 0.6 }"
+        )
+    for name, shares in expected.items():
+        if (total := sum(shares.values())) > 1 + _ROUNDING:
+            raise ValueError(f"the shares of '{name}' add up to {total:g}. Lower them to 1 at most")
+        if len({match_key(value) for value in shares}) < len(shares):
+            raise ValueError(f"a category of '{name}' is listed twice. Keep one spelling")
+    return expected
+
+
+Expected = dict[str, Annotated[dict[str, Annotated[float, Field(ge=0, le=1)]], Field(min_length=1)]]
 
 
 class Shares(TableDetector):
@@ -29,31 +43,13 @@ class Shares(TableDetector):
 
     def __init__(
         self,
-        expected: Expected | None = None,
+        expected: Annotated[Expected | None, AfterValidator(_of_a_whole)] = None,
         ratio: Annotated[float, Field(ge=1, lt=_LARGEST_RATIO)] = 1.25,
         alpha: Probability = 0.01,
     ) -> None:
         self.expected = expected
         self.ratio = ratio
         self.alpha = alpha
-
-    def check_params(self, section: str | None = None) -> None:
-        """Also refuse shares that are missing, given twice, or more than a whole."""
-        super().check_params(section)
-        where = section or type(self).__name__
-        if not self.expected:
-            raise InputError(
-                f"{where} needs the shares that you expect. "
-                "Add them like this: expected.region = { North = 0.4, South = 0.6 }."
-            )
-        for name, shares in self.expected.items():
-            if sum(shares.values()) > 1 + _ROUNDING:
-                raise InputError(
-                    f"The shares of '{name}' in {where} add up to {sum(shares.values()):g}. "
-                    "Lower them to a sum of 1 at most."
-                )
-            if len({match_key(value) for value in shares}) < len(shares):
-                raise InputError(f"{where} lists a category of '{name}' twice. Keep one spelling.")
 
     def compare(self, X: Any) -> pd.DataFrame:
         """Return the `expected` and `actual` share of each `variable` and `value` in any table.

@@ -32,11 +32,5 @@ def _build_one(name: str, keys: Mapping[str, Any]) -> TableDetector:
         hint = suggestion(name, DETECTORS) or f" Choose from {', '.join(DETECTORS)}."
         raise InputError(f"Unknown detector '{name}' in the settings.{hint}")
     detector = DETECTORS[name]()
-    section = f"[detectors.{name}]"
-    known = detector.get_params()
-    for key in keys:
-        if key not in known:
-            hint = suggestion(key, known) or f" Its keys are {', '.join(known)}."
-            raise InputError(f"Unknown key '{key}' in {section}.{hint}")
-    detector.set_params(**keys).check_params(section)
-    return detector
+    detector.check_params(f"[detectors.{name}]", **keys)
+    return detector.set_params(**keys)

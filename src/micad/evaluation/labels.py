@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import average_precision_score, roc_auc_score
 
 from micad.config.detectors import MetricSettings
 
@@ -75,9 +74,13 @@ def _finite(scores: np.ndarray) -> np.ndarray:
 
 def _cuts(actual: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each threshold, falling from infinity, with the records and anomalies at or above it."""
-    values, places, counts = np.unique(-scores, return_inverse=True, return_counts=True)
-    caught = np.bincount(places[actual], minlength=len(values))
-    return np.append(np.inf, -values), np.append(0, counts.cumsum()), np.append(0, caught.cumsum())
+    from sklearn.metrics import confusion_matrix_at_thresholds
+
+    if not len(actual):
+        return np.array([np.inf]), np.zeros(1, int), np.zeros(1, int)
+    _, alarms, _, caught, thresholds = confusion_matrix_at_thresholds(actual, scores, pos_label=1)
+    checked, caught = (np.append(0, each).astype(int) for each in (alarms + caught, caught))
+    return np.append(np.inf, thresholds), checked, caught
 
 
 def _utility(caught: Any, checked: Any, actual: np.ndarray, settings: MetricSettings) -> Any:
@@ -93,6 +96,8 @@ def _utility(caught: Any, checked: Any, actual: np.ndarray, settings: MetricSett
 def _judge_ranking(
     actual: np.ndarray, scores: np.ndarray, settings: MetricSettings, budget: int
 ) -> dict[str, Any]:
+    from sklearn.metrics import average_precision_score, roc_auc_score
+
     thresholds, checked, caught = _cuts(actual, scores)
     utility = _utility(caught, checked, actual, settings)
     best = int(utility.argmax())

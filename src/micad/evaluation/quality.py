@@ -11,23 +11,22 @@ _MOST_CLASSES = 12
 
 def regression_quality(actual: ArrayLike, predicted: ArrayLike) -> dict[str, float | None]:
     """Return `mse`, `rmse`, `mae`, and `nmse` and `nmae`: over the error of predicting the mean."""
+    from sklearn import metrics
+
     truth, guess = np.asarray(actual, dtype=float), np.asarray(predicted, dtype=float)
     known = np.isfinite(truth) & np.isfinite(guess)
     truth, guess = truth[known], guess[known]
     if not len(truth):
         return dict.fromkeys(["mse", "rmse", "mae", "nmse", "nmae"])
     with np.errstate(all="ignore"):
-        errors = np.abs(truth - guess)
+        mse, mae = (
+            metrics.mean_squared_error(truth, guess),
+            metrics.mean_absolute_error(truth, guess),
+        )
         # The mean of a constant can be off by a rounding error, which is no spread.
         spread = np.abs(truth - truth.mean()) * (truth.min() < truth.max())
-        mse = np.mean(errors**2)
-        found = {
-            "mse": mse,
-            "rmse": np.sqrt(mse),
-            "mae": errors.mean(),
-            "nmse": mse / np.mean(spread**2),
-            "nmae": errors.mean() / spread.mean(),
-        }
+        normalised = {"nmse": mse / np.mean(spread**2), "nmae": mae / spread.mean()}
+    found = {"mse": mse, "rmse": np.sqrt(mse), "mae": mae, **normalised}
     return {name: float(value) if np.isfinite(value) else None for name, value in found.items()}
 
 
@@ -36,6 +35,8 @@ def category_quality(actual: ArrayLike, predicted: ArrayLike) -> dict[str, Any]:
 
     The matrix is actual by predicted. It and its classes are None where there are more than 12.
     """
+    from sklearn.metrics import confusion_matrix
+
     pairs = np.array([np.asarray(actual, dtype=object), np.asarray(predicted, dtype=object)])
     pairs = pairs[:, ~pd.isna(pairs).any(axis=0)]
     found: dict[str, Any] = dict.fromkeys(["accuracy", "baseline_accuracy", "classes", "confusion"])
@@ -47,6 +48,7 @@ def category_quality(actual: ArrayLike, predicted: ArrayLike) -> dict[str, Any]:
     found["baseline_accuracy"] = float(np.bincount(truth).max() / len(truth))
     if (count := len(classes)) <= _MOST_CLASSES:
         found["classes"] = [f"{c:.15g}" if isinstance(c, float) else str(c) for c in classes]
-        cells = np.bincount(truth * count + guess, minlength=count**2)
-        found["confusion"] = cells.reshape(count, count).tolist()
+        found["confusion"] = (
+            confusion_matrix(truth, guess).tolist() if count > 1 else [[len(truth)]]
+        )
     return found

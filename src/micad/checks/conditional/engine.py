@@ -15,7 +15,7 @@ from micad.checks.conditional.features import CALENDAR, Feature, View, look
 from micad.checks.conditional.rarity import Rarity
 from micad.core.encoding import Variable, content_hashes
 from micad.core.engine import NOBODY, Expected, Judgement
-from micad.core.folds import deal, fold_of
+from micad.core.folds import fold_of, shuffle
 from micad.core.parallel import in_threads
 from micad.core.plain import stored
 
@@ -129,7 +129,7 @@ class Calibrated:
         return list(found.values())
 
     def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "Calibrated":
-        rarity = Rarity.fit(self.variables, reference[:, deal(reference)[0]], weights)
+        rarity = Rarity.fit(self.variables, reference[:, shuffle(reference)[0]], weights)
         return replace(self, weights=weights, rarity=rarity)
 
     def _shares(self, evidence: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from micad.checks.conditional.lessons import Reference, fit_conditional
 from micad.checks.conditional.predictors import choose_predictors
 from micad.checks.conditional.rarity import Rarity
 from micad.core.encoding import Variable
-from micad.core.folds import deal, fold_count, fold_of
+from micad.core.folds import fold_count, fold_of, shuffle
 
 _LEAST_OFFSET = 3.0
 
@@ -20,7 +20,7 @@ class CalibratedPlan:
     """What the fits of all variables share. The same records always give the same plan."""
 
     def __init__(self, variables: list[Variable], raw: np.ndarray) -> None:
-        places, tickets = deal(raw)
+        places, tickets = shuffle(raw)
         self.variables, self.raw = variables, raw.take(places, axis=1)
         features, folds = fit_features(variables, self.raw), fold_count(len(places))
         self.reference = Reference(
