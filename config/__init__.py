@@ -1,6 +1,22 @@
 """Typed settings and their defaults."""
 
 from micad.config.errors import InputError, suggestion
-from micad.config.settings import Settings, parse_settings, read_settings
+from micad.config.settings import (
+    FITTED,
+    Settings,
+    given_settings,
+    over_model,
+    parse_settings,
+    read_settings,
+)
 
-__all__ = ["InputError", "Settings", "parse_settings", "read_settings", "suggestion"]
+__all__ = [
+    "FITTED",
+    "InputError",
+    "Settings",
+    "given_settings",
+    "over_model",
+    "parse_settings",
+    "read_settings",
+    "suggestion",
+]

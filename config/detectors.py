@@ -1,6 +1,6 @@
 """Settings for peer groups and for judging detectors against labels."""
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from micad.config.section import Section
 
@@ -12,6 +12,14 @@ class PeerGroupSettings(Section):
     count: int | None = Field(None, ge=1)
     deviations: float = Field(4.0, gt=0)
     min_size: int = Field(30, ge=2)
+
+
+class DetectorSettings(Section):
+    """`weight` is a detector's say in the queue. The detector itself checks its other keys."""
+
+    model_config = ConfigDict(extra="allow")
+
+    weight: float = Field(0.0, ge=0)
 
 
 class MetricSettings(Section):

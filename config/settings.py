@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, Field, NonNegativeFloat, ValidationError
+from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError
 
-from micad.config.detectors import MetricSettings, PeerGroupSettings
+from micad.config.detectors import DetectorSettings, MetricSettings, PeerGroupSettings
 from micad.config.errors import InputError, suggestion
 from micad.config.operations import (
     ComputeSettings,
@@ -19,6 +19,22 @@ from micad.config.reading import ColumnSettings, ReadingSettings
 from micad.config.section import Section
 
 Method = Literal["calibrated", "classic"]
+
+# A model was fitted under these, so a batch cannot change them.
+FITTED = (
+    "method",
+    "id",
+    "ignore",
+    "clean_only",
+    "entity",
+    "date",
+    "reference",
+    "false_alarm_rate",
+    "weights",
+    "peer_groups",
+    "detectors",
+)
+_OPERATIONS = ("nightly", "prefect", "compute")
 
 
 class Settings(Section):
@@ -33,6 +49,10 @@ class Settings(Section):
     clean_only: bool = False
     entity: str | None = None
     amount: str | None = None
+    date: str | None = None
+    reference: str | None = None
+    approval_limits: list[PositiveFloat] = []
+    materiality: NonNegativeFloat | None = None
     false_alarm_rate: float = Field(0.01, gt=0, le=0.5)
     review_budget: int = Field(200, ge=1, le=5000)
     weights: dict[str, NonNegativeFloat] = {}
@@ -40,7 +60,7 @@ class Settings(Section):
     columns: dict[str, ColumnSettings] = {}
     reading: ReadingSettings = ReadingSettings()
     peer_groups: PeerGroupSettings = PeerGroupSettings()
-    detectors: dict[str, dict[str, Any]] = {}
+    detectors: dict[str, DetectorSettings] = {}
     metrics: MetricSettings = MetricSettings()
     learning: LearningSettings = LearningSettings()
     nightly: NightlySettings = NightlySettings()
@@ -50,6 +70,10 @@ class Settings(Section):
     def given(self) -> dict[str, Any]:
         """Return only what the user set, as plain data."""
         return self.model_dump(mode="json", exclude_unset=True)
+
+    def of_model(self) -> dict[str, Any]:
+        """Return those that a model remembers. Where and when the work runs is the machine's."""
+        return {key: value for key, value in self.given().items() if key not in _OPERATIONS}
 
 
 def parse_settings(*layers: Mapping[str, Any], source: str = "the settings") -> Settings:
@@ -78,6 +102,22 @@ def read_settings(path: Path) -> Settings:
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
     return parse_settings(content, source=str(path))
+
+
+def given_settings(config: Path | str | None, options: dict[str, Any]) -> Settings:
+    """Return the settings in a file, overridden by a command's options."""
+    filed = read_settings(Path(config)).given() if config else {}
+    ignored = (
+        {"ignore": [*filed.get("ignore", []), *options["ignore"]]} if "ignore" in options else {}
+    )
+    return parse_settings(filed, options, ignored, source="the options")
+
+
+def over_model(given: Settings, stored: dict[str, Any]) -> Settings:
+    """Return a model's settings, overridden by those of `given` that a batch can change."""
+    return parse_settings(
+        stored, {key: value for key, value in given.given().items() if key not in FITTED}
+    )
 
 
 def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,15 +9,15 @@ from prefect import flow
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed, State
 
-from micad.config import InputError
+from micad.config import InputError, given_settings
 from micad.flows.pipeline import pipeline
 from micad.runtime.launch import launch
-from micad.stages.inbox import remember_scored
-from micad.stages.request import given_settings, open_run
 from micad.store.layout import Workspace
 from micad.store.runs import Run
-from micad.tasks.inbox import look_in_inbox, publish_night
+from micad.tasks.inbox import remember_scored
+from micad.tasks.night import look_in_inbox, publish_night
 from micad.tasks.notices import notify_failure
+from micad.tasks.request import open_run
 
 
 def dated(job: str) -> str:

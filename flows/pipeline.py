@@ -1,15 +1,15 @@
-"""The flow that takes one table through its stages."""
+"""The flow that takes one table through the stages of `stages.py`, under Prefect."""
 
 from prefect import flow
 from prefect.runtime import flow_run
 
-from micad.stages.attempt import attempt, stages_of
+from micad.flows.stages import FLOWS, stage_names
 from micad.store.layout import Workspace
 from micad.tasks.artifacts import publish_artifacts
+from micad.tasks.attempt import attempt
 from micad.tasks.notices import notify_failure, notify_incidents
+from micad.tasks.orchestration import PrefectRunner
 from micad.tasks.progress import Progress
-from micad.tasks.spread import Spreader
-from micad.tasks.stages import run_stage
 
 
 def _run_name() -> str:
@@ -24,13 +24,14 @@ def pipeline(workspace: str, run: str) -> None:
     opened = home.run(run)
     with (
         notify_failure(opened.title, opened.manifest.config),
-        Spreader() as spread,
-        attempt(home, opened, spread) as job,
+        PrefectRunner() as runner,
+        attempt(home, opened, runner) as job,
     ):
-        spread.dask = job.settings.compute.dask
-        stages, progress = stages_of(opened), Progress(opened.title)
-        for done, stage in enumerate(stages):
-            run_stage(stage, job, stages[done + 1 :])
-            progress.show((done + 1) / len(stages), stage.name)
+        kind = opened.manifest.kind
+        runner.dask, runner.progress = (
+            job.settings.compute.dask,
+            Progress(opened.title, stage_names(kind)),
+        )
+        FLOWS[kind](job)
         publish_artifacts(job)
         notify_incidents(job)

@@ -11,6 +11,9 @@ from micad.config.reading import Kind
 ROW = "__row__"  # int64: the 0-based place among the input's data rows
 LABEL = "__label__"  # float64: 1 anomaly, 0 normal, NaN unlabelled
 WRITTEN = "__written__"  # before a name: its cells as written, where they differ from its values
+KEY = "__key__"  # uint64: a hash of the record, the same in any extract that holds it
+CAUSE = "__cause__"  # why a row was rejected
+RUN = "__run__"  # the run in which an earlier record was scored
 
 Role = Literal["variable", "id", "label", "left out"]
 

@@ -20,6 +20,7 @@ SCORES = DataFrameSchema(
         "micad_score": Column(float, [_FINITE, Check.ge(0)]),
         "rarity": Column(float, [_FINITE, Check.ge(0)]),
         "learnt": Column(float, _FINITE, required=False),
+        "other": Column(float, _FINITE),
         "peer_group": Column(str),
         "peer_score": Column(float, [_FINITE, Check.ge(0)]),
     },

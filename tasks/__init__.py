@@ -1,1 +1,1 @@
-"""One thin Prefect task a stage, and the artifacts that they publish."""
+"""One named task a stage. Each reads files and writes files; flows/ has their order."""

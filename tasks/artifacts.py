@@ -3,19 +3,18 @@
 from prefect.artifacts import create_markdown_artifact
 from prefect.settings import get_current_settings
 
+from micad.core.escaping import markdown_text
 from micad.report.artifacts import may_share, run_artifacts, training_artifacts
-from micad.report.escaping import markdown_text
-from micad.report.summary import read_summary
 from micad.report.words import training_line
-from micad.stages.job import Job
 from micad.store.files import read_json
+from micad.tasks.job import Job
 
 
 def publish_artifacts(job: Job) -> None:
     run = job.run
     values = may_share(get_current_settings().api.url, job.settings.prefect.share_values)
     if run.manifest.kind in ("run", "score"):
-        found = run_artifacts(read_summary(run), run.folder, values=values)
+        found = run_artifacts(run.summary(), run.folder, values=values)
     else:
         compared = run.work / "comparison.json"
         found = training_artifacts(

@@ -1,56 +1,112 @@
-"""The learning flow's tasks. They share their work in memory, so Prefect holds none of it."""
+"""The tasks of learning from verdicts. They share their work in memory, and each returns a line."""
 
-from collections.abc import Callable
-from typing import Any
+from pathlib import Path
 
-from prefect import task
-from prefect.artifacts import create_markdown_artifact
-from prefect.states import Completed, State
+import pandas as pd
 
-from micad.feedback.learning import Learning
-from micad.feedback.lesson import TooFewVerdicts
-from micad.feedback.outcome import Outcome
-from micad.stages.job import log
+from micad.config import given_settings, over_model
+from micad.feedback.identity import Verdicts
+from micad.feedback.outcome import Outcome, Weight
+from micad.feedback.training import FEWEST_OF_EACH, TooFewVerdicts, TrainingSet
+from micad.model.model import Model
+from micad.model_files import load_model, save_model
+from micad.store.files import remove
 from micad.store.layout import Workspace
-from micad.tasks.progress import count_tasks, logging_to_run
-from micad.tasks.stages import OPTIONS
+from micad.store.models import publish
+from micad.store.verdicts import history
 
 
-def gather_verdicts(workspace: Workspace, config: str | None) -> Learning:
-    """Raises TooFewVerdicts, but not in the task: waiting for verdicts is no failure."""
-    found: list[Learning | TooFewVerdicts] = []
+class Learning:
+    """Gathers the verdicts, or raises TooFewVerdicts where there is nothing to learn."""
 
-    def gather() -> str:
-        try:
-            learning = Learning(workspace, config)
-        except TooFewVerdicts as error:
-            found.append(error)
-            return "too few to learn from"
-        found.append(learning)
-        return f"{len(learning.lesson.table):,} verdicts"
-
-    run_step("gather-verdicts", gather)
-    if isinstance(found[-1], TooFewVerdicts):
-        raise found[-1]
-    return found[-1]
-
-
-def run_step(name: str, step: Callable[[], str]) -> None:
-    """Do a step as a task of its name."""
-
-    @task(name=name, task_run_name=name, **OPTIONS)
-    def work() -> State[Any]:
-        with logging_to_run():
-            line = step()
-            log.info("%s: %s", name, line)
-        return Completed(message=line, data=True)
-
-    count_tasks(1)
-    work()
-
-
-def publish_outcome(outcome: Outcome) -> None:
-    for name, page in outcome.artifacts().items():
-        create_markdown_artifact(
-            page, key=f"micad-learn-{name}", description=name.replace("-", " ").capitalize()
+    def __init__(self, workspace: Workspace, config: Path | str | None = None) -> None:
+        given, verdicts = given_settings(config, {}), Verdicts(history(workspace))
+        if not len(verdicts):
+            raise TooFewVerdicts(
+                f"There is no verdict in {workspace.root}. Learning needs at least {FEWEST_OF_EACH}"
+                " of each kind, 'anomaly' and 'normal'. Take them in with `micad review FILE`."
+            )
+        self.workspace, self.current = workspace, workspace.current()
+        self.origin, model = self._first_model(verdicts)
+        table = verdicts.records(model.recipe.columns)
+        unfit = len(verdicts) - len(table)
+        self.note = (
+            f" {unfit:,} verdicts lack variables of the model, or were given twice."
+            if unfit
+            else ""
         )
+        learning = over_model(given, model.recipe.settings.given()).learning
+        try:
+            self.set = TrainingSet(model, table, learning)
+        except TooFewVerdicts as error:
+            raise TooFewVerdicts(f"{error}{self.note}") from None
+        self.version: str | None = None
+
+    def find_leaks(self) -> str:
+        return f"{len(self.set.leaks)} fields give the verdict away"
+
+    def cross_validate(self) -> str:
+        return "AUROC {:.3f} before, {:.3f} after".format(*self.set.comparison.auroc)
+
+    def fit(self) -> str:
+        return f"{len(self.set.fitted[1])} variables weighed"
+
+    def publish(self) -> str:
+        workspace, comparison = self.workspace, self.set.comparison
+        if not comparison.won:
+            return "no model stored"
+        note = "{:,} verdicts, AUROC {:.3f} to {:.3f}".format(
+            len(self.set.table), *comparison.auroc
+        )
+        with workspace.lock("learning"):
+            folder = workspace.folder("staging") / "learnt"
+            remove(folder)
+            save_model(self.set.fitted[0], folder, origin="learn", note=note)
+            self.version = self.version or publish(workspace, folder)
+            # A model that was trained or chosen in the meantime was not the one compared with.
+            if workspace.current() == self.current:
+                workspace.make_current(self.version)
+            remove(folder)
+        return f"model {self.version} stored"
+
+    def outcome(self) -> Outcome:
+        """Return what the tasks have found."""
+        model, importances = self.set.fitted
+        before, after = (
+            dict(zip(each.recipe.variables, each.fitted.engine.weights.tolist(), strict=True))
+            for each in (self.set.model, model)
+        )
+        weights = [
+            Weight(name, weight, after.get(name, 0.0), importances.get(name, 0.0))
+            for name, weight in before.items()
+        ]
+        count, anomalies = len(self.set.table), int(self.set.anomalous.sum())
+        return Outcome(
+            f"Learnt from {count:,} verdicts ({anomalies:,} anomaly, {count - anomalies:,} normal), "
+            f"starting from {self.origin}.{self.note}",
+            self.set.comparison,
+            sorted(weights, key=lambda each: (-each.after, -each.importance)),
+            self.set.leaks,
+            self.version,
+            self.workspace.current(),
+            self.current,
+        )
+
+    def _first_model(self, verdicts: Verdicts) -> tuple[str, Model]:
+        if self.current:
+            return f"model {self.current}", load_model(self.workspace.model_folder(self.current))
+        runs = [
+            run
+            for run in reversed(self.workspace.runs())
+            if (run.manifest.kind, run.manifest.state) == ("run", "completed")
+            and (run.work / "model").exists()
+        ]
+        if not runs:
+            raise TooFewVerdicts(
+                f"There is no model in {self.workspace.root} to learn with. "
+                "Make one with `micad train DATA`."
+            )
+        keys = (pd.read_parquet(run.work / "keys.parquet", columns=["key"])["key"] for run in runs)
+        pairs = zip(runs, keys, strict=True)
+        run = next((run for run, own in pairs if own.isin(verdicts.keys).any()), runs[0])
+        return f"the model of run {run.name}", load_model(run.work / "model")

@@ -7,10 +7,9 @@ from typing import Any
 from prefect import get_run_logger
 from prefect.blocks.core import Block
 
-from micad.config import InputError
-from micad.stages.job import Job
-from micad.stages.request import given_settings
+from micad.config import InputError, given_settings
 from micad.store.files import read_json
+from micad.tasks.job import Job
 
 
 @contextmanager

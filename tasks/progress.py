@@ -1,7 +1,6 @@
 """Telling Prefect how far a run has come."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
@@ -9,30 +8,21 @@ from uuid import UUID
 
 from prefect import get_run_logger
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
-from prefect.runtime import flow_run
 
-from micad.report.escaping import markdown_text
-from micad.stages.job import log
-
-# By flow run: how many tasks the server's history should hold.
-started_tasks: Counter[str] = Counter()
+from micad.core.escaping import markdown_text
+from micad.tasks.runner import log
 
 
 class Progress:
     """A run's progress bar in the UI."""
 
-    def __init__(self, title: str) -> None:
-        self._title = markdown_text(title)
+    def __init__(self, title: str, stages: list[str]) -> None:
+        self._title, self._stages = markdown_text(title), stages
         self._artifact = cast(UUID, create_progress_artifact(0.0, description=self._title))
 
-    def show(self, share: float, stage: str) -> None:
-        update_progress_artifact(
-            self._artifact, 100 * share, description=f"{self._title}: {stage} done"
-        )
-
-
-def count_tasks(count: int) -> None:
-    started_tasks[str(flow_run.id)] += count
+    def show(self, done: str) -> None:
+        percent = 100 * (self._stages.index(done) + 1) / len(self._stages)
+        update_progress_artifact(self._artifact, percent, description=f"{self._title}: {done} done")
 
 
 @contextmanager

@@ -4,11 +4,10 @@ import sys
 
 import pytest
 
-from micad.stages.attempt import attempt, stages_of
-from micad.stages.request import open_run
-from micad.stages.stage import perform
+from micad.flows.local import run_here
 from micad.store.layout import Workspace
 from micad.store.runs import Run
+from micad.tasks.request import open_run
 
 CLEAN_ENV = {
     **{name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")},
@@ -17,20 +16,12 @@ CLEAN_ENV = {
 }
 
 
-def _in_turn(pieces, *, threaded):
-    for piece in pieces:
-        piece.function(*piece.arguments)
-
-
 @pytest.fixture(scope="session")
 def finish():
     """Take a run through its stages without Prefect, and return it as it then is."""
 
     def finish(workspace, run):
-        with attempt(workspace, run, _in_turn) as job:
-            stages = stages_of(run)
-            for done, stage in enumerate(stages, 1):
-                perform(stage, job, stages[done:])
+        run_here(workspace, run)
         return Run(run.folder)
 
     return finish

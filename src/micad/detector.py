@@ -1,26 +1,66 @@
-"""The Python interface: judge a DataFrame."""
+"""The Python interface: judge a table in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from micad.config import Settings, parse_settings
-from micad.detectors.fitting import Fit
-from micad.detectors.model import Model
-from micad.reading import conform, infer_columns
+from micad.config import InputError, Settings, over_model, parse_settings
+from micad.model.fitting import Fit
+from micad.model.model import Model
+from micad.model.recipes import make_recipe
+from micad.model_files import load_model, save_model
+from micad.ranking.groups import with_groups
+from micad.ranking.queue import queue_of
+from micad.reading import as_frame, conform, infer_columns
+from micad.schemas.columns import ROW
+from micad.schemas.findings import FINDINGS, with_texts
 from micad.schemas.outputs import id_name
+from micad.store.layout import Workspace
+
+_SAMPLE_ROWS = 20_000
+_SHOWN_CASES = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Result:
-    """`rows` has a row an input row, under the input's index. `cells` holds the values behind the
-    flags; its `row` is a record's 0-based place in the input."""
+    """`rows` has a row an input row, under the input's index. In the other tables, `row` is a
+    record's 0-based place in the input. `notes` says what was taken for what, and passed over."""
 
     rows: pd.DataFrame
     cells: pd.DataFrame
+    findings: pd.DataFrame
+    notes: list[str]
+    _input: pd.DataFrame = field(repr=False)
+
+    @cached_property
+    def cases(self) -> pd.DataFrame:
+        """The queue, best first: a case's leading `row`, all its `rows`, and what is wrong."""
+        rows = self.rows.reset_index(drop=True)
+        cases = queue_of(self.findings, rows["score"][rows["flagged"]])
+        return cases.assign(reason=cases["row"].map(rows["reason"]))
+
+    def __repr__(self) -> str:
+        return f"<Result: {self._headline()}>"
+
+    def _repr_html_(self) -> str:
+        top = self.cases[:_SHOWN_CASES]
+        said = top["group"].where((top["rows"].map(len) > 1) | (top["reason"] == ""), top["reason"])
+        table = top[["row", "score", "at_stake"]].assign(**{"what looks wrong": said})
+        with pd.option_context("display.max_colwidth", None):
+            page = table.dropna(axis=1, how="all").to_html(
+                index=False, float_format="{:,.1f}".format, na_rep=""
+            )
+        return f"<p>{self._headline()}</p>{page if len(top) else ''}"
+
+    def _headline(self) -> str:
+        flagged = self.rows["flagged"].sum()
+        return f"{flagged:,} of {len(self.rows):,} records flagged, in {len(self.cases):,} cases"
 
 
 class Detector(BaseEstimator):
@@ -48,37 +88,81 @@ class Detector(BaseEstimator):
         self.false_alarm_rate = false_alarm_rate
         self.settings = settings
 
-    def fit(self, table: pd.DataFrame, y: object = None) -> Self:
+    def fit(self, table: Any, y: object = None) -> Self:
         """Learn what is usual from `table`, which needs 30 rows or more. `y` is ignored."""
-        table, settings = pd.DataFrame(table), self._settings()
+        table, settings = as_frame(table), self._settings()
         columns = infer_columns(table, settings)
-        records = conform(table, columns, settings)
-        self.model_ = Fit.begin(lambda: [records], columns, settings).run()
+        records = conform(table, columns, settings).assign(**{ROW: np.arange(len(table))})
+        self.model_ = Fit(make_recipe(lambda: [records], columns, settings)).run()
         return self
 
-    def score(self, table: pd.DataFrame) -> Result:
-        """Judge new records. A record's result is the same in any batch."""
-        return self._judge(table, own=False, every=False)
+    def score(self, table: Any, y: object = None) -> Result:
+        """Judge new records. The checks across records have the reference as their history."""
+        return self._judge(table)
 
-    def fit_score(self, table: pd.DataFrame) -> Result:
+    def fit_score(self, table: Any) -> Result:
         """Fit on `table`, and judge each of its records by models that did not see it."""
-        return self.fit(table)._judge(table, own=not self.model_.settings.clean_only, every=False)
+        return self.fit(table)._judge(table, own=not self.model_.recipe.settings.clean_only)
 
-    def explain(self, table: pd.DataFrame) -> Result:
+    def explain(self, table: Any) -> Result:
         """As `score`, but with a reason for every record and a cell for every value."""
-        return self._judge(table, own=False, every=True)
+        return self._judge(table, every=True)
+
+    def decision_function(self, table: Any) -> np.ndarray:
+        """Return each record's `score`. Higher is stranger."""
+        return self._judge(table).rows["score"].to_numpy()
+
+    def predict(self, table: Any) -> np.ndarray:
+        """Return True for each record that is flagged."""
+        return self._judge(table).rows["flagged"].to_numpy()
+
+    def save(self, folder: Path | str) -> None:
+        """Write the model as a new folder, like those in a workspace's `models/`."""
+        model, folder = self._model(), Path(folder)
+        if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+            raise InputError(f"{folder} is there already. Remove it, or name another folder.")
+        save_model(model, folder, origin="python")
+
+    @classmethod
+    def load(cls, folder: Path | str) -> Self:
+        """Return the model in `folder`, or the current one of the workspace that is there."""
+        folder = Path(folder).absolute()
+        if folder.parent.name == "models":
+            Workspace(folder.parent.parent)  # which brings an earlier format up to date
+        if not (folder / "model.json").exists():
+            workspace = Workspace(folder)
+            folder = workspace.model_folder(workspace.require_current())
+        model = load_model(folder)
+        detector = cls(settings=model.recipe.settings.of_model())
+        detector.model_ = model
+        return detector
 
     def _settings(self) -> Settings:
         named = {key: value for key, value in self.get_params().items() if value is not None}
         return parse_settings(named.pop("settings", {}), named)
 
-    def _judge(self, table: pd.DataFrame, *, own: bool, every: bool) -> Result:
+    def _model(self) -> Model:
         if not hasattr(self, "model_"):
             raise NotFittedError("This Detector is not fitted. Call fit or fit_score first.")
-        model: Model = self.model_
-        records = conform(pd.DataFrame(table), model.columns, model.settings)
-        rows, cells = model.micad(records, own=own, every=every)
-        rows = pd.concat([rows, model.classical(records)], axis=1).set_axis(records.index)
-        if model.id and model.id in records:
-            rows.insert(0, id_name(model.id, rows.columns), records[model.id].array)
-        return Result(rows, cells)
+        return self.model_
+
+    def _judge(self, table: Any, *, own: bool = False, every: bool = False) -> Result:
+        table, model = as_frame(table), self._model()
+        model = model.under(over_model(self._settings(), model.recipe.settings.given()))
+        recipe = model.recipe
+        batch = model.batch(conform(table, recipe.columns, recipe.settings), own=own, every=every)
+        compared = model.compare(model.collect(batch))
+        judged, records = model.judge(batch, compared.findings), batch.records
+        rows = pd.concat([judged.rows, model.classical(records)], axis=1)
+        found = judged.findings[judged.findings["held"].isna()].sort_values("row", kind="stable")
+        sample = records[:: len(records) // _SAMPLE_ROWS + 1]
+        found = with_groups(with_texts(found), recipe.columns, sample, len(records), records.take)
+        found = found[list(FINDINGS.columns)]
+        if recipe.id and recipe.id in records:
+            ids = records[recipe.id]
+            rows.insert(0, id_name(recipe.id, rows.columns), ids.array)
+            found.insert(1, id_name(recipe.id, found.columns), ids.take(found["row"]).array)
+        notes = [*model.notes(), *compared.notes]
+        return Result(
+            rows.set_axis(table.index), judged.cells.drop(columns="words"), found, notes, table
+        )

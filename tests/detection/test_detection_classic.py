@@ -71,6 +71,6 @@ def test_a_label_can_choose_the_clean_records_to_fit_on():
         method="classic", weights=WEIGHTS, label="odd", settings={"clean_only": True}
     )
     scores = detector.fit_score(table).rows["score"]
-    assert detector.model_.records == 150
-    assert "odd" not in detector.model_.variables
+    assert detector.model_.recipe.records == 150
+    assert "odd" not in detector.model_.recipe.variables
     assert (scores[:150] < scores[150:].min()).mean() >= 0.95

@@ -99,8 +99,8 @@ def test_columns_match_by_name(fitted):
 def test_ids_and_notes_are_left_out_and_amounts_stay():
     notes = [f"called the customer back about item {k * 7} on the phone" for k in range(1000)]
     model = Detector().fit(invoices().assign(claim_no=np.arange(1000) + 5000, notes=notes)).model_
-    assert model.variables == ["bill", "days", "region"]
-    assert model.id == "claim_no"
+    assert model.recipe.variables == ["bill", "days", "region"]
+    assert model.recipe.id == "claim_no"
 
 
 def test_an_exact_tax_raises_no_alarms_until_it_is_broken():

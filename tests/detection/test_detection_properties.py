@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -69,7 +70,7 @@ def test_plain_data_gives_the_same_results(method):
     table = claims(400)[0]
     detector = Detector(method=method, settings={"entity": "provider", "detectors": {"lof": {}}})
     before = detector.fit(table).score(table)
-    detector.model_.fitted = from_plain(*to_plain(detector.model_.fitted))
+    detector.model_ = replace(detector.model_, fitted=from_plain(*to_plain(detector.model_.fitted)))
     after = detector.score(table)
     assert after.rows.equals(before.rows)
     assert after.cells.equals(before.cells)

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 from micad import Detector, InputError
-from micad.stages.inbox import find_due, remember_scored
+from micad.model_files import load_model
 from micad.store.files import read_json
 from micad.store.layout import Workspace
-from micad.store.models import load_model
+from micad.tasks.inbox import find_due, remember_scored
 
 
 @pytest.fixture(scope="module")
@@ -50,12 +50,25 @@ def test_a_stored_model_scores_as_the_detector_does_in_chunks_of_any_size(
         assert pd.read_parquet(whole.folder / name).equals(pd.read_parquet(chunked.folder / name))
 
 
-@pytest.mark.parametrize("name", ["model.json", "fitted.json", "arrays.npz", "reference.parquet"])
+@pytest.mark.parametrize("name", ["model.json", "reference.parquet"])
 def test_a_damaged_model_is_refused(out, name):
     path = out / "models/v0001" / name
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(InputError, match=f"damaged: {name}"):
         load_model(out / "models/v0001")
+
+
+@pytest.mark.parametrize("name", ["fitted.json", "arrays.npz"])
+def test_a_damaged_cache_is_fitted_anew_to_the_same_scores(out, trained, name, caplog):
+    (path,) = out.glob(f"models/v0001/.fitted-*/{name}")
+    path.write_bytes(path.read_bytes()[:-20])
+    table = pd.read_csv(trained / "history.csv")
+    assert (
+        Detector.load(out)
+        .score(table)
+        .rows.equals(Detector.load(trained / "out").score(table).rows)
+    )
+    assert caplog.text.count("anew") == 1
 
 
 def test_a_model_of_a_newer_format_is_refused(out):
@@ -143,9 +156,11 @@ def test_rules_reject_rows_and_the_counts_add_up(tmp_path, run_stages, night):
         night(tmp_path / "a.csv", 0, change=spoil),
         columns={"bill": {"min": 0}},
     )
-    assert list(pd.read_parquet(run.folder / "rejected.parquet")["row"]) == [2, 4]
-    assert list(scores(run)["row"][:4]) == [0, 1, 3, 5]
-    assert [run.manifest.rows[name] for name in ("read", "scored", "rejected")] == [300, 298, 2]
+    assert list(pd.read_parquet(run.folder / "rejected.parquet")["row"]) == [4]
+    assert list(scores(run)["row"][:4]) == [0, 1, 2, 3]
+    assert [run.manifest.rows[name] for name in ("read", "scored", "rejected")] == [300, 299, 1]
+    (case,) = [case for case in run.summary().queue if case.row == 4]
+    assert case.reason == "The row was rejected: 'bill' is below the minimum of 0 (-1.0)"
 
 
 def test_a_provider_who_pads_every_bill_comes_first(tmp_path, run_stages):
@@ -218,8 +233,8 @@ def test_retraining_follows_drift_and_leaves_out_broken_feeds(out, tmp_path, run
     run = run_stages(out, "retrain")
     assert read_json(run.work / "published.json") == {"version": "v0002", "current": True}
     model = load_model(out / "models/v0002")
-    assert set(model.reference["claim_id"].str[:2]) == {"N1", "N2", "N4"}
-    assert model.settings.weights == {"bill": 2}
+    assert set(model.recipe.reference["claim_id"].str[:2]) == {"N1", "N2", "N4"}
+    assert model.recipe.settings.weights == {"bill": 2}
 
 
 def test_a_retrained_model_that_predicts_worse_does_not_become_current(

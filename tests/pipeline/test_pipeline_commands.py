@@ -12,7 +12,7 @@ from micad.config import read_settings
 from micad.store.layout import Workspace
 
 
-def test_a_run_on_the_embedded_server_is_whole_and_can_be_redone(tmp_path, micad, night):
+def test_a_run_without_a_server_is_whole_and_can_be_redone(tmp_path, micad, night):
     path = night(tmp_path / "claims.csv", 0, 1000)
     done = micad("run", path, cwd=tmp_path)
     (run,) = Workspace(tmp_path / "micad-output").runs()
@@ -23,13 +23,6 @@ def test_a_run_on_the_embedded_server_is_whole_and_can_be_redone(tmp_path, micad
     assert "prefect" not in done.stderr.lower()
     assert Workspace(tmp_path / "micad-output").current() is None
     assert (tmp_path / "micad-output").stat().st_mode & 0o077 == 0
-
-    with sqlite3.connect(tmp_path / "micad-output/prefect/prefect.db") as history:
-        tasks = dict(history.execute("select name, state_name from task_run"))
-    stages = ["ingest", "fit", "peer-groups", "micad", "rank", "report"]
-    assert tasks == dict.fromkeys(
-        [*stages, "bill", "days", "injury", "region", "treatment"], "Completed"
-    )
 
     assert "Every run is finished" in micad("resume", cwd=tmp_path).stdout
     micad("resume", "--from", "rank", cwd=tmp_path)

@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pandas as pd
 import pytest
 
-from micad.stages.names import STAGES
+from micad.flows.stages import stage_names
 from micad.store.files import checksum
 from micad.store.layout import Workspace
 
@@ -62,7 +62,7 @@ def test_a_kill_during_each_stage_leaves_a_run_that_resumes_to_the_same_scores(
     run_stages(workspace.root, "train", night(tmp_path / "history.csv", 1))
     earlier = run_stages(workspace.root, "score", night(tmp_path / "earlier.csv", 2))
     kept = checksum(earlier.folder), checksum(workspace.root / "models")
-    for done, stage in enumerate(STAGES["run"]):
+    for done, stage in enumerate(stage_names("run")):
         with start(
             tmp_path, {**clean_env, **server.env}, *(["resume"] if done else ["run", table])
         ) as process:

@@ -140,8 +140,8 @@ def test_retry_in_the_browser_reuses_the_stages_that_had_completed(
     from playwright.sync_api import sync_playwright
 
     # Verdicts that cannot be read make the rank stage fail, after four stages have completed.
-    damaged = Workspace(home / "micad-output").folder("verdicts") / "0.parquet"
-    damaged.write_text("not Parquet")
+    damaged = Workspace(home / "micad-output").folder("review") / "micad.db"
+    damaged.write_text("not a database" * 100)
     micad("score", night(home / "tonight.csv", 3), cwd=home, status=2)
     failed = server.ended("tonight.csv")
     assert failed["state_type"] == "FAILED"

@@ -6,8 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from micad.report.summary import read_summary
-
 MARKUP = "<script>document.title='run'</script><img src=x onerror=alert(1)>"
 HOSTILE = [MARKUP, "=1+1", "![x](y)", "[bold]x|y\x1b[31m", "<r>&</r>", "http://localhost/x"]
 
@@ -34,7 +32,7 @@ def _orders(rows, seed):
 def _finished(run, table):
     scores = pd.read_parquet(run.folder / "scores.parquet").set_index("row")
     out = run.folder.parent.parent
-    return SimpleNamespace(run=run, out=out, table=table, scores=scores, summary=read_summary(run))
+    return SimpleNamespace(run=run, out=out, table=table, scores=scores, summary=run.summary())
 
 
 @pytest.fixture(scope="session")
@@ -46,10 +44,10 @@ def orders(tmp_path_factory, run_stages):
     table["fraud"] = np.where(table.index < 20, "yes", "no")
     table.loc[900:, "fraud"] = None
     table.loc[41, "order"] = table["order"][40]
-    table = table.astype({"units": object})
-    table.loc[30, "units"] = "several"
+    table.loc[30, "units"] = -7
     table.to_csv(folder / "orders.csv", index=False)
     options = {"id": "order", "amount": "total", "label": "fraud", "review_budget": 18}
+    options["columns"] = {"units": {"min": 0}}
     run = run_stages(
         folder / "out", "run", folder / "orders.csv", detectors={"boxplot": {}}, **options
     )

@@ -1,7 +1,7 @@
 import pytest
 
 from micad.config import InputError
-from micad.report.explain import explain
+from micad.explain import explain
 from micad.store.layout import Workspace
 
 
@@ -37,7 +37,7 @@ def test_a_record_that_cannot_be_found_is_an_input_error(orders, tmp_path):
     workspace = Workspace(orders.out)
     with pytest.raises(InputError, match="no scored record with the id '7'"):
         explain(workspace, "7")
-    with pytest.raises(InputError, match="rejected it: 'units' is not a number"):
+    with pytest.raises(InputError, match="rejected it: 'units' is below the minimum"):
         explain(workspace, orders.table["order"][30])
     with pytest.raises(InputError, match="either"):
         explain(workspace, None)

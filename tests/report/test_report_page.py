@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from micad.report.page import render_page
-from micad.report.summary import Term, Value
+from micad.schemas.summary import Term, Value
 
 LINES = "#queue > tbody > tr:not(.case):visible"
 

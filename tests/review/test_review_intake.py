@@ -1,16 +1,19 @@
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pandas as pd
 import pytest
 
 from micad import synthetic
 from micad.config import InputError
+from micad.feedback.identity import Verdicts, record_keys
 from micad.feedback.intake import take_in
-from micad.feedback.verdicts import history, latest_verdicts, record_keys, reviewed_records
-from micad.schemas.columns import Column
+from micad.schemas.columns import LABEL, Column
 from micad.store.layout import Workspace
 from micad.store.model_info import read_info
 from micad.store.records import read_part
+from micad.store.verdicts import history
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +69,7 @@ def test_what_cannot_be_used_is_reported_and_the_rest_is_stored(home, say):
         "Claim_ID,Verdict\nC0000001,ANOMALY\n007, normal \nC0000002,\n"
         "C0000003,maybe\n7,normal\nTWICE,normal\nx\x1b[2J,normal\n"
     )
-    assert history(home, ["row", "verdict"]).to_numpy().tolist() == [[0, "anomaly"], [12, "normal"]]
+    assert history(home)[["row", "verdict"]].to_numpy().tolist() == [[0, "anomaly"], [12, "normal"]]
     word, unknown, ambiguous = intake.problems
     assert "'maybe'" in word
     assert "'7'" in unknown and "\x1b" not in unknown
@@ -86,7 +89,7 @@ def test_what_cannot_be_used_is_reported_and_the_rest_is_stored(home, say):
 def test_a_file_without_a_usable_verdict_is_refused(home, say, text, cause):
     with pytest.raises(InputError, match=cause):
         say(text)
-    assert latest_verdicts(home).empty
+    assert history(home).empty
 
 
 def test_a_later_verdict_replaces_an_earlier_and_the_earlier_file_cannot_undo_that(home, say):
@@ -95,10 +98,10 @@ def test_a_later_verdict_replaces_an_earlier_and_the_earlier_file_cannot_undo_th
     assert say("claim_id,verdict\nC0000001,normal\n").replaced == 1
     intake = say(first)
     assert (len(intake.stored), intake.repeated, intake.overruled) == (0, 2, 1)
-    assert history(home, ["verdict"])["verdict"].tolist() == ["anomaly", "anomaly", "normal"]
-    assert sorted(latest_verdicts(home)) == [0, 1]
+    assert history(home)[["verdict"]]["verdict"].tolist() == ["anomaly", "anomaly", "normal"]
+    assert sorted(Verdicts(history(home)).labels) == [0, 1]
     say(first, again=True)
-    assert sorted(latest_verdicts(home)) == [1, 1]
+    assert sorted(Verdicts(history(home)).labels) == [1, 1]
 
 
 def test_a_workbook_names_records_by_key_and_its_sample_estimates_the_misses(home, tmp_path):
@@ -120,17 +123,17 @@ def test_a_workbook_names_records_by_key_and_its_sample_estimates_the_misses(hom
 
 def test_a_cleared_record_stays_out_of_the_queue_until_its_values_change(home, say, score, claims):
     (first,) = home.runs()
-    top = pd.read_parquet(first.work / "queue.parquet").iloc[0]
+    top = pd.read_parquet(first.folder / "scores.parquet").nlargest(1, "score").iloc[0]
     cleared = f"claim_id,verdict\n{top['claim_id']},normal\n"
     say(cleared)
     run, rows = score(claims[::-1])
-    assert top["claim_id"] not in set(pd.read_parquet(run.work / "queue.parquet")["claim_id"])
+    assert top["claim_id"] not in {case.id for case in run.summary().queue}
     assert not rows.set_index("claim_id")["flagged"][top["claim_id"]]
 
     changed = claims.copy()
     changed.loc[top["row"], "age"] += 1
     run, _ = score(changed)
-    assert top["claim_id"] in set(pd.read_parquet(run.work / "queue.parquet")["claim_id"])
+    assert top["claim_id"] in {case.id for case in run.summary().queue}
     assert say(cleared).stored.empty  # the old file must not clear the new values
     assert say(f"claim_id,verdict\n{top['claim_id']},anomaly\n").stored["run"].item() == run.name
     named = say(f"row,verdict\n{top['row']},anomaly\n", run=first.name)
@@ -151,20 +154,22 @@ def test_verdicts_keep_their_records_values_after_the_run_is_deleted(home, say):
     records = read_part(run.work / "records.parquet", 0)[:50]
     say("row,verdict\n" + "".join(f"{row},normal\n" for row in range(50)))
     shutil.rmtree(run.folder)
-    table, anomalous = reviewed_records(home, columns)
+    table = Verdicts(history(home)).records(columns)
+    anomalous = table.pop(LABEL)
     assert table.index.tolist() == record_keys(records, columns).tolist()
     pd.testing.assert_frame_equal(table.reset_index(drop=True), records[table.columns])
     assert not anomalous.any()
     further = [*columns, Column(name="new", kind="number", role="variable")]
-    assert reviewed_records(home, further)[0].empty
+    assert Verdicts(history(home)).records(further).empty
 
 
 def test_a_newer_or_damaged_file_of_verdicts_is_refused(home, say):
     say("row,verdict\n0,normal\n")
-    (file,) = (home.root / "verdicts").iterdir()
-    pd.read_parquet(file).assign(format_version=2).to_parquet(file)
+    file = home.root / "review/micad.db"
+    with closing(sqlite3.connect(file)) as database:
+        database.execute("pragma user_version = 99")
     with pytest.raises(InputError, match="newer micad"):
-        latest_verdicts(home)
-    file.write_bytes(file.read_bytes()[:100])
+        history(home)
+    file.write_bytes(b"rubbish" * 1000)
     with pytest.raises(InputError, match="damaged"):
-        latest_verdicts(home)
+        history(home)

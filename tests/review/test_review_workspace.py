@@ -1,5 +1,6 @@
 """From verdicts to a current model, and what becomes of it afterwards."""
 
+import logging
 import shutil
 
 import numpy as np
@@ -7,11 +8,10 @@ import pandas as pd
 import pytest
 
 from micad.feedback.intake import take_in
-from micad.feedback.learning import Learning
-from micad.feedback.lesson import TooFewVerdicts
-from micad.stages import fit
+from micad.feedback.training import TooFewVerdicts
+from micad.model_files import load_model
 from micad.store.layout import Workspace
-from micad.store.models import load_model
+from micad.tasks.learning import Learning
 
 
 def orders(path, seed, shares=None):
@@ -32,7 +32,7 @@ def orders(path, seed, shares=None):
 
 def learn(workspace):
     learning = Learning(workspace)
-    for step in learning.steps().values():
+    for step in (learning.find_leaks, learning.cross_validate, learning.fit, learning.publish):
         step()
     return learning.outcome()
 
@@ -63,12 +63,12 @@ def test_the_same_verdicts_make_no_further_model(home):
     shutil.rmtree(home.root / "runs")
     outcome = learn(home)
     assert (outcome.version, home.versions()) == (None, ["v0001"])
-    assert outcome.contest.auroc[0] == outcome.contest.auroc[1]
+    assert outcome.comparison.auroc[0] == outcome.comparison.auroc[1]
     assert all(weight.before == weight.after for weight in outcome.weights)
 
 
 def test_retraining_keeps_what_was_learnt_and_training_says_that_it_does_not(
-    home, tmp_path, run_stages, monkeypatch
+    home, tmp_path, run_stages, caplog
 ):
     night = orders(tmp_path / "night.csv", 1, np.array([2, 2, 3, 3, 3, 2, 2, 3]) / 20)
     run = run_stages(home.root, "score", tmp_path / "night.csv")
@@ -78,16 +78,15 @@ def test_retraining_keeps_what_was_learnt_and_training_says_that_it_does_not(
     run_stages(home.root, "retrain")
     old, new = (load_model(home.model_folder(version)) for version in "12")
     assert old.fitted.engine.variables[0].keys != new.fitted.engine.variables[0].keys
-    assert new.settings.weights == old.settings.weights
-    rows, _ = new.micad(night, own=False)
+    assert new.recipe.settings.weights == old.recipe.settings.weights
+    rows = new.judge(new.batch(night)).rows
     assert rows["flagged"][night["desk"] == "c"].mean() > 0.8
     assert rows["flagged"][night["desk"] != "c"].mean() < 0.02
 
-    lines, work = [], fit.FIT.work
-    monkeypatch.setitem(vars(fit.FIT), "work", lambda job: lines.append(work(job)) or "fitted")
+    caplog.set_level(logging.INFO, "micad")
     run_stages(home.root, "train", tmp_path / "night.csv")
-    assert "starts afresh" in lines[0]
-    assert "learnt" not in load_model(home.model_folder("3")).micad(night, own=False)[0]
+    assert "starts afresh" in caplog.text
+    assert load_model(home.model_folder("3")).recipe.verdicts is None
 
 
 def test_shuffled_verdicts_leave_the_workspace_without_a_model(tmp_path, run_stages):

@@ -8,12 +8,14 @@ import pandas as pd
 import pytest
 
 from micad import synthetic
-from micad.checks.across.repeats import find_repeats, record_hashes
+from micad.checks.across.repeats import find_repeats
+from micad.core.encoding import record_hashes
 
 
 def repeats(table: pd.DataFrame) -> list[list[int]]:
     hashes = record_hashes(table.drop(columns="claim_id"))
-    return find_repeats(hashes, record_hashes(table[["claim_id"]])).to_numpy().tolist()
+    found = find_repeats(hashes, record_hashes(table[["claim_id"]]))
+    return None if found is None else found.to_numpy().tolist()
 
 
 def test_only_a_copy_under_another_id_is_a_repeat() -> None:
@@ -33,7 +35,7 @@ def test_a_table_loaded_twice_is_listed_whole() -> None:
 @pytest.mark.parametrize("possible", [1, 12, 2000, 10_000])
 def test_repeats_by_chance_are_not_listed(possible: int) -> None:
     values = np.random.default_rng(0).integers(possible, size=3000)
-    assert repeats(pd.DataFrame({"claim_id": range(3000), "value": values})) == []
+    assert repeats(pd.DataFrame({"claim_id": range(3000), "value": values})) is None
 
 
 def test_hashes_tell_values_apart_but_not_their_form() -> None:
@@ -47,7 +49,7 @@ def test_hashes_tell_values_apart_but_not_their_form() -> None:
 
 def test_hashes_are_the_same_in_another_process() -> None:
     code = (
-        "from micad.synthetic import claims; from micad.checks.across.repeats import record_hashes;"
+        "from micad.synthetic import claims; from micad.core.encoding import record_hashes;"
         "print(record_hashes(claims(5)[0]).tolist())"
     )
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)

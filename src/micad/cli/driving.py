@@ -1,10 +1,13 @@
 """Running a flow from the terminal, and saying how it went."""
 
 import gc
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from micad.runtime.server import connected
+from micad.config import given_settings
+from micad.runtime.server import connected, is_served
 from micad.store.files import read_json
 from micad.store.layout import Workspace
 from micad.store.runs import Run
@@ -22,25 +25,37 @@ def prefect_ready(workspace: Workspace) -> Iterator[None]:
 def drive(workspace: Workspace, opening: Callable[[], Run]) -> Run:
     """Open a run, take it through its stages, and print its summary."""
     run = opening()
-    with prefect_ready(workspace):
-        from micad.flows.pipeline import pipeline
-        from micad.runtime.launch import launch
+    if _wants_prefect(workspace, run):
+        with prefect_ready(workspace):
+            from micad.flows.pipeline import pipeline
+            from micad.runtime.launch import launch
 
-        launch(pipeline, workspace, run=run.name)
-        run = Run(run.folder)
-        print_outcome(run)
+            launch(pipeline, workspace, run=run.name)
+    else:
+        from micad.flows.local import run_here
+
+        run_here(workspace, run)
+    run = Run(run.folder)
+    print_outcome(run)
     return run
 
 
 def print_outcome(run: Run) -> None:
-    from micad.report.summary import read_summary
     from micad.report.terminal import print_lines, summary_lines
     from micad.report.words import training_line
 
     if run.manifest.kind in ("train", "retrain"):
         print(training_line(read_json(run.work / "published.json"), run.manifest.rows))
     else:
-        print_lines(summary_lines(read_summary(run), run.folder))
+        print_lines(summary_lines(run.summary(), run.folder))
+
+
+def _wants_prefect(workspace: Workspace, run: Run) -> bool:
+    """Nobody waits for a server to start unless the settings need one."""
+    config = run.manifest.config
+    settings = given_settings(config if config and Path(config).exists() else None, {})
+    needed = settings.prefect.notify_block or settings.compute.dask
+    return bool(needed or os.environ.get("PREFECT_API_URL") or is_served(workspace))
 
 
 def _load() -> None:

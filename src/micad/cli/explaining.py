@@ -19,7 +19,7 @@ def explain(
     run: The run to look in. Without it, the latest finished one that has the record.
     row: The record's place among the table's data rows, counted from 0.
     """
-    from micad.report import explain as explaining
+    from micad import explain as explaining
     from micad.report.terminal import case_lines, print_lines
 
     summary, cases = explaining.explain(place.workspace(), id, run=run, row=row)

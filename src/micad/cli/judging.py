@@ -18,8 +18,8 @@ def demo(*, rows: int = 5000, place: Place = HERE) -> None:
     ----------
     rows: The number of claims.
     """
+    from micad.cli.demo import describe_catch, open_demo
     from micad.cli.driving import drive
-    from micad.stages.demo import describe_catch, open_demo
 
     workspace = place.workspace()
     opened = drive(workspace, lambda: open_demo(workspace, rows, place.config))
@@ -85,7 +85,7 @@ def resume(
     stage: Redo this stage and those after it.
     """
     from micad.cli.driving import drive
-    from micad.stages.request import reopen_run
+    from micad.flows.resuming import reopen_run
 
     workspace = place.workspace()
     config: Path | None = place.config.absolute() if place.config else None
@@ -102,7 +102,7 @@ def _start(kind: "Kind", data: list[str], options: Options) -> None:
     workspace = options.workspace()
 
     def opening() -> "Run":
-        from micad.stages.request import open_run
+        from micad.tasks.request import open_run
 
         return open_run(workspace, kind, data, options.config_file(), options.given())
 

@@ -12,8 +12,8 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
     ----------
     port: The server's port on this machine. The default is prefect.port, or 4200.
     """
+    from micad.config import given_settings
     from micad.runtime.server import connected
-    from micad.stages.request import given_settings
 
     workspace, config = place.workspace(), place.config_file()
     settings = given_settings(config, {} if port is None else {"prefect": {"port": port}})
@@ -21,7 +21,7 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
     if "inbox" not in settings.nightly.model_fields_set:
         inbox.mkdir(mode=0o700, exist_ok=True)
     with connected(workspace, port=settings.prefect.port) as connection:
-        from micad.runtime import serve as serving
+        from micad.flows import serve as serving
 
         def ready() -> None:
             if connection.login:
@@ -64,7 +64,7 @@ def nightly(*, place: Place = HERE) -> None:
 def retrain(*, place: Place = HERE) -> None:
     """Fit on recent sound batches, and make that model current if it predicts no worse."""
     from micad.cli.driving import drive
-    from micad.stages.request import open_run
+    from micad.tasks.request import open_run
 
     workspace = place.workspace()
     drive(workspace, lambda: open_run(workspace, "retrain", [], place.config_file(), {}))

@@ -32,7 +32,7 @@ def review(
 def learn(*, place: Place = HERE) -> None:
     """Learn from the verdicts and retune the weights. The new model becomes current if it wins."""
     from micad.cli.driving import prefect_ready
-    from micad.feedback.learning import Learning
+    from micad.tasks.learning import Learning
 
     workspace, config = place.workspace(), place.config_file()
     Learning(workspace, config)  # too few verdicts are an error here, unlike on a schedule

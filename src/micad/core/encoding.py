@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.util import hash_array
 
 from micad.core.plain import stored
-from micad.core.variables import categories, kind_of, numbers
+from micad.core.variables import as_table, categories, kind_of, numbers
 
 UNSEEN = -1.0
+_MIX = np.uint64(0x9E3779B97F4A7C15)
 _MICROSECONDS_A_DAY = 86_400_000_000
 _DAYS = (-719_162, 2_932_896)  # the years 1 to 9999
 
@@ -68,8 +70,8 @@ def encode(variables: list[Variable], table: pd.DataFrame) -> np.ndarray:
 
 
 def scramble(bits: np.ndarray) -> np.ndarray:
-    """Mix 64-bit integers with SplitMix64's finaliser. Stored models rely on these very bits."""
-    bits = bits + np.uint64(0x9E3779B97F4A7C15)
+    """Mix 64-bit integers with SplitMix64's finaliser."""
+    bits = bits + _MIX
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
@@ -82,3 +84,36 @@ def content_hashes(raw: np.ndarray) -> np.ndarray:
         bits = np.where(np.isnan(values), np.inf, values).view(np.uint64)
         hashes = scramble(hashes ^ ((bits + np.uint64(1 << 11)) >> np.uint64(12)))
     return hashes
+
+
+def in_content_order(variables: list[Variable], table: pd.DataFrame) -> pd.DataFrame:
+    """Return the records shuffled by their content, so that the table's order has no bearing."""
+    return table.take(np.argsort(scramble(content_hashes(encode(variables, table))), kind="stable"))
+
+
+def record_hashes(frame: pd.DataFrame) -> np.ndarray:
+    """Return a uint64 for each record's values: the same in any run, chunk and order of columns.
+
+    Review sheets name records by it, so its bits are part of the stored format.
+    """
+    table = as_table(frame)
+    hashes = np.zeros(len(table), dtype=np.uint64)
+    for name in sorted(table.columns):
+        values = table[name]
+        cells = np.where(values.isna(), np.uint64(0), _hash_values(values) + _MIX)
+        hashes = hash_array(hashes * _MIX + cells + _MIX)
+    return hashes
+
+
+def _hash_values(values: pd.Series) -> np.ndarray:
+    kind = kind_of(values)
+    if kind == "number":
+        if values.dtype.kind in "iu":  # a long id has more digits than a float holds
+            whole = values.to_numpy("int64", na_value=0)
+            exact = np.abs(whole) <= 2**53
+            return np.where(exact, hash_array(whole.astype(float)), hash_array(whole))
+        return hash_array(values.to_numpy(float, na_value=np.nan) + 0.0)  # -0.0 becomes 0.0
+    if kind == "date":
+        return hash_array(values.dt.as_unit("us").array.asi8)
+    codes, spellings = categories(values)
+    return hash_array(np.array([*spellings, ""], dtype=object), categorize=False)[codes]

@@ -12,7 +12,7 @@ _YEAR = re.compile(r"year|(?<![a-z])yr", re.IGNORECASE)
 
 
 @dataclass
-class Finding:
+class Expectation:
     """One value beside what was expected of it. None is a blank, or no range."""
 
     variable: str
@@ -39,7 +39,7 @@ def show(value: Any, name: str = "") -> str:
     return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
 
 
-def expectation(finding: Finding) -> str:
+def expectation(finding: Expectation) -> str:
     """Return what was expected, with as many digits as its range warrants."""
     name, expected, low, high = finding.variable, finding.expected, finding.low, finding.high
     if expected is None:
@@ -63,7 +63,7 @@ def expectation(finding: Finding) -> str:
     return f"about {show(expected, name)} ({show(low, name)} to {show(high, name)})"
 
 
-def wrong_value(finding: Finding) -> str:
+def wrong_value(finding: Expectation) -> str:
     """Return `bill is 9,400; expected about 980 (700 to 1,300) for injury = sprain`."""
     remark = {"unseen": ", never seen in other records"}.get(finding.aspect, "")
     if finding.aspect == "weekday":
@@ -77,7 +77,7 @@ def wrong_value(finding: Finding) -> str:
     return f"{finding.variable} is {actual}{remark}; expected {expectation(finding)}{context}"
 
 
-def conflict(one: Finding, other: Finding) -> str:
+def conflict(one: Expectation, other: Expectation) -> str:
     """Return the reason for two values of which either may be the wrong one."""
     both = listing({one.variable: one.value}) + " and " + listing({other.variable: other.value})
     return (

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold
 
-from micad.checks.across.repeats import record_hashes
+from micad.core.encoding import record_hashes
 from micad.core.engine import Judgement
-from micad.detectors.model import Model
+from micad.model.model import Model
 
 
 @dataclass
@@ -23,8 +23,10 @@ class Examples:
 
     @classmethod
     def judged(cls, model: Model, table: pd.DataFrame, anomalous: np.ndarray) -> "Examples":
-        table = table[model.variables].reset_index(drop=True)
-        return cls(table, anomalous, groups_of(model, table), model.judge(table, own=True)[1])
+        table = table[model.recipe.variables].reset_index(drop=True)
+        return cls(
+            table, anomalous, groups_of(model, table), model.batch(table, own=True).judgement
+        )
 
     def __len__(self) -> int:
         return len(self.table)
@@ -54,4 +56,6 @@ class Examples:
 
 def groups_of(model: Model, table: pd.DataFrame) -> np.ndarray:
     """Return a hash of each record's values in the variables that have a say."""
-    return record_hashes(table[[v for v in model.variables if model.settings.weights.get(v, 1)]])
+    return record_hashes(
+        table[[v for v in model.recipe.variables if model.recipe.settings.weights.get(v, 1)]]
+    )

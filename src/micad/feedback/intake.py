@@ -7,13 +7,13 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from micad.config import InputError
-from micad.feedback.finding import id_of, locate, values_of
-from micad.feedback.verdicts import append, history
+from micad.feedback.locating import id_of, locate, values_of
 from micad.reading import read_text_table
 from micad.reading.names import find
 from micad.store.files import digest
 from micad.store.layout import Workspace
 from micad.store.runs import Run
+from micad.store.verdicts import append, history
 
 _WORDS = ("anomaly", "normal")
 _MOST_QUOTED = 10
@@ -71,7 +71,7 @@ def take_in(
     worded = given["verdict"].isin(_WORDS)
 
     with workspace.lock("verdicts"):
-        past = history(workspace, ["key", "verdict", "named", "source"])
+        past = history(workspace)
         own = past[(past["source"] == source) & (not again)]
         # Unless a run is named, an id that was placed once is not placed anew in a later run.
         repeated = given["key"].isin(own["key"]) | (given["named"].isin(own["named"]) & (not run))
@@ -79,10 +79,12 @@ def take_in(
         problems = _problems(given[worded & ~usable & ~repeated], said, lines[column][~worded])
         if not (usable | repeated).any():
             raise InputError(" ".join([f"No verdict of {file} could be used.", *problems]))
-        new = given[usable & ~repeated].assign(values="")
+        new = given[usable & ~repeated].assign(record="", written="")
         for each in runs:
             if (chosen := new["run"] == each.name).any():
-                new.loc[chosen, "values"] = values_of(each, new["row"][chosen])
+                new.loc[chosen, ["record", "written"]] = values_of(
+                    each, new["row"][chosen].tolist()
+                ).to_numpy()
         if len(new):
             append(workspace, new)
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from micad.feedback.contest import LEVEL, Contest
-from micad.report.escaping import markdown_text
+from micad.core.escaping import markdown_text
+from micad.feedback.delong import LEVEL, Comparison
 
 Table = list[list[str]]
 
@@ -21,7 +21,7 @@ class Outcome:
     """`version` is the model stored, if any. `current` and `former` are current now and before."""
 
     opening: str
-    contest: Contest
+    comparison: Comparison
     weights: list[Weight]  # largest first
     leaks: dict[str, str]
     version: str | None
@@ -30,7 +30,7 @@ class Outcome:
 
     @property
     def decision(self) -> str:
-        p = self.contest.p_value
+        p = self.comparison.p_value
         chance = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
         if not self.version:
             return (
@@ -63,7 +63,7 @@ class Outcome:
         }
 
     def _measures(self) -> Table:
-        measures = {"AUROC": self.contest.auroc, "average precision": self.contest.ap}
+        measures = {"AUROC": self.comparison.auroc, "average precision": self.comparison.ap}
         rows = [[name, *(f"{each:.3f}" for each in pair)] for name, pair in measures.items()]
         return [["On verdicts not trained on", "before", "after"], *rows]
 

@@ -1,30 +1,11 @@
 """How far a variable's distribution in a batch lies from that in the reference."""
 
 import numpy as np
-from pydantic import BaseModel
 
 from micad.monitoring.feed_columns import ColumnPair, largest_gap
+from micad.schemas.feed import Drift
 
 _LEAST_EXPECTED = 10
-
-
-class Drift(BaseModel):
-    """One variable, before and now. Only numbers have medians.
-
-    `distance` runs from 0 (alike) to 1 (nothing in common). It says little where `moves_on` is set:
-    a date or a period is expected to differ from the reference.
-    """
-
-    name: str
-    kind: str
-    moves_on: bool
-    blank_before: float
-    blank_now: float
-    distance: float = 0.0
-    new_categories: int = 0
-    new_share: float = 0.0
-    median_before: float | None = None
-    median_now: float | None = None
 
 
 def measure_drift(pair: ColumnPair, moves_on: bool) -> Drift:

@@ -1,29 +1,17 @@
 """The ways in which one column of a feed breaks, and the words for each."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
 
 from micad.monitoring.feed_columns import ColumnPair
 from micad.monitoring.feed_periods import form
 from micad.monitoring.feed_units import Change, find_rescaling, find_sign_flip
-
-Kind = Literal["unit", "sign", "blank", "stuck", "recoded", "row_count", "flood"]
+from micad.schemas.feed import Incident, Kind
 
 _LEAST_VALUES = 20
 _FEW_CATEGORIES = 50
 _YEAR = 365.25
-
-
-class Incident(BaseModel):
-    """A fault of the feed as a whole. `public` is `message` without any record's value."""
-
-    column: str | None
-    kind: Kind
-    message: str
-    public: str
 
 
 def find_incident(pair: ColumnPair, moves_on: bool, dates: Sequence[ColumnPair]) -> Incident | None:

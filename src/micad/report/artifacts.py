@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from micad.core.escaping import markdown_text
 from micad.report import words
-from micad.report.escaping import markdown_text
-from micad.report.summary import Summary
+from micad.schemas.summary import Summary
 
 _TOP_CASES = 20
 _WITHHELD = (
@@ -80,7 +80,7 @@ def _top_cases(summary: Summary, values: bool) -> str:
     top, stakes = summary.queue[:_TOP_CASES], values and summary.amount is not None
     header = [summary.id or "Record", "Score", "What looks wrong" if values else "Suspect variable"]
     rows = [
-        [case.name, f"{case.score:.1f}", case.reason if values else case.top_variable]
+        [case.name, f"{case.score:.1f}", case.headline if values else case.top_variable]
         + [words.money(case.at_stake)] * stakes
         for case in top
     ]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from micad.report.summary import Histogram, Labelled, Night
 from micad.report.words import counted, figure, percent
+from micad.schemas.summary import Histogram, Labelled, Night
 
 LEFT, RIGHT, TOP, BOTTOM = 58, 462, 28, 170
 

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from micad.report import charts, words
-from micad.report.summary import Case, Summary
+from micad.schemas.summary import Case, Summary
 
 MOST_BYTES = 4_800_000
 
@@ -54,6 +54,11 @@ def _packed(case: Case, detailed: bool) -> list[Any]:
             detail.peers,
             detail.compared,
             detail.comparables,
+        ],
+        [
+            [each.check, each.message, [words.related_line(other) for other in each.related]]
+            for each in case.findings
+            if detailed
         ],
     ]
 

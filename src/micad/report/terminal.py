@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from micad.core.escaping import terminal_text
 from micad.report import words
-from micad.report.escaping import terminal_text
-from micad.report.summary import Case, Summary
+from micad.schemas.summary import Case, Summary
 
 _TOP_CASES = 5
 
@@ -20,9 +20,8 @@ def summary_lines(summary: Summary, folder: Path) -> list[str]:
     counts += f", {rows.cleared:,} cleared by earlier verdicts" * bool(rows.cleared)
     lines += [f"{words.headline(summary)}.", f"{counts}."]
     if top:
-        lines += ["", *_table([case.name, case.reason] for case in top), ""]
-    for entity in summary.entities[:1]:
-        lines.append(terminal_text(f"{summary.entity} {entity.entity}: {entity.evidence}"))
+        lines += ["", *_table([case.name, case.headline] for case in top), ""]
+    lines += map(terminal_text, [*words.reading_lines(summary), *summary.notes])
     return [*lines, f"Report: {folder / 'report.html'}"]
 
 
@@ -40,6 +39,9 @@ def case_lines(case: Case, summary: Summary) -> list[str]:
     ]
     if case.score > summary.threshold / 2:
         lines.append(case.reason if case.flagged else f"Its least usual part: {case.reason}")
+    for finding in case.findings:
+        lines += [finding.message] * (finding.message[1:] not in case.reason)
+        lines += [f"  {words.related_line(each)}" for each in finding.related[:_TOP_CASES]]
     if case.at_stake is not None:
         lines.append(f"At stake ({summary.amount} less expected): {words.money(case.at_stake)}")
     lines = [terminal_text(line) for line in (*lines, f"Peer group: {detail.peers}")]

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from micad.monitoring.drift import Drift
-from micad.report.summary import Labelled, Summary
 from micad.schemas.columns import Column
+from micad.schemas.feed import Drift
+from micad.schemas.summary import Labelled, Related, Summary
 
 _LEAST_SHIFT = 0.1
 _LEAST_NEW = 0.01
@@ -50,6 +50,8 @@ def money(value: float | None) -> str:
 def headline(summary: Summary) -> str:
     flagged = summary.rows.flagged
     found = f"{counted(flagged, 'record')} {'is' if flagged == 1 else 'are'} worth a look"
+    if not flagged and summary.queue and not summary.incidents:
+        return f"No record is flagged, but {counted(len(summary.queue), 'case')} to decide on"
     if summary.incidents:
         return "The feed needs checking" + f", and {found}" * bool(flagged)
     return found if flagged else "A quiet batch: no record needs a look"
@@ -87,12 +89,36 @@ def false_alarm_line(summary: Summary) -> str:
 
 def queue_line(summary: Summary, listed: int) -> str:
     """Return what is left out of a list of the first `listed` cases."""
-    more, cleared = summary.rows.flagged - listed, summary.rows.cleared
-    lines = [f"{more:,} more flagged, with lower scores, in scores.parquet."] * (more > 0)
+    more, cleared = summary.cases - listed, summary.rows.cleared
+    lines = [f"{counted(more, 'more case')}, with lower scores, in findings.parquet."] * (more > 0)
     lines += [f"{counted(cleared, 'record')} left out, cleared by an earlier verdict."] * (
         cleared > 0
     )
     return " ".join(lines)
+
+
+def related_line(other: Related) -> str:
+    """Return another record that a finding concerns, with its values."""
+    where = {None: "", "reference": " of the reference"}.get(other.run, f" of run {other.run}")
+    values = ", ".join(f"{name} = {text}" for name, text in other.values.items())
+    return f"{other.id or f'row {other.row}'}{where}: {values}".removesuffix(": ")
+
+
+def reading_lines(summary: Summary) -> list[str]:
+    """Return which sheets or files were read, and what was passed over, where that is news."""
+    lines = []
+    for source, choices in summary.sources.items():
+        sheets = choices.get("sheets") or ([choices["sheet"]] if "sheet" in choices else [])
+        read = [f"sheet '{name}'" for name in sheets]
+        read += [counted(len(choices["files"]), "file")] if "files" in choices else []
+        passed = choices.get("passed_over", [])
+        more = f" and {len(passed) - 5:,} more" if len(passed) > 5 else ""
+        parts = [f"read {', '.join(read)}"] if read else []
+        parts += [f"passed over {', '.join(passed[:5])}{more}"] if passed else []
+        if parts:
+            lines.append(f"{source.rstrip('/').rpartition('/')[2]}: {'; '.join(parts)}.")
+    causes = [f"{count:,} ({cause})" for cause, count in list(summary.causes.items())[:3]]
+    return lines + ([f"Rows not scored: {', '.join(causes)}."] if causes else [])
 
 
 @dataclass

@@ -1,16 +1,15 @@
 """`review.xlsx`: the queue and a random sample, with a drop-down for the verdicts."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xlsxwriter
 
-from micad.report.cases import id_text
-from micad.report.summary import Summary
 from micad.schemas.columns import ROW, match_key
+from micad.schemas.findings import as_text
+from micad.schemas.summary import Summary
 
 _OURS = {"verdict": 11, "key": 6, "sample": 9, "reason": 70, "score": 8, "at stake": 12, "row": 8}
 _STYLES: dict[str, dict[str, Any]] = {
@@ -34,16 +33,37 @@ _HELP = (
 )
 
 
+def sheet_rows(summary: Summary, budget: int) -> list[int]:
+    """Return the rows of the queue's cases, as far as the budget goes, and then the sample.
+
+    Each case has its leading record there. Its other members follow it while there is room.
+    """
+    spare, rows = budget - len(summary.queue), []
+    for case in summary.queue:
+        others = case.members[1 : spare + 1] if case.flagged else []
+        rows += [case.row, *others]
+        spare -= len(others)
+    return list(dict.fromkeys([*rows, *summary.random_rows]))
+
+
 def write_workbook(
-    path: Path, summary: Summary, records: pd.DataFrame, keys: Sequence[int]
+    path: Path,
+    summary: Summary,
+    records: pd.DataFrame,
+    keys: pd.Series,
+    scores: pd.DataFrame,
+    found: pd.DataFrame,
 ) -> None:
-    """Write the `records` of the queue and then of the random sample, which have these `keys`."""
+    """Write the `records` of `sheet_rows`. Their `keys` and `scores` are by row."""
+    leads = {case.row: case for case in reversed(summary.queue)}
+    stakes = found.dropna(subset="at_stake").drop_duplicates("row").set_index("row")["at_stake"]
+    named = found.groupby("row")["variable"].agg(set)
     ids = [summary.id] if summary.id else []
     ours = [name for name in _OURS if name != "at stake" or summary.amount]
     theirs = [c.name for c in summary.columns if c.name in records and c.name not in ids]
     codes = {column.name for column in summary.columns if column.kind == "id"}
     values = {
-        name: [id_text(each) if name in codes else each for each in records[name].tolist()]
+        name: [as_text(each) if name in codes else each for each in records[name].tolist()]
         for name in (*ids, *theirs)
     }
     names = _free_names([*(f"{n} (id)" if match_key(n) in _OURS else n for n in ids), *theirs])
@@ -54,16 +74,17 @@ def write_workbook(
         for place, name in enumerate(header):
             sheet.page.set_column(place, place, _OURS.get(name, min(max(len(name) + 4, 13), 30)))
             sheet.put(0, place, name, "header")
-        for k, (row, key) in enumerate(zip(records[ROW].tolist(), keys, strict=True)):
-            case = summary.queue[k] if k < len(summary.queue) else None
-            suspects = {each.name for each in case.suspects} if case else set()
+        for k, row in enumerate(records[ROW].tolist()):
+            case, drawn = leads.get(row), row in summary.random_rows and row not in leads
+            suspects = {each.name for each in case.suspects} if case else named.get(row, set())
+            reason = case.headline if case else scores["reason"].get(row) or "A rejected row."
             own = {
                 "verdict": (None, "verdict"),
-                "key": (f"{summary.run}/{row}/{key:016x}", "key"),
-                "sample": ("flagged" if case else "random", "text"),
-                "reason": (case.reason if case else "Not flagged; drawn at random.", "reason"),
-                "score": (case and case.score, "score"),
-                "at stake": (case and case.at_stake, "money"),
+                "key": (f"{summary.run}/{row}/{keys[row]:016x}", "key"),
+                "sample": ("random" if drawn else "flagged", "text"),
+                "reason": ("Not flagged; drawn at random." if drawn else reason, "reason"),
+                "score": (None if drawn else scores["score"].get(row), "score"),
+                "at stake": (stakes.get(row), "money"),
                 "row": (row, "plain"),
             }
             cells = [(values[name][k], "text") for name in ids] + [own[name] for name in ours]

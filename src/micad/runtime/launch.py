@@ -1,6 +1,7 @@
 """Running a flow in this process, as a run that the UI can retry and that keeps its history."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context
@@ -15,14 +16,22 @@ from prefect.events.worker import EventsWorker
 from prefect.exceptions import ObjectNotFound
 from prefect.flow_engine import run_flow
 from prefect.logging.handlers import APILogHandler
+from prefect.runtime import flow_run
 from prefect.states import Pending
 
 from micad.runtime.dead_runs import mark_dead_runs
 from micad.store.files import digest
 from micad.store.layout import Workspace
-from micad.tasks.progress import started_tasks
 
 _HISTORY_SECONDS = 20
+
+
+# By flow run: how many tasks the server's history should hold.
+started_tasks: Counter[str] = Counter()
+
+
+def count_tasks(count: int) -> None:
+    started_tasks[str(flow_run.id)] += count
 
 
 def deployment_name(workspace: Workspace) -> str:

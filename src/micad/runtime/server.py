@@ -46,7 +46,7 @@ def connected(workspace: Workspace, *, port: int | None = None) -> Iterator[Conn
         starting = stack.enter_context(ExitStack())
         starting.enter_context(workspace.lock("prefect-start"))  # two migrations at once collide
         login = _configure(home)
-        served = _is_served(workspace)
+        served = is_served(workspace)
         if served and port:
             raise InputError(
                 f"`micad serve` is already running for {workspace.root}. Stop that one first."
@@ -88,7 +88,7 @@ def _configure(home: Path) -> Path:
     return login
 
 
-def _is_served(workspace: Workspace) -> bool:
+def is_served(workspace: Workspace) -> bool:
     with suppress(Timeout), workspace.lock("serve").acquire(timeout=0):
         return False
     return True

@@ -6,10 +6,14 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+FORMAT_VERSION = 2  # of all that a workspace stores
+_SOURCES = (".py", ".html", ".js", ".css")
 _DRAFT = ".draft-"
 
 
@@ -62,10 +66,14 @@ def files_of(path: Path) -> list[Path]:
 
 
 def checksum(path: Path) -> str:
-    """Return the SHA-256 of a file, or of a folder's files. What is missing has one of its own."""
+    """Return the SHA-256 of a file, or of a folder's but the hidden. What is missing has one too."""
     if not path.is_file():
         return digest(
-            [(file.relative_to(path).as_posix(), checksum(file)) for file in files_of(path)]
+            [
+                (file.relative_to(path).as_posix(), checksum(file))
+                for file in files_of(path)
+                if not _is_hidden(file.relative_to(path))
+            ]
         )
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
@@ -74,3 +82,18 @@ def checksum(path: Path) -> str:
 def digest(content: Any) -> str:
     """Return the SHA-256 of plain data."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+@cache
+def code_version(*packages: str) -> str:
+    """Return a hash of the source of these subpackages of micad; by default, of all."""
+    # In an editable install these four lie beside the package, and not within it.
+    names = packages or ("", "config", "flows", "schemas", "tasks")
+    specs = (find_spec(f"micad.{name}".rstrip(".")) for name in names)
+    homes = {Path(spec.origin).parent for spec in specs if spec and spec.origin}
+    sources = {file for home in homes for file in home.rglob("*") if file.suffix in _SOURCES}
+    return digest(sorted(map(checksum, sources)))
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith(".") for part in path.parts)

@@ -9,10 +9,11 @@ from typing import Any
 from filelock import FileLock
 
 from micad.config import InputError, suggestion
-from micad.store.files import atomic, write_json, write_text
+from micad.store.files import FORMAT_VERSION, atomic, write_json, write_text
 from micad.store.runs import Kind, Manifest, Run
 
-_OURS = ("runs", "trainings", "models", "verdicts", "prefect", "staging", "demo")
+_FORMAT = "format-version"
+_OURS = ("runs", "trainings", "models", "review", "history", "prefect", "staging", "demo")
 
 
 class Workspace:
@@ -20,12 +21,29 @@ class Workspace:
 
     def __init__(self, root: Path | str) -> None:
         self.root = Path(root).expanduser().absolute()
+        if self._format() > FORMAT_VERSION:
+            raise InputError(f"The workspace {self.root} is of a newer micad. Upgrade micad.")
+        if self._format() < FORMAT_VERSION:
+            from micad.store.migrations import from_format_1
+
+            with self.lock("migration"):
+                if self._format() < FORMAT_VERSION:
+                    from_format_1(self.root)
+                    write_text(self.root / _FORMAT, f"{FORMAT_VERSION}\n")
+
+    def _format(self) -> int:
+        """Format 1 had no mark, and a folder that has stored nothing has none yet."""
+        stored = any((self.root / name).is_dir() for name in ("runs", "trainings", "models"))
+        mark = self.root / _FORMAT
+        return int(mark.read_text()) if mark.exists() else 1 if stored else FORMAT_VERSION
 
     def folder(self, name: str) -> Path:
         """Return one of the workspace's folders, made private: the root may have been there."""
         assert name in _OURS
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self._format() == FORMAT_VERSION and not (self.root / _FORMAT).exists():
+                write_text(self.root / _FORMAT, f"{FORMAT_VERSION}\n")
             (self.root / name).mkdir(mode=0o700, exist_ok=True)
         except (PermissionError, FileExistsError, NotADirectoryError) as error:
             raise InputError(
@@ -61,6 +79,17 @@ class Workspace:
                 found.append(Run(folder))
         return found
 
+    def batches(self, before: Run) -> list[Run]:
+        """Return the batches that were scored before a run, oldest first, less those superseded."""
+        scored = [
+            run
+            for run in self.runs()
+            if (run.manifest.kind, run.manifest.state) == ("score", "completed")
+            and run.name < before.name
+        ]
+        superseded = {name for run in scored for name in run.manifest.supersedes}
+        return [run for run in scored if run.name not in superseded]
+
     def run(self, name: str) -> Run:
         folders = {folder.name: folder for folder in self._run_folders(True)}
         if (folder := folders.get(Path(name).name)) is None:
@@ -92,6 +121,11 @@ class Workspace:
                 f"There is no model '{version}' in {self.root}. `micad models` lists them."
             )
         return self.root / "models" / name
+
+    def model_of(self, run: Run) -> Path:
+        """Return the model that judges a run: one fitted in it, or else the stored version."""
+        own = run.work / "model"
+        return own if own.exists() else self.model_folder(str(run.manifest.model_version))
 
     def make_current(self, version: str) -> None:
         write_text(self.root / "current-model", self.model_folder(version).name + "\n")

@@ -7,9 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from micad.config import InputError
-from micad.store.files import checksum, digest, read_json, write_json
-
-FORMAT_VERSION = 1
+from micad.store.files import FORMAT_VERSION, checksum, digest, read_json, write_json
 
 
 class ModelInfo(BaseModel):
@@ -24,6 +22,7 @@ class ModelInfo(BaseModel):
     records: int
     columns: list[dict[str, Any]]
     settings: dict[str, Any]
+    leaks: list[str] = []
     files: dict[str, str]
 
 

@@ -1,13 +1,20 @@
-"""Reading a run's records a part at a time."""
+"""Reading a run's Parquet files a part at a time, or a few of their rows."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from micad.schemas.columns import ROW
+from micad.reading.cells import plain, to_series
+from micad.reading.totals import DASHES, FOOTNOTE, TOTALS
+from micad.reading.values import convert
+from micad.schemas.columns import CAUSE, ROW, Column, written_name
+
+_CELLS_AT_ONCE = 2_000_000
 
 
 def count_parts(path: Path) -> int:
@@ -17,19 +24,8 @@ def count_parts(path: Path) -> int:
 def read_part(path: Path, part: int, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """Return one row group, in those of `columns` that the file has."""
     with pq.ParquetFile(path) as file:
-        names = file.schema_arrow.names
-        wanted = (
-            names if columns is None else [name for name in dict.fromkeys(columns) if name in names]
-        )
-        table = file.read_row_group(part, wanted).select(wanted)
-    frame = table.to_pandas()
-    # Whole numbers with blanks would turn into floats, and long ids would lose digits.
-    for name, values in zip(wanted, table.columns, strict=True):
-        if values.null_count and str(values.type).startswith(("int", "uint")):
-            frame[name] = values.to_pandas(types_mapper=pd.ArrowDtype).astype(
-                str(values.type).title().replace("Ui", "UI")
-            )
-    return frame
+        wanted = _among(file, columns)
+        return _frame(file.read_row_group(part, wanted).select(wanted))
 
 
 def read_parts(path: Path, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
@@ -37,11 +33,58 @@ def read_parts(path: Path, columns: Sequence[str] | None = None) -> Iterator[pd.
         yield read_part(path, part, columns)
 
 
-def read_rows(path: Path, rows: Sequence[int] | np.ndarray, key: str = ROW) -> pd.DataFrame:
-    """Return the records whose `key` column is among `rows`, in the file's order."""
-    found = [read_part(path, 0).iloc[:0]] if count_parts(path) else [pd.read_parquet(path)]
-    for part in range(count_parts(path)):
-        chosen = np.isin(read_part(path, part, [key])[key], rows)
-        if chosen.any():
-            found.append(read_part(path, part)[chosen])
-    return pd.concat(found, ignore_index=True)
+def pick(
+    path: Path, key: str, wanted: Sequence[int] | str, columns: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """Return the rows whose `key` is among the numbers `wanted`, or reads as the text `wanted`."""
+    with pq.ParquetFile(path) as file:
+        names = _among(file, columns)
+        found, size = [file.schema_arrow.empty_table().select(names)], _CELLS_AT_ONCE // len(names)
+        for part in range(file.num_row_groups if key in file.schema_arrow.names else 0):
+            places = _matches(file.read_row_group(part, [key])[key], wanted)
+            batches = file.iter_batches(size + 1, [part], names)
+            while len(places):
+                batch = next(batches)
+                here = places < len(batch)
+                found.append(pa.table(batch.take(places[here])).select(names))
+                places = places[~here] - len(batch)
+    return _frame(pa.concat_tables(found))
+
+
+def in_order(table: pd.DataFrame, key: str, rows: Sequence[int]) -> pd.DataFrame:
+    """Return the rows of `table` in the order in which `rows` lists their `key`."""
+    return table.take(pd.Index(table[key]).get_indexer(rows)).reset_index(drop=True)
+
+
+def _among(file: pq.ParquetFile, columns: Sequence[str] | None) -> list[str]:
+    names = file.schema_arrow.names
+    return names if columns is None else [name for name in dict.fromkeys(columns) if name in names]
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    """Whole numbers with blanks would turn into floats, and long ids would lose digits."""
+    columns = dict(zip(table.column_names, map(to_series, table.columns), strict=True))
+    return pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=False)
+
+
+def _matches(values: pa.ChunkedArray, wanted: Sequence[int] | str) -> np.ndarray:
+    if not isinstance(wanted, str):
+        return np.flatnonzero(np.isin(values.to_numpy(), wanted))
+    if pa.types.is_floating(values.type):
+        return np.flatnonzero(values.to_numpy() == pd.to_numeric(wanted, errors="coerce"))
+    texts = pc.utf8_trim_whitespace(values.cast(pa.string()))
+    return np.flatnonzero(pc.equal(texts, wanted.strip()).fill_null(False).to_numpy())
+
+
+def read_rejected(run: Path, columns: Sequence[Column]) -> pd.DataFrame:
+    """Return the rejected rows of the run in this folder as records, as far as they can be read.
+
+    CAUSE says why each was rejected. Totals and notes, which are no records, are left out.
+    """
+    table = pq.read_table(run / "rejected.parquet")
+    table = table.filter(pc.invert(pc.is_in(table["reason"], pa.array([TOTALS, FOOTNOTE, DASHES]))))
+    arrays = {ROW: table["row"], CAUSE: table["reason"]}
+    for column, cells in zip(columns, table.columns[2:], strict=True):
+        arrays[column.name] = convert(plain(cells), column)[0]
+        arrays[written_name(column.name)] = cells
+    return _frame(pa.table(arrays))

@@ -10,9 +10,9 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from micad.config import InputError
-from micad.store.files import read_json, remove_drafts, write_json
+from micad.schemas.summary import SUMMARY, Summary
+from micad.store.files import FORMAT_VERSION, read_json, remove_drafts, write_json
 
-FORMAT_VERSION = 1
 Kind = Literal["run", "score", "train", "retrain"]
 
 
@@ -44,6 +44,7 @@ class Manifest(BaseModel):
     package_versions: dict[str, str] = {}
     rows: dict[str, int] = {}
     incidents: int = 0
+    supersedes: list[str] = []  # earlier runs of the same batch, which count no more
     error: str | None = None
     refused_under: str | None = None  # a hash of the settings and model that found the input bad
     stages: dict[str, StageRecord] = {}
@@ -72,6 +73,9 @@ class Run:
         ]
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""
         return f"{self.manifest.created:%Y-%m-%d} {names[0] if names else 'recent batches'}{more}"
+
+    def summary(self) -> Summary:
+        return Summary.model_validate_json((self.folder / SUMMARY).read_bytes())
 
     def save(self) -> None:
         write_json(self.folder / "manifest.json", self.manifest.model_dump(mode="json"))

@@ -1,30 +1,81 @@
 """Records that repeat another under a different id."""
 
+from typing import Self
+
 import numpy as np
 import pandas as pd
-from pandas.util import hash_array
 
-from micad.core.variables import as_table, categories, kind_of
+from micad.checks.base import STRONG, Batch, CheckAcross, Outcome, Reference, findings
+from micad.checks.history import related
+from micad.core.encoding import record_hashes
+from micad.core.plain import stored
+from micad.reading.kinds import RUNNING
+from micad.schemas.columns import ROW
+from micad.schemas.outputs import REPEATS
+from micad.schemas.recipe import Recipe
 
-_MIX = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK = 500_000
+_VALUES, _ID_HASH = "values", "id_hash"
 
 
-def record_hashes(frame: pd.DataFrame) -> np.ndarray:
-    """Return a uint64 for each record's values: the same in any run, chunk and order of columns."""
-    table = as_table(frame)
-    hashes = np.zeros(len(table), dtype=np.uint64)
-    for name in sorted(table.columns):
-        values = table[name]
-        cells = np.where(values.isna(), np.uint64(0), _hash_values(values) + _MIX)
-        hashes = hash_array(hashes * _MIX + cells + _MIX)
-    return hashes
+@stored
+class Repeats(CheckAcross):
+    """Records that agree in every column but the id and running numbers.
+
+    The evidence is log of the odds against a record of this batch being a repeat, beyond those of
+    one in a hundred. So where repeats are common they are listed, but flag nothing.
+    """
+
+    name = "repeats"
+
+    compared: list[str]
+    flags: bool
+
+    @classmethod
+    def fit(cls, reference: Reference) -> Self:
+        recipe, roles = reference.recipe, reference.roles
+        unwanted = {recipe.id, *recipe.settings.ignore}
+        compared = [
+            column.name
+            for column in recipe.columns
+            if column.name not in unwanted and column.role != "label" and column.note != RUNNING
+        ]
+        # A ledger has a better test. Without an id, equal records may well be two things.
+        calibrated = recipe.settings.method == "calibrated"
+        return cls(compared, bool(calibrated and recipe.id and not roles.is_ledger))
+
+    def collect(self, batch: Batch) -> pd.DataFrame:
+        records, name = batch.records, batch.recipe.id
+        ids = record_hashes(records[[name]]) if name in records else records[ROW].astype(np.uint64)
+        hashes = record_hashes(records[[each for each in self.compared if each in records]])
+        return pd.DataFrame({ROW: records[ROW], _VALUES: hashes, _ID_HASH: ids})
+
+    def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
+        hashes, rows = records[_VALUES].to_numpy(), records[ROW].to_numpy()
+        pairs = find_repeats(hashes, records[_ID_HASH].to_numpy())
+        notes = []
+        if pairs is None:
+            notes.append("Repeated records were not listed: many records here are equal by chance.")
+            pairs = pd.DataFrame({"place": [], "first": []}, dtype="int64")
+        again, first = rows[pairs["place"]], rows[pairs["first"]]
+        table = REPEATS.validate(pd.DataFrame({"row": again, "first_row": first}))
+        found = findings()
+        if self.flags and 0 < len(again) <= max(len(rows) / 100, 3):
+            found = findings(
+                "duplicate",
+                again,
+                STRONG + np.log(2 + len(rows) / 100 / len(again)),
+                related=[[related({ROW: row})] for row in first],
+                group=[f"The same record as row {row}, under another id" for row in first],
+                message=[f"The record equals row {row} in all but its id" for row in first],
+            )
+        return Outcome(found, tables={"repeats.parquet": table}, notes=notes)
 
 
-def find_repeats(hashes: np.ndarray, id_hashes: np.ndarray) -> pd.DataFrame:
+def find_repeats(hashes: np.ndarray, id_hashes: np.ndarray) -> pd.DataFrame | None:
     """Return the `place` of each repeat, and that of the `first` record with the same values.
 
-    A record that comes again under the same id is not listed again. Nothing is listed where
+    A record that comes again under the same id is not listed again. The result is None where
     records have so few possible values that they coincide by chance.
     """
     places = _shared_places(hashes)
@@ -34,25 +85,11 @@ def find_repeats(hashes: np.ndarray, id_hashes: np.ndarray) -> pd.DataFrame:
     starts = np.flatnonzero(_starts(hashes[places]))
     sizes = np.diff(starts, append=len(places))
     if _by_chance(sizes, records=len(hashes) - alike + len(places)):
-        places, starts, sizes = places[:0], starts[:0], sizes[:0]
+        return None
     first = np.minimum.reduceat(places, starts).repeat(sizes)
     again = np.flatnonzero(places != first)
     again = again[np.argsort(places[again])]
     return pd.DataFrame({"place": places[again], "first": first[again]}, dtype="int64")
-
-
-def _hash_values(values: pd.Series) -> np.ndarray:
-    kind = kind_of(values)
-    if kind == "number":
-        if values.dtype.kind in "iu":  # a long id has more digits than a float holds
-            whole = values.to_numpy("int64", na_value=0)
-            exact = np.abs(whole) <= 2**53
-            return np.where(exact, hash_array(whole.astype(float)), hash_array(whole))
-        return hash_array(values.to_numpy(float, na_value=np.nan) + 0.0)  # -0.0 becomes 0.0
-    if kind == "date":
-        return hash_array(values.dt.as_unit("us").array.asi8)
-    codes, spellings = categories(values)
-    return hash_array(np.array([*spellings, ""], dtype=object), categorize=False)[codes]
 
 
 def _starts(ordered: np.ndarray) -> np.ndarray:

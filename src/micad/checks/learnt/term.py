@@ -1,72 +1,68 @@
 """What verdicts taught a model, and the term `learnt` that this adds to a score."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from micad.checks.base import STRONG, Batch, Check, Outcome, findings
 from micad.checks.learnt.classifier import Evidence, FeedbackClassifier
+from micad.checks.value import values_in
 from micad.core.engine import Engine, Judgement
 from micad.core.plain import stored
+from micad.core.wording import listing
 
+_MOST_NAMED = 3
+_WORTH_NAMING = 0.25  # of the largest attribution
 _GROSS = 1.5  # times the threshold before learning
 _SHARE_OF_ALARMS = 0.25  # of the false-alarm rate, for records that the forest alone would flag
 
 
-@dataclass
-class Opinion:
-    """`say` shares the term out over the engine's variables, where the term is what stands out."""
-
-    term: np.ndarray
-    say: np.ndarray  # (variables, records)
-
-
 @stored
-class Trials:
-    """The verdicts, each with the vote of a forest that had not seen it."""
+class OutOfFold:
+    """The verdicts, each with the probability by a forest that had not seen it."""
 
-    votes: np.ndarray
+    proba: np.ndarray
     anomalous: np.ndarray
     loud: np.ndarray  # flagged before anything was learnt
 
     def normal_share(self, cuts: np.ndarray, *, loud: bool) -> np.ndarray:
         """Return the share of normal records above each cut, erring upwards: 1 without verdicts."""
         alike = self.loud == loud
-        normal, every = (_above(self.votes[k], cuts) for k in (alike & ~self.anomalous, alike))
+        normal, every = (_above(self.proba[k], cuts) for k in (alike & ~self.anomalous, alike))
         return (normal + 0.5) / (every + 0.5)
 
 
 @stored
-class Learnt:
-    """The term is 0 at the reference's median vote `centre`, and `unit` at the vote `cut`."""
+class Learnt(Check):
+    """The term is 0 at the reference's median probability `centre`, and `unit` at `cut`."""
 
-    jury: FeedbackClassifier
+    name = "learnt"
+
+    classifier: FeedbackClassifier
     given: dict[str, float]  # each variable's weight before learning
     unit: float  # the threshold before learning
-    trials: Trials
-    leaks: list[str]
-    keys: np.ndarray  # of the verdicts learnt from
-    held_out: np.ndarray  # their scores by models that had not seen them
-    discount: float = 0.0  # the share of its score that a record loses at a vote of 0
+    out_of_fold: OutOfFold
+    discount: float = 0.0  # the share of its score that a record loses at a probability of 0
     centre: float = 0.0
     cut: float = 1.0
 
-    def anchored(self, votes: np.ndarray, loud: np.ndarray, rate: float) -> "Learnt":
+    def anchored(self, proba: np.ndarray, loud: np.ndarray, rate: float) -> "Learnt":
         """Return a copy scaled to a reference, whose `loud` records were flagged without it."""
-        cuts = np.unique(np.append(votes[votes > 0.5], 0.5))
-        alarms = _above(votes[~loud], cuts) * self.trials.normal_share(cuts, loud=False)
-        cut = cuts[np.argmax(alarms <= _SHARE_OF_ALARMS * rate * len(votes))]
-        return replace(self, centre=float(np.median(votes)), cut=float(cut))
+        cuts = np.unique(np.append(proba[proba > 0.5], 0.5))
+        alarms = _above(proba[~loud], cuts) * self.out_of_fold.normal_share(cuts, loud=False)
+        cut = cuts[np.argmax(alarms <= _SHARE_OF_ALARMS * rate * len(proba))]
+        return replace(self, centre=float(np.median(proba)), cut=float(cut))
 
-    def sound(self, votes: np.ndarray, loud: np.ndarray) -> np.ndarray:
+    def sound(self, proba: np.ndarray, loud: np.ndarray) -> np.ndarray:
         """Return which records of a reference stand for its sound ones.
 
         Above the cut, only as large a share is kept as the verdicts found to be normal there.
         """
-        kept, order = votes <= self.cut, np.argsort(votes, kind="stable")
+        kept, order = proba <= self.cut, np.argsort(proba, kind="stable")
         for kind in (False, True):
             above = order[(~kept & (loud == kind))[order]]
-            share = self.trials.normal_share(np.array(self.cut), loud=kind)
+            share = self.out_of_fold.normal_share(np.array(self.cut), loud=kind)
             kept[above[: round(len(above) * float(share))]] = True
         return kept
 
@@ -76,8 +72,8 @@ class Learnt:
         Gross values that verdicts tend to clear take their share first, and the records that the
         forest was trained on look sounder than new ones will.
         """
-        loud = self.trials.loud
-        cleared = (loud & ~self.trials.anomalous).sum() / (loud.sum() + 1)
+        loud = self.out_of_fold.loud
+        cleared = (loud & ~self.out_of_fold.anomalous).sum() / (loud.sum() + 1)
         taken = cleared * np.mean(unlearnt > _GROSS * self.unit)
         left = min(rate, 2 * (rate - taken))  # the engine itself keeps half in reserve for these
         return float(max(left * max(1 - len(loud) / records, 0.6), rate / 4))
@@ -88,31 +84,37 @@ class Learnt:
         back = np.divide(given, engine.weights, out=np.zeros(len(given)), where=engine.weights > 0)
         return sum(judgement.contributions * back[:, None], judgement.rarity)
 
-    def term(self, votes: np.ndarray, base: np.ndarray) -> np.ndarray:
-        """Return what the votes add to `base`, the sum of a score's other terms."""
+    def term(self, proba: np.ndarray, base: np.ndarray) -> np.ndarray:
+        """Return what the proba add to `base`, the sum of a score's other terms."""
         span = max(_log_odds(self.cut) - _log_odds(self.centre), 1.0)
-        rise = self.unit * (_log_odds(votes) - _log_odds(self.centre)) / span
-        return rise - self.discount * (1 - votes) * base
+        rise = self.unit * (_log_odds(proba) - _log_odds(self.centre)) / span
+        return rise - self.discount * (1 - proba) * base
 
-    def opinion(
-        self, engine: Engine, table: pd.DataFrame, judgement: Judgement, threshold: float
-    ) -> Opinion:
-        """Return the term of each record. It never takes the flag from a gross wrong value."""
-        votes, moves = self.jury.predict_proba(table, evidence_of(engine, judgement))
+    def run(self, batch: Batch) -> Outcome:
+        """The term never takes the flag from a gross wrong value."""
+        engine, judgement, threshold = batch.engine, batch.judgement, batch.threshold
+        proba, moves = self.classifier.predict_proba(batch.records, evidence_of(engine, judgement))
         base = judgement.micad_scores() + judgement.rarity
-        term = self.term(votes, base)
+        term = self.term(proba, base)
         gross = self.unlearnt(engine, judgement) > _GROSS * self.unit
-        least = threshold + self.unit * (0.01 + votes / 4) - base
+        least = threshold + self.unit * (0.01 + proba / 4) - base
         term = np.where(gross, np.maximum(term, least), term)
 
-        say = np.zeros(judgement.contributions.shape)
-        places = {variable.name: place for place, variable in enumerate(engine.variables)}
-        for variable, moved in zip(self.jury.features.variables, moves, strict=True):
-            if variable.name in places:
-                say[places[variable.name]] = np.maximum(moved, 0)
         stands_out = ~gross & (base <= threshold) & (term > np.minimum(base, threshold - base))
-        total = sum(say, np.full(len(base), 1e-12))
-        return Opinion(term, say * np.where(stands_out, term / total, 0))
+        rows = np.flatnonzero(stands_out & ((base + term > threshold / 2) | batch.every))
+        names = [variable.name for variable in self.classifier.features.variables]
+        about = [
+            [names[k] for k in np.argsort(-each, kind="stable")[:_MOST_NAMED] if each[k] >= least]
+            for each in moves[:, rows].T
+            for least in [min(_WORTH_NAMING * each.max(), each.max())]
+        ]
+        evidence = STRONG + term[rows] - threshold
+        return Outcome(findings(self.name, rows, evidence, counted=term[rows], about=about), term)
+
+    def describe(self, batch: Batch, found: pd.DataFrame) -> pd.DataFrame:
+        values = values_in(batch, found["row"].tolist(), found["about"].tolist())
+        like = "The record resembles those confirmed as anomalies, in "
+        return found.assign(message=[like + listing(each) for each in values])
 
 
 def evidence_of(engine: Engine, judgement: Judgement) -> Evidence:
@@ -121,8 +123,8 @@ def evidence_of(engine: Engine, judgement: Judgement) -> Evidence:
     return {variable.name: evidence for variable, weight, evidence in found if weight > 0}
 
 
-def _log_odds(votes: np.ndarray | float) -> np.ndarray:
-    return np.log(np.add(votes, 0.02) / np.subtract(1.02, votes))
+def _log_odds(proba: np.ndarray | float) -> np.ndarray:
+    return np.log(np.add(proba, 0.02) / np.subtract(1.02, proba))
 
 
 def _above(values: np.ndarray, cuts: np.ndarray) -> np.ndarray:

@@ -39,7 +39,7 @@ function sum(terms, score) {
   // The largest term takes up the rounding, so that the figures shown add up.
   const tenths = terms.map(([, points]) => Math.round(10 * points));
   const largest = terms.findIndex(([, points]) => Math.abs(points) === most);
-  tenths[Math.max(largest, 0)] += Math.round(10 * score) - tenths.reduce((a, b) => a + b);
+  if (terms.length) tenths[Math.max(largest, 0)] += Math.round(10 * score) - tenths.reduce((a, b) => a + b);
   const lines = terms.map(([name, points], k) => line("", name, tenths[k] / 10,
     styled(make("i", points < 0 ? "less" : ""), { width: `${100 * Math.abs(points) / most}%` })));
   const threshold = byId("queue").dataset.threshold;
@@ -67,11 +67,13 @@ function surroundings([record, peers, compared, comparables], suspects) {
   ];
 }
 
-function evidence([row, score, suspects, terms, detail], columns) {
+function evidence([row, score, suspects, terms, detail, findings], columns) {
   const command = `micad explain --row ${row} --run ${byId("queue").dataset.run}`;
   const rest = detail ? surroundings(detail, suspects)
     : [make("p", "wide note", "For the whole record and comparable ones: ", make("code", "", command))];
   const cell = make("td", "", make("div", "evidence",
+    make("div", "wide", ...findings.flatMap(([check, message, others]) => [
+      make("p", "", make("b", "", `${check}: `), message), ...others.map((text) => make("p", "note", text))])),
     make("div", "", make("h4", "", "Against what was expected"), ...suspects.map(finding)),
     make("div", "", make("h4", "", "How the score adds up"), ...sum(terms, score)), ...rest));
   cell.colSpan = columns;

@@ -1,0 +1,1 @@
+"""Checks of ledgers: overpayments, invoices paid twice, and what changes over time."""

@@ -1,0 +1,87 @@
+"""Finding one record among a workspace's runs, and describing it, flagged or not."""
+
+from typing import Any
+
+from micad.config import InputError
+from micad.core.escaping import terminal_text
+from micad.schemas.columns import ROW
+from micad.schemas.summary import SUMMARY, Case, Summary
+from micad.store.layout import Workspace
+from micad.store.runs import Run
+
+_WORTH_A_TERM = 0.05  # of the record's `micad_score`
+
+
+def explain(
+    workspace: Workspace, name: str | None, *, run: str | None = None, row: int | None = None
+) -> tuple[Summary, list[Case]]:
+    """Return the records with the id `name`, or the one at `row`, of the latest run with any."""
+    if (name is None) == (row is None):
+        raise InputError("Give either a record's id, or its place with --row N.")
+    runs = [workspace.run(run)] if run else workspace.runs()[::-1]
+    runs = [r for r in runs if r.manifest.state == "completed" and (r.folder / SUMMARY).exists()]
+    if not runs:
+        raise InputError(
+            f"The run '{run}' has not scored any records. `micad runs` lists those that have."
+            if run
+            else f"There is no finished run in {workspace.root}. Check --out, or use `micad run`."
+        )
+    place = str(row if name is None else name).strip()
+    for each in runs:
+        if found := _look_in(workspace, each, place, by_id=name is not None):
+            return found
+    wanted = f"at row {row}" if name is None else f"with the id '{name}'"
+    where = f"the run {runs[0].name}" if len(runs) == 1 else f"any of the {len(runs)} runs"
+    remedy = "Copy the id from the report, or give the record's place with --row N."
+    raise InputError(terminal_text(f"There is no scored record {wanted} in {where}. {remedy}"))
+
+
+def _look_in(
+    workspace: Workspace, run: Run, place: str, *, by_id: bool
+) -> tuple[Summary, list[Case]] | None:
+    from micad.store.records import pick
+
+    summary = run.summary()
+    column = summary.id if by_id else None
+    records = pick(run.work / "records.parquet", column or ROW, place)
+    stored = {
+        case.row: case for case in summary.queue if case.detail and case.flagged and case.terms
+    }
+    if len(records) and set(records[ROW]) <= stored.keys():
+        return summary, [stored[row] for row in records[ROW]]
+    if len(records):
+        return summary, _cases(workspace, run, summary, records)
+    refused = pick(run.folder / "rejected.parquet", column or "row", place)
+    if len(refused):
+        cause = f"The run {run.name} rejected it: {refused['reason'][0]}."
+        raise InputError(terminal_text(f"The record '{place}' was not scored. {cause}"))
+    return None
+
+
+def _cases(workspace: Workspace, run: Run, summary: Summary, records: Any) -> list[Case]:
+    """The run kept no cells for a record that it let pass, so the model is asked again."""
+    import pandas as pd
+
+    from micad.model.cases import Cases
+    from micad.model_files import load_model
+    from micad.schemas.findings import as_text, read_findings, with_texts
+    from micad.store.records import pick
+
+    model, rows = load_model(workspace.model_of(run)), records[ROW].to_numpy()
+    scores = pick(run.folder / "scores.parquet", "row", rows.tolist())
+    judged = model.judge(model.batch(records, own=summary.own, every=True))
+    for name in ("reason", "top_variable"):
+        scores[name] = scores[name].where(scores["flagged"], judged.rows[name])
+    cells = judged.cells.assign(row=rows[judged.cells["row"]])
+    cells = cells.assign(**{name: cells[name].map(as_text) for name in ("value", "expected")})
+    shares, row = cells["contribution"], cells["row"]
+    first = ~row.duplicated()
+    # What the values that are not listed contribute goes to the first, as in `cells.parquet`.
+    kept = first | (shares > _WORTH_A_TERM * shares.groupby(row).transform("sum"))
+    cells["contribution"] += shares.mask(kept, 0).groupby(row).transform("sum") * first
+    found = with_texts(judged.findings[:0])
+    if (path := run.folder / "findings.parquet").exists():
+        found = pd.concat([read_findings(path, each, each) for each in rows])
+    return Cases(
+        model, records, scores, cells[kept], found, own=summary.own, detailed=len(rows)
+    ).all()

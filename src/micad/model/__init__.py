@@ -1,0 +1,1 @@
+"""A fitted model: the checks and the ranker that a recipe gives."""

@@ -1,0 +1,132 @@
+"""A fitted model: everything that judging a batch needs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from micad.checks.base import Batch, Check, CheckAcross, Outcome, Roles, joined
+from micad.checks.history import with_history
+from micad.checks.toolbox import Toolbox
+from micad.config import Settings
+from micad.core.engine import Engine
+from micad.core.plain import stored
+from micad.detectors.base import TableDetector
+from micad.detectors.peer_groups import PeerGroups
+from micad.ranking.combine import Ranker
+from micad.ranking.judging import Judged, judge, run_checks
+from micad.reading.names import resolve
+from micad.schemas.columns import ROW
+from micad.schemas.recipe import Recipe
+
+C = TypeVar("C", bound=Check)
+
+
+@stored
+class Fitted:
+    """What follows from a recipe. `skipped` says why each check that does not run does not."""
+
+    roles: Roles
+    engine: Engine
+    checks: list[Check]
+    skipped: dict[str, str]
+    ranker: Ranker
+    peers: PeerGroups
+    quality: dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Model:
+    """Records come in typed, as the readers make them. With `own`, they may be the reference's."""
+
+    recipe: Recipe
+    fitted: Fitted
+
+    @property
+    def toolbox(self) -> dict[str, TableDetector]:
+        check = self.check(Toolbox)
+        return check.detectors if check else {}
+
+    @property
+    def across(self) -> list[CheckAcross]:
+        return [check for check in self.fitted.checks if isinstance(check, CheckAcross)]
+
+    def check(self, kind: type[C]) -> C | None:
+        return next((check for check in self.fitted.checks if isinstance(check, kind)), None)
+
+    def with_fitted(self, **parts: Any) -> "Model":
+        return replace(self, fitted=replace(self.fitted, **parts))
+
+    def under(self, settings: Settings) -> "Model":
+        """Return the model with the settings of a batch, which differ in nothing that is fitted."""
+        settings = resolve(settings, [column.name for column in self.recipe.columns], strict=False)
+        roles = self.fitted.roles
+        numbers = [each.name for each in self.fitted.engine.variables if each.kind == "number"]
+        if settings.amount in numbers and settings.amount != roles.amount:
+            roles = replace(roles, amount=settings.amount, materiality=0.0)
+        if settings.materiality is not None:
+            roles = replace(roles, materiality=settings.materiality)
+        return Model(replace(self.recipe, settings=settings), replace(self.fitted, roles=roles))
+
+    def batch(self, records: pd.DataFrame, *, own: bool = False, every: bool = False) -> Batch:
+        records, fitted = records.reset_index(drop=True), self.fitted
+        if ROW not in records:
+            records = records.assign(**{ROW: np.arange(len(records))})
+        threshold = fitted.ranker.threshold
+        return Batch(records, self.recipe, fitted.roles, fitted.engine, threshold, own, every)
+
+    def terms(self, batch: Batch) -> np.ndarray:
+        """Return micad_score + rarity + learnt, without running the other checks."""
+        own = [each for each in self.fitted.checks if each.name in ("value", "rarity", "learnt")]
+        return sum(run_checks(own, batch)[0].values(), np.zeros(len(batch.records)))
+
+    def notes(self) -> list[str]:
+        """Return the roles that were found, the reference's conventions, and what does not run."""
+        roles, fitted = self.fitted.roles, self.fitted
+        taken = ", ".join(f"{key} = '{getattr(roles, key)}'" for key in roles.found)
+        return [
+            *([f"Taken for a ledger, with {taken}."] if taken else []),
+            *(line for check in fitted.checks for line in check.conventions()),
+            *(f"The check '{name}' did not run: {why}." for name, why in fitted.skipped.items()),
+        ]
+
+    def collect(self, batch: Batch) -> dict[str, pd.DataFrame]:
+        """Return what each check across records needs of these, by its name."""
+        return {check.name: check.collect(batch) for check in self.across}
+
+    def compare(
+        self,
+        collected: Mapping[str, pd.DataFrame],
+        earlier: Mapping[str, Iterable[pd.DataFrame]] | None = None,
+    ) -> Outcome:
+        """Run the checks across a whole batch. The reference comes before the `earlier` batches."""
+        whole = Outcome(joined([]))
+        for check in self.across:
+            records, history = collected[check.name], collected[check.name][:0]
+            if check.remembers:
+                known = check.collect(self.batch(self.recipe.longest_with(check.needs), own=True))
+                history = with_history(records, known, (earlier or {}).get(check.name, ()))
+            outcome = check.compare(self.recipe, records, history)
+            whole.findings = joined([whole.findings, outcome.findings])
+            whole.tables |= outcome.tables
+            whole.notes += outcome.notes
+        return whole
+
+    def judge(self, batch: Batch, across: pd.DataFrame | None = None) -> Judged:
+        """`across` has the findings of `compare`, of which those on these records count."""
+        if across is not None:
+            places = pd.Index(batch.records[ROW]).get_indexer(across["row"])
+            across = across.assign(row=places)[places >= 0]
+        return judge(self.fitted.checks, self.fitted.ranker, batch, across)
+
+    def classical(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return `peer_group`, `peer_score`, and `NAME_score` for each detector of the toolbox."""
+        groups, scores = self.fitted.peers.assign(table)
+        further = {
+            f"{name}_score": each.decision_function(table) for name, each in self.toolbox.items()
+        }
+        return pd.DataFrame(
+            {"peer_group": pd.array(groups, dtype="str"), "peer_score": scores, **further}
+        )

@@ -1,0 +1,41 @@
+"""A rejected row is a case too: a rule must not take a record out of sight."""
+
+import numpy as np
+import pandas as pd
+
+from micad.checks.base import CERTAIN, Roles, findings, written
+from micad.ranking.combine import Ranker
+from micad.ranking.groups import FEWEST
+from micad.ranking.judging import by_expected_loss
+from micad.schemas.columns import CAUSE, ROW
+
+
+def rejected_findings(
+    ranker: Ranker, roles: Roles, rows: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Return a finding for each row, and by ROW the score that gives it its place in the queue."""
+    rows = rows.reset_index(drop=True)
+    causes = rows[CAUSE]
+    variables = pd.Series(None, rows.index, dtype=object)
+    values = pd.Series(None, rows.index, dtype="str")
+    for name in rows:
+        own = causes.str.startswith(f"'{name}' ")
+        variables[own], values[own] = name, written(rows[own], name)
+    kinds = causes.where(variables.notna(), "they could not be read")
+    sizes = kinds.map(kinds.value_counts())
+    groups = sizes.astype("str") + " rows were rejected: " + kinds
+    found = findings(
+        "rule",
+        rows.index,
+        CERTAIN,
+        variable=variables,
+        message="The row was rejected: " + causes + (" (" + values.str[:80] + ")").fillna(""),
+        group=groups.where(sizes >= FEWEST),
+        at_stake=rows[roles.amount].where(variables == roles.amount) if roles.amount else np.nan,
+    )
+    found, _ = ranker.combine(found, len(rows))
+    scores = found["points"].to_numpy()
+    if roles.amount:
+        scores = by_expected_loss(scores, found, ranker, roles.materiality)
+    found = found.assign(row=rows[ROW], value=values, held=None).drop(columns="alone")
+    return found, pd.Series(scores, rows[ROW])

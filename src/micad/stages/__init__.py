@@ -1,1 +1,0 @@
-"""The stages of a run. Each reads files and writes files, and knows nothing of Prefect."""

@@ -1,0 +1,62 @@
+"""Which earlier batches a run is compared with, and what it leaves for later ones."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from micad.checks.history import DATE
+from micad.feedback.identity import record_keys
+from micad.model.model import Model
+from micad.store import history
+from micad.store.records import read_parts
+from micad.store.runs import Run
+from micad.tasks.job import Job
+
+
+def history_inputs(job: Job) -> Any:
+    return [run.name for run in job.earlier()]
+
+
+def earlier_batches(
+    job: Job, model: Model, collected: Mapping[str, pd.DataFrame]
+) -> dict[str, Iterable[pd.DataFrame]]:
+    """Return each check's history, and add this batch to it. A `run` has and leaves none.
+
+    What a run left counts only once it has completed, and until another supersedes it.
+    """
+    run, workspace = job.run, job.workspace
+    if run.manifest.kind != "score":
+        return {}
+    run.manifest.supersedes = superseded_by(job)
+    counting = {each.name for each in job.earlier()}
+    without = {each.name for each in workspace.runs()} - counting | {*run.manifest.supersedes}
+    earlier = {}
+    for name in (check.name for check in model.across if check.remembers):
+        dates = collected[name][DATE].dropna()
+        month = pd.Period(dates.median() if len(dates) else run.manifest.created.date(), "M")
+        earlier[name] = list(history.recall(workspace, run, name, month, without))
+        history.remember(workspace, run, name, collected[name], month)
+    return dict(earlier)
+
+
+def superseded_by(job: Job) -> list[str]:
+    """Return the earlier runs of this very content, or of a file of which this is the mended or
+    finished form: it has the same name, and most of the same records."""
+    manifest, earlier = job.run.manifest, job.workspace.batches(before=job.run)
+    names = [run.name for run in earlier if run.manifest.input_hash == manifest.input_hash]
+    namesakes = [run for run in earlier if run.manifest.sources == manifest.sources]
+    if namesakes and namesakes[-1].name not in names and _holds_most_of(job, namesakes[-1]):
+        names.append(namesakes[-1].name)
+    return names
+
+
+def _holds_most_of(job: Job, earlier: Run) -> bool:
+    if not (earlier.work / "keys.parquet").exists():
+        return False
+    theirs = pd.read_parquet(earlier.work / "keys.parquet", columns=["key"])["key"]
+    columns, shared = job.ingested().columns, np.zeros(len(theirs), bool)
+    for part in read_parts(job.records):
+        shared |= theirs.isin(record_keys(part, columns)).to_numpy()
+    return bool(shared.mean() > 0.5)

@@ -1,0 +1,63 @@
+"""One attempt at a run: the settings and the model in force, and where its files lie."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from micad.config import given_settings, over_model
+from micad.model.model import Model
+from micad.model_files import load_model
+from micad.reading import Ingested
+from micad.store.files import read_json
+from micad.store.layout import Workspace
+from micad.store.model_info import read_info
+from micad.store.runs import Run
+from micad.tasks.runner import Runner
+
+
+class Job:
+    """What every stage is given."""
+
+    def __init__(self, workspace: Workspace, run: Run, runner: Runner) -> None:
+        self.workspace, self.run, self.runner = workspace, run, runner
+        self.done: list[str] = []  # the stages so far
+        self.records = run.work / "records.parquet"
+        manifest = run.manifest
+        gone = manifest.config is not None and not Path(manifest.config).exists()
+        self.settings = (
+            given_settings(None, manifest.settings)
+            if gone
+            else given_settings(manifest.config, manifest.options)
+        )
+        if manifest.kind in ("score", "retrain"):
+            # Once a batch is read, it stays with the model that it was read for.
+            if not any(stage.state == "completed" for stage in manifest.stages.values()):
+                manifest.model_version = workspace.require_current()
+            self.settings = over_model(self.settings, read_info(self.stored_model).settings)
+
+    def do(self, stage: str, perform: Callable[[str, "Job"], str | None]) -> None:
+        self.runner.do(stage, perform, self)
+        self.done.append(stage)
+
+    def earlier(self) -> list[Run]:
+        """The batches that came before this one. A table that is its own reference has none."""
+        return [] if self.run.manifest.kind == "run" else self.workspace.batches(before=self.run)
+
+    @property
+    def stored_model(self) -> Path:
+        """The version with which a batch is scored, or from which a retraining starts."""
+        return self.workspace.model_folder(str(self.run.manifest.model_version))
+
+    @property
+    def own(self) -> bool:
+        """True where the records that are judged are the reference's own."""
+        return self.run.manifest.kind == "run" and not self.settings.clean_only
+
+    def model(self) -> Model:
+        return load_model(self.workspace.model_of(self.run)).under(self.settings)
+
+    def ingested(self) -> Ingested:
+        return Ingested.model_validate(read_json(self.run.work / "ingested.json"))
+
+    def settings_of(self, *keys: str) -> dict[str, Any]:
+        return self.settings.model_dump(mode="json", include=set(keys))

@@ -1,0 +1,104 @@
+"""The decorator that makes a function a stage, which is reused while its inputs are the same."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from micad.store.files import checksum, code_version, digest, remove
+from micad.store.runs import Run, StageRecord
+from micad.tasks.job import Job
+
+log = logging.getLogger("micad")
+
+Work = Callable[[Job], str]
+STAGES: dict[str, "Stage"] = {}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Calling it with a job has the job's runner do it, as a task of its name."""
+
+    name: str
+    work: Work
+    outputs: tuple[str, ...]
+    inputs: Callable[[Job], Any]
+    editable: tuple[str, ...]
+
+    def __call__(self, job: Job) -> None:
+        job.do(self.name, perform)
+
+
+def stage(
+    name: str,
+    *outputs: str,
+    inputs: Callable[[Job], Any] = lambda job: None,
+    editable: tuple[str, ...] = (),
+) -> Callable[[Work], Stage]:
+    """Make a stage of a function that returns a line for the log.
+
+    `inputs` gives what it reads beside earlier stages' files. `outputs` are paths in the run's
+    folder, of which it need not write every one. Those that are `editable` are for users.
+    """
+    return lambda work: STAGES.setdefault(name, Stage(name, work, outputs, inputs, editable))
+
+
+def perform(name: str, job: Job) -> str | None:
+    """Do a stage, which outdates the later ones, and return its line. None means reused."""
+    stage, run, stages = STAGES[name], job.run, job.run.manifest.stages
+    inputs = digest(
+        [code_version(), [stages[each].outputs for each in job.done], stage.inputs(job)]
+    )
+    last = stages.get(name)
+    if (
+        last
+        and last.state == "completed"
+        and (last.inputs, last.outputs) == (inputs, _outputs(stage, run))
+    ):
+        last.reused = True
+        run.save()
+        log.info("%s: reused", name)
+        return None
+
+    outdated = [stage, *(STAGES[each] for each in stages if each not in (*job.done, name))]
+    for each in outdated:
+        _keep_edits(each, run)
+        stages.pop(each.name, None)
+    stages[name] = record = StageRecord(state="running", started=datetime.now(UTC), inputs=inputs)
+    run.save()
+    for output in (output for each in reversed(outdated) for output in each.outputs):
+        remove(run.folder / output)
+    started = time.monotonic()
+    try:
+        line = stage.work(job)
+    except Exception:
+        record.state = "failed"
+        raise
+    finally:
+        record.seconds = round(time.monotonic() - started, 2)
+    record.state, record.outputs = "completed", _outputs(stage, run)
+    run.save()
+    log.info("%s: %s", name, line)
+    return line
+
+
+def _keep_edits(stage: Stage, run: Run) -> None:
+    """Set aside a file that someone has written in, such as a review sheet with its verdicts."""
+    record = run.manifest.stages.get(stage.name)
+    for name in stage.editable:
+        path = run.folder / name
+        if (
+            record
+            and name in record.outputs
+            and path.exists()
+            and checksum(path) != record.outputs[name]
+        ):
+            path.rename(path.with_stem(f"{path.stem}-edited-{datetime.now(UTC):%Y%m%d-%H%M%S}"))
+
+
+def _outputs(stage: Stage, run: Run) -> dict[str, str]:
+    return {
+        name: checksum(run.folder / name) for name in stage.outputs if (run.folder / name).exists()
+    }

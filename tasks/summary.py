@@ -1,0 +1,157 @@
+"""Gathering all that is told about a run, so that the report has only to render it."""
+
+from typing import Any
+
+import pandas as pd
+
+from micad.model.cases import Cases, id_of, rejected_cases, shown_values
+from micad.model.model import Model
+from micad.model.tally import Tally
+from micad.monitoring.feed import LEAST_ROWS, FeedCheck
+from micad.ranking.alarms import false_alarms
+from micad.schemas.columns import ROW, Column
+from micad.schemas.summary import Alarms, Case, Entity, Night, Rows, Rule, Summary
+from micad.store.files import read_json
+from micad.store.records import in_order, pick, read_parts, read_rejected
+from micad.store.runs import Run
+from micad.tasks.job import Job
+
+_MOST_DETAILED = 300
+_DETAILED_CELLS = 20_000
+_MOST_LISTED = 20
+_MOST_MEMBERS = 200  # of a group, that a case lists
+_NIGHTS = 30
+_ROLES = ("entity", "amount", "date", "reference")
+
+
+def summarise(
+    job: Job,
+    model: Model,
+    tally: Tally,
+    cases: pd.DataFrame,
+    found: pd.DataFrame,
+    held: dict[str, int],
+) -> Summary:
+    """`cases` is the whole queue, `found` has its findings, and `held` counts those held back."""
+    run, ingested, recipe, fitted = job.run, job.ingested(), model.recipe, model.fitted
+    rows, budget = Rows(**run.manifest.rows), job.settings.review_budget
+    checked = run.manifest.kind == "score"
+    feed = FeedCheck.model_validate(read_json(run.work / "feed.json") if checked else {})
+    entities, (repeats, repeated) = _entities(run), _repeats(job, model)
+    ranker, rate = fitted.ranker, recipe.settings.false_alarm_rate
+    alarms = false_alarms(ranker.scores, ranker.threshold, rate, rows.scored)
+    return Summary(
+        run=run.name,
+        title=run.title.partition(" ")[2],
+        created=f"{run.manifest.created:%Y-%m-%d %H:%M} UTC",
+        model_version=run.manifest.model_version,
+        method=recipe.settings.method,
+        own=job.own,
+        reference_records=recipe.records,
+        id=next((column.name for column in ingested.columns if column.role == "id"), None),
+        **{key: getattr(fitted.roles, key) for key in _ROLES},
+        materiality=fitted.roles.materiality,
+        rows=rows,
+        threshold=ranker.threshold,
+        # There cannot be more false alarms than flags.
+        false_alarms=Alarms(low=min(alarms.low, rows.flagged), high=min(alarms.high, rows.flagged)),
+        feed="unchecked" if not checked else "checked" if rows.scored >= LEAST_ROWS else "small",
+        incidents=feed.incidents,
+        drift=feed.drift,
+        trend=trend([*job.earlier(), run]) if checked else [],
+        queue=_described(job, model, cases[:budget], found),
+        cases=len(cases),
+        findings=found["check"].value_counts().to_dict(),
+        held_back=held,
+        notes=[*model.notes(), *read_json(run.work / "micad" / "notes.json")],
+        random_rows=tally.random_rows,
+        histogram=tally.histogram,
+        flags=dict(tally.flags.most_common()),
+        groups=tally.groups(),
+        variables=fitted.quality,
+        rules=[Rule.model_validate(rule) for rule in fitted.engine.rules()],
+        entities=[Entity.model_validate(each) for each in entities[:_MOST_LISTED]],
+        entity_findings=len(entities),
+        repeats=repeats,
+        repeated=repeated,
+        causes=ingested.causes,
+        columns=_as_used(ingested.columns, model),
+        sources=ingested.choices,
+        labelled=tally.measure(job.settings.metrics, budget),
+    )
+
+
+def trend(runs: list[Run]) -> list[Night]:
+    return [
+        Night(
+            day=f"{each.created:%Y-%m-%d}",
+            scored=each.rows["scored"],
+            flagged=each.rows["flagged"],
+            incidents=each.incidents,
+        )
+        for each in (run.manifest for run in runs[-_NIGHTS:])
+    ]
+
+
+def _described(job: Job, model: Model, cases: pd.DataFrame, found: pd.DataFrame) -> list[Case]:
+    """Each case is told by its leading record."""
+    run, leads = job.run, list(dict.fromkeys(cases["row"]))
+    found = found[found["row"].isin(leads)]
+    twins = [r["row"] for each in found["related"].dropna() for r in each if not r["run"]]
+    records = pick(job.records, ROW, [*leads, *twins])
+    scored = [row for row in leads if row in set(records[ROW])]
+    parts = sorted((run.work / "micad").glob("*-cells.parquet"))
+    described = Cases(
+        model,
+        in_order(records, ROW, scored),
+        in_order(pick(run.folder / "scores.parquet", "row", scored), "row", scored),
+        pd.concat([pick(part, "row", scored) for part in parts]),
+        found,
+        own=job.own,
+        detailed=min(_MOST_DETAILED, _DETAILED_CELLS // len(model.recipe.columns) + 1),
+    ).all()
+    refused = read_rejected(run.folder, job.ingested().columns)
+    described += rejected_cases(model, refused[refused[ROW].isin(leads)], found)
+    values = dict(zip(records[ROW], shown_values(model, records), strict=True))
+    for other in (r for case in described for each in case.findings for r in each.related):
+        if not other.run:
+            other.values = values.get(other.row, other.values)
+            other.id = other.values.get(model.recipe.id or "")
+    by_row = {case.row: case for case in described}
+    return [_of_group(by_row[each.row], each) for each in cases.itertuples()]
+
+
+def _of_group(case: Case, entry: Any) -> Case:
+    changes = {"members": entry.rows[:_MOST_MEMBERS], "size": len(entry.rows)}
+    if not case.terms:
+        changes["score"] = entry.score
+    if isinstance(entry.group, str):
+        changes["group"] = entry.group
+        changes["at_stake"] = None if pd.isna(entry.at_stake) else entry.at_stake
+    if not entry.score:  # it flags no record, so it has no reason but its finding's
+        first = next(each for each in case.findings if each.group == entry.group)
+        changes |= {"reason": first.message, "top_variable": first.variable or "", "flagged": False}
+    return case.model_copy(update=changes)
+
+
+def _as_used(columns: list[Column], model: Model) -> list[Column]:
+    """A variable that the feed had broken was read as one, and then left out by the model."""
+    used = {column.name: column for column in model.recipe.columns}
+    return [used.get(each.name, each) if each.role == "variable" else each for each in columns]
+
+
+def _entities(run: Run) -> list[dict[str, object]]:
+    path = run.folder / "entities.parquet"
+    return pd.read_parquet(path).to_dict("records") if path.exists() else []
+
+
+def _repeats(job: Job, model: Model) -> tuple[list[tuple[str, str]], int]:
+    """The first few repeats, each by its name and that of its original, and the count of all."""
+    pairs, count = list[list[int]](), 0
+    for part in read_parts(job.run.folder / "repeats.parquet", ["row", "first_row"]):
+        pairs += part.head(_MOST_LISTED - len(pairs)).to_numpy().tolist()
+        count += len(part)
+    rows = [row for pair in pairs for row in pair]
+    found = pick(job.records, ROW, rows, [ROW, model.recipe.id or ROW])
+    names = {row: id_of(model, found, k) or f"row {row}" for k, row in enumerate(found[ROW])}
+    return [(names[row], names[first]) for row, first in pairs], count
