@@ -62,3 +62,10 @@ def micad():
         return done
 
     return micad
+
+
+def pytest_collection_modifyitems(items):
+    """Mark the tests that start a server, so that `pytest -m "not server"` leaves them out."""
+    for item in items:
+        if {"server", "serving", "postgres", "browser"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.server)

@@ -7,6 +7,13 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
+from micad import Detector
+from micad.model import fitting
+from micad.synthetic import claims
+
 ROOT = Path(__file__).parent.parent
 HOMES = {
     "src/micad": "micad",
@@ -51,3 +58,20 @@ def test_links_in_the_docs_lead_somewhere():
     ]
     assert len(links) > 20
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_example_of_a_new_check_reaches_the_queue(monkeypatch):
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/design.md").read_text(), re.DOTALL
+    )
+    exec(example, names := {"__name__": __name__})
+    monkeypatch.setattr(fitting, "FOR_CALIBRATED", [names["Negative"]])
+    history = pd.DataFrame({"balance": np.random.default_rng(0).exponential(5, 2000).round(1)})
+    result = Detector().fit(history).score(pd.DataFrame({"balance": [3.0, -0.1]}))
+    assert result.rows["flagged"].tolist() == [False, True]
+    assert result.findings.query("check == 'negative'")["value"].tolist() == ["-0.1"]
+
+
+def test_no_compiled_kernel_is_cached_inside_the_package():
+    Detector().fit(claims(100)[0])
+    assert not list((ROOT / "src").rglob("*.nb[ic]"))

@@ -42,7 +42,7 @@ def test_the_queue_sorts_searches_and_opens_a_case(browser, orders):
     queue = orders.summary.queue
     with opened(browser, orders.run.folder) as page:
         assert ids(page) == [case.id for case in queue[:12]]
-        assert f"{orders.summary.rows.flagged - 18} more flagged" in page.inner_text("#cases")
+        assert f"{orders.summary.cases - 18} more cases" in page.inner_text("#cases")
         page.click("#all")
         page.click("th >> text=At stake")
         by_stake = sorted(queue, key=lambda case: -abs(round(case.at_stake, 2)))

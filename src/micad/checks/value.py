@@ -40,7 +40,7 @@ class Value(Check):
         doubtful = on_top & (rivals != NOBODY) & (names[rivals] != found["variable"].to_numpy())
         doubtful &= np.array([each.aspect != "unseen" for each in expected], bool)
         others = batch.expectations.of(zip(rows[doubtful], names[rivals[doubtful]], strict=True))
-        other = dict(zip(np.flatnonzero(doubtful), others, strict=True))
+        other = dict(zip(np.flatnonzero(doubtful).tolist(), others, strict=True))
         messages = [
             wording.conflict(each, other[k]) if k in other else wording.wrong_value(each)
             for k, each in enumerate(expected)

@@ -19,13 +19,13 @@ class StoredEstimator:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        _CLASSES[cls.__name__] = cls
+        _CLASSES[_name(cls)] = cls
 
 
 @dataclass_transform()
 def stored(cls: type[T]) -> type[T]:
-    """Make `cls` a dataclass that a model may hold. Its name and fields are part of the format."""
-    _CLASSES[cls.__name__] = cls
+    """Make `cls` a dataclass that a model may hold."""
+    _CLASSES[_name(cls)] = cls
     return dataclass(eq=False, repr=False)(cls)
 
 
@@ -45,10 +45,10 @@ def to_plain(model: Any) -> tuple[Any, dict[str, np.ndarray]]:
             pieces.setdefault(kind, []).append(item.ravel())
             return {"array": kind, "start": start, "shape": item.shape}
         if isinstance(item, StoredEstimator):
-            return {"estimator": type(item).__name__, "fields": each(dict(vars(item)))}
+            return {"estimator": _name(type(item)), "fields": each(dict(vars(item)))}
         if is_dataclass(item):
             state = {field.name: getattr(item, field.name) for field in fields(item)}
-            return {"class": type(item).__name__, "fields": each(state)}
+            return {"class": _name(type(item)), "fields": each(state)}
         if isinstance(item, dict):
             return {"fields": each(item)}
         if isinstance(item, list | tuple):
@@ -76,3 +76,7 @@ def from_plain(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
         vars(estimator).update(state)
         return estimator
     return state
+
+
+def _name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__name__}"

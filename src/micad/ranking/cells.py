@@ -26,7 +26,9 @@ def cells_of(batch: Batch, found: pd.DataFrame, top: np.ndarray) -> pd.DataFrame
     names = list(places)
     listed: dict[Cell, None] = dict.fromkeys((row, top[row]) for row in rows)
     for row, name, about in found[["row", "variable", "about"]].to_numpy():
-        listed |= dict.fromkeys((row, each) for each in (name, *(about or ())) if each)
+        listed |= dict.fromkeys(
+            (row, each) for each in (name, *(about or ())) if isinstance(each, str)
+        )
     listed |= dict.fromkeys((rows[k], names[v]) for v, k in zip(*np.nonzero(suspect), strict=True))
 
     modelled = [cell for cell in listed if cell[1] in places]

@@ -50,7 +50,7 @@ class Ranker:
         counted = found["counted"].to_numpy()
         points = found["weight"].to_numpy() * self.points(found["evidence"].to_numpy())
         points = np.where(np.isnan(counted), points, counted)
-        subject = pd.factorize(found["variable"].fillna("\0" + found["check"]))[0]
+        subject = pd.factorize(found["variable"].fillna("\n" + found["check"]))[0]
         rows = found["row"].to_numpy()
         cell = pd.factorize(rows * (subject.max(initial=0) + 1) + subject)[0]
         most = np.zeros(cell.max(initial=-1) + 1)

@@ -35,7 +35,9 @@ def with_groups(
     if loose.empty:
         return found
     records = records_of(sorted(set(loose["row"]))).set_index(ROW)
-    kinds = {c.name: c.kind for c in columns if c.role == "variable" and c.name in sample}
+    kinds: dict[str, str] = {
+        c.name: c.kind for c in columns if c.role == "variable" and c.name in sample
+    }
     groups = found["group"].astype(object)
     for (_, name), some in loose.groupby(["check", "variable"]):
         own = records.reindex(some["row"]).set_axis(some.index)

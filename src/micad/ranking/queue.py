@@ -22,7 +22,7 @@ def queue_of(found: pd.DataFrame, scores: pd.Series) -> pd.DataFrame:
     members = pd.concat([leads, quiet[["row", "group"]].drop_duplicates().assign(score=0.0)])
     members = members.astype({"score": float, "at_stake": float})
     members = members.sort_values(["score", "row"], ascending=[False, True], kind="stable")
-    name = members["group"].fillna("\0" + members["row"].astype("str")).to_numpy()
+    name = members["group"].fillna("\n" + members["row"].astype("str")).to_numpy()
     by_case = members.groupby(name, sort=False)
     cases = by_case.head(1).reset_index(drop=True)
     rows = members["row"].to_numpy()
