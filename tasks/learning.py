@@ -82,8 +82,8 @@ class Learning:
         ]
         count, anomalies = len(self.set.table), int(self.set.anomalous.sum())
         return Outcome(
-            f"Learnt from {count:,} verdicts ({anomalies:,} anomaly, {count - anomalies:,} normal), "
-            f"starting from {self.origin}.{self.note}",
+            f"Learnt from {count:,} verdicts ({anomalies:,} anomaly, {count - anomalies:,} "
+            f"normal), starting from {self.origin}.{self.note}",
             self.set.comparison,
             sorted(weights, key=lambda each: (-each.after, -each.importance)),
             self.set.leaks,

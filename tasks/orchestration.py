@@ -1,4 +1,4 @@
-"""Doing stages as Prefect's tasks. They keep their own results on disk, so Prefect caches nothing."""
+"""Doing stages as Prefect's tasks. They keep their results on disk, so Prefect caches nothing."""
 
 import logging
 import time

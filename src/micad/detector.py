@@ -12,13 +12,12 @@ from sklearn.exceptions import NotFittedError
 
 from micad.config import InputError, Settings, over_model, parse_settings
 from micad.model.fitting import Fit
-from micad.model.model import Model
+from micad.model.model import Model, numbered
 from micad.model.recipes import make_recipe
 from micad.model_files import load_model, save_model
 from micad.ranking.groups import with_groups
 from micad.ranking.queue import queue_of
 from micad.reading import as_frame, conform, infer_columns
-from micad.schemas.columns import ROW
 from micad.schemas.findings import FINDINGS, with_texts
 from micad.schemas.outputs import id_name
 from micad.store.layout import Workspace
@@ -92,7 +91,7 @@ class Detector(BaseEstimator):
         """Learn what is usual from `table`, which needs 30 rows or more. `y` is ignored."""
         table, settings = as_frame(table), self._settings()
         columns = infer_columns(table, settings)
-        records = conform(table, columns, settings).assign(**{ROW: np.arange(len(table))})
+        records = numbered(conform(table, columns, settings))
         self.model_ = Fit(make_recipe(lambda: [records], columns, settings)).run()
         return self
 

@@ -74,7 +74,7 @@ class FeedbackTrainer:
         return FeedbackClassifier.fit(features, x, examples.anomalous[places], costs, trees)
 
     def _cross_validate(self, examples: Examples) -> tuple[np.ndarray, dict[str, float]]:
-        """Out-of-fold probabilities, and how much their squared error grows when a variable is shuffled.
+        """Out-of-fold probabilities, and the growth of their squared error by shuffled variable.
 
         Both classes count alike. One standard error is taken off, so that noise earns nothing.
         """

@@ -71,9 +71,7 @@ class Model:
         return Model(replace(self.recipe, settings=settings), replace(self.fitted, roles=roles))
 
     def batch(self, records: pd.DataFrame, *, own: bool = False, every: bool = False) -> Batch:
-        records, fitted = records.reset_index(drop=True), self.fitted
-        if ROW not in records:
-            records = records.assign(**{ROW: np.arange(len(records))})
+        records, fitted = numbered(records), self.fitted
         threshold = fitted.ranker.threshold
         return Batch(records, self.recipe, fitted.roles, fitted.engine, threshold, own, every)
 
@@ -130,3 +128,13 @@ class Model:
         return pd.DataFrame(
             {"peer_group": pd.array(groups, dtype="str"), "peer_score": scores, **further}
         )
+
+
+def numbered(records: pd.DataFrame) -> pd.DataFrame:
+    """Return the records under a plain index, and with their places as ROW if they lack one."""
+    records = records.reset_index(drop=True)
+    return (
+        records
+        if ROW in records
+        else pd.concat([records.index.to_frame(name=ROW), records], axis=1)
+    )

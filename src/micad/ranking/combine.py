@@ -1,4 +1,4 @@
-"""One score from all checks: evidence becomes points, and a cell's strongest finding counts once."""
+"""One score from all checks: evidence becomes points, and each cell counts once."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ _SHARPNESS = 1.5
 
 
 def strong_evidence(rate: float) -> float:
-    """By Markov's inequality, at most `rate` of sound records have a likelihood ratio of 1 / rate."""
+    """By Markov's inequality, at most `rate` of sound records reach log(1 / rate)."""
     return STRONG + float(np.log(0.01 / rate))
 
 

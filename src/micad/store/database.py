@@ -22,7 +22,8 @@ create table verdicts (
     source text not null,       -- a hash of all that this file said
     taken text not null
 );
-create trigger verdicts_stay before update on verdicts begin select raise(abort, 'append only'); end;
+create trigger verdicts_stay before update on verdicts
+    begin select raise(abort, 'append only'); end;
 """
 
 

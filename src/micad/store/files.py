@@ -66,7 +66,7 @@ def files_of(path: Path) -> list[Path]:
 
 
 def checksum(path: Path) -> str:
-    """Return the SHA-256 of a file, or of a folder's but the hidden. What is missing has one too."""
+    """Return the SHA-256 of a file, of a folder's files but the hidden, or of what is missing."""
     if not path.is_file():
         return digest(
             [

@@ -73,8 +73,7 @@ def _rank(name: str, patterns: tuple[str, ...]) -> int:
 
 def _in_cents(values: pd.Series) -> float:
     """The share of values with a fraction, if those are all hundredths."""
-    cents = values.dropna().to_numpy() * 100
-    cents = cents[np.abs(cents) < 1e14]
+    cents = values[values.abs() < 1e12].to_numpy() * 100
     if not len(cents) or np.mean(np.abs(cents - cents.round()) < 1e-4) < 0.95:
         return 0.0
     return float(np.mean(cents.round() % 10 != 0))
@@ -84,7 +83,7 @@ def _amount(table: pd.DataFrame, numbers: list[str]) -> str | None:
     """Money is named so, or is written in cents and spans an order of magnitude."""
     merits = {}
     for name in numbers:
-        low, high = table[name].abs().quantile([0.1, 0.9])
+        low, high = table[name].abs().clip(upper=1e100).quantile([0.1, 0.9])
         looks = _in_cents(table[name]) > 0.2 and high > 8 * low
         if table[name].nunique() >= 10 and table[name].count() > len(table) / 2:
             merits[name] = (_rank(name, _AMOUNTS), looks, high)
