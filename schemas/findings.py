@@ -55,9 +55,12 @@ def write_findings(found: pd.DataFrame, path: Path) -> None:
     pq.write_table(pa.table(arrays), path, compression="zstd")
 
 
-def read_findings(path: Path, first: int = 0, last: int = 2**62) -> pd.DataFrame:
-    """Return the findings on the rows from `first` to `last`."""
-    table = pq.read_table(path, filters=[("row", ">=", first), ("row", "<=", last)])
+def read_findings(
+    path: Path, first: int = 0, last: int = 2**62, rows: list[int] | None = None
+) -> pd.DataFrame:
+    """Return the findings on the rows from `first` to `last`, or on some `rows`."""
+    among = [("row", "in", rows)] if rows else [("row", ">=", first), ("row", "<=", last)]
+    table = pq.read_table(path, filters=among)
     found = table.to_pandas()
     for name in _LISTS.keys() & set(found):
         found[name] = pd.Series(table[name].to_pylist(), dtype=object)

@@ -1,23 +1,25 @@
-"""The report stage: render the stored summary and findings. It runs no model."""
+"""The report stage: render the stored summary and findings, and record the cases."""
 
 import pandas as pd
 
+from micad.feedback.recording import record_run
 from micad.report.metrics import metrics_of
-from micad.report.page import render_page
+from micad.report.page import write_page
 from micad.report.words import counted
 from micad.report.workbook import sheet_rows, write_workbook
 from micad.schemas.columns import ROW
-from micad.store.files import atomic, write_json, write_text
+from micad.store.files import atomic, write_json
+from micad.store.ids import INDEX, write_index
 from micad.store.records import in_order, pick, read_rejected
 from micad.tasks.job import Job
 from micad.tasks.stage import stage
 
 
-@stage("report", "metrics.json", "report.html", "review.xlsx", editable=("review.xlsx",))
+@stage("report", "metrics.json", "report.html", "review.xlsx", INDEX, editable=("review.xlsx",))
 def report(job: Job) -> str:
     folder, summary = job.run.folder, job.run.summary()
     write_json(folder / "metrics.json", metrics_of(summary))
-    write_text(folder / "report.html", render_page(summary))
+    write_index(folder, summary.id)
     rows = sheet_rows(summary, job.settings.review_budget)
     records, refused = pick(job.records, ROW, rows), read_rejected(folder, job.ingested().columns)
     if len(refused := refused[refused[ROW].isin(rows)]):
@@ -31,4 +33,6 @@ def report(job: Job) -> str:
             pick(folder / "scores.parquet", "row", rows).set_index("row"),
             pick(folder / "findings.parquet", "row", rows, ["row", "variable", "at_stake"]),
         )
+    record_run(job.workspace, job.run)
+    write_page(job.workspace, job.run)
     return f"{counted(len(summary.queue), 'case')} in the queue"

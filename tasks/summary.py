@@ -112,7 +112,7 @@ def _described(job: Job, model: Model, cases: pd.DataFrame, found: pd.DataFrame)
     ).all()
     refused = read_rejected(run.folder, job.ingested().columns)
     described += rejected_cases(model, refused[refused[ROW].isin(leads)], found)
-    values = dict(zip(records[ROW], shown_values(model, records), strict=True))
+    values = dict(zip(records[ROW], shown_values(model.recipe.columns, records), strict=True))
     for other in (r for case in described for each in case.findings for r in each.related):
         if not other.run:
             other.values = values.get(other.row, other.values)

@@ -12,7 +12,7 @@ from micad.checks.expectations import Expectations
 from micad.core.wording import expectation, show
 from micad.model.comparables import Comparables
 from micad.model.model import Model
-from micad.schemas.columns import CAUSE, LABEL, ROW, WRITTEN, written_name
+from micad.schemas.columns import CAUSE, LABEL, ROW, WRITTEN, Column, written_name
 from micad.schemas.findings import as_text
 from micad.schemas.summary import Case, Detail, Finding, Related, Scale, Term, Value
 
@@ -43,7 +43,7 @@ class Cases:
     ) -> None:
         self._model, self._detailed, self._scores = model, detailed, scores.to_dict("records")
         self._batch = batch = model.batch(records, own=own)
-        self._records = shown_values(model, records)
+        self._records = shown_values(model.recipe.columns, records)
         self._cells, self._found = _by_row(cells), _by_row(found)
         self._places, first = batch.expectations.places, range(min(detailed, len(records)))
         tops = [(k, self._scores[k]["top_variable"]) for k in first]
@@ -129,7 +129,7 @@ class Cases:
         shown = shown[: min(fitting, _MOST_COMPARED)]
         if (name := self._model.recipe.id) in similar and name in record and name not in shown:
             shown.insert(0, str(name))
-        rows = [record, *shown_values(self._model, similar[shown])]
+        rows = [record, *shown_values(self._model.recipe.columns, similar[shown])]
         return Detail(
             record=[self._value(k, each, suspects) for each in record],
             peers=self._peers.get(self._scores[k]["peer_group"], ""),
@@ -169,14 +169,16 @@ def rejected_cases(model: Model, rows: pd.DataFrame, found: pd.DataFrame) -> lis
             findings=[finding_of(first)],
             detail=Detail(record=[Value(name=name, text=text) for name, text in values.items()]),
         )
-        for k, (row, values) in enumerate(zip(rows[ROW], shown_values(model, rows), strict=True))
+        for k, (row, values) in enumerate(
+            zip(rows[ROW], shown_values(model.recipe.columns, rows), strict=True)
+        )
         for first in by_row[row][:1]
     ]
 
 
-def shown_values(model: Model, records: pd.DataFrame) -> list[dict[str, str]]:
+def shown_values(columns: list[Column], records: pd.DataFrame) -> list[dict[str, str]]:
     """Return each record's values as they read best; what could not be read, as it was written."""
-    ids, shown = {c.name for c in model.recipe.columns if c.kind == "id"}, {}
+    ids, shown = {c.name for c in columns if c.kind == "id"}, {}
     for name in records:
         if name not in (ROW, LABEL, CAUSE) and not name.startswith(WRITTEN):
             values = records[name].to_numpy(object, na_value=None)

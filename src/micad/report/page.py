@@ -9,8 +9,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from micad.report import charts, words
 from micad.schemas.summary import Case, Summary
+from micad.store.files import write_text
+from micad.store.layout import Workspace
+from micad.store.runs import Run
 
 MOST_BYTES = 4_800_000
+
+
+def write_page(workspace: Workspace, run: Run) -> None:
+    write_text(run.folder / "report.html", render_page(run.summary()))
 
 
 def render_page(summary: Summary) -> str:

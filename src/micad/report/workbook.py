@@ -11,7 +11,11 @@ from micad.schemas.columns import ROW, match_key
 from micad.schemas.findings import as_text
 from micad.schemas.summary import Summary
 
-_OURS = {"verdict": 11, "key": 6, "sample": 9, "reason": 70, "score": 8, "at stake": 12, "row": 8}
+_OURS = {  # with their widths
+    **{"verdict": 11, "key": 6, "sample": 9, "reason": 70},
+    **{"comment": 24, "correct column": 16, "correct value": 16},
+    **{"score": 8, "at stake": 12, "row": 8},
+}
 _STYLES: dict[str, dict[str, Any]] = {
     "plain": {},
     "text": {"num_format": "@"},
@@ -27,6 +31,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 _HELP = (
     "Choose a verdict for each record that you check: anomaly or normal. Leave the others blank.",
     "The shaded values are the suspect ones.",
+    "A comment is kept. So is a correct value, for the column that is named beside it.",
     "Records whose sample is 'random' were not flagged. Check them too: they show what is missed.",
     "Sort and filter as you like, but keep the key column: it ties a verdict to its record.",
     "Save the file, then run: micad review review.xlsx",
@@ -83,6 +88,9 @@ def write_workbook(
                 "key": (f"{summary.run}/{row}/{keys[row]:016x}", "key"),
                 "sample": ("random" if drawn else "flagged", "text"),
                 "reason": ("Not flagged; drawn at random." if drawn else reason, "reason"),
+                "comment": (None, "verdict"),
+                "correct column": (None if drawn else scores["top_variable"].get(row), "text"),
+                "correct value": (None, "verdict"),
                 "score": (None if drawn else scores["score"].get(row), "score"),
                 "at stake": (stakes.get(row), "money"),
                 "row": (row, "plain"),

@@ -1,37 +1,28 @@
-"""The workspace's SQLite database, which holds what people decided."""
+"""The workspace's SQLite database: cases, what people decided, and who may log in."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from importlib.resources import files
 from pathlib import Path
+
+from filelock import FileLock
 
 from micad.config import InputError
 from micad.store.files import FORMAT_VERSION
 
 DATABASE = "review/micad.db"
-_SCHEMA = """
-create table verdicts (
-    seq integer primary key,
-    key text not null,          -- the record's hash in its run, as review.xlsx writes it
-    verdict text check (verdict in ('anomaly', 'normal')),  -- null takes a verdict back
-    run text not null,
-    row integer not null,
-    record text not null,       -- its values, as JSON
-    written text not null,      -- those that its source wrote otherwise, as JSON
-    named text not null,        -- how the file of verdicts named the record
-    source text not null,       -- a hash of all that this file said
-    taken text not null
-);
-create trigger verdicts_stay before update on verdicts
-    begin select raise(abort, 'append only'); end;
-"""
+Database = sqlite3.Connection
+AMONG = "in (select value from json_each(?))"  # any number of values, as one JSON parameter
 
 
 @contextmanager
-def transaction(root: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+def transaction(root: Path, *, write: bool = False) -> Iterator[Database]:
     """Yield a connection to a workspace's database. What is written is on disk once it ends."""
     path = root / DATABASE
-    path.parent.mkdir(mode=0o700, exist_ok=True)
+    for folder in (root, path.parent):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as connection:
             connection.row_factory = sqlite3.Row
@@ -45,16 +36,19 @@ def transaction(root: Path, *, write: bool = False) -> Iterator[sqlite3.Connecti
         raise InputError(f"The verdicts in {path} are damaged. Restore that file.") from None
 
 
-def _prepare(connection: sqlite3.Connection, path: Path) -> None:
-    def version() -> int:
-        return connection.execute("pragma user_version").fetchone()[0]
+def now() -> str:
+    return datetime.now(UTC).isoformat()
 
-    if version() > FORMAT_VERSION:
+
+def _prepare(connection: Database, path: Path) -> None:
+    version = connection.execute("pragma user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
         raise InputError(f"The verdicts in {path} were stored by a newer micad. Upgrade micad.")
-    if not version():
-        connection.execute("pragma journal_mode = wal")
-        with connection:
-            connection.execute("begin immediate")
-            for statement in _SCHEMA.split(";\n") if not version() else ():
-                connection.execute(statement)
-            connection.execute(f"pragma user_version = {FORMAT_VERSION}")
+    connection.executescript("pragma synchronous = full; pragma cache_size = -65536")
+    if not version:
+        schema = files("micad.store").joinpath("schema.sql").read_text()
+        with FileLock(path.with_suffix(".lock")):  # changing the journal waits for nobody
+            connection.executescript(
+                f"pragma journal_mode = wal; begin immediate; {schema}"
+                f"pragma user_version = {FORMAT_VERSION}; commit"
+            )

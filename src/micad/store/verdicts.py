@@ -2,36 +2,40 @@
 
 import json
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 import pandas as pd
 
 from micad.schemas.columns import WRITTEN, Column, written_name
+from micad.schemas.findings import read_findings
 from micad.store.database import DATABASE, transaction
 from micad.store.layout import Workspace
+from micad.store.runs import Run
 
 FIELDS = ["key", "verdict", "run", "row", "record", "written", "named", "source", "taken"]
 
 
 def history(workspace: Workspace) -> pd.DataFrame:
-    """Return every verdict ever taken in, oldest first."""
+    """Return every verdict ever given on a whole record, oldest first."""
     rows = []
     if (workspace.root / DATABASE).exists():
         with transaction(workspace.root) as database:
             rows = database.execute(
-                f"select {', '.join(FIELDS)} from verdicts order by seq"
+                f"select {', '.join(FIELDS)} from verdicts where record != '{{}}' order by seq"
             ).fetchall()
     return pd.DataFrame(map(tuple, rows), columns=FIELDS)
 
 
-def append(workspace: Workspace, verdicts: pd.DataFrame) -> None:
-    """Store verdicts, all or none."""
-    stamped = verdicts.assign(taken=datetime.now(UTC).isoformat())[FIELDS]
-    with transaction(workspace.root, write=True) as database:
-        insert = (
-            f"insert into verdicts ({', '.join(FIELDS)}) values ({', '.join('?' * len(FIELDS))})"
+def of_findings(workspace: Workspace, run: Run) -> pd.DataFrame:
+    """Return a run's `findings.parquet`, with the `verdict` now in force on each one's record."""
+    found = read_findings(run.folder / "findings.parquet")
+    with transaction(workspace.root) as database:
+        known = database.execute(
+            "select row, verdict from sightings join records on id = record"
+            " where run = ? and verdict is not null",
+            [run.name],
         )
-        database.executemany(insert, stamped.astype(object).to_numpy().tolist())
+        verdicts = found["row"].map(dict(map(tuple, known))).astype("str")
+    return found.rename(columns={"verdict": "verdict (id)"}).assign(verdict=verdicts)
 
 
 def pack(records: pd.DataFrame, columns: Sequence[Column]) -> pd.DataFrame:

@@ -1,0 +1,32 @@
+"""Where a workspace's review app is reached, and where a run is in Prefect's UI."""
+
+from urllib.parse import quote
+
+from micad.store.files import write_text
+from micad.store.layout import Workspace
+from micad.store.runs import Run
+
+PORT = 4300
+_ADDRESS = "review/address"
+_FLOW_RUN = "flow-run"
+
+
+def app_url(workspace: Workspace, run: Run | None = None) -> str:
+    """Return the address at which the app last ran, or will by default; with a run, of its page."""
+    path = workspace.root / _ADDRESS
+    home = path.read_text() if path.exists() else f"http://127.0.0.1:{PORT}"
+    return f"{home}/runs/{quote(run.name)}" if run else home
+
+
+def announce(workspace: Workspace, url: str) -> None:
+    workspace.folder("review")
+    write_text(workspace.root / _ADDRESS, url)
+
+
+def note_flow_run(run: Run, id: str) -> None:
+    write_text(run.work / _FLOW_RUN, id)
+
+
+def flow_run_of(run: Run) -> str | None:
+    path = run.work / _FLOW_RUN
+    return path.read_text() if path.exists() else None

@@ -1,0 +1,123 @@
+"""Kinds of record that reviewers declared fine, and the cases that each takes out."""
+
+import json
+from datetime import date
+from sqlite3 import Row
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from micad.store.cases import OPEN, RAISED, settle
+from micad.store.database import Database, now
+
+_IN_FORCE = "revoked is null and (until is null or until >= date('now', 'localtime'))"
+
+
+class Kind(BaseModel):
+    """Findings of `check` on `variable`, in records whose `column` passes a test.
+
+    Whatever is None does not matter. An empty `value` is a blank; with `negative`, it is the
+    least value that passes.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    column: str | None = None
+    test: Literal["is", "negative"] = "is"
+    value: float | str = ""
+    check: str | None = None
+    variable: str | None = None
+
+    def words(self) -> str:
+        check = f" of the {self.check} check" if self.check else ""
+        findings = f"Findings{check}" + (f" on {self.variable}" if self.variable else "")
+        if self.column is None:
+            return f"{findings}, in any record"
+        value = f"{self.value:,.15g}" if isinstance(self.value, float) else self.value or "blank"
+        if self.test == "negative":
+            value = "negative" + (f", down to {value}" if self.value else "")
+        subject = findings if self.check or self.variable else "Records"
+        return f"{subject} where {self.column} is {value}"
+
+    def covered(self) -> tuple[str, list[Any]]:
+        """Return a query for the cases with records of this kind, and for how many these are."""
+        source, terms = "records", {"kind = ?": self.check, "variable = ?": self.variable}
+        tests: dict[str, Any] = {sql: value for sql, value in terms.items() if value}
+        if self.column is not None:
+            source, tests["cells.name = ?"] = "cells cross join records on id = record", self.column
+            if self.test == "is":
+                tests["value = ?"] = self.value
+            else:
+                tests["value < 0 and value >= ?"] = self.value or float("-inf")
+        return (
+            "select case_id as id, count(*) as covered, max(verdict is 'anomaly') as wrong"
+            f" from {source} where {' and '.join(['counts', *tests])} group by case_id",
+            list(tests.values()),
+        )
+
+
+def effect(database: Database, kind: Kind) -> Row:
+    """Count the `open` and the `past` cases that a kind takes out, and the `dismissed` ones.
+
+    `confirmed` counts the cases with any confirmed record of the kind, and `example` is one.
+    """
+    covered, values = kind.covered()
+    return database.execute(
+        f"""select count(*) filter (where covered = size and {OPEN}) as open,
+            count(*) filter (where covered = size and not {OPEN}) as past,
+            total(covered) filter (where status = 'dismissed') as dismissed,
+            count(*) filter (where wrong) as confirmed, max(id) filter (where wrong) as example
+        from ({covered}) cross join cases using (id) where {RAISED}""",
+        values,
+    ).fetchone()
+
+
+def add(database: Database, user: str, kind: Kind, note: str, until: date | None) -> None:
+    """Make an exception. The open cases that it covers leave the queue, without a verdict."""
+    why = f"{note} ({kind.words()})" if note else kind.words()
+    made = database.execute(
+        "insert into exceptions (kind, why, until, user, taken) values (?, ?, ?, ?, ?)",
+        [kind.model_dump_json(), why, until and until.isoformat(), user, now()],
+    ).lastrowid
+    covered, values = kind.covered()
+    database.execute(
+        f"update cases set exception = ?, status = 'excepted' from ({covered}) found"
+        f" where found.id = cases.id and covered = size and {RAISED} and {OPEN}",
+        [made, *values],
+    )
+
+
+def revoke(database: Database, user: str, id: int) -> int:
+    """End an exception, and return how many cases are open again."""
+    database.execute(
+        "update exceptions set revoked_by = ?, revoked = ? where id = ? and revoked is null",
+        [user, now(), id],
+    )
+    cases = database.execute(
+        "update cases set exception = null where exception = ? returning id, status", [id]
+    ).fetchall()
+    settle(database, [each["id"] for each in cases])
+    return sum(each["status"] == "excepted" for each in cases)
+
+
+def listed(database: Database) -> list[dict[str, Any]]:
+    """Return all exceptions, newest first, with their `cases` and the findings `held` back."""
+    held = database.execute(
+        "select key, sum(value) from runs, json_each(held_back) where not superseded group by key"
+    )
+    cases = database.execute(
+        "select exception, count(*) from cases where status = 'excepted' group by exception"
+    )
+    held, cases = (dict(map(tuple, each)) for each in (held, cases))
+    return [
+        {**each, "cases": cases.get(each["id"], 0), "held": held.get(each["why"], 0)}
+        for each in database.execute(
+            f"select *, {_IN_FORCE} as active from exceptions order by active desc, id desc"
+        )
+    ]
+
+
+def kinds(database: Database, *, ever: bool = False) -> dict[Kind, str]:
+    """Return the kinds that are excepted now, or `ever` were, each with its reason."""
+    found = database.execute(f"select kind, why from exceptions where ? or {_IN_FORCE}", [ever])
+    return {Kind(**json.loads(kind)): why for kind, why in found}

@@ -1,0 +1,128 @@
+-- What people decided. These tables are only ever added to.
+create table if not exists verdicts (
+    seq integer primary key,
+    key text not null,          -- the record's hash in its run, as review.xlsx writes it
+    verdict text check (verdict in ('anomaly', 'normal')),  -- null takes a verdict back
+    run text not null,
+    row integer not null,
+    record text not null,       -- its values, as JSON
+    written text not null,      -- those that its source wrote otherwise, as JSON
+    named text not null,        -- how the file of verdicts named the record
+    source text not null,       -- a hash of all that this file said; empty for the app
+    taken text not null,
+    user text not null default ''
+);
+create index if not exists verdicts_by_key on verdicts (key);
+create table if not exists corrections (
+    seq integer primary key,
+    key text not null,
+    variable text not null,
+    value text,                 -- empty for a blank; null takes a correction back
+    user text not null,
+    taken text not null
+);
+create index if not exists corrections_by_key on corrections (key, variable);
+create table if not exists events (
+    seq integer primary key,
+    case_id integer,
+    key text,                   -- the record that a line of a file was about
+    user text not null,
+    taken text not null,
+    action text not null,
+    text text not null,
+    change text,                -- what was done and what would undo it, as JSON
+    undoes integer
+);
+create index if not exists events_by_case on events (case_id);
+create index if not exists events_by_key on events (key);
+create index if not exists events_by_undoing on events (undoes) where undoes is not null;
+create trigger if not exists verdicts_stay before update on verdicts
+    begin select raise(abort, 'append only'); end;
+create trigger if not exists corrections_stay before update on corrections
+    begin select raise(abort, 'append only'); end;
+create trigger if not exists events_stay before update on events
+    begin select raise(abort, 'append only'); end;
+
+create table if not exists exceptions (
+    id integer primary key,
+    kind text not null,         -- as JSON
+    why text not null,
+    until text,
+    user text not null,
+    taken text not null,
+    revoked_by text,
+    revoked text
+);
+create table if not exists lessons (seq integer primary key, taken text not null, outcome text not null);
+
+-- What the runs found. Long values lie apart from the tables that pages scan.
+create table if not exists runs (
+    name text primary key,
+    superseded integer not null default 0,
+    title text not null,
+    day text not null,          -- the middle of the data's own period
+    unflagged integer not null,
+    unlisted integer not null,  -- cases past the limit
+    incidents text not null,
+    held_back text not null,
+    about text not null         -- the columns, their roles, the threshold and the exact rules
+);
+create table if not exists cases (
+    id integer primary key autoincrement,
+    kind text not null,         -- the leading check, or 'sample' for a record drawn at random
+    checks text not null,       -- all of them, between commas
+    raised text not null,
+    day text not null,
+    score real not null,
+    more integer not null,      -- records of its group that are not stored
+    assignee text,
+    follow integer not null default 0,
+    exception integer,
+    -- These follow from the others and from the records.
+    status text not null default 'open',
+    size integer not null default 0,    -- 0 once no run that counts holds it
+    stake real not null default 0,      -- its size, whatever the sign
+    confirmed real not null default 0
+);
+create table if not exists headlines (case_id integer primary key, text text not null);
+create table if not exists records (
+    id integer primary key autoincrement,
+    case_id integer not null,
+    kind text,                  -- the check and the variable, if all its findings have the same
+    variable text,
+    stake real,
+    verdict text,
+    counts integer not null default 1,  -- whether a run that counts holds it
+    name text not null
+);
+create index if not exists records_by_case on records (case_id);
+create index if not exists records_by_name on records (name);
+create table if not exists evidence (
+    id integer primary key,     -- the record's
+    key text not null,
+    run text not null,
+    row integer not null,
+    record text not null,
+    written text not null,
+    told text not null          -- a schemas.summary.Case
+);
+create table if not exists words (id integer primary key, case_id integer not null, text text not null);
+create table if not exists cells (
+    name text, value, record integer, primary key (name, value, record)
+) without rowid;
+create table if not exists aliases (key text primary key, record integer not null) without rowid;
+create index if not exists aliases_by_record on aliases (record);
+create table if not exists sightings (
+    run text, row integer, record integer, primary key (run, row, record)
+) without rowid;
+create index if not exists sightings_by_record on sightings (record);
+create table if not exists payments (
+    party text, day text, amount real, run text not null, primary key (party, day, amount)
+) without rowid;
+
+-- Who may log in. Tokens are stored as their hashes.
+create table if not exists users (name text primary key collate nocase, hash text not null);
+create table if not exists tokens (
+    hash text primary key, kind text not null, user text not null collate nocase, expires real not null
+);
+create table if not exists attempts (name text not null collate nocase, address text not null, at real not null);
