@@ -29,6 +29,7 @@ class ColumnSettings(Section):
     kind: Kind | None = None
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    placeholders: bool = True
     required: bool = False
     min: float | datetime | date | None = None
     max: float | datetime | date | None = None

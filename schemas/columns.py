@@ -30,6 +30,9 @@ class Column(BaseModel):
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     digits: bool = False  # a code written in digits, so that 98178.0 is the code 98178
+    units: tuple[tuple[str, float], ...] = ()  # affixes and their factors, such as ("#kg", 1)
+    placeholders: tuple[str, ...] = ()  # numbers or days that stand for "none"
+    yes_no: tuple[str, str] | None = None  # how the reference spells yes and no
 
 
 def written_name(name: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pandera.pandas as pa
+from pandera.config import ValidationDepth, config_context
 
 from micad.config import InputError
 from micad.config.reading import ColumnSettings
@@ -47,7 +48,11 @@ def input_schema(
 def violations(schema: pa.DataFrameSchema, records: pd.DataFrame) -> pd.DataFrame:
     """Return the `index`, `column` and `check` of each value in `records` that breaks a rule."""
     try:
-        schema.validate(records, lazy=True)
+        # PANDERA_* variables meant for another program must not switch the user's rules off.
+        with config_context(
+            validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA
+        ):
+            schema.validate(records, lazy=True)
     except pa.errors.SchemaErrors as errors:
         cases = errors.failure_cases
         if cases["index"].isna().any():

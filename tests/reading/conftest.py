@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -28,6 +29,10 @@ class Result:
     @property
     def columns(self) -> list[Column]:
         return self.summary.columns
+
+    def assert_holds(self, table: pd.DataFrame) -> None:
+        values = self.records.drop(columns="__row__")
+        pd.testing.assert_frame_equal(values, table, check_exact=True)
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -79,6 +84,24 @@ def claims() -> pd.DataFrame:
             "bill": [round(90.25 + 97.13 * (row * 17 % 41), 2) for row in rows],
             "days": [float(row * 7 % 9) for row in rows],
             "paid": pd.date_range("2026-01-01", periods=40, unit="us"),
+        }
+    )
+
+
+@pytest.fixture
+def orders() -> pd.DataFrame:
+    """Two hundred synthetic orders, typed as records are."""
+    random, count = np.random.default_rng(0), 200
+    qty, price = random.integers(1, 9, count) * 1.0, random.lognormal(5, 0.6, count).round(2)
+    days = pd.to_timedelta(random.integers(360, size=count), "D")
+    return pd.DataFrame(
+        {
+            "order_id": [f"A{1000 + row}" for row in range(count)],
+            "region": np.repeat(["East", "North", "South", "West"], count // 4),
+            "item": random.choice(["desk", "chair", "lamp"], count),
+            "ordered": (pd.Timestamp("2025-01-01") + days).as_unit("us"),
+            "qty": qty,
+            "amount": (qty * price).round(2),
         }
     )
 

@@ -36,6 +36,7 @@ def test_a_workbook_with_a_cover_and_an_offset_table(read, claims, tmp_path):
         "format": "workbook",
         "sheet": "January",
         "header_line": 4,
+        "passed_over": ["sheet 'Cover'", "sheet 'February'"],  # which only repeats January
     }
     assert read(path, reading={"sheet": "february"}).summary.read == 35
     with pytest.raises(InputError, match="Did you mean 'January'"):
@@ -161,12 +162,13 @@ def test_redact():
     cases = {
         "postgresql://ann:p@ss/w:rd@db/claims": "postgresql://ann:***@db/claims",
         "postgresql://db/claims?user=ann&password=x": "postgresql://db/claims?user=ann&password=***",
-        "https://token@files:8443/a.csv?sig=x&v=1": "https://***@files:8443/a.csv?sig=***&v=1",
+        "https://token@files:8443/a.csv?sig=x&v=1": "https://***@files:8443/a.csv?sig=***&v=***",
+        "http://files:80/a.csv?code=x&jwt=y&bare": "http://files:80/a.csv?code=***&jwt=***&***",
         "s3://bucket/a.csv": "s3://bucket/a.csv",
         "C:/data/a:b@c.csv": "C:/data/a:b@c.csv",
     }
     assert {source: redact(source) for source in cases} == cases
-    assert [is_url(source) for source in cases] == [True] * 4 + [False]
+    assert [is_url(source) for source in cases] == [True] * 5 + [False]
 
 
 def test_is_table():

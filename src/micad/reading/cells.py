@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -20,7 +20,14 @@ BLANK_WORDS = frozenset(
     | {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
 _SPACES = " \t\r\n\v\f\0\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
-_NO_TEXT = pa.scalar(None, pa.string())
+# The letters of most scripts. A pattern compiles many times faster with these than with \pL.
+LETTERS = r"a-zA-Zµ\x{c0}-\x{1fff}\x{3040}-\x{d7ff}"
+_IDLE_ZEROS = r"( 00:00:00)?\.0+$"
+NO_TEXT = pa.scalar(None, pa.string())
+STAMP = pa.timestamp("us")
+FIRST_DAY, LAST_DAY = np.datetime64("0001-01-01"), np.datetime64("9999-12-31")
+# Typed numbers among text. Each keeps its value, so that no decimal mark can change it.
+MIXED = pa.struct([("text", pa.string()), ("number", pa.float64())])
 
 
 @dataclass
@@ -28,11 +35,13 @@ class Block:
     """Consecutive rows of a source, as written, and why some cannot be records.
 
     `faults` maps a row's place in the block to a cause, which holds no value, and a full reason.
+    `sheet` tells apart the tables of one workbook.
     """
 
     names: list[str]
     arrays: list[pa.Array]
     faults: dict[int, tuple[str, str]] = field(default_factory=dict)
+    sheet: str = ""
 
     def __len__(self) -> int:
         return len(self.arrays[0]) if self.arrays else 0
@@ -58,6 +67,13 @@ def matches(texts: pa.Array, pattern: str) -> np.ndarray:
     return flags(pc.match_substring_regex(texts, f"^(?:{pattern})$", ignore_case=True))
 
 
+def text_bytes(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Return the UTF-8 of all `texts`, and the offsets that part them, without a copy."""
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
 def on_distinct(array: pa.Array, function: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """Apply `function` once to each distinct value, and spread the results over the rows."""
     encoded = array.dictionary_encode()
@@ -65,7 +81,7 @@ def on_distinct(array: pa.Array, function: Callable[[pa.Array], pa.Array]) -> pa
 
 
 def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Return `array` as one of: text, integers, float64, booleans, naive timestamps, durations."""
+    """Return `array` as text, integers, float64, MIXED, booleans, naive timestamps or durations."""
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
     kind, types = array.type, pa.types
@@ -73,23 +89,43 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         return plain(array.dictionary_decode())
     if types.is_integer(kind) or types.is_boolean(kind) or types.is_duration(kind):
         return array
+    if kind == pa.float32():
+        array = array.cast(pa.string())  # by its shortest digits, so that 0.2 stays 0.2
     if types.is_floating(kind):
         return array.cast(pa.float64())
     if types.is_timestamp(kind) or types.is_date(kind):
-        return array.cast(pa.timestamp("us"), safe=False)
+        return _stamps(array)
     if types.is_decimal(kind):
-        text = array.cast(pa.string())
-        return text.cast(pa.float64()) if kind.scale else text
+        texts = array.cast(pa.string())
+        numbers = texts.cast(pa.float64())
+        if kind.scale and not (np.abs(np.asarray(numbers)) >= 1e15).any():
+            return numbers
+        texts = pc.replace_substring_regex(texts, r"\.0+$|^(0)E-\d+$", r"\1")
+        return _mixed(texts, numbers) if kind.scale else texts
     if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
         return array.cast(pa.string())
     return from_objects(array.to_pylist())
 
 
+def _stamps(array: pa.Array) -> pa.Array:
+    """Return timestamps, or text if a year lies outside 1 to 9999: that cell is then a stray."""
+    moments = array.to_numpy(zero_copy_only=False)
+    days = moments.astype("M8[D]")
+    if not ((days < FIRST_DAY) | (days > LAST_DAY)).any():
+        return array.cast(STAMP, safe=False)
+    texts = pa.array(np.datetime_as_string(moments), pa.string(), mask=np.isnat(moments))
+    return pc.replace_substring_regex(pc.replace_substring(texts, "T", " "), _IDLE_ZEROS, "")
+
+
+def _mixed(texts: pa.Array, numbers: pa.Array) -> pa.Array:
+    return pa.StructArray.from_arrays([texts, numbers], fields=list(MIXED), mask=texts.is_null())
+
+
 def from_objects(values: Sequence[Any]) -> pa.Array:
-    """Return Python objects as numbers where they all are, and otherwise as text."""
+    """Return Python objects as numbers or timestamps where they all are, else as text or MIXED."""
     kinds = set(map(type, values)) - {type(None)}
-    if Decimal in kinds:
-        return from_objects([_undecimal(value) for value in values])
+    if any(issubclass(kind, Decimal | np.number) for kind in kinds - {np.timedelta64}):
+        return from_objects([_builtin(value) for value in values])
     try:
         if kinds <= {str}:
             return pa.array(values, pa.string())
@@ -97,8 +133,15 @@ def from_objects(values: Sequence[Any]) -> pa.Array:
             return pa.array(values, pa.float64() if float in kinds else pa.int64())
     except (OverflowError, ValueError):
         pass  # integers too long for a number type keep their digits as text
-    texts = (None if value is None else cell_text(value) for value in values)
-    return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
+    if kinds <= {date, datetime}:
+        days = (datetime(v.year, v.month, v.day) if type(v) is date else v for v in values)
+        return plain(pa.array(days, STAMP))
+    words = (None if value is None else cell_text(value) for value in values)
+    texts = pa.array([word and word.encode(errors="replace") for word in words], pa.string())
+    if not kinds & {float, timedelta}:
+        return texts
+    typed = pa.array([type(value) in (float, timedelta) for value in values])
+    return _mixed(texts, pc.if_else(typed, tidy(texts), NO_TEXT).cast(pa.float64()))
 
 
 def cell_text(value: Any) -> str:
@@ -107,6 +150,8 @@ def cell_text(value: Any) -> str:
         return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
     if isinstance(value, timedelta):
         return cell_text(value.total_seconds())
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, dict | list):
@@ -118,12 +163,14 @@ def as_text(array: pa.Array) -> pa.Array:
     """Return a plain array as text; whole floats lose their `.0`."""
     if is_text(array):
         return array
+    if array.type == MIXED:
+        return array.flatten()[0]
     if pa.types.is_integer(array.type):
         return array.cast(pa.string())
     if pa.types.is_timestamp(array.type):
-        pattern = r"( 00:00:00)?\.0+$"
         return on_distinct(
-            array, lambda stamps: pc.replace_substring_regex(stamps.cast(pa.string()), pattern, "")
+            array,
+            lambda stamps: pc.replace_substring_regex(stamps.cast(pa.string()), _IDLE_ZEROS, ""),
         )
     if pa.types.is_floating(array.type):
         # Within these sizes Arrow writes the same shortest digits as Python, and far faster.
@@ -142,8 +189,12 @@ def _texts(array: pa.Array) -> pa.Array:
 
 def tidy(array: pa.Array) -> pa.Array:
     """Return a plain array with text trimmed, and with null for empty text and NaN."""
+    if array.type == MIXED:
+        return _mixed(tidy(as_text(array)), array.flatten()[1])
     if is_text(array):
-        array = pc.utf8_trim(array, _SPACES)
+        data, _ = text_bytes(array)
+        if data.min(initial=33) <= 32 or data.max(initial=0) > 127:
+            array = pc.utf8_trim(array, _SPACES)
         blank = pc.equal(pc.binary_length(array), 0)
     elif pa.types.is_floating(array.type):
         blank = pc.is_nan(array)
@@ -155,7 +206,7 @@ def tidy(array: pa.Array) -> pa.Array:
 def without_marks(texts: pa.Array) -> pa.Array:
     """Return categories with null for the marks that can only mean a missing value."""
     marked = pc.is_in(texts, pa.array(MARKS))
-    return pc.if_else(marked, _NO_TEXT, texts) if marked.true_count else texts
+    return pc.if_else(marked, NO_TEXT, texts) if marked.true_count else texts
 
 
 def blank_words(texts: pa.Array) -> np.ndarray:
@@ -175,6 +226,8 @@ def empty_rows(arrays: Sequence[pa.Array]) -> np.ndarray:
 
 def to_series(array: pa.Array) -> pd.Series:
     """Return a pandas column in which integers stay exact beside blanks."""
+    if array.type == MIXED:
+        array = as_text(array)
     if pa.types.is_integer(array.type) and array.null_count:
         signed = pa.types.is_signed_integer(array.type)
         return array.to_pandas(
@@ -183,7 +236,11 @@ def to_series(array: pa.Array) -> pd.Series:
     return array.to_pandas()
 
 
-def _undecimal(value: Any) -> Any:
-    if not isinstance(value, Decimal):
+def _builtin(value: Any) -> Any:
+    """Return a Decimal or a numpy number as an int or a float, by the digits that it shows."""
+    if isinstance(value, np.complexfloating):
+        return str(value)
+    if not isinstance(value, Decimal | np.number) or isinstance(value, np.timedelta64):
         return value
-    return int(value) if value.is_finite() and value == int(value) else float(value)
+    number = Decimal(str(value))
+    return int(number) if number.is_finite() and number == int(number) else float(number)

@@ -1,4 +1,4 @@
-"""Settling each column's decimal mark, and its order of day and month."""
+"""Settling each column's units, its decimal mark, and its order of day and month."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ from micad.reading.cells import is_text, matches
 from micad.reading.dates import order_votes, seems_year_first
 from micad.reading.numerals import decimal_votes
 from micad.reading.samples import Sample
+from micad.reading.units import find_units
 from micad.schemas.columns import Column
 
 # For each kind: the setting, its two values, how values vote on them, and what is at stake.
@@ -15,14 +16,14 @@ _CONVENTIONS: dict[str, tuple[str, tuple[Any, Any], Any, str]] = {
     "number": (
         "decimal",
         (".", ","),
-        decimal_votes,
+        lambda texts, column: decimal_votes(texts, column.units),
         "The numbers in '{}' do not settle whether the decimal mark is a point or a comma, "
         'as in 1.234 or 1,234. Set decimal = "." or decimal = ","',
     ),
     "date": (
         "day_first",
         (True, False),
-        order_votes,
+        lambda texts, _: order_votes(texts),
         "The dates in '{}' do not settle whether the day or the month comes first, "
         "as in 03/04/2026. Set day_first = true or day_first = false",
     ),
@@ -37,10 +38,11 @@ def settle(
     A setting comes first, then what is stored in the column, then its own values, then the
     table's other columns. A variable that can still be read in two ways raises InputError.
     """
+    columns = [_with_units(column, samples[column.name]) for column in columns]
     settled = {column.name: column for column in columns}
     for kind, (key, options, count_votes, question) in _CONVENTIONS.items():
         written = [c for c in columns if c.kind == kind and is_text(samples[c.name].values)]
-        votes = {column.name: count_votes(samples[column.name].values) for column in written}
+        votes = {column.name: count_votes(samples[column.name].texts, column) for column in written}
         shown = {name: _winner(vote, options) for name, vote in votes.items()}
         agreed = set(shown.values()) - {None}
         for column in written:
@@ -65,6 +67,12 @@ def settle(
                     continue
             settled[name] = column.model_copy(update={key: choice})
     return list(settled.values())
+
+
+def _with_units(column: Column, sample: Sample) -> Column:
+    if column.kind != "number" or column.units:
+        return column
+    return column.model_copy(update={"units": find_units(sample.texts)})
 
 
 def _refuse_year_first(name: str, sample: Sample) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
 from micad.reading.cells import Block, from_objects
-from micad.reading.limits import block_rows
+from micad.reading.limits import in_blocks
 from micad.reading.locations import redact, scrub
 
 _LASTING = re.compile(r"(?i)authentication|does not exist|access denied|login failed|no password")
@@ -27,12 +28,14 @@ def read_query(source: str, options: ReadingSettings, choices: dict[str, Any]) -
             connected = True
             if connection.dialect.name == "sqlite":
                 connection.exec_driver_sql("PRAGMA query_only = ON")
+            if connection.dialect.driver == "psycopg":
+                _dates_as_text(connection)
             # Without parameters, the % and : in the user's query mean what SQL says.
             streaming = connection.execution_options(stream_results=True, no_parameters=True)
             with streaming.exec_driver_sql(options.query) as result:
                 names = list(result.keys())
                 yield Block(names, [from_objects([])] * len(names))
-                for rows in result.partitions(block_rows(len(names))):
+                for rows in in_blocks(chain.from_iterable(result.partitions(500))):
                     yield Block(names, [from_objects(cells) for cells in zip(*rows, strict=True)])
     except sa.exc.DBAPIError as error:
         cause = scrub(error.orig or error, source)
@@ -45,6 +48,16 @@ def read_query(source: str, options: ReadingSettings, choices: dict[str, Any]) -
         raise InputError("The query returns no table. Set reading.query to a SELECT.") from None
 
 
+def _dates_as_text(connection: sa.Connection) -> None:
+    """Leave dates to the reader: psycopg fails the whole query on `infinity` or the year 10000."""
+    from psycopg.types.string import TextLoader
+
+    connection.exec_driver_sql("SET LOCAL datestyle = ISO")
+    driver: Any = connection.connection.driver_connection
+    for kind in ("date", "timestamp", "timestamptz"):
+        driver.adapters.register_loader(kind, TextLoader)
+
+
 def _engine(source: str) -> sa.Engine:
     try:
         url = sa.make_url(source)
@@ -55,13 +68,16 @@ def _engine(source: str) -> sa.Engine:
         raise InputError(
             f"The driver '{error.name}' is missing. Install it; micad[postgres] has PostgreSQL's."
         ) from None
+    except sa.exc.NoSuchModuleError:
+        raise InputError(
+            f"The SQLAlchemy dialect '{url.drivername}' is missing. Install its package."
+        ) from None
     except (sa.exc.ArgumentError, ValueError) as error:
         raise InputError(f"The URL is not valid: {scrub(error, source)}. Correct it.") from None
-    # SQLite would create the file.
-    if (
-        engine.name == "sqlite"
-        and "uri" not in url.query
-        and not Path(url.database or "").is_file()
-    ):
+    # These would create the file. A name with a colon, such as :memory: or md:sales, is none.
+    name = url.database or ""
+    in_file = engine.name == "sqlite" and "uri" not in url.query
+    in_file |= engine.name == "duckdb" and not re.match(r"\w{2,}:|:|$", name)
+    if in_file and not Path(name).is_file():
         raise InputError("There is no such database file. Check the path.")
     return engine

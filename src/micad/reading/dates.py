@@ -4,38 +4,38 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from micad.reading.cells import as_text, flags, matches, on_distinct
-
-STAMP = pa.timestamp("us")
-
-# English, German, French, Spanish and Italian, by how each month's name starts.
-_MONTHS = (
-    "jan|jän|ene|gen", "feb|fév|fev", "mar|mär|mrz", "apr|avr|abr", "may|mai|mag", "jun|juin|giu",
-    "jul|juil|lug", "aug|aoû|aou|ago", "sep|set", "oct|okt|ott", "nov", "dec|dez|déc|dic",
-)  # fmt: skip
-_ZONES = {
-    "z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3,
-    "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7,
-}  # fmt: skip
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_TIME = (
-    r"(?:(?:t|:|,? +| at )(?P<H>\d\d?):?(?P<M>\d\d)(?::?(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?"
-    rf"(?: ?(?P<half>[ap])\.?m\.?)? ?(?P<zone>{'|'.join(_ZONES)})?"
-    r"(?:(?P<sign>[-+])(?P<zH>\d\d?):?(?P<zM>\d\d)?)?)?"
+from micad.reading.calendars import month_number, zone_offsets
+from micad.reading.cells import (
+    FIRST_DAY,
+    LAST_DAY,
+    LETTERS,
+    STAMP,
+    as_text,
+    flags,
+    matches,
+    on_distinct,
 )
-_NAME, _YEAR, _DAY = r"(?P<name>[a-zà-ÿ]{3,10})\.?", r"(?P<y>\d{4}|\d\d)", r"(?P<d>\d\d?)"
+
+_WEEKDAY = rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |[{LETTERS}-]+\.?, )?"
+_TIME = (
+    r"(?:(?:t|:|,? +| at )(?P<H>\d\d?)[:.]?(?P<M>\d\d)(?:[:.]?(?P<S>\d\d)(?:[.,:](?P<f>\d+))?)?"
+    r"(?: ?(?P<half>[ap])\.?m\b\.?)? ?\[?(?P<zone>[a-z]+(?:/[a-z_-]*[a-z])*)?\]?"
+    r"(?: ?(?P<sign>[-+])(?P<zH>\d\d?):?(?P<zM>\d\d)?(?: ?[\[(].*[\])]| [a-z/_]+)?)?)?"
+)
+_NAME, _YEAR, _DAY = rf"(?P<name>[{LETTERS}]{{3,}})\.?", r"(?P<y>\d{4}|\d\d)", r"(?P<d>\d\d?)"
 _FORMS = (
     r"(?P<y>\d{4})[-/.年] ?(?P<m>\d\d?)[-/.月] ?(?P<d>\d\d?)日?",
     rf"(?P<a>\d\d?)[-/](?P<b>\d\d?)[-/]{_YEAR}",
     r"(?P<a>\d\d?)\. ?(?P<b>\d\d?)\. ?(?P<y>\d{4})",
     r"(?P<a>\d\d)\.(?P<b>\d\d)\.(?P<y>\d\d)",
-    r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)",
-    rf"{_DAY}(?:st|nd|rd|th|\.)?[- /]?(?:de )?{_NAME},?[- /]?(?:de )?{_YEAR}",
+    r"(?P<y>(?:19|20)\d\d|[29]999|0001)(?P<m>\d\d)(?P<d>\d\d)",
+    rf"{_DAY}(?:st|nd|rd|th|\.)?[- /]?(?:de )?{_NAME},?[- /]?(?:de )?{_YEAR}(?: ?[гr]\.)?",
     rf"{_NAME}[- ]{_DAY}(?:st|nd|rd|th)?,?[- ]{_YEAR}",
     rf"(?P<y>\d{{4}})[- ]{_NAME}[- ]{_DAY}",
     r"(?P<y>(?:19|20)\d\d)-(?P<m>\d\d)",
     r"(?P<m>\d\d?)/(?P<y>(?:19|20)\d\d)",
-    rf"{_NAME}[- ](?P<y>(?:19|20)\d\d)",
+    rf"{_NAME}(?:[-/ ]| de )(?P<y>(?:19|20)\d\d)",
+    rf"{_NAME}(?:-| ?')(?P<y>\d\d)",
 )
 # Dates held as a count: a spreadsheet's days, and Unix seconds and milliseconds.
 _COUNTS = (
@@ -54,9 +54,13 @@ def parse_dates(array: pa.Array, day_first: bool | None, *, counts: bool = True)
         return array
     texts = as_text(array)
     try:
-        return texts.cast(STAMP)
+        texts[:100].cast(STAMP)  # Arrow is slow to fail on a whole column
+        stamps = texts.cast(STAMP)
+        if not (np.asarray(stamps) < FIRST_DAY).any():
+            return stamps
     except pa.ArrowInvalid:
-        return on_distinct(texts, lambda distinct: _parse(distinct, bool(day_first), counts))
+        pass
+    return on_distinct(texts, lambda distinct: _parse(distinct, bool(day_first), counts))
 
 
 def order_votes(texts: pa.Array) -> tuple[int, int, int]:
@@ -75,10 +79,27 @@ def seems_year_first(texts: pa.Array) -> bool:
     return len(short) > len(texts) / 2 and last >= 5 and last > 2 * first
 
 
+def seem_codes(texts: pa.Array) -> bool:
+    """Whether values such as 2-1-20 or Apr-25, which could be dates, do not fill a calendar."""
+    if matches(texts, rf"[{LETTERS}]+-([012]\d|3[01])").all():
+        months, years = (pc.utf8_slice_codeunits(texts, *span) for span in ((0, 3), (-2,)))
+        return len(pc.unique(years)) > 2 * len(pc.unique(months))  # days, without a year
+    parts = pc.extract_regex(texts, r"^(?P<a>\d\d?)-(?P<b>\d\d?)-(?P<y>\d\d)$").drop_null()
+    if 2 * len(parts) <= len(texts) or matches(texts, ".{8,}").mean() > 0.9:
+        return False
+    *fields, years = (np.asarray(field.cast(pa.int64())) for field in parts.flatten())
+    month, day = sorted(np.quantile(field, 0.98, method="higher") for field in fields)
+    if np.subtract(*np.quantile(years, [0.98, 0.02], method="nearest")) <= 2:
+        return bool(day <= 12)
+    return bool(day < 28 or month != 12)
+
+
 def _parse(texts: pa.Array, day_first: bool, counts: bool) -> pa.Array:
     texts = pc.replace_substring_regex(pc.utf8_lower(texts), r"\pZ+", " ")
+    # Unix's `date` writes the year last.
+    texts = pc.replace_substring_regex(texts, r"^(\D+ \d\d?) (\d+:.*) (\d{4})$", r"\1 \3 \2")
     stamps = np.full(len(texts), np.datetime64("NaT", "us"))
-    left = np.flatnonzero(matches(texts, r".*\d\d.*"))
+    left = np.flatnonzero(matches(texts, r".*\d\d.*") & flags(pc.greater(pc.utf8_length(texts), 4)))
     for form in _FORMS:
         if not len(left):
             break
@@ -104,8 +125,8 @@ def _assemble(parts: pa.StructArray, day_first: bool) -> np.ndarray:
     if "a" in fields:
         fields["d"], fields["m"] = (fields[name] for name in ("ab" if day_first else "ba"))
     if "name" in fields:
-        named = [matches(fields["name"], f"({starts}).*") for starts in _MONTHS]
-        month = np.select(named, list(range(1, 13)), 0)
+        named = fields["name"].dictionary_encode()
+        month = np.array([*map(month_number, named.dictionary.to_pylist())])[named.indices]
     else:
         month = number("m")
     year, day = number("y"), number("d") if "d" in fields else np.ones(len(parts), int)
@@ -118,9 +139,13 @@ def _assemble(parts: pa.StructArray, day_first: bool) -> np.ndarray:
 
     afternoon = matches(fields["half"], "p")
     hour = np.where(afternoon | matches(fields["half"], "a"), hour % 12 + 12 * afternoon, hour)
-    zone = pc.index_in(fields["zone"], pa.array(list(_ZONES))).fill_null(0)
     offset = np.where(matches(fields["sign"], "-"), -1, 1) * (60 * number("zH") + number("zM"))
-    offset += 60 * np.array(list(_ZONES.values()))[np.asarray(zone)]
     fields["f"] = pc.utf8_slice_codeunits(pc.utf8_rpad(fields["f"], 6, "0"), 0, 6)
     time = ((hour * 60 + minute - offset) * 60 + second) * 1_000_000 + number("f")
-    return np.where(valid, date + time.astype("m8[us]"), np.datetime64("NaT", "us"))
+    stamps = np.where(valid, date + time.astype("m8[us]"), np.datetime64("NaT", "us"))
+    zones = fields["zone"].dictionary_encode()
+    for place, zone in enumerate(zones.dictionary.to_pylist()):
+        rows = np.asarray(zones.indices) == place
+        stamps[rows] -= zone_offsets(zone, stamps[rows])
+    # A zone must not carry 9999-12-31 into a year that Python cannot hold.
+    return stamps.clip(FIRST_DAY, LAST_DAY + np.timedelta64(86_400_000_000 - 1, "us"))

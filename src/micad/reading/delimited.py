@@ -1,151 +1,123 @@
 """CSV, TSV and their relatives."""
 
-import csv
 import io
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
+import pyarrow.compute as pc
 
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
-from micad.reading.cells import Block, empty_rows
+from micad.reading.cells import Block, empty_rows, matches, text_bytes
+from micad.reading.fields import Rows, count_fields, split_fields, split_rows, with_doubled_quotes
 from micad.reading.header import HEAD_ROWS, find_header
-from micad.reading.limits import MAX_CELL, block_rows, check_cell, check_width
+from micad.reading.limits import block_rows, check_width
 from micad.reading.text_files import find_encoding, text_blocks
 
 _SEPARATORS = "\t;|,"  # on a tie the earlier wins, since commas also turn up inside values
 _DECIMAL_COMMA = r"[-\d. ]+,\d+"
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-    closed: bool = True
-
-
-class _Lines:
-    """Numbered lines of text, parsed into rows that may span several of them."""
-
-    def __init__(self, blocks: Iterator[str], separator: str) -> None:
-        self.blocks, self.separator = blocks, separator
-        self.waiting: deque[str] = deque()
-        self.passed = 0
-
-    def load(self, block: str) -> None:
-        self.waiting.extend(io.StringIO(block))
-
-    def rows(self) -> Iterator[_Row]:
-        """Yield the rows of the waiting lines, loading more only to close a quote."""
-        taken: list[str] = []
-        reader = self._reader(taken)
-        while self.waiting:
-            try:
-                row = _Row(self.passed + 1, next(reader))
-            except csv.Error:
-                # A stray quote costs its own line, not the lines that it would swallow.
-                self.waiting.extendleft(reversed(taken[1:]))
-                del taken[1:]
-                row, reader = self._alone(taken[0].rstrip("\n")), self._reader(taken)
-            self.passed += len(taken)
-            taken.clear()
-            yield row
-
-    def _reader(self, taken: list[str]) -> Iterator[list[str]]:
-        def feed() -> Iterator[str]:
-            while self.waiting:
-                taken.append(self.waiting.popleft())
-                yield taken[-1]
-                if taken and not self.waiting:
-                    self.load(next(self.blocks, ""))
-
-        return csv.reader(feed(), delimiter=self.separator, skipinitialspace=True, strict=True)
-
-    def _alone(self, line: str) -> _Row:
-        try:
-            cells = next(csv.reader([line + "\n"], delimiter=self.separator, skipinitialspace=True))
-        except csv.Error:
-            check_cell(len(line), f"line {self.passed + 1}")
-            raise
-        if cells[-1].endswith("\n"):
-            return _Row(self.passed + 1, line.split(self.separator), closed=False)
-        return _Row(self.passed + 1, cells)
+_STAND_IN = "\x1f"  # for a separator of several bytes, which Arrow does not take
 
 
 def read_delimited(
     path: Path, options: ReadingSettings, choices: dict[str, Any]
 ) -> Iterator[Block]:
     """Yield the rows below the header as text, and note in `choices` how they were read."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     encoding = options.encoding or find_encoding(path)
-    blocks = text_blocks(path, encoding)
-    first = next(blocks, "")
+    blocks = with_doubled_quotes(text_blocks(path, encoding))
+    first = next(blocks, "\n")
     declared = re.match(r'(?i)"?sep=(.)"?[;,\t]*\n', first)
     skipped = options.header_line - 1 if options.header_line else int(bool(declared))
-    head = "".join(islice(io.StringIO(first), skipped, skipped + 2 * HEAD_ROWS))
+    lines = list(islice(io.StringIO(first[:2_000_000]), skipped + 2 * HEAD_ROWS))
+    head = "".join(lines[skipped:]).removesuffix("\n") + "\n"
     if options.header_line and not head.strip():
         raise InputError(f"There is nothing on line {skipped + 1}. Check reading.header_line.")
     separator = options.separator or (declared[1] if declared else _find_separator(head))
-    rows = [row for row in _head(head, separator) if options.header_line or row.closed]
-    place = 0 if options.header_line else find_header([row.cells for row in rows])
-    body = [row.cells for row in rows[place + 1 :] if "".join(row.cells).strip()]
-    names, widths = _fit(rows[place].cells, body)
+    mark = separator if separator.isascii() else _STAND_IN
+
+    rows = _head(head.replace(separator, mark), mark, skipped + 1)
+    grid = _grid(rows, mark)
+    if options.header_line:
+        place, names = 0, grid[0]
+    else:
+        place, names = find_header([[] if rows.unclosed[n] else row for n, row in enumerate(grid)])
+    body = [row for row in grid[place + 1 :] if "".join(row).strip()]
+    if _have_row_names(names, body, rows.texts[place].as_py(), separator):
+        names = ["", *names]
+    names, widths = _fit(names, body)
     check_width(len(names))
-    header_line = skipped + rows[place].line
+    header_line = int(rows.lines[place])
     choices.update(format="csv", encoding=encoding, separator=separator, header_line=header_line)
 
-    lines = _Lines(blocks, separator)
-    lines.load(first)
-    for _ in range(header_line - 1):
-        lines.waiting.popleft()
-    lines.passed = header_line - 1
-    next(lines.rows())
     yield Block(names, [pa.array([], pa.string())] * len(names))
-    while text := "".join(lines.waiting) or next(blocks, ""):
-        lines.waiting.clear()
-        if arrays := _parse_regular(text, separator, len(names)):
-            lines.passed += len(arrays[0])
-            empty = empty_rows(arrays)
-            yield Block(
-                names, [array.filter(~empty) for array in arrays] if empty.any() else arrays
-            )
-        else:
-            lines.load(text)
-            yield _parse_irregular(lines, names, widths)
+    passed = header_line + rows.texts[place].as_py().count("\n") - 1
+    texts = chain([first.split("\n", passed)[-1]], blocks)
+    size = 2 * block_rows(len(names))  # short or empty lines swell to the full width
+    for rows in split_rows((t.replace(separator, mark) for t in texts if t), mark, passed + 1):
+        for start in range(0, len(rows.lines), size):
+            block = _block(rows.take(start, start + size), mark, names, widths)
+            if mark != separator:
+                block.arrays = [pc.replace_substring(a, mark, separator) for a in block.arrays]
+            yield block
 
 
-def _head(text: str, separator: str) -> list[_Row]:
-    lines = _Lines(iter(()), separator)
-    lines.load(text)
-    return list(islice(lines.rows(), HEAD_ROWS))
+def _head(text: str, separator: str, line: int = 1) -> Rows:
+    texts, lines, unclosed = zip(*split_rows([text], separator, line), strict=True)
+    rows = Rows(pa.concat_arrays(texts), np.concatenate(lines), np.concatenate(unclosed))
+    return rows.take(0, HEAD_ROWS)
+
+
+def _grid(rows: Rows, separator: str) -> list[list[str]]:
+    grid: list[list[str]] = [[]] * len(rows.lines)
+    for places, columns in split_fields(rows.texts, separator, 1):
+        cells = [_unguarded(column).to_pylist() for column in columns]
+        for place, *row in zip(places, *cells, strict=True):
+            grid[place] = row
+    return grid
 
 
 def _find_separator(head: str) -> str:
-    """Return the separator that splits most rows, the header among them, into equal numbers."""
+    """Return the separator that splits most rows, from the earliest on, into equal numbers."""
 
-    def merit(separator: str) -> tuple[float, bool]:
-        rows = [row.cells for row in _head(head, separator) if "".join(row.cells).strip()]
-        width, count = max(
-            Counter(map(len, rows)).items(), key=lambda n: (n[1], n[0]), default=(1, 0)
-        )
+    def merit(separator: str) -> tuple[float, int, bool]:
+        texts = _head(head, separator).texts
+        filled = ~matches(texts, rf'[\s"{re.escape(separator)}]*')
+        uncommented = filled & ~matches(texts, "(?s)#.*")
+        kept = uncommented if uncommented.sum() > 1 else filled
+        widths = count_fields(texts, separator)[kept]
+        width, count = max(Counter(widths).items(), key=lambda n: (n[1], n[0]), default=(1, 0))
         if width == 1:
-            return 0, False
-        wide = [row for row in rows if len(row) >= max(width - 1, 2)]
+            return 0, 0, False
         # In a single column of decimal commas, the first row that splits is already a value.
-        if len(rows[0]) == 1 and re.fullmatch(_DECIMAL_COMMA, separator.join(wide[0])):
-            return 0, False
-        return round(count / len(rows), 1), width > 2
+        wide = texts.filter(kept)[int(np.argmax(widths >= max(width - 1, 2)))].as_py()
+        if widths[0] == 1 and re.fullmatch(_DECIMAL_COMMA, wide.strip()):
+            return 0, 0, False
+        start = np.argmax((widths == width) & (np.append(widths[1:], width) == width))
+        return round(count / len(widths), 1), -int(start), width > 2
 
     merits = {separator: merit(separator) for separator in _SEPARATORS}
     best = max(merits, key=merits.__getitem__)
+    if re.match(r'"[^",;|\t]*"( "[^",;|\t]*")+\n', head):
+        return " "  # as R's write.table
     if merits[best][0]:
         return best
     return ";" if re.search(f"(?m)^{_DECIMAL_COMMA}$", head) else ","
+
+
+def _have_row_names(names: list[str], rows: list[list[str]], header: str, separator: str) -> bool:
+    """Whether each row starts with a name of its own that the header leaves out, as R writes."""
+    longer = [row for row in rows if len(row) == len(names) + 1]
+    if len(longer) <= 0.9 * len(rows) or not any(row[-1].strip() for row in longer):
+        return False
+    # After an unquoted header, a comma too many is more likely a decimal or a thousands mark.
+    numbered = separator != "," and all(row[0].isdecimal() for row in longer)
+    return len({row[0] for row in longer}) == len(longer) and (header.startswith('"') or numbered)
 
 
 def _fit(names: list[str], rows: list[list[str]]) -> tuple[list[str], set[int]]:
@@ -171,43 +143,38 @@ def _fit(names: list[str], rows: list[list[str]]) -> tuple[list[str], set[int]]:
     return names, {len(names), *widths}
 
 
-def _parse_regular(text: str, separator: str, width: int) -> list[pa.Array] | None:
-    """Parse a block with Arrow, which is fast, if each of its lines is plainly one whole row."""
-    last = text[text.rfind("\n", 0, -1) + 1 :]
-    if not separator.isascii() or f'{separator} "' in text or last.count('"') % 2:
-        return None
-    names, data = [str(place) for place in range(width)], text.encode()
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(data),
-            arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    whole = table.num_rows == data.count(b"\n")
-    return [column.combine_chunks() for column in table.columns] if whole else None
-
-
-def _parse_irregular(lines: _Lines, names: list[str], widths: set[int]) -> Block:
-    """Parse the waiting lines one by one, to tell which are ragged."""
+def _block(rows: Rows, separator: str, names: list[str], widths: set[int]) -> Block:
+    """Return the filled `rows` at the header's width, with a fault for each ragged one."""
     width = len(names)
-    rows: list[list[str]] = []
-    faults = {}
-    for line, cells, closed in islice(lines.rows(), block_rows(width)):
-        if not any(map(str.strip, cells)):
-            continue
-        if not closed:
+    order, pieces, faults = [], [], {}
+    for places, columns in split_fields(rows.texts, separator, width):
+        count, filled = len(columns), ~empty_rows(columns)
+        if not filled.all():
+            places, columns = places[filled], [column.filter(filled) for column in columns]
+        ragged = np.full(len(places), count not in widths)
+        if count > width:
+            ragged |= ~empty_rows(columns[width:])
+            joined = pc.binary_join_element_wise(*columns[width - 1 :], separator)
+            columns[width - 1 :] = [pc.if_else(ragged, joined, columns[width - 1])]
+        for place in places[ragged]:
+            reason = f"line {rows.lines[place]} has {count} fields, and the header has {width}"
+            faults[place] = ("the number of fields differs from the header's", reason)
+        for place in places[rows.unclosed[places]]:
             cause = "a quote is never closed"
-            faults[len(rows)] = (cause, f"line {line}: {cause}")
-        elif len(cells) not in widths or "".join(cells[width:]).strip():
-            reason = f"line {line} has {len(cells)} fields, and the header has {width}"
-            faults[len(rows)] = ("the number of fields differs from the header's", reason)
-        if len(cells) != width:
-            if len(rows) in faults:
-                cells = [*cells[: width - 1], lines.separator.join(cells[width - 1 :])]
-            cells = (cells + [""] * width)[:width]
-        rows.append(cells)
-    columns = zip(*rows, strict=True) if rows else [()] * width
-    return Block(names, [pa.array(column, pa.string()) for column in columns], faults)
+            faults[place] = (cause, f"line {rows.lines[place]}: {cause}")
+        order.append(places)
+        pieces.append(columns + [pa.repeat("", len(places))] * (width - count))
+    places, arrays = np.concatenate(order), pieces[0]
+    if len(pieces) > 1:
+        turn = np.argsort(places)
+        arrays = [pa.concat_arrays(parts).take(turn) for parts in zip(*pieces, strict=True)]
+        places = places[turn]
+    found = {int(places.searchsorted(place)): fault for place, fault in faults.items()}
+    return Block(names, [_unguarded(array) for array in arrays], found)
+
+
+def _unguarded(cells: pa.Array) -> pa.Array:
+    """Undo ="007", by which an export keeps a spreadsheet from changing a cell."""
+    if not (text_bytes(cells)[0] == ord('"')).any():
+        return cells
+    return pc.replace_substring_regex(cells, '^="([^"]*)"$', r"\1")

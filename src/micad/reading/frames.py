@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from micad.config import InputError, Settings
 from micad.config.reading import ReadingSettings
-from micad.reading.cells import as_text, from_objects, is_text, plain, tidy, to_series
+from micad.reading.cells import as_text, from_objects, plain, tidy, to_series
 from micad.reading.conventions import settle
 from micad.reading.labels import read_labels
 from micad.reading.limits import check_width
@@ -19,7 +19,7 @@ from micad.reading.roles import describe
 from micad.reading.samples import Sample
 from micad.reading.sources import read_parts
 from micad.reading.values import convert
-from micad.reading.written import KINDS, as_written
+from micad.reading.written import as_written, is_written
 from micad.schemas.columns import LABEL, Column, written_name
 
 
@@ -67,19 +67,20 @@ def conform(frame: pd.DataFrame, columns: Sequence[Column], settings: Settings) 
     places = {name: place for place, name in enumerate(names)}
     columns = [column for column in columns if column.name in places]
     cells = {column.name: _cells(frame.iloc[:, places[column.name]]) for column in columns}
-    written = [
-        c for c in columns if c.kind in ("number", "date") and cells[c.name].type == pa.string()
-    ]
+    written = [c for c in columns if c.kind != "category" and is_written(c, {cells[c.name].type})]
     samples = {column.name: _sample(cells[column.name], len(names)) for column in written}
     settled = {column.name: column for column in settle(written, samples, settings)}
+    columns = [settled.get(column.name, column) for column in columns]
 
-    arrays = {c.name: convert(cells[c.name], settled.get(c.name, c))[0] for c in columns}
+    arrays = {column.name: convert(cells[column.name], column)[0] for column in columns}
     if settings.label is not None and find(settings.label, places):
         label = Column(name=settings.label, kind="category", role="label")
         texts, _ = convert(_cells(frame.iloc[:, places[settings.label]]), label)
         arrays[LABEL] = read_labels(texts, settings)
-    for name in (c.name for c in columns if c.kind in KINDS and is_text(cells[c.name])):
-        arrays[written_name(name)] = as_written(cells[name], arrays[name])
+    for column in columns:
+        if is_written(column, {cells[column.name].type}):
+            texts = as_written(cells[column.name], arrays[column.name], column)
+            arrays[written_name(column.name)] = texts
     result = {name: to_series(array) for name, array in arrays.items()}
     return pd.DataFrame(result, pd.RangeIndex(len(frame)), copy=False).set_axis(frame.index)
 

@@ -1,7 +1,9 @@
 """Finding the row of column names among titles and notes."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 from statistics import median_high
 
 import numpy as np
@@ -18,21 +20,58 @@ HEAD_ROWS = 200
 Rows = Sequence[Sequence[str]]
 
 
-def find_header(rows: Rows) -> int:
-    """Return the place of the header among the first `rows` of a table."""
+def find_header(rows: Rows) -> tuple[int, list[str]]:
+    """Return the place of the header's last row among a table's first `rows`, and the names."""
     check_width(max(map(len, rows), default=0))
     width = max(map(len, rows), default=0)
     grid = np.array([[*map(str.strip, row), *[""] * (width - len(row))] for row in rows], object)
     if not width or not (grid != "").any():
         raise InputError("The file is empty. Export the table again.")
     filled = grid != ""
-    counts = filled.sum(axis=1)
-    used = np.flatnonzero(counts)
+    used = np.flatnonzero(filled.any(axis=1))
     body = used[len(used) // 2 :]
-    values = _values(grid)
+    numbers, dates = _numbers_and_dates(grid)
+    # A date above numbers is the name of a month's column.
+    values = numbers | (dates & (numbers[body].sum(axis=0) <= (dates & ~numbers)[body].sum(axis=0)))
     words = filled & ~values & ~np.isin(np.strings.lower(grid.astype("U12")), list(BLANK_WORDS))
     typed = values[body].sum(axis=0) > words[body].sum(axis=0)
+    place = _fullest_names(grid, body, values, words, typed)
+    names = [*rows[place], *[""] * (width - len(rows[place]))]
+    length = len(rows[place])
 
+    below = place + 1
+    if below < len(grid) and words[below, typed].sum() > 1 and not values[below].any():
+        groups = _spread(names)
+        spanned = [groups.count(group) > 1 or not group for group in groups]
+        if (filled[below] & spanned).sum() > 1:
+            lower = np.where(filled[below] & spanned, grid[below], "")
+            return below, _joined(names, list(lower))[: max(length, len(rows[below]))]
+    if place and filled[place - 1].sum() > 1 and not _is_note(grid[place - 1], 2, width):
+        return place, _joined(list(grid[place - 1]), names)[:length]
+    return place, names[:length]
+
+
+def _spread(names: list[str]) -> list[str]:
+    """Return the name above each column, where a name reaches over the blanks to its right."""
+    return list(accumulate((name.strip() for name in names), lambda left, name: name or left))
+
+
+def _joined(upper: list[str], lower: list[str]) -> list[str]:
+    """Return the lower names, with the upper ones in their gaps and in front of their repeats."""
+    counts = Counter(lower)
+    return [
+        f"{group} {name}".strip() if name and counts[name] > 1 and own != name else name or own
+        for own, group, name in zip(upper, _spread(upper), lower, strict=True)
+    ]
+
+
+def _fullest_names(
+    grid: np.ndarray, body: np.ndarray, values: np.ndarray, words: np.ndarray, typed: np.ndarray
+) -> int:
+    """Return the row above the records that names most columns. `typed` columns hold `values`."""
+    filled = grid != ""
+    counts = filled.sum(axis=1)
+    used = np.flatnonzero(counts)
     wide = [int(row) for row in used if 2 * counts[row] > median_high(counts[body])]
     # Notes such as "Exported:,2026-01-05" are as wide as a narrow table, but stand apart from it.
     wide = [row for row in wide if not _is_note(grid[row], counts[row], counts[body].max())] or wide
@@ -53,7 +92,13 @@ def find_header(rows: Rows) -> int:
         above.append(row)
     if above:
         # Group names over the header repeat or leave gaps; a row of units comes after it.
-        return max(above[:3], key=lambda row: len(set(grid[row][filled[row]])))
+        distinct = {row: len(set(grid[row][filled[row]])) for row in above}
+        uncommented = [row for row in above if not grid[row, 0].startswith("#")][:3]
+        if not any(
+            distinct[row] >= min(counts[body].max(), counts[above[0]]) for row in uncommented
+        ):
+            uncommented = above[:3]
+        return max(uncommented, key=distinct.__getitem__)
     first = wide[0]
     if words[first, typed].any() or _names_in_series(grid[first][values[first]], grid[body]):
         return first
@@ -67,12 +112,13 @@ def _is_note(row: np.ndarray, count: int, widest: int) -> bool:
     return (row[0].endswith(":") and count <= 2) or (row[0].startswith("# ") and count < widest)
 
 
-def _values(grid: np.ndarray) -> np.ndarray:
-    """Which cells hold a number or a date, in any convention."""
+def _numbers_and_dates(grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which cells hold a number, and which a date, in any convention."""
     cells = pa.array(grid.ravel(), pa.string())
-    readings = [parse_numbers(cells, "."), parse_numbers(cells, ",")]
-    readings += [parse_dates(cells, True), parse_dates(cells, False)]
-    return np.any([np.asarray(read.is_valid()) for read in readings], axis=0).reshape(grid.shape)
+    reads = [parse_numbers(cells, "."), parse_numbers(cells, ",")]
+    reads += [parse_dates(cells, True), parse_dates(cells, False)]
+    found = np.reshape([np.asarray(read.is_valid()) for read in reads], (4, *grid.shape))
+    return found[0] | found[1], found[2] | found[3]
 
 
 def _names_in_series(cells: np.ndarray, body: np.ndarray) -> bool:

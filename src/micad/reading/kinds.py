@@ -8,10 +8,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from micad.config.reading import Kind
-from micad.reading.cells import as_text, blank_words, flags, is_numeric, is_text, matches
-from micad.reading.dates import STAMP, parse_dates
+from micad.reading.cells import (
+    LETTERS,
+    STAMP,
+    as_text,
+    blank_words,
+    flags,
+    is_numeric,
+    is_text,
+    matches,
+)
+from micad.reading.dates import parse_dates, seem_codes
 from micad.reading.numerals import CLOCK, parse_numbers
+from micad.reading.placeholders import NO_DATE
 from micad.reading.samples import Sample
+from micad.reading.units import find_units
 
 # Patterns for a name in lower-case words, such as "policy number" for PolicyNumber.
 _ID = (
@@ -36,7 +47,7 @@ _DATE = (
 _MIN_ROWS = 20  # fewer values than this may all differ by chance
 _NEARLY_ALL = 0.9
 _STRAY_SHARE = 0.36  # about a third
-_CODE_SHAPE = r"\pL+[-_/]?\d[\w./-]*|\d+[-_/]?(\pL\w*|\+)|\d+[-_/][\d_/-]+"
+_CODE_SHAPE = rf"[{LETTERS}]+[-_/]?\d[\w./-]*|\d+[-_/]?([{LETTERS}]\w*|\+)|\d+[-_/][\d_/-]+"
 
 RUNNING = "a running number"
 
@@ -71,12 +82,15 @@ def guess_kind(name: str, sample: Sample, *, quantity: bool = False) -> Guess:
         return _guess_text(name, sample)
     numbers = np.asarray(parse_numbers(values, "."))
     if is_text(values) and np.isnan(numbers).any():
-        by_comma = np.asarray(parse_numbers(values, ","))
-        numbers = min(numbers, by_comma, key=lambda read: np.isnan(read).sum())
+        units = find_units(values)
+        reads = [np.asarray(parse_numbers(values, mark, units)) for mark in (".", ",")]
+        usual, other = sorted(reads, key=lambda read: np.isnan(read).sum())
+        numbers = np.where(np.isnan(usual) & sample.typed.any(), other, usual)
     strays = np.isnan(numbers)
-    if _are_numbers(numbers[~strays], values.filter(strays), quantity or _named(name, _QUANTITY)):
+    named = quantity or _named(name, _QUANTITY)
+    if _are_numbers(numbers[~strays], values.filter(strays), named) and not _are_ratios(values):
         return _guess_digits(name, sample, values.filter(~strays), numbers[~strays], quantity)
-    if _are_dates(values, counts=False):
+    if _are_dates(values, counts=False) and (_named(name, _DATE) or not seem_codes(values)):
         return Guess("date")
     return _guess_text(name, sample)
 
@@ -106,8 +120,36 @@ def _are_numbers(numbers: np.ndarray, strays: pa.Array, named: bool) -> bool:
     return bool(measured or len(strays) <= 0.05 * count)
 
 
+def _are_ratios(values: pa.Array) -> bool:
+    """Whether values such as 50:50 are shares of one whole, or a few pairs that fit no clock."""
+    if not is_text(values) or matches(values[:500], r"\d{1,4}:\d{1,4}").mean() < 0.9:
+        return False
+    pairs = pc.extract_regex(pc.unique(values), r"^(?P<a>\d{1,4}):(?P<b>\d{1,4})$").drop_null()
+    left, right = (np.asarray(side.cast(pa.int64())) for side in pairs.flatten())
+    return bool((left + right == 100).mean() > 0.5 or (len(pairs) < 10 and left.max() > 24))
+
+
+def _are_accounts(numbers: np.ndarray) -> bool:
+    """Whether whole numbers look like a chart of accounts: one width, repeated, and scattered.
+
+    A rounded quantity fills most steps of its grid; codes leave most of them empty.
+    """
+    distinct, counts = np.unique(numbers, return_counts=True)
+    if not 3 <= len(distinct) <= len(numbers) / 5 or distinct[0] < 1_000 or distinct[-1] > 1e15:
+        return False
+    codes = distinct.astype(np.int64)
+    steps = (codes[-1] - codes[0]) // np.gcd.reduce(np.diff(codes)) + 1
+    years = codes[0] >= 1_500 and codes[-1] <= 2_100
+    one_width = len(str(codes[0])) == len(str(codes[-1]))
+    repeated = (counts == 1).mean() < 0.25
+    return bool(one_width and repeated and not years and len(codes) < 0.35 * steps)
+
+
 def _are_dates(values: pa.Array, *, counts: bool) -> bool:
     values = values.take(np.arange(0, len(values), max(len(values) // 2_000, 1)))
+    values = values.filter(~matches(as_text(values), NO_DATE + "|-?infinity"))
+    if not len(values):
+        return False
     day, month = (parse_dates(values, first, counts=counts) for first in (True, False))
     strays = flags(pc.and_(day.is_null(), month.is_null()))
     if strays.mean() >= 0.5:
@@ -127,8 +169,10 @@ def _guess_digits(
     if quantity or _named(name, _QUANTITY):
         return Guess("number")
     low, high = np.quantile(numbers, [0.02, 0.98], method="nearest")
+    days = numbers[~np.isin(numbers, (0, 10101, 29991231, 99991231, 99999999))]
+    first, last = np.quantile(days, [0.02, 0.98], method="nearest") if len(days) else (0, 0)
     spans = ((10_000, 60_000), (19e6, 21e6), (3e8, 3e9), (3e11, 3e12))
-    dated = _named(name, _DATE) and any(start <= low and high < end for start, end in spans)
+    dated = _named(name, _DATE) and any(start <= first and last < end for start, end in spans)
     if dated and _are_dates(values, counts=True):
         return Guess("date", "a date held as a number")
     if (numbers != np.round(numbers)).any() or low < 0 or np.isinf(numbers).any():
@@ -140,7 +184,8 @@ def _guess_digits(
         return Guess("id", "an identifier")
     coded = _named(name, _ID) or _named(name, _CODE)
     many = len(np.unique(numbers)) >= 10
-    if not coded and many and 19e6 < low < high < 21e6 and not parse_dates(texts, True).null_count:
+    packed = not coded and many and 19e6 < first < last < 21e6
+    if packed and matches(texts.filter(parse_dates(texts, True).is_null()), NO_DATE).all():
         return Guess("date", "a date held as a number")
     span = (high - low) / 0.96 / sample.filled
     rising = (np.diff(numbers) > 0).mean() > 0.98 if len(numbers) >= _MIN_ROWS else False
@@ -153,7 +198,7 @@ def _guess_digits(
     zeros = matches(texts, r"0\d+").mean()
     padded = zeros >= 0.02 or (zeros > 0 and widths.min() == widths.max())
     long = matches(texts, r"\d{16,}").mean() > 0.5 and not pa.types.is_floating(values.type)
-    if not (coded or padded or long):
+    if not (coded or padded or long or _are_accounts(numbers)):
         return Guess("number")
     if distinct >= _NEARLY_ALL and len(numbers) >= _MIN_ROWS:
         return Guess("id", "a code that hardly ever repeats")

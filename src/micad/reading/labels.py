@@ -6,12 +6,12 @@ import pyarrow as pa
 
 from micad.config import InputError, Settings
 from micad.reading.cells import on_distinct
+from micad.reading.yes_no import FALSE, TRUE
 from micad.schemas.columns import match_key
 
-_YES = {"1", "yes", "y", "true", "t", "ja", "oui", "si", "sí", "wahr", "positive"}
-_YES |= {"anomaly", "anomalous", "outlier", "fraud", "fraudulent"}
-_NO = {"0", "no", "n", "false", "f", "nein", "non", "falsch", "negative"}
-_NO |= {"normal", "inlier", "ok", "clean", "legit", "legitimate", "genuine", "not fraud"}
+_YES = TRUE | {"positive", "anomaly", "anomalous", "outlier", "fraud", "fraudulent"}
+_NO = FALSE | {"negative", "normal", "inlier", "ok", "clean", "legit", "legitimate", "genuine"}
+_NO |= {"not fraud"}
 _BLANK = {"n/a", "na", "nan", "null", "-"}
 
 

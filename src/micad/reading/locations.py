@@ -2,24 +2,30 @@
 
 import hashlib
 import re
+import string
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import fsspec
-import httpx
 
 from micad.config import InputError, suggestion
+from micad.reading.folders import is_table, list_folder
 
-_TABLE = re.compile(r"\.((csv|tsv|tab|txt|jsonl|ndjson)(\.gz)?|parquet|pq|xlsx|xlsm|xls|ods)$")
-_DATABASE = re.compile(r"(sqlite|postgres(ql)?|mysql|mariadb|mssql|oracle|\w+(?=\+))(\+\w+)?://")
+__all__ = ["fingerprint", "is_database", "is_table", "is_url", "local", "redact", "scrub"]
+
+_DIALECTS = {"sqlite", "postgres", "postgresql", "mysql", "mariadb", "mssql", "oracle", "duckdb"}
+_HTTP = re.compile(r"(?i)https?://")
+_QUERY_VALUE = re.compile(r"([?&#](?:[^=&#]*=)?)([^&#]+)")
 _SECRETS = [
     re.compile(r"(://[^:/]*:)(.*)(?=@)"),
     re.compile(r"(?i)(https?://)([^:/@]+)(?=@[^:/]*(?::\d+)?(?:/|$))"),
     re.compile(
-        r"(?i)([?&;][\w.-]*(?:pass|pwd|secret|token|sig|key|cred|auth|odbc)[\w.-]*=)([^&]*)"
+        r"(?i)([?&;][\w.-]*(?:pass|pwd|secret|token|sig|key|cred|auth|odbc|jwt)[\w.-]*=)([^&]*)"
     ),
 ]
 
@@ -31,43 +37,33 @@ def is_url(source: str | Path) -> bool:
 
 def is_database(source: str | Path) -> bool:
     """Whether `source` is a SQLAlchemy URL."""
-    return _DATABASE.match(str(source)) is not None
+    scheme = str(source).partition("://")[0]
+    return is_url(source) and ("+" in scheme or scheme in _dialects())
 
 
-def is_table(path: str | Path) -> bool:
-    """Whether `path` is named like a table, and not like a hidden, lock or temporary file."""
-    name = Path(path).name.lower()
-    return bool(_TABLE.search(name)) and not name.startswith((".", "~")) and ".tmp." not in name
+@cache
+def _dialects() -> set[str]:
+    return _DIALECTS | {entry.name for entry in entry_points(group="sqlalchemy.dialects")}
 
 
 def redact(source: str | Path) -> str:
-    """Return `source` without its password or tokens."""
+    """Return `source` without its password or tokens. Over HTTP any query value may be one."""
     text = str(source)
     for secret in _SECRETS if is_url(text) else ():
         text = secret.sub(r"\1***", text)
-    return text
+    return _QUERY_VALUE.sub(r"\1***", text) if _HTTP.match(text) and "?" in str(source) else text
 
 
 def scrub(error: BaseException, source: str) -> str:
     """Return the first line of a library's `error` without any part of the secrets in `source`."""
     text = (str(error).strip() or type(error).__name__).splitlines()[0]
+    text = re.sub(r"(?i)https?://\S+", lambda url: redact(url[0]), text)
     secrets = [found[2] for secret in _SECRETS for found in secret.finditer(source)]
     # An unescaped @ or / makes a library take part of a password for the host or the path.
     parts = {part for secret in secrets for part in (secret, *re.split("[@/:?#]", secret))}
     for part in sorted(filter(None, parts | set(map(unquote, parts))), key=len, reverse=True):
         text = re.sub(re.escape(part), "***", text, flags=re.IGNORECASE)
     return text.rstrip(".")
-
-
-def files_in(path: Path) -> list[Path]:
-    """Return the file itself, or the tables below a folder in a fixed order."""
-    if not path.is_dir():
-        return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.is_file() and is_table(file) and not _set_aside(file.relative_to(path))
-    )
 
 
 def fingerprint(source: str | Path) -> str | None:
@@ -77,7 +73,8 @@ def fingerprint(source: str | Path) -> str | None:
     with local(str(source)) as path:
         if not path.is_dir():
             return _digest(path)
-        listing = [(file.relative_to(path).as_posix(), _digest(file)) for file in files_in(path)]
+        files, _ = list_folder(path)
+        listing = [(file.relative_to(path).as_posix(), _digest(file)) for file in files]
         return hashlib.sha256(ascii(listing).encode()).hexdigest()
 
 
@@ -105,11 +102,6 @@ def local(source: str) -> Iterator[Path]:
         raise InputError(f"No permission to read {source}. Check who may read it.") from None
 
 
-def _set_aside(path: Path) -> bool:
-    """Whether `path` is hidden, or lies in a writer's own folder such as `_temporary`."""
-    return any(part.startswith((".", "_")) and "=" not in part for part in path.parent.parts)
-
-
 def _digest(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
@@ -118,32 +110,48 @@ def _digest(file: Path) -> str:
 def _download(source: str, copy: Path) -> None:
     failed = f"Cannot fetch {redact(source)}"
     try:
-        if source.lower().startswith(("http://", "https://")):
+        if _HTTP.match(source):
             _download_http(source, copy)
             return
         system, path = fsspec.core.url_to_fs(source)
-        if system.isdir(path):
-            system.get(path.rstrip("/") + "/", str(copy), recursive=True)
-        else:
+        if not system.isdir(path):
             system.get_file(path, str(copy))
+            return
+        copy.mkdir()
+        for file in system.find(path):  # one by one, since `get` takes a [ for a pattern
+            inner = PurePosixPath(file).relative_to(path)
+            if ".." not in inner.parts and not file.endswith("/"):
+                (copy / inner).parent.mkdir(parents=True, exist_ok=True)
+                system.get_file(file, str(copy / inner))
     except FileNotFoundError:
         raise InputError(f"There is no file or folder {redact(source)}. Check the URL.") from None
     except ImportError as error:
         raise InputError(f"{failed}: {scrub(error, source)}. Install that package.") from None
-    except (ValueError, PermissionError, httpx.InvalidURL, httpx.TooManyRedirects) as error:
-        raise InputError(f"{failed}: {scrub(error, source)}. Check the URL.") from None
-    except (OSError, httpx.HTTPError) as error:
+    except (ValueError, PermissionError) as error:
+        remedy = " or install its fsspec package or SQLAlchemy dialect"
+        hint = remedy if "Protocol not known" in str(error) else ""
+        raise InputError(f"{failed}: {scrub(error, source)}. Check the URL{hint}.") from None
+    except OSError as error:
         raise ConnectionError(f"{failed}: {scrub(error, source)}.") from None
 
 
 def _download_http(source: str, copy: Path) -> None:
-    url = httpx.URL(source)
-    login = (url.username, url.password) if url.userinfo else None
-    bare = url.copy_with(userinfo=b"")  # httpx logs the URL that it is given
-    with httpx.stream("GET", bare, auth=login, follow_redirects=True, timeout=60) as response:
-        if not response.is_success:
-            passing = response.is_server_error or response.status_code in (408, 429)
-            answer = f"the server answered {response.status_code} {response.reason_phrase}"
-            raise (ConnectionError if passing else ValueError)(answer)
-        with copy.open("wb") as file:
-            file.writelines(response.iter_bytes())
+    import aiohttp  # slow to import, and seldom needed
+
+    client = {"timeout": aiohttp.ClientTimeout(connect=60, sock_read=60), "trust_env": True}
+    # A signed URL must reach the server exactly as it was given.
+    system = fsspec.filesystem("http", encoded=True, client_kwargs=client)
+    try:
+        system.get_file(quote(source, safe=string.punctuation), str(copy))
+    except FileNotFoundError:
+        raise ValueError("the server answered 404 Not Found") from None
+    except aiohttp.ClientResponseError as error:
+        passing = error.status >= 500 or error.status in (408, 429)
+        answer = f"the server answered {error.status} {error.message}"
+        if isinstance(error, aiohttp.TooManyRedirects):
+            answer = "the server redirects without end"
+        raise (ConnectionError if passing else ValueError)(answer) from None
+    except aiohttp.InvalidURL:
+        raise ValueError("the URL is not valid") from None
+    except (aiohttp.ClientError, fsspec.FSTimeoutError) as error:
+        raise ConnectionError(str(error) or "the server did not answer in time") from None

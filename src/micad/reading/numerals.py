@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from micad.reading.cells import flags, is_numeric, is_text, matches, on_distinct
+from micad.reading.cells import LETTERS, MIXED, flags, is_numeric, is_text, matches, on_distinct
 
 Mark = Literal[".", ","]
+Units = tuple[tuple[str, float], ...]
 
 CLOCK = r"\d{1,4}:[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?"
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|HUF|TRY|BRL|MXN|ZAR"
@@ -17,13 +18,24 @@ _SIGN = r"(?:US|[RACS]|AU|CA|NZ|HK)?\p{Sc}"
 # Letters count as a currency only beside a space: CAD1042 is a code.
 _BEFORE = rf"^([-+(]?) ?(?:{_SIGN} ?|(?:{_CODES}|[kK]r\.?|Rs\.?) )"
 _AFTER = rf"(?: ?(?:\p{{Sc}}|%)| (?:{_CODES}|kr\.?|zł|Kč|TL))([-)]?)$"
+# A number between words. A word is part of an affix; signs and brackets stay with the number.
+_AFFIXED = (
+    rf"^(?P<open>[-+(]?)(?P<before>[{LETTERS}][{LETTERS}./]*\p{{Sc}}?)? ?"
+    r"(?P<number>[-+(\p{Sc} ]*\.?\d(?:[\d.,' ]*\d)?\)?) ?"
+    rf"(?P<after>[{LETTERS}°‰\"/][^\d()]*[23]?)?(?P<close>\)?)$"
+)
+SCALES = {"#k": 1e3, "#m": 1e6, "#mn": 1e6, "#b": 1e9, "#bn": 1e9, "#万": 1e4, "#億": 1e8}
+_SIDES = {"#dr": 1.0, "#cr": -1.0}  # debit and credit
 
 
-def parse_numbers(array: pa.Array, decimal: Mark | None) -> pa.Array:
+def parse_numbers(array: pa.Array, decimal: Mark | None, units: Units = ()) -> pa.Array:
     """Return a tidy array as float64, with null for whatever is not a number.
 
-    Durations and times of day become seconds, and 12% is 12.
+    Durations and times of day become seconds, and 12% is 12. `units` are the column's own affixes.
     """
+    if array.type == MIXED:
+        texts, numbers = array.flatten()
+        return pc.coalesce(numbers, parse_numbers(texts, decimal, units))
     if is_numeric(array) or pa.types.is_boolean(array.type):
         return array.cast(pa.float64(), safe=False)
     if pa.types.is_duration(array.type):
@@ -33,38 +45,69 @@ def parse_numbers(array: pa.Array, decimal: Mark | None) -> pa.Array:
         return pa.nulls(len(array), pa.float64())
     if decimal != ",":
         try:
+            array[:100].cast(pa.float64())  # Arrow is slow to fail on a whole column
             return array.cast(pa.float64())
         except pa.ArrowInvalid:
             pass
-    return on_distinct(array, lambda texts: _parse(texts, decimal or "."))
+    return on_distinct(array, lambda texts: _parse(texts, decimal or ".", units))
 
 
-def decimal_votes(texts: pa.Array) -> tuple[int, int, int]:
+def split_affixes(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Return each text's affix, such as `#kg` or `aed#`, and its number; null if it has none."""
+    parts = pc.extract_regex(pc.replace_substring_regex(_narrow(texts), " +", " "), _AFFIXED)
+    opening, before, number, after, closing = parts.flatten()
+    affixes = pc.utf8_lower(pc.binary_join_element_wise(before, after, "#"))
+    numbers = pc.binary_join_element_wise(opening, number, closing, "")
+    return pc.replace_substring_regex(affixes, r"[. ]", ""), numbers
+
+
+def decimal_votes(texts: pa.Array, units: Units = ()) -> tuple[int, int, int]:
     """Count the values that need a decimal point, need a decimal comma, or differ with the mark."""
-    marked = texts.filter(pc.or_(pc.match_substring(texts, "."), pc.match_substring(texts, ",")))
-    point, comma = (np.asarray(parse_numbers(marked, mark)) for mark in (".", ","))
+    plain = matches(texts, r"-?\d+(\.(\d\d?|\d{4,}))?")  # most values, which need no parsing
+    points = flags(pc.match_substring(texts, "."))
+    marked = texts.filter(~plain & (points | flags(pc.match_substring(texts, ","))))
+    point, comma = (np.asarray(parse_numbers(marked, mark, units)) for mark in (".", ","))
     by_point, by_comma = ~np.isnan(point), ~np.isnan(comma)
     either = by_point & by_comma & (point != comma)
-    return int((by_point & ~by_comma).sum()), int((by_comma & ~by_point).sum()), int(either.sum())
+    need_point = (by_point & ~by_comma).sum() + (plain & points).sum()
+    return int(need_point), int((by_comma & ~by_point).sum()), int(either.sum())
 
 
-def _parse(texts: pa.Array, decimal: Mark) -> pa.Array:
+def _parse(texts: pa.Array, decimal: Mark, units: Units) -> pa.Array:
     """Read the bare numbers at once, and spend the slower steps on the rest."""
     bare = matches(texts, rf"-?\d+(\{decimal}\d+)?")
     values = np.full(len(texts), np.nan)
     values[bare] = pc.replace_substring(texts.filter(bare), ",", ".").cast(pa.float64())
-    rest = ~bare & matches(texts, r"(.{0,8}\p{Nd}.{0,40}|[-+]?inf(inity)?|[\p{Sc} -]{2,})")
+    rest = ~bare & flags(pc.less(pc.utf8_length(texts), 50))
+    rest &= matches(texts, r"(.{0,8}[\d０-９].*|[-+]?inf(inity)?|[\p{Sc} -]{2,})")
     if rest.any():
         values[rest] = _parse_dressed(texts.filter(rest), decimal)
+    rest &= np.isnan(values) & ~matches(texts, r"[-\d.,/: ]*")
+    if rest.any():
+        values[rest] = _parse_affixed(texts.filter(rest), decimal, units)
     return pa.array(values, from_pandas=True)
 
 
+def _parse_affixed(texts: pa.Array, decimal: Mark, units: Units) -> np.ndarray:
+    """Read the column's own affixes, DR and CR, and a scale after a currency sign, as in $1.2K."""
+    affixes, numbers = split_affixes(texts)
+    factors = np.full(len(texts), np.nan)
+    money = matches(numbers, r".*\p{Sc}.*")
+    for known, where in ((SCALES, money), (_SIDES | dict(units), True)):
+        places = pc.index_in(affixes, pa.array(list(known)))
+        found = np.asarray(pa.array(list(known.values()), pa.float64()).take(places))
+        factors = np.where(where & ~np.isnan(found), found, factors)
+    rows = ~np.isnan(factors)
+    scaled = factors[rows] * _parse_dressed(numbers.filter(rows), decimal)
+    factors[rows] = np.where(factors[rows] > 1, scaled.round(4), scaled)  # 1.1 * 1e3 is not 1100
+    return factors
+
+
 def _parse_dressed(texts: pa.Array, decimal: Mark) -> np.ndarray:
-    if not flags(pc.string_is_ascii(texts)).all():
-        # Not NFKC on everything, which would turn 10² into 102.
-        texts = pa.array([_narrow(text) for text in texts.to_pylist()])
+    texts = _narrow(texts)
     for pattern, replacement in (
         (" +", " "),
+        ('^="(.*)"$', r"\1"),
         (_BEFORE, r"\1"),
         (_AFTER, r"\1"),
         (r"^\( ?([^-+]*?) ?\)$", r"-\1"),
@@ -84,13 +127,15 @@ def _parse_dressed(texts: pa.Array, decimal: Mark) -> np.ndarray:
     return values
 
 
-def _narrow(text: str) -> str:
-    """Return `text` with ASCII digits, spaces and signs."""
-    return "".join(
-        {"−": "-", "–": "-", "’": "'"}.get(char)
-        or (char if unicodedata.category(char) == "No" else unicodedata.normalize("NFKC", char))
-        for char in text
-    )
+def _narrow(texts: pa.Array) -> pa.Array:
+    """Return `texts` with ASCII digits, spaces and signs. NFKC alone would turn 10² into 102."""
+    if flags(pc.string_is_ascii(texts)).all():
+        return texts
+    for wide in set("".join(texts.to_pylist())):
+        narrow = {"−": "-", "–": "-", "’": "'"}.get(wide) or unicodedata.normalize("NFKC", wide)
+        if narrow != wide and unicodedata.category(wide) != "No":
+            texts = pc.replace_substring(texts, wide, narrow)
+    return texts
 
 
 def _seconds(clock: str) -> float:

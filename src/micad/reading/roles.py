@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
+import pyarrow as pa
+
 from micad.config import InputError, Settings
 from micad.config.reading import ColumnSettings
 from micad.reading.conventions import settle
 from micad.reading.kinds import RUNNING, Guess, guess_kind, id_rank
+from micad.reading.placeholders import find_placeholders
 from micad.reading.samples import Sample
+from micad.reading.values import convert
+from micad.reading.yes_no import find_yes_no
 from micad.schemas.columns import Column, Role
 
 
@@ -22,7 +27,9 @@ def describe(samples: Mapping[str, Sample], settings: Settings) -> list[Column]:
     if ids and settings.id is None:
         best = max(ids, key=lambda c: (_set_as_id(c, settings), id_rank(c.name)))
         columns[columns.index(best)] = best.model_copy(update={"role": "id"})
-    return settle(columns, samples, settings)
+    return [
+        _with_spellings(c, samples[c.name], settings) for c in settle(columns, samples, settings)
+    ]
 
 
 def recall(
@@ -40,6 +47,24 @@ def recall(
         if column.name == settings.label and column.role == "left out":
             columns[place] = _describe(column.name, samples[column.name], settings)
     return settle(columns, samples, settings)
+
+
+def _with_spellings(column: Column, sample: Sample, settings: Settings) -> Column:
+    """Note how the reference writes yes, no and "none", so that batches are read to match."""
+    if column.role != "variable":
+        return column
+    yes_no = find_yes_no(sample.values)
+    if yes_no and (column.kind == "category" or yes_no == ("1", "0")):
+        return column.model_copy(update={"yes_no": yes_no})
+    rules = settings.columns.get(column.name, ColumnSettings())
+    if column.kind == "category" or not rules.placeholders:
+        return column
+    typed, _ = convert(
+        sample.values.filter(sample.typed), column.model_copy(update={"decimal": "."})
+    )
+    found = find_placeholders(pa.concat_arrays([typed, convert(sample.texts, column)[0]]))
+    note = "; ".join(filter(None, [column.note, " or ".join(found) + " means none"]))
+    return column.model_copy(update={"placeholders": found, "note": note}) if found else column
 
 
 def _set_as_id(column: Column, settings: Settings) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from micad.reading.cells import as_text, is_numeric
+from micad.reading.cells import MIXED, as_text, flags, is_numeric, is_text
 
 
 class Sample:
@@ -12,30 +12,46 @@ class Sample:
     def __init__(self, width: int) -> None:
         self.size = min(max(2_000_000 // max(width, 1), 2_000), 50_000)
         self.values: pa.Array = pa.array([], pa.string())
+        self.typed = np.empty(0, bool)  # which of the values were not written as text
         self.filled = 0
         self.separator: str | None = None  # of the file, where the cells came from delimited text
         self.categorical = False  # whether the user declared it so, with a pandas dtype
+        self._bytes = max(200_000_000 // max(width, 20), 100_000)
         self._keys = np.empty(0)
         self._cut = 1.0
         self._random = np.random.default_rng(0)
 
+    @property
+    def texts(self) -> pa.Array:
+        """The values that were written as text."""
+        return as_text(self.values.filter(~self.typed))
+
     def add(self, array: pa.Array) -> None:
         """Take in the next cells, as a tidy array."""
-        array = array.drop_null()
-        if not len(array):
+        count = len(array) - array.null_count
+        if not count:
             return
-        keys = self._random.random(len(array))
-        kept = keys <= self._cut
-        parts = [self.values, array.filter(kept)] if self.filled else [array]
+        keys = self._random.random(count)
+        kept = np.flatnonzero(keys <= self._cut)
+        fresh = array.take(
+            np.flatnonzero(flags(array.is_valid()))[kept] if array.null_count else kept
+        )
+        typed = np.full(len(fresh), not is_text(fresh))
+        if fresh.type == MIXED:
+            typed, fresh = flags(fresh.field("number").is_valid()), as_text(fresh)
+        parts = [self.values, fresh] if self.filled else [fresh]
         if parts[0].type != parts[-1].type:
             numeric = all(map(is_numeric, parts))
             parts = [p.cast(pa.float64(), safe=False) if numeric else as_text(p) for p in parts]
         self.values, self._keys = pa.concat_arrays(parts), np.append(self._keys, keys[kept])
-        self.filled += len(array)
-        if len(self._keys) > self.size:
-            self._cut = np.partition(self._keys, self.size - 1)[self.size - 1]
+        self.typed = np.append(self.typed, typed)
+        self.filled += count
+        size = min(self.size, max(self._bytes * len(self._keys) // (self.values.nbytes + 1), 50))
+        if len(self._keys) > size:
+            self._cut = np.partition(self._keys, size - 1)[size - 1]
             kept = self._keys <= self._cut
             self.values, self._keys = self.values.filter(kept), self._keys[kept]
+            self.typed = self.typed[kept]
 
     def distinct_share(self, values: pa.Array) -> float:
         """Estimate the share of distinct cells in the whole column from `values` of the sample.

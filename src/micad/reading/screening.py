@@ -8,14 +8,13 @@ import pandas as pd
 import pyarrow as pa
 
 from micad.config import Settings
-from micad.reading.cells import as_text, to_series
-from micad.reading.dates import STAMP
+from micad.reading.cells import MIXED, STAMP, as_text, to_series
 from micad.reading.labels import read_labels
 from micad.reading.names import distinct_names
 from micad.reading.spool import Part
 from micad.reading.totals import Totals
 from micad.reading.values import convert
-from micad.reading.written import KINDS, as_written
+from micad.reading.written import as_written, is_written
 from micad.schemas.columns import LABEL, ROW, Column, written_name
 from micad.schemas.input import REJECTED, input_schema, violations
 
@@ -37,10 +36,10 @@ class Screen:
         fields = [(ROW, pa.int64()), *((c.name, _type_of(c, types[c.name])) for c in columns)]
         if self._label is not None:
             fields.append((LABEL, pa.float64()))
-        self._written = [
-            c.name for c in columns if c.kind in KINDS and pa.string() in types[c.name]
-        ]
-        self.records = pa.schema(fields + [(written_name(n), pa.string()) for n in self._written])
+        self._written = [c for c in columns if is_written(c, types[c.name])]
+        self.records = pa.schema(
+            fields + [(written_name(c.name), pa.string()) for c in self._written]
+        )
         names = distinct_names((column.name for column in columns), REJECTED.columns)
         texts = [(name, pa.string()) for name in ("reason", *names)]
         self.rejected = pa.schema([("row", pa.int64()), *texts])
@@ -67,7 +66,7 @@ class Screen:
             }
             faults |= self._check_rules(values, np.delete(np.arange(len(block)), list(faults)))
             for name, rows in strays.items():
-                self.strays[name] += len(np.setdiff1d(rows, list(faults)))
+                self.strays[name] += sum(row not in faults for row in rows.tolist())
             yield self._accept(cells, values, faults), self._reject(cells, faults)
             self.read += len(block)
 
@@ -93,7 +92,7 @@ class Screen:
 
     def _accept(self, cells: Arrays, values: Arrays, faults: Faults) -> list[pa.Array]:
         rows = np.delete(np.arange(len(next(iter(values.values())))), list(faults))
-        written = [as_written(cells[name], values[name]) for name in self._written]
+        written = [as_written(cells[c.name], values[c.name], c) for c in self._written]
         if faults:
             values = {name: array.take(rows) for name, array in values.items()}
             written = [array.take(rows) for array in written]
@@ -117,6 +116,6 @@ class Screen:
 
 def _type_of(column: Column, seen: set[pa.DataType]) -> pa.DataType:
     """The column's type among the records. An id keeps its own, where all sources agree on it."""
-    if column.kind == "id" and len(seen) == 1:
+    if column.kind == "id" and len(seen) == 1 and MIXED not in seen:
         return next(iter(seen))
     return {"number": pa.float64(), "date": STAMP}.get(column.kind, pa.string())

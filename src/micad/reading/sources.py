@@ -4,28 +4,33 @@ import gzip
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
-from micad.reading.cells import Block, is_text, plain
+from micad.reading.cells import Block, is_text
 from micad.reading.databases import read_query
 from micad.reading.delimited import read_delimited
-from micad.reading.json_lines import read_json_lines
-from micad.reading.limits import MAX_CELL, block_rows, check_cell, check_width
-from micad.reading.locations import files_in, is_database, local, redact
+from micad.reading.folders import list_folder, partition_values
+from micad.reading.json_files import read_json
+from micad.reading.limits import MAX_CELL, check_cell, check_width
+from micad.reading.locations import is_database, local, redact
+from micad.reading.parquet import read_parquet
+from micad.reading.text_files import check_garbling, starts_as_json
 from micad.reading.workbooks import read_workbook
 
 _DAMAGE = (
     CalamineError,
     EOFError,
+    ParseError,
     gzip.BadGzipFile,
     zipfile.BadZipFile,
     zlib.error,
@@ -41,19 +46,41 @@ def read_parts(
     if is_database(source):
         yield shown, _checked(shown, read_query(source, options, choices))
         return
-    with local(source) as path:
+    with local(source) as path, _unchanged(path, shown):
         if not path.is_dir():
             yield shown, _checked(shown, _read_file(path, options, choices))
             return
-        files = files_in(path)
+        files, others = list_folder(path)
         if not files:
             raise InputError(f"The folder {shown} holds no table. Check the path.")
         choices.update(format="folder", files={})
+        passed = [f"file '{file.relative_to(path).as_posix()}'" for file in others]
         for file in files:
             inner = file.relative_to(path)
             name = f"{shown.rstrip('/')}/{inner.as_posix()}"
-            blocks = _read_file(file, options, choices["files"].setdefault(inner.as_posix(), {}))
-            yield name, _checked(name, (_with_partitions(block, inner) for block in blocks))
+            own = choices["files"][inner.as_posix()] = {}
+            keys, blocks = partition_values(inner), _read_file(file, options, own)
+            yield name, _checked(name, (_with_columns(block, keys) for block in blocks))
+            passed += [f"{what} of '{inner.as_posix()}'" for what in own.get("passed_over", [])]
+        if passed:
+            choices["passed_over"] = passed
+
+
+@contextmanager
+def _unchanged(path: Path, shown: str) -> Iterator[None]:
+    """Refuse what was read, or the error that it gave, if a file changed in the meantime."""
+
+    def state() -> list[tuple[Path, int, int, int]]:
+        files = list_folder(path)[0] if path.is_dir() else [path]
+        stats = {file: file.stat() for file in files if file.is_file()}
+        return [(file, s.st_ino, s.st_size, s.st_mtime_ns) for file, s in stats.items()]
+
+    before = state()
+    try:
+        yield
+    finally:
+        if state() != before:
+            raise InputError(f"{shown} changed while it was read. Run again once it is complete.")
 
 
 def _checked(name: str, blocks: Iterator[Block]) -> Iterator[Block]:
@@ -86,32 +113,20 @@ def _read_file(path: Path, options: ReadingSettings, choices: dict[str, Any]) ->
         raise InputError("The file is empty. Export the table again.")
     if start == b"PAR1" or name.endswith(".parquet"):
         choices.update(format="parquet")
-        yield from _read_parquet(path)
+        yield from read_parquet(path)
     elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         if name.endswith(".zip"):
             raise InputError("A zip archive is not a table. Unpack it first.")
         yield from read_workbook(path, options, choices)
-    elif name.endswith((".jsonl", ".ndjson", ".json")):
-        yield from read_json_lines(path, options, choices)
     else:
-        yield from read_delimited(path, options, choices)
+        as_json = name.endswith((".jsonl", ".ndjson", ".json")) or starts_as_json(path)
+        for block in (read_json if as_json else read_delimited)(path, options, choices):
+            if not options.encoding and choices["encoding"].endswith("1252") and len(block):
+                check_garbling(block)
+            yield block
 
 
-def _read_parquet(path: Path) -> Iterator[Block]:
-    with pq.ParquetFile(path, pre_buffer=False, buffer_size=65_536) as file:
-        names = file.schema_arrow.names
-        yield Block(names, [pa.array([], pa.string())] * len(names))
-        for batch in file.iter_batches(block_rows(len(names))):
-            yield Block(names, [plain(array) for array in batch.columns])
-
-
-def _with_partitions(block: Block, path: Path) -> Block:
-    """Add the columns that a partitioned folder keeps in names such as `region=north`."""
-    names, arrays = list(block.names), list(block.arrays)
-    for folder in path.parent.parts:
-        name, equals, value = map(unquote, folder.partition("="))
-        if equals and name not in names:
-            names.append(name)
-            text = None if value == "__HIVE_DEFAULT_PARTITION__" else value
-            arrays.append(pa.repeat(pa.scalar(text, pa.string()), len(block)))
-    return Block(names, arrays, block.faults)
+def _with_columns(block: Block, constants: dict[str, str | None]) -> Block:
+    added = {name: value for name, value in constants.items() if name not in block.names}
+    arrays = [pa.repeat(pa.scalar(value, pa.string()), len(block)) for value in added.values()]
+    return replace(block, names=[*block.names, *added], arrays=[*block.arrays, *arrays])

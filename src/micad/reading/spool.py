@@ -11,7 +11,7 @@ from micad.config import InputError, Settings
 from micad.reading.cells import Block, tidy
 from micad.reading.limits import check_width
 from micad.reading.locations import is_database, redact
-from micad.reading.names import UNNAMED, align
+from micad.reading.names import UNNAMED, align, distinct_names
 from micad.reading.samples import Sample
 from micad.reading.sources import read_parts
 
@@ -52,11 +52,17 @@ class Spool:
         if not sources:
             raise InputError("There is nothing to read. Name at least one file.")
         for source in map(str, sources):
-            choices = self.choices[redact(source)] = {}
+            # Two URLs may differ only in what is hidden.
+            *_, key = distinct_names([*self.choices, redact(source)], ())
+            choices = self.choices[key] = {}
             start = len(self.parts)
             for name, blocks in read_parts(source, settings.reading, choices):
                 self.parts.append(Part(name))
+                sheet = None
                 for block in blocks:
+                    if sheet not in (None, block.sheet):
+                        self.parts.append(Part(f"{name}, sheet '{block.sheet}'"))
+                    sheet = block.sheet
                     own = next(reversed(choices.get("files", {}).values()), choices)
                     self._add(self.parts[-1], block, own.get("separator"))
             if not any(part.rows for part in self.parts[start:]):

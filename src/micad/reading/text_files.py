@@ -2,18 +2,27 @@
 
 import gzip
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, cast
 
 import chardet
+import numpy as np
+import pyarrow.compute as pc
 
 from micad.config import InputError
+from micad.reading.cells import Block, is_text
 from micad.reading.limits import MAX_LINE, check_packing
 
 _BLOCK = 8_000_000
 _EVIDENCE = 65_536
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+# What other encodings look like in Windows-1252: a word of accents alone, three in a row,
+# a sign among letters, or the two bytes of a UTF-8 character.
+_GARBLED = re.compile(
+    r"^(?=.*[À-ÿ])[^a-zA-Z]{2,}$|(?=.{0,2}[À-ÿ])[^a-zA-Z]{3}|[a-z][£¥³¹¼¾¿][a-z]|[ÂÃÄÅ][^a-zA-ZÀ-ÿ]"
+)
 
 
 def find_encoding(path: Path) -> str:
@@ -32,12 +41,13 @@ def find_encoding(path: Path) -> str:
     return found["encoding"].lower()
 
 
-def text_blocks(path: Path, encoding: str) -> Iterator[str]:
-    """Yield the text of `path` in blocks that end with a line; every line end becomes `\\n`."""
+def text_blocks(path: Path, encoding: str, *, lines: bool = True) -> Iterator[str]:
+    """Yield the text of `path` in blocks, of whole `lines` by default; line ends become `\\n`."""
+    passed = 0
     try:
-        with _open(path) as stream, io.TextIOWrapper(stream, encoding) as text:
+        with _open(path) as stream, io.TextIOWrapper(stream, encoding, "surrogateescape") as text:
             while block := text.read(_BLOCK):
-                rest = text.readline(MAX_LINE)
+                rest = text.readline(MAX_LINE) if lines else ""
                 if len(rest) + len(block) - block.rfind("\n") > MAX_LINE:
                     raise InputError(
                         f"A line is longer than the limit of {MAX_LINE:,} characters. "
@@ -45,12 +55,37 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
                     )
                 check_packing(stream.tell(), path.stat().st_size)
                 block = (block + rest).removeprefix("\ufeff")
-                yield block if block.endswith("\n") else block + "\n"
-    except (UnicodeError, LookupError):
+                passed += int((np.frombuffer(block.encode(), np.uint8) == 10).sum())
+                yield block + "\n" if lines and not block.endswith("\n") else block
+    except (UnicodeError, LookupError) as error:
+        where = "The file"
+        if isinstance(error, UnicodeEncodeError):  # at the surrogate that stands for a bad byte
+            where = "Line " + str(passed + error.object.count("\n", 0, error.start) + 1)
         raise InputError(
-            f"The file cannot be read as {encoding}. Set reading.encoding to its encoding, "
+            f"{where} cannot be read as {encoding}. Set reading.encoding to the file's encoding, "
             "such as 'cp1250', or save it as UTF-8."
         ) from None
+
+
+def check_garbling(block: Block) -> None:
+    """Refuse a block that was taken for Windows-1252 if garbled words run through it."""
+    foreign = list(block.names)
+    for cells in filter(is_text, block.arrays):
+        foreign += pc.unique(cells.filter(pc.invert(pc.string_is_ascii(cells))))[:200].to_pylist()
+    found = (re.findall(r"(?:[a-zA-Z]|[^\0-\x7f\xa0])+", cell[:500]) for cell in foreign)
+    words = {word for some in found for word in some if not word.isascii()}
+    garbled = sorted(filter(_GARBLED.search, words))
+    if 4 * len(garbled) > len(words):
+        raise InputError(
+            f"The text is garbled when read as Windows-1252, as in '{garbled[0][:30]}'. Set "
+            "reading.encoding to the file's encoding, such as 'cp1251', 'gbk' or 'utf-8'."
+        )
+
+
+def starts_as_json(path: Path) -> bool:
+    """Whether the file opens with a JSON object, or a list of them."""
+    with _open(path) as stream:
+        return re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', stream.read(1_000)) is not None
 
 
 def _open(path: Path) -> IO[bytes]:

@@ -4,9 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from micad.reading.cells import as_text, blank_words, flags, tidy, without_marks
+from micad.reading.cells import as_text, flags, is_numeric, tidy, without_marks
 from micad.reading.dates import parse_dates
 from micad.reading.numerals import parse_numbers
+from micad.reading.placeholders import means_none, without_placeholders
+from micad.reading.yes_no import respell
 from micad.schemas.columns import Column
 
 
@@ -16,8 +18,10 @@ def convert(cells: pa.Array, column: Column) -> tuple[pa.Array, np.ndarray]:
     if column.kind == "id":
         return tidy(cells), strays
     cells = tidy(cells)
+    if column.yes_no and not (column.kind == "number" and is_numeric(cells)):
+        cells = respell(as_text(cells), column.yes_no)
     if column.kind == "number":
-        values = tidy(parse_numbers(cells, column.decimal))
+        values = tidy(parse_numbers(cells, column.decimal, column.units))
     elif column.kind == "date":
         values = parse_dates(cells, column.day_first)
     elif column.kind == "category":
@@ -27,8 +31,8 @@ def convert(cells: pa.Array, column: Column) -> tuple[pa.Array, np.ndarray]:
         return as_text(cells), strays
     if values.null_count > cells.null_count:
         strays = np.flatnonzero(flags(pc.and_(values.is_null(), cells.is_valid())))
-        strays = strays[~blank_words(as_text(cells.take(strays)))]
-    return values, strays
+        strays = strays[~means_none(as_text(cells.take(strays)), dates=column.kind == "date")]
+    return without_placeholders(values, column.placeholders), strays
 
 
 def _bare_digits(texts: pa.Array) -> pa.Array:

@@ -5,20 +5,40 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from micad.reading.cells import as_text, blank_words, flags, is_text, plain, tidy
-from micad.schemas.columns import written_name
+from micad.reading.cells import MIXED, NO_TEXT, as_text, flags, plain, text_bytes, tidy
+from micad.reading.placeholders import means_none
+from micad.schemas.columns import Column, written_name
 
-KINDS = ("number", "date", "category")
+_TEXTS = {pa.string(), MIXED}
 
 
-def as_written(cells: pa.Array, values: pa.Array) -> pa.Array:
+def is_written(column: Column, types: set[pa.DataType]) -> bool:
+    """Whether `column`, whose cells came in `types`, has its text kept beside it."""
+    return column.kind in ("number", "date", "category") and bool(types & _TEXTS)
+
+
+def as_written(cells: pa.Array, values: pa.Array, column: Column) -> pa.Array:
     """Return the text cells that differ from the text of their `values`, and null elsewhere."""
-    if not is_text(cells) or cells.equals(values):
+    if cells.type not in _TEXTS or cells.equals(values):
         return pa.nulls(len(cells), pa.string())
-    same = flags(pc.equal(cells, as_text(values)))
-    if values.null_count:
-        same |= flags(tidy(cells).is_null())
-    return pc.if_else(same, pa.scalar(None, pa.string()), cells)
+    cells = as_text(cells)
+    same = np.zeros(len(cells), bool)
+    if column.kind == "number" and column.decimal != ",":
+        same = _surely_shortest(cells) & flags(values.is_valid())
+    rows = np.flatnonzero(~same)
+    doubtful = cells.take(rows)
+    equal = pc.equal(doubtful, as_text(values.take(rows)))
+    same[rows] = flags(equal) | flags(tidy(doubtful).is_null())
+    return pc.if_else(same, NO_TEXT, cells)
+
+
+def _surely_shortest(numbers: pa.Array) -> np.ndarray:
+    """Which need no formatting to compare: up to 15 digits, with no zero or sign at either end."""
+    data, bounds = text_bytes(numbers)
+    if not len(data) or data.min() < ord("-") or data.max() > ord("9"):
+        return np.zeros(len(numbers), bool)
+    first, last = data.take(bounds[:-1], mode="clip"), data.take(bounds[1:] - 1)
+    return (first > ord("0")) & (last > ord("0")) & (np.diff(bounds) <= 15)
 
 
 def stray_cells(records: pd.DataFrame, name: str) -> np.ndarray:
@@ -28,5 +48,5 @@ def stray_cells(records: pd.DataFrame, name: str) -> np.ndarray:
         written = records[written_name(name)]
         rows = np.flatnonzero(records[name].isna().to_numpy() & written.notna().to_numpy())
         texts = plain(pa.array(written.iloc[rows], pa.string(), from_pandas=True))
-        strays[rows] = ~blank_words(tidy(texts))
+        strays[rows] = ~means_none(tidy(texts), dates=records[name].dtype.kind == "M")
     return strays

@@ -1,0 +1,225 @@
+"""Exports as programs lay them out: quotes, comments, subtotals, encodings and workbooks."""
+
+import csv
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from micad.config import InputError
+from micad.reading.fields import split_fields, split_rows
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    rows=st.lists(st.lists(st.text('ab,"\n é', max_size=5), min_size=2, max_size=4), min_size=1),
+    size=st.integers(1, 9),
+)
+def test_rows_and_fields_agree_with_the_csv_module(rows, size):
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    lines = text.getvalue().splitlines(keepends=True)
+    found = []
+    for part in split_rows(["".join(lines[n : n + size]) for n in range(0, len(lines), size)], ","):
+        placed = {}
+        for places, columns in split_fields(part.texts, ",", 3):
+            cells = zip(*(column.to_pylist() for column in columns), strict=True)
+            placed |= dict(zip(places, map(list, cells), strict=True))
+        found += [placed[place] for place in sorted(placed)]
+    assert found == rows
+
+
+@pytest.mark.parametrize("finish", ['24" wide, oak', 'oak, 24"', 'a "b", c\\d'])
+def test_backslash_quotes(read, orders, finish):
+    table = orders.assign(finish=[finish, "plain"] * 100)
+    quoting = {"quoting": csv.QUOTE_NONNUMERIC, "doublequote": False, "escapechar": "\\"}
+    read(table.to_csv(index=False, **quoting)).assert_holds(table)
+
+
+def test_a_backslash_before_a_closing_quote_is_text(read, orders):
+    table = orders.assign(folder=["C:\\in, out\\", "D:\\\\old\\"] * 100)
+    read(table.to_csv(index=False, quoting=csv.QUOTE_ALL)).assert_holds(table)
+
+
+@pytest.mark.parametrize("comment", ["# key,txt,cat,day,int,sum\n", "#a;b\n#c;d\n" * 3])
+def test_comments_above_the_header(read, orders, comment):
+    read(comment + orders.to_csv(index=False)).assert_holds(orders)
+
+
+def test_a_header_may_start_with_a_hash(read, orders):
+    table = orders.rename(columns={"order_id": "#"})
+    read(table.to_csv(index=False)).assert_holds(table)
+
+
+def test_two_columns_of_decimal_commas(read):
+    records = read("weight;amount\n" + "1,5;20,25\n2,25;7,5\n" * 30).records
+    assert records.loc[0, ["weight", "amount"]].tolist() == [1.5, 20.25]
+
+
+@pytest.mark.parametrize("separator", ",\t ")
+def test_row_names_as_r_writes_them(read, orders, separator):
+    text = orders.to_csv(sep=separator, index_label=False, quoting=csv.QUOTE_NONNUMERIC)
+    pd.testing.assert_frame_equal(read(text).records[orders.columns], orders)
+
+
+def test_guarded_cells_and_an_unusual_separator(read, orders):
+    guarded = orders.assign(order_id='="' + orders["order_id"] + '"')
+    text = guarded.to_csv(index=False, sep="¦", quoting=csv.QUOTE_NONE, quotechar="'")
+    read(text, reading={"separator": "¦"}).assert_holds(orders)
+
+
+def test_files_joined_end_to_end(read, orders):
+    result = read(orders[:90].to_csv(index=False) + orders[90:].to_csv(index=False))
+    result.assert_holds(orders)
+    assert result.summary.causes == {"a repeat of the header": 1}
+
+
+@pytest.mark.parametrize("label", ["{} Ergebnis", "{}", "", "小計"])
+@pytest.mark.parametrize("columns", [slice(None), [1, 5]])
+@pytest.mark.parametrize("above", [False, True])
+def test_subtotals_under_any_label(read, orders, label, columns, above):
+    table, parts = orders.iloc[:, columns], []
+    if label == "{}" and table.shape[1] == 2:
+        label = "all of {}"
+    for name, part in table.groupby("region"):
+        row = pd.DataFrame([{"region": label.format(name), **part.sum(numeric_only=True).round(2)}])
+        parts += [row, part] if above else [part, row]
+    result = read(pd.concat(parts)[table.columns].to_csv(index=False))
+    result.assert_holds(table)
+    assert result.summary.causes == {"a totals row": 4}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_records_with_blanks_are_not_subtotals(read, seed):
+    random = np.random.default_rng(seed)
+    count = random.choice([30, 300, 3000])
+    table = pd.DataFrame({"bin": random.choice(["a", "b", None], count)})
+    assert read(table.assign(qty=random.integers(1, 6, count))[:-6]).summary.rejected == 0
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", ["стол", "лампа", "стул"]),
+        ("gbk", ["桌子", "椅", "台灯"]),
+        ("cp1253", ["γραφείο", "λάμπα", "ράφι"]),
+        ("cp1250", ["krzesło", "półka", "łóżko"]),
+    ],
+)
+def test_a_legacy_encoding_is_asked_for(read, orders, encoding, words):
+    table = orders.assign(item=np.resize(words, 200))
+    content = table.to_csv(index=False).encode(encoding)
+    with pytest.raises(InputError, match=r"reading\.encoding"):
+        read(content)
+    read(content, reading={"encoding": encoding}).assert_holds(table)
+
+
+def test_western_text_is_not_garbled(read, orders):
+    words = ["Ações", "Größe", "pääte", "“déjà”", "£££", "5 m²", "à l’été", "SÃO JOÃO", "Nº 5 °C"]
+    table = orders.assign(item=np.resize(words, 200))
+    read(table.to_csv(index=False).encode("cp1252")).assert_holds(table)
+
+
+def test_one_bad_byte_in_utf_8(read, claims):
+    content = claims.to_csv(index=False).encode().replace(b"00014", b"0001\xe9")
+    with pytest.raises(InputError, match=r"reading\.encoding"):
+        read(content)
+    with pytest.raises(InputError, match="Line 4 cannot be read as utf-8"):
+        read(content, reading={"encoding": "utf-8"})
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Save sheets of rows or frames as a workbook, after `change` has had the first sheet."""
+
+    def save(change=None, **sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            if isinstance(rows, pd.DataFrame):
+                rows = [rows.columns, *rows.itertuples(index=False)]
+            for row in rows:
+                sheet.append(list(row))
+        if change:
+            change(book.worksheets[0])
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return save
+
+
+def test_merged_cells(read, orders, tmp_path):
+    table = orders.set_index(["region", "order_id"])
+    table.to_excel(tmp_path / "t.xlsx", merge_cells=True, startrow=2, startcol=1)
+    read(tmp_path / "t.xlsx").assert_holds(table.reset_index())
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_header_of_two_rows(read, saved, orders, merged):
+    def merge(sheet):
+        for cells in ("A1:A2", "B1:B2", "C1:C2", "D1:D2", "E1:F1") * merged:
+            sheet.merge_cells(cells)
+
+    head = [[*orders.columns[:4], "Ordered", None], [None] * 4 + ["qty", "amount"]]
+    read(saved(merge, Data=[*head, *orders.itertuples(index=False)])).assert_holds(orders)
+
+
+def test_repeated_names_take_their_group(read):
+    rows = "".join(f"t{row},{row},2.5,3,4.5\n" for row in range(9))
+    names = list(read("town,Spring,,Autumn,\n,qty,sum,qty,sum\n" + rows).kinds)
+    assert names == ["town", "Spring qty", "Spring sum", "Autumn qty", "Autumn sum"]
+
+
+def test_months_as_names(read, saved, orders):
+    months = {pd.Timestamp(2025, month, 1): orders["amount"] + month for month in (1, 2, 3)}
+    table = pd.DataFrame({"item": orders["item"], **months})
+    assert list(read(saved(Data=table)).kinds) == ["item", "2025-01-01", "2025-02-01", "2025-03-01"]
+    table.columns = ["item", "Jan-25", "Feb-25", "Mar-25"]
+    assert list(read(table.to_csv(index=False)).kinds) == list(table.columns)
+
+
+def test_typed_numbers_are_never_parsed_again(read, saved, orders):
+    stored = read(orders.to_csv(index=False, sep=";", decimal=",")).columns
+    batch = orders[:4].assign(amount=[3.431, "n/a", "2,5", 7.25])
+    amounts = read(saved(Data=batch), stored=stored).records["amount"]
+    np.testing.assert_array_equal(amounts, [3.431, np.nan, 2.5, 7.25])
+
+
+def test_percentages_and_padded_codes_are_read_as_shown(read, saved, orders):
+    def dress(sheet):
+        for rate, code in sheet["G2:H201"]:
+            rate.number_format, code.number_format = "0.0%", "00000"
+
+    path = saved(dress, Data=orders.assign(rate=[0.12, 0.07] * 100, zone=[1234, 98125] * 100))
+    read(path).assert_holds(orders.assign(rate=[12.0, 7.0] * 100, zone=["01234", "98125"] * 100))
+
+
+@pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])
+def test_formulas_without_values(read, orders, tmp_path, engine):
+    path = tmp_path / "t.xlsx"
+    orders.assign(twice="=F2*2").to_excel(path, index=False, engine=engine)
+    with pytest.raises(InputError, match="have no stored values"):
+        read(path)
+    total = pd.DataFrame([{"order_id": "Total", "amount": "=SUM(F2:F201)"}])
+    pd.concat([orders, total]).to_excel(path, index=False, engine=engine)
+    read(path).assert_holds(orders)
+
+
+def test_the_table_is_found_among_the_sheets(read, saved, orders):
+    def stray(sheet):
+        sheet["XFD1048576"] = "x"
+
+    summary = orders[["item", "amount"]][:40]
+    path = saved(stray, Notes=[["a"]], Summary=summary, Jan=orders[:90], Feb=orders[90:])
+    result = read(path)
+    result.assert_holds(orders)
+    choices = result.summary.choices[str(path)]
+    assert choices["sheets"] == ["Jan", "Feb"]
+    assert choices["passed_over"] == ["sheet 'Notes'", "sheet 'Summary'"]
+    with pytest.raises(InputError, match="'Data' spans more than the limit"):
+        read(saved(stray, Data=orders, Summary=summary))
