@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from micad.config.checks import ListSettings
 from micad.config.section import Section
 
 Kind = Literal["number", "category", "date", "id", "text", "empty"]
@@ -35,3 +36,4 @@ class ColumnSettings(Section):
     max: float | datetime | date | None = None
     allowed: list[str | int | float] | None = None
     unique: bool = False
+    listed_in: ListSettings | None = None

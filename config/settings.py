@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError
 
+from micad.config.checks import ExceptionSettings, ListSettings, RuleSettings
 from micad.config.detectors import DetectorSettings, MetricSettings, PeerGroupSettings
 from micad.config.errors import InputError, suggestion
 from micad.config.operations import (
@@ -55,6 +56,8 @@ class Settings(Section):
     materiality: NonNegativeFloat | None = None
     false_alarm_rate: float = Field(0.01, gt=0, le=0.5)
     review_budget: int = Field(200, ge=1, le=5000)
+    rules: list[RuleSettings] = []
+    exceptions: list[ExceptionSettings] = []
     weights: dict[str, NonNegativeFloat] = {}
     rename: dict[str, str] = {}
     columns: dict[str, ColumnSettings] = {}
@@ -101,7 +104,15 @@ def read_settings(path: Path) -> Settings:
         raise InputError(f"Cannot read the settings in {path}: {error.strerror}.") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
-    return parse_settings(content, source=str(path))
+    settings = parse_settings(content, source=str(path))
+    lists = {
+        name: {
+            "listed_in": {"source": str(path.absolute().parent / Path(where.source).expanduser())}
+        }
+        for name, column in settings.columns.items()
+        if (where := column.listed_in) and "://" not in where.source
+    }
+    return parse_settings(content, {"columns": lists}) if lists else settings
 
 
 def given_settings(config: Path | str | None, options: dict[str, Any]) -> Settings:
@@ -132,6 +143,8 @@ def _keys_beside(path: list[str]) -> list[str]:
     """The valid keys of the section that holds `path`."""
     if len(path) == 1:
         return list(Settings.model_fields)
+    if path[-2] == "listed_in":
+        return list(ListSettings.model_fields)
     annotation: Any = Settings.model_fields[path[0]].annotation
     section: type[BaseModel] = (get_args(annotation) or (annotation,))[-1]
     return list(section.model_fields)

@@ -96,7 +96,10 @@ class Case(BaseModel):
     @property
     def headline(self) -> str:
         """What the queue says of the case."""
-        return f"{self.group}. For one: {self.reason}" if self.size > 1 else self.reason
+        if self.size == 1:
+            return self.reason
+        example = "" if str(self.group) in self.reason else f". For one: {self.reason}"
+        return f"{self.size:,} records: {self.group}{example}"
 
     @property
     def name(self) -> str:

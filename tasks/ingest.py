@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from micad import reading
+from micad.checks.conditions import check_conditions
 from micad.schemas.columns import Column
 from micad.store.files import digest, write_json
 from micad.store.model_info import read_info
@@ -53,6 +54,7 @@ def ingest(job: Job) -> str:
     found = reading.ingest(
         sources, job.settings, job.records, rejected, columns=columns, progress=progress
     )
+    check_conditions(job.settings, found.columns)
     write_json(run.work / "ingested.json", found.model_dump(mode="json"))
     if any(map(reading.is_url, sources)):
         run.manifest.input_hash = reading.fingerprint(job.records)

@@ -33,7 +33,10 @@ class Job:
             # Once a batch is read, it stays with the model that it was read for.
             if not any(stage.state == "completed" for stage in manifest.stages.values()):
                 manifest.model_version = workspace.require_current()
-            self.settings = over_model(self.settings, read_info(self.stored_model).settings)
+            stored = read_info(self.stored_model).settings
+            if manifest.config:  # an exception that was taken out of the file must not live on
+                stored.pop("exceptions", None)
+            self.settings = over_model(self.settings, stored)
 
     def do(self, stage: str, perform: Callable[[str, "Job"], str | None]) -> None:
         self.runner.do(stage, perform, self)

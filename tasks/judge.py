@@ -9,6 +9,7 @@ import pandas as pd
 from micad.config import parse_settings
 from micad.model.model import Model
 from micad.model_files import load_model
+from micad.reading import fingerprint
 from micad.schemas.columns import ROW
 from micad.schemas.findings import as_text, read_findings, write_findings
 from micad.store.files import atomic, read_json, remove, write_json
@@ -18,7 +19,7 @@ from micad.tasks.job import Job
 from micad.tasks.runner import Piece
 from micad.tasks.stage import stage
 
-_HEEDED = ("amount", "approval_limits", "materiality")
+_HEEDED = ("amount", "approval_limits", "materiality", "rules", "exceptions", "columns")
 
 
 def part_file(folder: Path, part: int, name: str = "rows") -> Path:
@@ -32,7 +33,8 @@ def peer_groups(job: Job) -> str:
 
 
 def _inputs(job: Job) -> Any:
-    return [job.settings_of(*_HEEDED), history_inputs(job)]
+    lists = [each.listed_in.source for each in job.settings.columns.values() if each.listed_in]
+    return [job.settings_of(*_HEEDED), list(map(fingerprint, lists)), history_inputs(job)]
 
 
 @stage("micad", "work/micad", "entities.parquet", "repeats.parquet", inputs=_inputs)

@@ -1,7 +1,8 @@
 """The Python interface: judge a table in memory."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from micad.model.recipes import make_recipe
 from micad.model_files import load_model, save_model
 from micad.ranking.groups import with_groups
 from micad.ranking.queue import queue_of
+from micad.ranking.repairs import confident, corrected
 from micad.reading import as_frame, conform, infer_columns
 from micad.schemas.findings import FINDINGS, with_texts
 from micad.schemas.outputs import id_name
@@ -35,7 +37,12 @@ class Result:
     cells: pd.DataFrame
     findings: pd.DataFrame
     notes: list[str]
-    _input: pd.DataFrame = field(repr=False)
+    _correct: Callable[[], pd.DataFrame]
+
+    @cached_property
+    def corrected(self) -> pd.DataFrame:
+        """A copy of the input, with the confident repairs put in and every other cell untouched."""
+        return self._correct()
 
     @cached_property
     def cases(self) -> pd.DataFrame:
@@ -161,7 +168,8 @@ class Detector(BaseEstimator):
             ids = records[recipe.id]
             rows.insert(0, id_name(recipe.id, rows.columns), ids.array)
             found.insert(1, id_name(recipe.id, found.columns), ids.take(found["row"]).array)
+        correct = partial(corrected, table.copy(deep=False), records, recipe, confident(found))
         notes = [*model.notes(), *compared.notes]
         return Result(
-            rows.set_axis(table.index), judged.cells.drop(columns="words"), found, notes, table
+            rows.set_axis(table.index), judged.cells.drop(columns="words"), found, notes, correct
         )

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from micad.checks.expectations import Expectations
-from micad.core.encoding import encode
+from micad.core.encoding import cell_hashes, encode
 from micad.core.engine import Engine, Judgement, Plan
 from micad.core.plain import stored
 from micad.reading.cells import as_text, plain
@@ -111,6 +111,12 @@ class Batch:
     threshold: float
     own: bool = False
     every: bool = False
+    _hashes: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def hashes(self, name: str) -> np.ndarray:
+        if name not in self._hashes:
+            self._hashes[name] = cell_hashes(self.records[name])
+        return self._hashes[name]
 
     @cached_property
     def raw(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from micad.core import wording
 from micad.core.engine import NOBODY
 from micad.core.plain import stored
 
+_A_SLIP = 0.97  # the chance that a sum was meant, where the same digits were entered
 _WORTH_A_FINDING = 0.05  # of the threshold
 
 
@@ -47,6 +48,8 @@ class Value(Check):
         ]
         about = [[other[k].variable] if k in other else None for k in range(len(found))]
         return found.assign(
+            check=["missing" if each.value is None else self.name for each in expected],
+            confidence=np.where(doubtful, np.nan, list(map(_settled_by_arithmetic, expected))),
             message=messages,
             expected=pd.Series([each.expected for each in expected], found.index, object),
             about=pd.Series(about, found.index, object),
@@ -93,6 +96,19 @@ def values_in(batch: Batch, rows: list[int], names: list[list[str]]) -> list[dic
     """Return, for each record, its values in the variables that are named for it."""
     values = {name: batch.expectations.values(name, rows) for name in set().union(*names)}
     return [{name: values[name][k] for name in each} for k, each in enumerate(names)]
+
+
+def _settled_by_arithmetic(known: wording.Expectation) -> float:
+    """An exact rule gives the value, and what was entered is that value with a slip in it."""
+    value, expected, low, high = known.value, known.expected, known.low, known.high
+    if not all(isinstance(each, float) for each in (expected, low, high)):
+        return np.nan
+    if not 0 <= high - low <= 1e-3 * abs(expected) + 0.03 or not known.context:
+        return np.nan
+    digits = [
+        sorted(f"{abs(each or 0):.10g}".replace(".", "").strip("0")) for each in (value, expected)
+    ]
+    return _A_SLIP if digits[0] == digits[1] else np.nan
 
 
 def _names(batch: Batch) -> np.ndarray:

@@ -3,9 +3,15 @@
 from micad.checks.across.entities import Entities
 from micad.checks.across.repeats import Repeats
 from micad.checks.base import Check
+from micad.checks.rules import Rules
+from micad.checks.text.dependency import Dependencies
+from micad.checks.text.formats import Format, Identifiers
+from micad.checks.text.missing import Missing, Type
+from micad.checks.text.spelling import Spelling
+from micad.checks.text.swaps import Swaps
 from micad.checks.toolbox import Toolbox
 from micad.checks.value import Rarity, Value
 
 # Classic MICAD is kept as it was published, with only the checks that the settings ask for.
-FOR_EITHER_METHOD: list[type[Check]] = [Value, Rarity, Toolbox, Repeats, Entities]
-FOR_CALIBRATED: list[type[Check]] = []
+FOR_EITHER_METHOD: list[type[Check]] = [Value, Rarity, Toolbox, Rules, Type, Repeats, Entities]
+FOR_CALIBRATED: list[type[Check]] = [Spelling, Format, Identifiers, Dependencies, Swaps, Missing]

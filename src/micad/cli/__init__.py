@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from cyclopts import App, CycloptsError
 
-from micad.cli import explaining, judging, keeping, operating, reviewing
+from micad.cli import correcting, explaining, judging, keeping, operating, reviewing
 
 app = App(
     name="micad",
@@ -25,6 +25,7 @@ COMMANDS: tuple[Callable[..., object], ...] = (
     judging.resume,
     reviewing.review,
     reviewing.learn,
+    correcting.correct,
     operating.serve,
     operating.nightly,
     operating.retrain,

@@ -99,10 +99,13 @@ def record_hashes(frame: pd.DataFrame) -> np.ndarray:
     table = as_table(frame)
     hashes = np.zeros(len(table), dtype=np.uint64)
     for name in sorted(table.columns):
-        values = table[name]
-        cells = np.where(values.isna(), np.uint64(0), _hash_values(values) + _MIX)
-        hashes = hash_array(hashes * _MIX + cells + _MIX)
+        hashes = hash_array(hashes * _MIX + cell_hashes(table[name]) + _MIX)
     return hashes
+
+
+def cell_hashes(values: pd.Series) -> np.ndarray:
+    """Return a uint64 for each value, whatever its letter case or number type; 0 for a blank."""
+    return np.where(values.isna(), np.uint64(0), _hash_values(values) + _MIX)
 
 
 def _hash_values(values: pd.Series) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from micad.checks.conditions import check_conditions
 from micad.checks.money.roles import find_roles
 from micad.checks.toolbox import detectors_of
 from micad.config import InputError, Settings
@@ -116,3 +117,4 @@ def _check(columns: list[Column], settings: Settings) -> None:
             f"The amount '{settings.amount}' is not a column of numbers. Name one that is."
         )
     detectors_of(settings)
+    check_conditions(settings, columns)

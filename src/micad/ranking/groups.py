@@ -9,7 +9,8 @@ from scipy.special import betainc
 from micad.core.wording import show
 from micad.schemas.columns import ROW, Column
 
-FEWEST = 5  # findings of one kind, from which a common cause is looked for
+_FEWEST = 5  # findings of one kind, from which a common cause is looked for
+_MANY_BROKEN = 10
 _MOST_LOOKED_AT = 20_000
 _BY_CHANCE = 1e-4  # that so many share a value, after Bonferroni's correction
 _MOST_GROUPS = 10  # of one kind
@@ -28,9 +29,11 @@ def with_groups(
     share a category or a stretch of time far more than a `sample` of the batch's `size` records.
     """
     found = found.reset_index(drop=True)
+    # A few records that break a rule are decided one by one.
+    sizes = found["group"].map(found["group"].value_counts())
+    found["group"] = found["group"].mask((found["check"] == "rule") & (sizes < _MANY_BROKEN))
     loose = found[found["group"].isna() & (found["points"] > 0) & found["variable"].notna()]
-    loose = loose[loose["check"] != "rule"]  # a rule is its own cause
-    loose = loose[loose.groupby(["check", "variable"])["row"].transform("size") >= FEWEST]
+    loose = loose[loose.groupby(["check", "variable"])["row"].transform("size") >= _FEWEST]
     loose = loose[:_MOST_LOOKED_AT]
     if loose.empty:
         return found
@@ -42,7 +45,7 @@ def with_groups(
     for (_, name), some in loose.groupby(["check", "variable"]):
         own = records.reindex(some["row"]).set_axis(some.index)
         for members, shared in _causes(own, name, kinds, sample, size / len(sample)):
-            groups[members] = f"{name} looks wrong in {len(members):,} records, {shared}"
+            groups[members] = f"{name} looks wrong, {shared}"
     return found.assign(group=groups.astype("str"))
 
 
@@ -74,7 +77,7 @@ def _commonest(
     It does where a tenth or more of the records with that value have the finding.
     """
     counts = records[name].value_counts(dropna=False)
-    if counts.empty or counts.iloc[0] < FEWEST:
+    if counts.empty or counts.iloc[0] < _FEWEST:
         return None
     value, count = counts.index[0], int(counts.iloc[0])
     holders = _equal(sample[name], value).sum()
@@ -85,7 +88,7 @@ def _commonest(
 
 def _since(dates: pd.Series, usual: pd.Series, weight: float = 0.0) -> str:
     """` since 2026-03-03`, where the dates lie in a stretch that chance does not explain."""
-    if len(dates) < FEWEST or dates.isna().any() or usual.isna().all():
+    if len(dates) < _FEWEST or dates.isna().any() or usual.isna().all():
         return ""
     first, last = dates.min(), dates.max()
     inside = usual.between(first, last)

@@ -5,7 +5,6 @@ import pandas as pd
 
 from micad.checks.base import CERTAIN, Roles, findings, written
 from micad.ranking.combine import Ranker
-from micad.ranking.groups import FEWEST
 from micad.ranking.judging import by_expected_loss
 from micad.schemas.columns import CAUSE, ROW
 
@@ -21,16 +20,13 @@ def rejected_findings(
     for name in rows:
         own = causes.str.startswith(f"'{name}' ")
         variables[own], values[own] = name, written(rows[own], name)
-    kinds = causes.where(variables.notna(), "they could not be read")
-    sizes = kinds.map(kinds.value_counts())
-    groups = sizes.astype("str") + " rows were rejected: " + kinds
     found = findings(
         "rule",
         rows.index,
         CERTAIN,
         variable=variables,
         message="The row was rejected: " + causes + (" (" + values.str[:80] + ")").fillna(""),
-        group=groups.where(sizes >= FEWEST),
+        group="The row was rejected: " + causes.where(variables.notna(), "it could not be read"),
         at_stake=rows[roles.amount].where(variables == roles.amount) if roles.amount else np.nan,
     )
     found, _ = ranker.combine(found, len(rows))

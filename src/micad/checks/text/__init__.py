@@ -1,0 +1,1 @@
+"""Checks of categories, ids, codes and short text."""
