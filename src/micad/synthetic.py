@@ -29,6 +29,20 @@ _DISTRICTS = {
     "Suburb": (0.45, 130, 3100, 30, 11),
     "Coast": (0.2, 230, 4300, 8, 24),
 }
+# Trade: the usual invoice. The first is paid a fixed rent.
+_TRADES = {
+    "Estates": 2400,
+    "Stationery": 90,
+    "Freight": 700,
+    "Catering": 260,
+    "Roofing": 3100,
+    "Software": 1200,
+    "Cleaning": 340,
+    "Timber": 850,
+    "Printing": 180,
+    "Electrical": 520,
+}
+_PLACES = ["Northgate", "Harbour"]
 
 
 def claims(
@@ -67,6 +81,73 @@ def houses(rows: int = 1000, seed: int = 0) -> pd.DataFrame:
     table.loc[odd[::2], "price"] *= 10
     table.loc[odd[1::2], "area"] *= 4
     return table
+
+
+def ledger(
+    rows: int = 3000, seed: int = 0, fault_share: float = 0.01
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Return a synthetic year of payments in date order, and the kind of each planted fault by row.
+
+    Vendors have their own sizes of invoice and their own numbering. Some are paid a fixed rent,
+    and a few payments are refunds. The faults are `overpaid`, `paid twice` and `bank account`.
+    The vendors are the same for every seed.
+    """
+    random, fixed = np.random.default_rng(seed), np.random.default_rng(0)
+    count = int(np.clip(rows // 40, 20, 20_000))
+    names = [
+        f"{_PLACES[k % len(_PLACES)]} {list(_TRADES)[k // 2 % len(_TRADES)]}"
+        + f" {k // 20 + 1}" * (k >= 20)
+        for k in range(count)
+    ]
+    trade = np.arange(count) // 2 % len(_TRADES)
+    usual = np.array(list(_TRADES.values()))[trade] * fixed.lognormal(0, 0.6, count)
+    accounts = [f"{each:08}" for each in fixed.choice(10**8, count, replace=False)]
+    weights = fixed.pareto(2, count) + 0.3
+    vendor = random.choice(count, rows, p=weights / weights.sum())
+    amount = usual[vendor] * np.where(trade[vendor] == 0, 1, _noise(random, 0.4, rows))
+    number = (
+        10_000
+        + 137 * vendor
+        + 200_000 * seed
+        + pd.Series(random.integers(1, 9, rows)).groupby(vendor).cumsum()
+    )
+    days = np.sort(random.integers(261, size=rows))
+    table = pd.DataFrame(
+        {
+            "vendor": _names(names, vendor),
+            "category": _names(list(_TRADES), trade[vendor]).str.lower(),
+            "bank_account": _names(accounts, vendor),
+            "invoice_no": "INV-" + number.astype("str"),
+            "paid_on": np.busday_offset("2025-01-01", days).astype("datetime64[us]"),
+            "amount": (amount * np.where(random.random(rows) < 0.02, -0.3, 1)).round(2),
+        }
+    )
+    later = table.index[rows // 3 :][table["amount"][rows // 3 :] > 0]
+    faulty = np.sort(random.choice(later, round(rows * fault_share), replace=False))
+    kinds = pd.Series(
+        np.resize(["overpaid", "paid twice"] * 3 + ["bank account"], len(faulty)), faulty
+    )
+    overpaid, twice, diverted = (
+        faulty[kinds == each] for each in ("overpaid", "paid twice", "bank account")
+    )
+    table.loc[overpaid, "amount"] = (
+        table["amount"][overpaid] * random.choice([10, 100], len(overpaid))
+    ).round(2)
+    table.loc[diverted, "bank_account"] = [
+        f"{each:08}" for each in random.choice(10**8, len(diverted))
+    ]
+    sources = table.drop(faulty).query("amount > 0")
+    copies = sources.iloc[sources.index.searchsorted(twice - rows // 20)].set_axis(twice)
+    copies["invoice_no"] = (
+        copies["invoice_no"]
+        .str.replace("INV-", "")
+        .mask(twice % 2 == 0, copies["invoice_no"] + "A")
+    )
+    table.loc[twice] = copies.assign(paid_on=table["paid_on"])
+    table.insert(
+        0, "payment_id", f"P{seed}" + pd.Series(np.arange(1, rows + 1)).astype("str").str.zfill(7)
+    )
+    return table, kinds.astype("str").rename("fault").rename_axis("row")
 
 
 def _noise(random: np.random.Generator, spread: float, rows: int) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from micad.checks.conventions import Convention, judged_with
 from micad.checks.expectations import Expectations
 from micad.core.encoding import cell_hashes, encode
 from micad.core.engine import Engine, Judgement, Plan
@@ -81,6 +82,7 @@ class Roles:
     reference: str | None = None
     found: list[str] = field(default_factory=list)
     materiality: float = 0.0
+    conventions: list[Convention] = field(default_factory=list)
 
     @property
     def is_ledger(self) -> bool:
@@ -124,7 +126,7 @@ class Batch:
 
     @cached_property
     def judgement(self) -> Judgement:
-        return self.engine.judge(self.raw, own=self.own)
+        return judged_with(self.roles.conventions, self.engine, self.raw, own=self.own)
 
     @cached_property
     def expectations(self) -> Expectations:
@@ -163,10 +165,6 @@ class Check:
     def describe(self, batch: Batch, found: pd.DataFrame) -> pd.DataFrame:
         """Fill in what is costly to work out, for those findings that will be shown."""
         return found
-
-    def conventions(self) -> list[str]:
-        """Return what looked odd in the reference, but is its habit."""
-        return []
 
 
 class CheckAcross(Check):

@@ -1,8 +1,11 @@
 """The checks that a model has. A new one is a module, and a line here."""
 
 from micad.checks.across.entities import Entities
+from micad.checks.across.period import Period
 from micad.checks.across.repeats import Repeats
 from micad.checks.base import Check
+from micad.checks.money.amounts import Amount
+from micad.checks.money.ledger import Ledger
 from micad.checks.rules import Rules
 from micad.checks.text.dependency import Dependencies
 from micad.checks.text.formats import Format, Identifiers
@@ -14,4 +17,14 @@ from micad.checks.value import Rarity, Value
 
 # Classic MICAD is kept as it was published, with only the checks that the settings ask for.
 FOR_EITHER_METHOD: list[type[Check]] = [Value, Rarity, Toolbox, Rules, Type, Repeats, Entities]
-FOR_CALIBRATED: list[type[Check]] = [Spelling, Format, Identifiers, Dependencies, Swaps, Missing]
+FOR_CALIBRATED: list[type[Check]] = [
+    Spelling,
+    Format,
+    Identifiers,
+    Dependencies,
+    Swaps,
+    Missing,
+    Amount,
+    Ledger,
+    Period,
+]

@@ -86,7 +86,7 @@ class Model:
         taken = ", ".join(f"{key} = '{getattr(roles, key)}'" for key in roles.found)
         return [
             *([f"Taken for a ledger, with {taken}."] if taken else []),
-            *(line for check in fitted.checks for line in check.conventions()),
+            *(each.text for each in roles.conventions),
             *(f"The check '{name}' did not run: {why}." for name, why in fitted.skipped.items()),
         ]
 

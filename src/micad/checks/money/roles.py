@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import Roles
+from micad.checks.conventions import find_conventions
 from micad.reading.kinds import RUNNING
 from micad.schemas.recipe import Recipe
 
@@ -26,7 +27,7 @@ _NO_PARTY = r"bank|iban|account|type|group|categ|city|country|address|post ?code
 
 _FEWEST_PARTIES = 5
 _MOST_NUMBERS = 3  # in a table that is taken for a ledger by its values alone
-_TRIFLE = 0.1  # of the median amount
+_TRIFLE = 0.05  # of the median amount
 
 
 def find_roles(recipe: Recipe) -> Roles:
@@ -54,15 +55,44 @@ def find_roles(recipe: Recipe) -> Roles:
         roles.found = [key for key in keys if getattr(roles, key) and not getattr(given, key)]
     else:
         roles = given
+    if settings.method == "calibrated":
+        amounts = [name for name in numbers if is_money(name) or name == roles.amount]
+        roles.conventions = find_conventions(table, amounts)
     if roles.amount:
         sizes = table[roles.amount].abs()
         typical = sizes[(sizes > 0) & np.isfinite(sizes)].median()
         roles.materiality = float(f"{_TRIFLE * typical:.1g}") if typical > 0 else 0.0
+    if settings.materiality is not None:
+        roles.materiality = settings.materiality
     return roles
 
 
 def is_money(name: str) -> bool:
     return _rank(name, _AMOUNTS) > 0
+
+
+def names_an_invoice(name: str) -> bool:
+    return _rank(name, _REFERENCES) == len(_REFERENCES)
+
+
+def party_details(recipe: Recipe, roles: Roles) -> list[str]:
+    """Return the columns that are a party's own: constant for it, and shared with hardly another."""
+    if not roles.is_ledger:
+        return []
+    table, found = recipe.reference[-20_000:], []
+    taken = (roles.entity, roles.amount, roles.date, roles.reference)
+    for name in (c.name for c in recipe.columns if c.name in table and c.name not in taken):
+        pairs = table[[roles.entity, name]].dropna()
+        distinct = pairs.drop_duplicates()
+        parties = distinct[roles.entity].nunique()
+        constant = len(distinct) - parties < 0.05 * (len(pairs) - parties)
+        if (
+            constant
+            and 0.8 * len(distinct) <= distinct[name].nunique()
+            and len(distinct) < 1.25 * parties
+        ):
+            found.append(name)
+    return found
 
 
 def _rank(name: str, patterns: tuple[str, ...]) -> int:

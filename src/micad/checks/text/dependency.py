@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined
-from micad.checks.money.roles import is_money
+from micad.checks.money.roles import is_money, party_details
 from micad.checks.text.columns import text_columns
 from micad.checks.value import top_variables, values_in
 from micad.core.encoding import cell_hashes, scramble
@@ -89,6 +90,10 @@ class Dependencies(Check):
             for name in text_columns(recipe, ("number", "date"))
             if recipe.reference[name].nunique() < len(recipe.reference) / 2
         ]
+        # A change in a party's own details is a matter for its history, and never for a repair.
+        details = party_details(recipe, reference.roles)
+        targets = [name for name in targets if name not in details]
+        keys = [name for name in keys if name not in details]
         hashes = _Hashes(recipe)
         found = [each for key in keys for each in _search(hashes, [key], targets)]
         tight = {each.keys[0] for each in found if each.accuracy >= 0.9 and not each.loose}
@@ -263,7 +268,11 @@ def _fit(
     specific = (by_value.max() - 1).sum() >= 0.75 * (by_value.sum() - 1).sum()
     if not (tight or (binomial and scattered) or (many and alike and specific)):
         return None
-    groups = groups[groups["size"] > len(keys)]
+    # A second value that errors at this rate cannot explain is that key's own.
+    mixed = (bdtrc(groups["next"] - 1, groups["filled"], errors) < 1e-3) & (
+        4 * groups["next"] > groups["size"]
+    )
+    groups = groups[(groups["size"] > len(keys)) & ~(mixed & tight)]
     dependency = Dependency(
         keys,
         str(target.name),

@@ -37,7 +37,7 @@ _GARBLED = r"[ÃÂ][\x80-¿ŒœŠšŸŽžƒˆ˜–-›€™]|â€|\x{FFFD}|[\x
 
 @stored
 class Form:
-    """A column of codes: its `usual` shape, the other `shapes` that are sound, and its check digit."""
+    """A column of codes: its `usual` shape, patterns for the sound `shapes`, and its check digit."""
 
     usual: str
     shapes: list[str]
@@ -66,18 +66,22 @@ class Form:
         sound = (by_shape["max"] >= max(3, typical / 2)) | (shares > PERVASIVE / 2)
         if zeros:
             sound &= ~(by_shape.index.str.isdigit() & (by_shape.index.str.len() < len(usual)))
-        elif _counts_up(values, usual):
-            runs = by_shape.index.str.replace("9+", "9", regex=True)
-            sound |= runs == re.sub("9+", "9", usual)
+        patterns = [
+            _pattern(each, counts_up=not zeros and _counts_up(values, usual))
+            for each in by_shape.index[sound]
+        ]
+        sound |= by_shape.index.str.fullmatch("|".join(patterns))
         if shares[~sound].sum() > 1 - _USUAL or ((~sound).sum() > 0 and _is_motley(shares[~sound])):
             return cls(usual, [], False, scheme) if scheme else None
-        return cls(usual, by_shape.index[sound].tolist(), zeros, scheme)
+        return cls(usual, patterns, zeros, scheme)
 
     def findings(self, name: str, texts: pd.Series) -> pd.DataFrame:
         """The `row` of a finding is the label of its text."""
         texts, found = texts.dropna(), []
         shapes = shapes_of(texts)
-        odd = ~shapes.isin(self.shapes) & bool(self.shapes)
+        codes, distinct = pd.factorize(shapes)
+        sound = np.asarray(distinct.str.fullmatch("|".join(self.shapes) or "(?s).*"), bool)[codes]
+        odd = pd.Series(~sound, texts.index)
         if self.zeros:
             short = odd & shapes.str.isdigit() & (shapes.str.len() < len(self.usual))
             padded = texts[short].str.zfill(len(self.usual))
@@ -87,7 +91,7 @@ class Form:
             odd &= ~short
         found.append(_found(name, texts[odd], f"does not have the usual form {self.usual}"))
         if self.scheme:
-            texts = texts[shapes.isin(self.shapes) | (not self.shapes)]
+            texts = texts[sound]
             words = f"fails the {self.scheme} check digit that the others pass"
             found.append(_found(name, texts[~passes(self.scheme, texts)], words))
         return joined(found)
@@ -159,7 +163,7 @@ class Identifiers(CheckAcross):
         for name in self.forms.keys() & set(records):
             texts, form = records[name].set_axis(records[ROW]), self.forms[name]
             shares = shapes_of(texts).value_counts(normalize=True)
-            new = shares.index[shares > (0.5 if form.zeros else PERVASIVE)].tolist()
+            new = list(map(_pattern, shares.index[shares > (0.5 if form.zeros else PERVASIVE)]))
             form = Form(form.usual, form.shapes and form.shapes + new, form.zeros, form.scheme)
             found.append(form.findings(name, texts))
         return Outcome(joined(found))
@@ -171,6 +175,13 @@ def _forms(recipe: Recipe, kind: str) -> dict[str, Form]:
     }
     forms = {name: Form.fit(written(t[[name]], name)) for name, t in tables.items()}
     return {name: form for name, form in forms.items() if form}
+
+
+def _pattern(shape: str, *, counts_up: bool = False) -> str:
+    """A last number grows longer where it counts up, or is the one digit of a line's number."""
+    head, digits, tail = re.fullmatch(r"(?s)(.*?)(9*)([^9]*)", shape).groups()  # type: ignore[union-attr]
+    grows = digits and (counts_up or (len(digits) == 1 and "9" in head))
+    return re.escape(head) + ("9+" if grows else digits) + re.escape(tail)
 
 
 def _counts_up(values: pd.DataFrame, usual: str) -> bool:

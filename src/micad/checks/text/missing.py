@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined, written
+from micad.checks.conventions import is_foretold
 from micad.checks.money.roles import is_money
 from micad.checks.text.columns import PERVASIVE, text_columns
 from micad.core.plain import stored
 from micad.core.variables import categories, filled
 from micad.core.wording import show
 from micad.reading import stray_cells
-from micad.schemas.columns import WRITTEN
 
 _UNREADABLE = STRONG + 6
 _NUMBERS = np.array([0, -1, *(sign * (10.0**k - 1) for k in range(2, 10) for sign in (1, -1))])
@@ -142,23 +142,10 @@ def _stand_ins(table: pd.DataFrame, name: str, in_a_rule: bool) -> list[list[flo
                 value < 0 <= low or value > high + (high - middle) or value < 2 * low - middle < 0
             )
             apart &= share < 0.6
-        if apart and not _is_foretold(table, own):
+        if apart and not is_foretold(table, own):
             sure = _SURELY_NO_VALUE if share < PERVASIVE or value else 0.5
             found.append([float(value), share, np.nan if is_money(name) else sure])
     return found
-
-
-def _is_foretold(table: pd.DataFrame, own: np.ndarray) -> bool:
-    """Whether a category tells which records have the value, or nearly all lie in a small one."""
-    for name in table.select_dtypes(exclude=["number", "datetime"]) if own.sum() >= 10 else ():
-        by_level = pd.Series(own).groupby(table[name].to_numpy(object)).agg(["sum", "size"])
-        holders, size = (by_level[by_level["size"] >= 3][each] for each in by_level)
-        if not name.startswith(WRITTEN) and holders.sum() >= 10:
-            alike = holders @ ((holders - 1) / (size - 1)) / holders.sum()
-            confined = holders.max() >= 0.9 * own.sum() and size[holders.idxmax()] < 0.4 * len(own)
-            if confined or alike > (1 + own.mean()) / 2:
-                return True
-    return False
 
 
 def _add_missing_together(table: pd.DataFrame, stand_ins: dict[str, list[list[float]]]) -> None:

@@ -15,6 +15,7 @@ from micad.core.variables import categories
 from micad.core.wording import show
 
 _COMMONER = 3  # how many times as common as a recurring slip its source must be
+_MANY_CODES, _WIDEST_CODE = 20, 8
 _SAMPLE = 2000
 _LEGAL_FORMS = re.compile(
     r"^the |(?:\W+(?:ltd|limited|llp|llc|inc|incorporated|plc|corp|corporation|co|company|gmbh|ag"
@@ -55,7 +56,7 @@ class Vocabulary:
             established, keys, self.counts, np.array([counts[k] for k in established]) / 2
         )
         crowded = sum(
-            _is_slip(established[v], keys[t]) for v, t in close[["value", "target"]].to_numpy()
+            is_slip(established[v], keys[t]) for v, t in close[["value", "target"]].to_numpy()
         )
         # Before any are seen, two in a hundred words are neighbours, and a third of short codes.
         prior = 0.02 if np.median([len(key) for key in established]) > 3 else 0.3
@@ -75,6 +76,10 @@ class Vocabulary:
     def _sources(self, values: list[str], counts: np.ndarray) -> dict[int, tuple[str, int, int]]:
         """For each value that may come from a commoner one: how, from which, and of how many."""
         least = np.where(counts > 1, _COMMONER * counts, 1)
+        # Among many codes of one width, another letter makes another code: TN beside IN.
+        widths = np.bincount([len(key) for key in self.keys])
+        coded = len(self.keys) >= _MANY_CODES and widths.max() > 0.8 * len(self.keys)
+        width = widths.argmax() if coded and widths.argmax() <= _WIDEST_CODE else 0
         rare = np.flatnonzero(least < self.counts.max(initial=0))
         common = np.flatnonzero(self.counts > 1)
         keys = [self.keys[k] for k in common]
@@ -82,9 +87,8 @@ class Vocabulary:
         found = {
             int(rare[value]): ("slip", int(common[target]), rivals)
             for value, target, rivals in close[["value", "target", "rivals"]].to_numpy().tolist()
-            if _is_slip(values[rare[value]], keys[target])
-            # A short code that recurs is one of its own: TN beside IN.
-            and (len(keys[target]) > 2 or counts[rare[value]] == 1)
+            if is_slip(values[rare[value]], keys[target])
+            and not (len(values[rare[value]]) == len(keys[target]) == width)
         }
         for k in rare.tolist():
             at, text = bisect_left(keys, values[k] + "\x01"), values[k]
@@ -92,9 +96,11 @@ class Vocabulary:
             mid_word = len(longer) == 1 and keys[at][len(text) - 1 : len(text) + 1].isalpha()
             if mid_word and len(text) >= 4 and self.counts[common[at]] > least[k]:
                 found.setdefault(k, ("cut", int(common[at]), 1))
-        usual = {_bare(self.keys[k]): k for k in np.argsort(self.counts, kind="stable").tolist()}
+        usual = {
+            bare_name(self.keys[k]): k for k in np.argsort(self.counts, kind="stable").tolist()
+        }
         for k, text in enumerate(values):
-            source = usual.get(bare := _bare(text), -1)
+            source = usual.get(bare := bare_name(text), -1)
             if bare and source >= 0 and self.keys[source] != text and self.counts[source] > 1:
                 found[k] = ("variant", source, 1)
         return found
@@ -161,7 +167,7 @@ def _told(name: str, text: str, kind: str, source: str, *figures: float) -> tupl
     return check, f"{name} is {show(text)}, which {words} {show(source)}", source, *figures
 
 
-def _bare(name: str) -> str:
+def bare_name(name: str) -> str:
     """A name without its legal form, punctuation and spaces; empty for a code or a symbol."""
     name = _LEGAL_FORMS.sub("", name.replace("&", " and "))
     return (
@@ -169,17 +175,28 @@ def _bare(name: str) -> str:
     )
 
 
-def _is_slip(text: str, source: str) -> bool:
-    """Other digits make another code, and another word another name: `Block A`, `Yorkville East`."""
+def is_slip(text: str, source: str) -> bool:
+    """Whether two close texts differ as slips do: by a keystroke here and there.
+
+    Codes of one shape are neighbours, and so are names with another word: `Block A`, `Block B`.
+    """
     from rapidfuzz.distance import OSA
 
+    outlines = [re.sub(r"[^\W\d]", "a", re.sub(r"\d+", "0", each)) for each in (text, source)]
     if re.sub(r"\d+", "0", text) == re.sub(r"\d+", "0", source):
         return False
+    if outlines[0] == outlines[1] and "0" in outlines[0] and "aaaa" not in outlines[0]:
+        return False
+    if (edits := OSA.distance(text, source)) > 1:
+        if len(text) != len(source):
+            return edits == 2 and len(source) >= 12 and text not in source and source not in text
+        wrong = "".join("x" if a != b else " " for a, b in zip(text, source, strict=True))
+        if wrong.count("x") > edits + 1 or "xxx" in wrong:
+            return False
     words = [re.findall(r"[^\W_]+", each) for each in (text, source)]
     if len(words[0]) != len(words[1]) or len(words[0]) == 1:
-        return OSA.distance(text, source) == 1 or not (text in source or source in text)
+        return True
     differing = [pair for pair in zip(*words, strict=True) if pair[0] != pair[1]]
     if len(differing) != 1:
         return bool(differing) or text[-1:].isalnum()
-    one, other = differing[0]
-    return OSA.distance(one, other) <= max(len(one), len(other)) / 3
+    return OSA.distance(*differing[0]) <= max(map(len, differing[0])) / 3
