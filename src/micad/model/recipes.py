@@ -116,5 +116,7 @@ def _check(columns: list[Column], settings: Settings) -> None:
         raise InputError(
             f"The amount '{settings.amount}' is not a column of numbers. Name one that is."
         )
+    if settings.date and settings.date not in [c.name for c in columns if c.kind == "date"]:
+        raise InputError(f"The date '{settings.date}' is not a column of dates. Name one that is.")
     detectors_of(settings)
     check_conditions(settings, columns)

@@ -27,9 +27,10 @@ from micad.reading.units import find_units
 # Patterns for a name in lower-case words, such as "policy number" for PolicyNumber.
 _ID = (
     r"(.* )?(id|uuid|guid|identifier|key|no|nr|number|ref|reference|#)|id .*|.*nummer|"
-    r"(id|claim|order|customer|user|account|product|invoice|policy|trans(action)?|record|employee|"
+    r"(id|claim|order|customer|user|account|product|inv(oice)?|policy|trans(action)?|record|employee|"
     r"member|case|item|client|vendor|supplier|patient|store)(id|no|nr| ?num|number)"
 )
+_INVOICE = r"(.* )?(inv(oice)?( ?(no|nr|num|number|ref|#))?|ref|reference)"
 _INDEX = r"(.* )?(index|idx|num|seq|serial|rowid|rownames)|row|unnamed \d+|index level \d+"
 _CODE = (
     r"(.* )?(code|zip ?\d?|zipcode|postcode|postal|plz|cep|fips|sku|ean|upc|gtin|isbn|mcc|npi|"
@@ -78,6 +79,13 @@ def guess_kind(name: str, sample: Sample, *, quantity: bool = False) -> Guess:
         return Guess("category", digits=is_numeric(values))
     if pa.types.is_duration(values.type):
         return Guess("number", "a duration, in seconds")
+    if (
+        _named(name, _INVOICE)
+        and 0.5 < sample.distinct_share(as_text(values)) < _NEARLY_ALL
+        and not quantity
+    ):
+        if matches(as_text(values), r"\d+[.,]\d\d?").mean() < 0.2:  # or it is the invoice's amount
+            return Guess("text", "a reference that seldom repeats")
     if sample.categorical:
         return _guess_text(name, sample)
     numbers = np.asarray(parse_numbers(values, "."))
@@ -111,7 +119,7 @@ def _are_numbers(numbers: np.ndarray, strays: pa.Array, named: bool) -> bool:
     few = max(0.01 * count, 2 if count >= 10 else 1)
     if len(strays) <= few:
         return True
-    fractions = (numbers != np.round(numbers)).any()
+    fractions = (numbers != np.round(numbers)).mean() > 0.02
     if fractions and len(strays) <= _STRAY_SHARE * count:
         return True
     if not named and matches(as_text(strays), _CODE_SHAPE).sum() > max(few, 0.05 * count):

@@ -65,7 +65,8 @@ def resolve(settings: Settings, names: Collection[str], *, strict: bool = True) 
         return found or name
 
     changes: dict[str, object] = {
-        key: spelled(getattr(settings, key), key) for key in ("id", "label", "entity", "amount")
+        key: spelled(getattr(settings, key), key)
+        for key in ("id", "label", "entity", "amount", "date", "reference")
     }
     changes["ignore"] = [spelled(name, "ignore") for name in settings.ignore]
     for key in ("weights", "columns"):

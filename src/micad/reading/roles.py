@@ -83,6 +83,8 @@ def _describe(name: str, sample: Sample, settings: Settings) -> Column:
     if rules.kind and rules.kind != guess.kind:
         digits = rules.kind == "category" and guess.kind in ("number", "id")
         guess = Guess(rules.kind, "set in the settings", digits)
+    elif not rules.kind and name == settings.reference and guess.kind != "id":
+        guess = Guess("text", "the reference")
     elif guess.note == RUNNING and settings.weights.get(name):
         guess = Guess("number")
     elif (
