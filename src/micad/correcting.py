@@ -1,4 +1,4 @@
-"""Writing a run's table anew with its corrections, beside a list of them. The source stays as it is."""
+"""Writing a copy of a run's table with its corrections, beside a list of them."""
 
 from pathlib import Path
 from typing import Any
@@ -167,5 +167,6 @@ def _write(table: pa.Table, path: Path, suffix: str, choices: dict[str, Any]) ->
             frame.to_csv(path, sep=separator, header=list(names), index=False, encoding=encoding)
         except UnicodeEncodeError as error:
             raise InputError(
-                f"The source's encoding, {encoding}, has no '{error.object[error.start]}'. Write .xlsx instead."
+                f"The source's encoding, {encoding}, has no '{error.object[error.start]}'. "
+                "Write .xlsx instead."
             ) from None

@@ -118,7 +118,7 @@ def ledger(
             "category": _names(list(_TRADES), trade[vendor]).str.lower(),
             "bank_account": _names(accounts, vendor),
             "invoice_no": "INV-" + number.astype("str"),
-            "paid_on": np.busday_offset("2025-01-01", days).astype("datetime64[us]"),
+            "paid_on": np.busday_offset(np.datetime64("2025-01-01"), days).astype("datetime64[us]"),
             "amount": (amount * np.where(random.random(rows) < 0.02, -0.3, 1)).round(2),
         }
     )

@@ -65,8 +65,8 @@ def evaluate(kind: str, name: str, condition: str, records: pd.DataFrame) -> np.
         return holds(condition, records, fails=kind == "rule")
     except InputError as error:
         raise InputError(
-            f"The {kind} '{name}' is wrong: {str(error).rstrip('?')}. Write an SQL condition on one "
-            "record, with 'text' in single quotes and a \"Column Name\" in double ones."
+            f"The {kind} '{name}' is wrong: {str(error).rstrip('?')}. Write an SQL condition on "
+            "one record, with 'text' in single quotes and a \"Column Name\" in double ones."
         ) from None
 
 

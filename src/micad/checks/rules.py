@@ -71,8 +71,8 @@ def _unlisted(batch: Batch, name: str, where: ListSettings) -> pd.DataFrame:
         variable=name,
         expected=[text for text, _ in guesses],
         confidence=[
-            np.nan if not text else _SLIP_FROM_THE_LIST if each.edits == each.rivals == 1 else 0.5
-            for text, each in guesses
+            (_SLIP_FROM_THE_LIST if each.edits == each.rivals == 1 else 0.5) if each else np.nan
+            for _, each in guesses
         ],
         message=[
             f"{each}; the closest there is {show(text)}" if text else each

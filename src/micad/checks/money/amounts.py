@@ -148,7 +148,7 @@ def _contrast(history: AmountHistory, payments: Payments, factor: int) -> np.nda
 
 
 def _most_telling(table: pd.DataFrame, names: list[str], amount: str, party: str) -> list[str]:
-    """The categories that explain most of the log amount's variance, less those that repeat another."""
+    """The categories that explain most of the log amount's variance, but none twice over."""
     logs, merits, kept = np.log(table[amount]), {}, [party]
     for name in names:
         by_level = logs.groupby(table[name], dropna=False)

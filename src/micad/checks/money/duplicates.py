@@ -38,7 +38,7 @@ _MONEY = 0.5  # weighted testing, as for amounts, where no reference backs the c
 
 
 def paid_twice(book: Book, *, numbers_invoices: bool, own_ids: bool) -> pd.DataFrame:
-    """Without `numbers_invoices`, the reference is the ledger's own, and a duplicate gets a new one.
+    """Without `numbers_invoices`, the reference is the ledger's own, and a duplicate gets another.
 
     With `own_ids`, records have an id beside their reference.
     """
@@ -91,7 +91,7 @@ def _by_reference(
         return 4 * relations + 2 * (shapes[one] != shapes[other]) + (day[one] == day[other])
 
     def counted(owners: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each party's pairs by pattern, and all those that are alike in being of one day or not."""
+        """Each party's pairs by pattern, and by whether they are of one day."""
         counts = np.bincount(owners * len(_M) * 4 + found, minlength=len(book.names) * len(_M) * 4)
         counts = counts.reshape(len(book.names), -1, 2)
         return counts.reshape(len(counts), -1), counts.sum(axis=1)
@@ -128,7 +128,7 @@ def _by_reference(
 def _by_coincidence(
     book: Book, same: np.ndarray, first: np.ndarray, second: np.ndarray
 ) -> np.ndarray:
-    """u = the share of like records, of this party, whose amount recurs once and after such a lag."""
+    """u = the share of this party's like records whose amount recurs once, after such a lag."""
     sizes, party = sizes_of(same + 1), book.party
     lag = _LAGS.searchsorted(book.day[second] - book.day[first])
     like = codes_of(
@@ -151,7 +151,7 @@ def _by_coincidence(
 
 
 def _across_parties(book: Book, references: References) -> pd.DataFrame:
-    """The same amount and reference under a second party, or the same amount under a respelt one."""
+    """The same amount and reference under a second party, or the amount under a respelt one."""
     digits, nowhere = references.digits, np.zeros(len(book), int)
     block = np.where((book.cents > 0) & (digits >= 0), codes_of(book.cents, digits), -1)
     first, second = neighbours(block, nowhere, 1)

@@ -1,4 +1,4 @@
-"""What was paid before to a party, and to its peers: densities of the log amount, and exact repeats."""
+"""What was paid before to a party and its peers: densities of the log amount, and repeats."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -166,7 +166,7 @@ class AmountHistory:
     def _digits(
         self, payments: Payments, factor: int, own: np.ndarray, sizes: list[np.ndarray]
     ) -> np.ndarray:
-        """A true amount often recurs. A slipped point leaves zeros, and a true amount behind them."""
+        """A true amount often recurs. A slipped point leaves zeros behind a true amount."""
         cents, (party, whole) = payments.cents, payments.groups[[0, -1]]
         exact = (cents % factor == 0) & (factor % 10 == 0)
         source, rows = np.where(exact, cents // factor, -1), []

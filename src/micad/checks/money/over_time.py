@@ -78,7 +78,7 @@ def _split(book: Book, places: np.ndarray, evidence: float, limit: float) -> pd.
 
 
 def first_payments(book: Book) -> pd.DataFrame:
-    """evidence = -log of the share of records that are a party's first, or first for long, and so large."""
+    """evidence = -log P(a record is its party's first, or first for long, and is so large)."""
     days, previous = book.day, book.previous
     start = np.quantile(days, 0.01)
     settled = days > start + max(_SETTLING_DAYS, min((np.quantile(days, 0.99) - start) / 3, 90))
@@ -125,7 +125,8 @@ def changed_details(book: Book, name: str) -> pd.DataFrame:
     origins = by_party["place"].transform("first")[places].to_numpy()
     records, usual = book.records(places), book.records(origins)
     said = [
-        f"{name} of {show(now[PARTY])} changed to {show(now[DETAIL + name])}, from {show(then[DETAIL + name])}"
+        f"{name} of {show(now[PARTY])} changed to {show(now[DETAIL + name])}, "
+        f"from {show(then[DETAIL + name])}"
         for now, then in zip(records, usual, strict=True)
     ]
     return findings(
@@ -169,7 +170,7 @@ def odd_digits(book: Book) -> pd.DataFrame:
 
 
 def _odd_parties(book: Book, chosen: np.ndarray) -> dict[tuple[int, str], tuple[float, str]]:
-    """An amount counts once for a party. Sound parties differ too, so the yardstick is the ninth decile."""
+    """An amount counts once for a party. Sound ones differ too, so the bar is their 9th decile."""
     places = np.flatnonzero(chosen)
     places = places[
         ~pd.Series(codes_of(book.party[places], book.cents[places])).duplicated().to_numpy()
@@ -187,7 +188,8 @@ def _odd_parties(book: Book, chosen: np.ndarray) -> dict[tuple[int, str], tuple[
     ):
         found[parties[k], "round"] = (
             tails[k],
-            f"{rounded[k]} of {counts[k]} are round, and {rounded.sum() / counts.sum():.0%} of all parties'",
+            f"{rounded[k]} of {counts[k]} are round, "
+            f"and {rounded.sum() / counts.sum():.0%} of all parties'",
         )
 
     leading = (cents / 10 ** np.floor(np.log10(cents) + 1e-12)).astype(int).clip(1, 9) - 1
@@ -198,6 +200,6 @@ def _odd_parties(book: Book, chosen: np.ndarray) -> dict[tuple[int, str], tuple[
     tails = chdtrc(8, statistic / (1 + natural * counts / 8)) * len(parties)
     for k in np.flatnonzero(tails < _BY_CHANCE):
         digit = int((table[k] / counts[k] - shares).argmax())
-        words = f"{table[k, digit]} of {counts[k]} begin with {digit + 1}, and {shares[digit]:.0%} of all parties'"
-        found[parties[k], "leading"] = tails[k], words
+        words = f"{table[k, digit]} of {counts[k]} begin with {digit + 1}"
+        found[parties[k], "leading"] = tails[k], f"{words}, and {shares[digit]:.0%} of all parties'"
     return found

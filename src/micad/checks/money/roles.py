@@ -76,7 +76,7 @@ def names_an_invoice(name: str) -> bool:
 
 
 def party_details(recipe: Recipe, roles: Roles) -> list[str]:
-    """Return the columns that are a party's own: constant for it, and shared with hardly another."""
+    """Return the columns that are a party's own: constant for it, and seldom shared."""
     if not roles.is_ledger:
         return []
     table, found = recipe.reference[-20_000:], []

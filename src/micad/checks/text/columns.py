@@ -9,7 +9,7 @@ PERVASIVE = 0.1  # the share of a column from which one cause is one case, and f
 
 
 def text_columns(recipe: Recipe, kinds: Sequence[str]) -> list[str]:
-    """Return the columns of these kinds that have a say: neither ignored, broken nor of weight 0."""
+    """Return the columns of these kinds that are neither ignored, broken nor of weight 0."""
     return [
         column.name
         for column in recipe.columns

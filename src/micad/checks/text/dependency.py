@@ -264,7 +264,7 @@ def _fit(
     tight = kappa >= 0.9 and (alike or errors < 0.002)
     binomial = many and dispersion <= 1 + 3 * np.sqrt(2 / len(top)) and by_value.ngroups > 2
     scattered = groups["next"].sum() <= groups["size"].sum() / 4
-    # An attribute of the key, reported by sources that disagree: its values occur with no other key.
+    # An attribute of the key, from sources that disagree: its values occur with no other key.
     specific = (by_value.max() - 1).sum() >= 0.75 * (by_value.sum() - 1).sum()
     if not (tight or (binomial and scattered) or (many and alike and specific)):
         return None

@@ -32,12 +32,13 @@ _FEWEST = 20  # different codes, from which a column has a form
 _USUAL = 0.6  # the share of a column that its form must cover, so that a third may be dirty
 _SEEN = STRONG + 2
 # UTF-8 read as Windows-1252, a lost or a control character, and what an export escaped.
-_GARBLED = r"[ÃÂ][\x80-¿ŒœŠšŸŽžƒˆ˜–-›€™]|â€|\x{FFFD}|[\x01-\x08\x0e-\x1f]|&(amp|quot|lt|gt|#\d+);|\pL''|''\pL|\\['\"]"
+_GARBLED = r"[ÃÂ][\x80-¿ŒœŠšŸŽžƒˆ˜–-›€™]|â€|\x{FFFD}|[\x01-\x08\x0e-\x1f]"
+_GARBLED += r"|&(amp|quot|lt|gt|#\d+);|\pL''|''\pL|\\['\"]"
 
 
 @stored
 class Form:
-    """A column of codes: its `usual` shape, patterns for the sound `shapes`, and its check digit."""
+    """A column of codes: its `usual` shape, patterns for the sound `shapes`, its check digit."""
 
     usual: str
     shapes: list[str]
@@ -99,7 +100,7 @@ class Form:
 
 @stored
 class Format(Check):
-    """`affixes` has, for a number written with a unit, its usual one and the share of each other."""
+    """`affixes` has, for a number written with units, the share of each, the usual one first."""
 
     name = "format"
 
@@ -139,7 +140,7 @@ class Format(Check):
 
 @stored
 class Identifiers(CheckAcross):
-    """The form of ids. A new series begins now and then, so a form that much of a batch has is sound."""
+    """The form of ids. New series begin, so a form that much of a batch has is sound."""
 
     name = "identifiers"
 
@@ -148,10 +149,8 @@ class Identifiers(CheckAcross):
     @classmethod
     def fit(cls, reference: Reference) -> Self | None:
         forms = _forms(reference.recipe, "id")
-        forms.pop(
-            reference.roles.reference if reference.roles.reference != reference.recipe.id else "",
-            None,
-        )
+        if reference.roles.reference != reference.recipe.id:  # each party has its own form
+            forms.pop(str(reference.roles.reference), None)
         return cls(forms) if forms else None
 
     def collect(self, batch: Batch) -> pd.DataFrame:

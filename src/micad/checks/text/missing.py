@@ -54,7 +54,7 @@ class Type(Check):
                 habitual, cause = _outline(words).isin(habits), f"which is not a {kinds[name]}"
                 fields = {
                     "message": [f"{name} is '{show(word)}', {cause}" for word in words],
-                    "group": np.where(habitual, f"{name} often holds text, {cause}", None),
+                    "group": habitual.map({True: f"{name} often holds text, {cause}"}),
                     "weight": ~habitual * 1.0,
                 }
                 found.append(findings(self.name, rows, _UNREADABLE, variable=name, **fields))
@@ -124,12 +124,12 @@ def _outline(words: pd.Series) -> pd.Series:
 
 
 def _stand_ins(table: pd.DataFrame, name: str, in_a_rule: bool) -> list[list[float]]:
-    """0, -1 or a run of nines that lies apart from all other values, and that no category foretells."""
+    """0, -1 or a run of nines that lies apart from all others, and that no category foretells."""
     values = filled(table, name)
     rest = values[~np.isin(values, _NUMBERS)]
     if len(np.unique(rest)) < 15:
         return []
-    low, lower, middle, upper, high = np.quantile(rest, [0.001, 0.16, 0.5, 0.84, 0.999])
+    low, lower, middle, high = np.quantile(rest, [0.001, 0.16, 0.5, 0.999])
     found = []
     for value in _NUMBERS:
         own = table[name].to_numpy() == value

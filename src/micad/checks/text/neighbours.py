@@ -1,4 +1,4 @@
-"""Finding the known values that lie a few keystrokes from others, in time linear in their number."""
+"""Finding the known values that lie a few keystrokes from others, in linear time."""
 
 import numpy as np
 import pandas as pd

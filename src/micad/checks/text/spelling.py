@@ -108,7 +108,7 @@ class Vocabulary:
     def _judged(
         self, values: list[str], counts: np.ndarray, sources: dict[int, tuple[str, int, int]]
     ) -> dict[str, list]:
-        """evidence = log(1/2) - log(share of sound records with a value so rare x odds of crowding)."""
+        """evidence = -log(2 x share of sound records with a value so rare x odds of crowding)."""
         assert self.sound is not None
         total, below, judged = self.counts.sum(), np.append(0, self.sound.cumsum()), {}
         for k, (kind, source, rivals) in sources.items():
