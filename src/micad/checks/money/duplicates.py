@@ -32,6 +32,7 @@ _LAGS = np.array([0, 7, 24, 35, 90])  # days: one run, a week, sooner than month
 _M_LAG = np.array([0.25, 0.2, 0.2, 0.1, 0.2, 0.05])
 _M_OTHER_PARTY = 0.05
 _M_OTHER_DETAILS = 0.2  # that the other columns differ; on one day, they are an invoice's lines
+_FEW = 3  # records of one party and amount
 _PRIOR = 5.0  # records' worth of the whole ledger in a party's rates
 _USUAL_DUPLICATES = 0.01  # the share of a ledger's coincidences that may be real duplicates
 _MONEY = 0.5  # weighted testing, as for amounts, where no reference backs the coincidence
@@ -85,7 +86,7 @@ def _by_reference(
     recurs = np.maximum(sizes_of(party, recurring) - 2, 0) + _PRIOR * recurring.mean() / 2
     recurs = np.where(sizes > 2, 1, np.minimum(recurs / (others + _PRIOR), 1))[second]
     # An invoice has one dressed twin at most, but any of its fellows may be a near miss.
-    recurs *= np.where(relation > SUFFIXED, np.minimum(sizes[second] - 1, 4), 1)
+    recurs *= np.where(relation > SUFFIXED, sizes[second] - 1, 1)
 
     def patterns(one: np.ndarray, other: np.ndarray, relations: np.ndarray) -> np.ndarray:
         return 4 * relations + 2 * (shapes[one] != shapes[other]) + (day[one] == day[other])
@@ -108,21 +109,39 @@ def _by_reference(
     kept[len(book) :] &= opening != np.arange(len(book))
     earlier, later = earlier[kept], later[kept]
     null = counted(party[later], patterns(earlier, later, references.relations(earlier, later)))
+    alike = counted(party[second], pattern)
+    # Among many equal amounts some references are close by chance, which says nothing of a few.
+    few = sizes[second] <= _FEW
+    among_few = counted(party[second][few], pattern[few])
+    overall = [
+        _overall(null, pattern, 0),
+        np.where(
+            few,
+            *(
+                _overall(each, pattern, 1 + _USUAL_DUPLICATES * _M[relation] * len(book))
+                for each in (among_few, alike)
+            ),
+        ),
+    ]
     rates, at = [], (party[second], pattern)
-    for (counts, totals), allowed in ((null, 0), (counted(party[second], pattern), 1)):
+    for (counts, totals), prior, allowed in zip((null, alike), overall, (0, 1), strict=True):
         # Some pairs of equal amounts, this one first of all, are duplicates themselves.
-        spare = allowed * _USUAL_DUPLICATES * _M[relation]
-        overall = (counts.sum(axis=0)[pattern] - spare * len(book) - allowed) / (
-            totals.sum(axis=0)[pattern % 2] + 1
-        )
-        seen = np.maximum(counts[at] - allowed * 2 - spare * others[second], 0)
-        rate = seen + _PRIOR * np.maximum(overall, _U_AT_LEAST)
+        spare = allowed * (2 + _USUAL_DUPLICATES * _M[relation] * others[second])
+        rate = np.maximum(counts[at] - spare, 0) + _PRIOR * prior
         rates.append(rate / (totals[party[second], pattern % 2] - allowed + _PRIOR))
     # A form of reference that the party has never used before is a sign of retyping in itself.
     usual = sizes_of(codes_of(party, shapes)) + 1
     novel = np.minimum(usual[first], usual[second]) / np.maximum(usual[first], usual[second])
     m = _M[relation] * np.where(pattern % 2, _M_LAG[0], 1 - _M_LAG[0])
     return np.log(m / np.minimum(recurs * np.maximum(*rates) * np.sqrt(novel), 1))
+
+
+def _overall(
+    counted: tuple[np.ndarray, np.ndarray], pattern: np.ndarray, spare: np.ndarray | float
+) -> np.ndarray:
+    """The rate of each pattern among all parties' pairs, less `spare` that may be duplicates."""
+    counts, totals = (each.sum(axis=0) for each in counted)
+    return np.maximum((counts[pattern] - spare) / (totals[pattern % 2] + 1), _U_AT_LEAST)
 
 
 def _by_coincidence(
