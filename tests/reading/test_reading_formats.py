@@ -106,6 +106,10 @@ def test_a_json_list_across_blocks(read, claims, tmp_path, monkeypatch):
     path.write_text(text[:-30])
     with pytest.raises(InputError, match="Item 40 is cut short"):
         read(path)
+    monkeypatch.undo()
+    claims.to_json(path, date_format="iso")
+    with pytest.raises(InputError, match="by column"):
+        read(path)
 
 
 def test_parquet_types_stay_exact(read, orders, tmp_path):

@@ -45,7 +45,9 @@ def test_a_backslash_before_a_closing_quote_is_text(read, orders):
     read(table.to_csv(index=False, quoting=csv.QUOTE_ALL)).assert_holds(table)
 
 
-@pytest.mark.parametrize("comment", ["# key,txt,cat,day,int,sum\n", "#a;b\n#c;d\n" * 3])
+@pytest.mark.parametrize(
+    "comment", ["# key,txt,cat,day,int,sum\n", "#a;b\n#c;d\n" * 3, "Firm:,Acme,Period:,Q1,By:,me\n"]
+)
 def test_comments_above_the_header(read, orders, comment):
     read(comment + orders.to_csv(index=False)).assert_holds(orders)
 
@@ -53,6 +55,13 @@ def test_comments_above_the_header(read, orders, comment):
 def test_a_header_may_start_with_a_hash(read, orders):
     table = orders.rename(columns={"order_id": "#"})
     read(table.to_csv(index=False)).assert_holds(table)
+
+
+def test_a_first_record_of_stray_words_is_a_record(read, orders):
+    table = orders.astype(str)
+    table.loc[0, ["qty", "amount"]] = "tbc"
+    result = read(table.to_csv(index=False))
+    assert (result.summary.accepted, result.summary.strays) == (200, {"qty": 1, "amount": 1})
 
 
 def test_two_columns_of_decimal_commas(read):
@@ -179,8 +188,13 @@ def test_months_as_names(read, saved, orders):
     months = {pd.Timestamp(2025, month, 1): orders["amount"] + month for month in (1, 2, 3)}
     table = pd.DataFrame({"item": orders["item"], **months})
     assert list(read(saved(Data=table)).kinds) == ["item", "2025-01-01", "2025-02-01", "2025-03-01"]
-    table.columns = ["item", "Jan-25", "Feb-25", "Mar-25"]
-    assert list(read(table.to_csv(index=False)).kinds) == list(table.columns)
+    for names in (["item", "Jan-25", "Feb-25", "Mar-25"], ["item", "202411", "202412", "202501"]):
+        assert list(read(table.to_csv(index=False, header=names)).kinds) == names
+
+
+def test_a_stray_cell_beside_the_table_is_no_variable(read, saved, orders):
+    result = read(saved(lambda sheet: sheet.cell(900, 30, "x"), Data=orders))
+    assert (result.summary.accepted, result.roles["unnamed 30"]) == (200, "left out")
 
 
 def test_typed_numbers_are_never_parsed_again(read, saved, orders):

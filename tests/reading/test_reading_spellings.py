@@ -48,6 +48,9 @@ def test_another_unit_is_a_stray_and_another_spelling_is_not():
     [
         ["Ward 3", "Ward 4", "Ward 11", "Ward 7"],
         ["12A", "14B", "15A", "3A"],
+        ["100AB", "137AB", "212AB"],
+        ["0007 EU", "0120 EU", "4410 EU"],
+        ["1 Main St", "8 Main St", "15 Main St"],
         ["4th", "5th", "6th", "1st"],
         ["TOP 10", "TOP 50", "TOP 100"],
         ["50:50", "60:40", "80:20"],
@@ -64,8 +67,15 @@ def test_codes_are_known_by_their_values(codes):
 
 def test_quantities_and_dates_that_resemble_codes(orders):
     grams = 2700 + 25 * np.random.default_rng(0).integers(100, size=900)
-    for cells in (grams, [2019, 2020, 2026] * 30, ["8:30", "12:15", "17:45"] * 30):
+    for cells in (
+        grams,
+        [1299, 1499, 3999] * 30,
+        [2019, 2020, 2026] * 30,
+        ["8:30", "12:15", "17:45"] * 30,
+    ):
         assert taken(cells)[0].kind == "number"
+    serials = (orders["ordered"] - pd.Timestamp("1899-12-30")).dt.days
+    assert taken(serials, "shipped")[1].equals(orders["ordered"])
     short = orders["ordered"].map(lambda day: f"{day.day}-{day.month}-{day:%y}")
     assert taken(short)[1].equals(orders["ordered"])
 

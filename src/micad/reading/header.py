@@ -43,10 +43,17 @@ def find_header(rows: Rows) -> tuple[int, list[str]]:
     if below < len(grid) and words[below, typed].sum() > 1 and not values[below].any():
         groups = _spread(names)
         spanned = [groups.count(group) > 1 or not group for group in groups]
-        if (filled[below] & spanned).sum() > 1:
+        record = (filled[below] & ~np.array(spanned) & ~typed).any()
+        if (filled[below] & spanned).sum() > 1 and not record:
             lower = np.where(filled[below] & spanned, grid[below], "")
             return below, _joined(names, list(lower))[: max(length, len(rows[below]))]
-    if place and filled[place - 1].sum() > 1 and not _is_note(grid[place - 1], 2, width):
+    # A title keeps to the first columns, and the names of groups reach further.
+    if (
+        place
+        and filled[place - 1].sum() > 1
+        and filled[place - 1, 2:].any()
+        and not _is_note(grid[place - 1], 2, width)
+    ):
         return place, _joined(list(grid[place - 1]), names)[:length]
     return place, names[:length]
 
@@ -109,7 +116,11 @@ def _fullest_names(
 
 
 def _is_note(row: np.ndarray, count: int, widest: int) -> bool:
-    return (row[0].endswith(":") and count <= 2) or (row[0].startswith("# ") and count < widest)
+    labels = [cell.endswith(":") for cell in row if cell]
+    paired = all(labels[::2]) and not any(labels[1::2])  # Company:, Acme, Period:, Q1
+    return (row[0].endswith(":") and (count <= 2 or paired)) or (
+        row[0].startswith("# ") and count < widest
+    )
 
 
 def _numbers_and_dates(grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -122,9 +133,10 @@ def _numbers_and_dates(grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _names_in_series(cells: np.ndarray, body: np.ndarray) -> bool:
-    """Whether `cells` count up as names do: 0, 1, 2 or 2023, 2024."""
-    if len(cells) < 2 or not all(re.fullmatch(r"\d{1,4}", cell) for cell in cells):
+    """Whether `cells` count up as names do: 0, 1, 2 or 2023, 2024 or 202412, 202501."""
+    if len(cells) < 2 or not all(re.fullmatch(r"\d{1,4}|\d{6}", cell) for cell in cells):
         return False
     numbers = np.array([int(cell) for cell in cells])
-    years = 1900 <= numbers[0] <= 2100 and not np.isin(cells, body).any()
+    years = 1900 <= int(cells[0][:4]) <= 2100 and not np.isin(cells, body).any()
+    numbers = np.where(numbers > 9999, numbers // 100 * 12 + numbers % 100, numbers)
     return bool((np.diff(numbers) == 1).all() and (years or (numbers[0] <= 1 and len(cells) > 2)))

@@ -34,6 +34,9 @@ def read_json(path: Path, options: ReadingSettings, choices: dict[str, Any]) -> 
     line, _, rest = first.strip().partition("\n")
     one_a_line = ".jsonl" in path.suffixes or (rest and _parse(line) is not None)
     opening = _LIST.match(first)
+    whole = {} if opening or one_a_line else _parse(first) or {}
+    if whole and all(isinstance(value, dict | list) for value in whole.values()):
+        raise InputError("The file holds its table by column. Export one object for each record.")
     if opening and not (opening[1] and one_a_line):
         choices.update(format="json", encoding=encoding)
         objects = _listed(first[opening.end() :], pieces, enveloped=bool(opening[1]))

@@ -150,7 +150,8 @@ def _are_accounts(numbers: np.ndarray) -> bool:
     years = codes[0] >= 1_500 and codes[-1] <= 2_100
     one_width = len(str(codes[0])) == len(str(codes[-1]))
     repeated = (counts == 1).mean() < 0.25
-    return bool(one_width and repeated and not years and len(codes) < 0.35 * steps)
+    prices = np.isin(codes % 100, (49, 90, 95, 99)).mean() >= 0.5 or not (codes % 250).any()
+    return bool(one_width and repeated and not years and not prices and len(codes) < 0.35 * steps)
 
 
 def _are_dates(values: pa.Array, *, counts: bool) -> bool:
@@ -181,6 +182,7 @@ def _guess_digits(
     first, last = np.quantile(days, [0.02, 0.98], method="nearest") if len(days) else (0, 0)
     spans = ((10_000, 60_000), (19e6, 21e6), (3e8, 3e9), (3e11, 3e12))
     dated = _named(name, _DATE) and any(start <= first and last < end for start, end in spans)
+    dated |= _named(name, ".*ed|due") and 36_526 <= first < last < 50_000  # days since 2000
     if dated and _are_dates(values, counts=True):
         return Guess("date", "a date held as a number")
     if (numbers != np.round(numbers)).any() or low < 0 or np.isinf(numbers).any():

@@ -8,6 +8,7 @@ from micad.config import InputError, Settings
 from micad.config.reading import ColumnSettings
 from micad.reading.conventions import settle
 from micad.reading.kinds import RUNNING, Guess, guess_kind, id_rank
+from micad.reading.names import UNNAMED
 from micad.reading.placeholders import find_placeholders
 from micad.reading.samples import Sample
 from micad.reading.values import convert
@@ -23,6 +24,14 @@ def describe(samples: Mapping[str, Sample], settings: Settings) -> list[Column]:
     others = {*settings.ignore, settings.entity, settings.label}
     ids = [c for c in columns if c.kind == "id" and c.name not in others]
     fullest = max((sample.filled for sample in samples.values()), default=0)
+    for place, column in enumerate(columns):
+        scrap = UNNAMED.fullmatch(column.name) and samples[column.name].filled <= min(
+            2, fullest / 30
+        )
+        if scrap and column.role == "variable":
+            columns[place] = Column(
+                name=column.name, kind="text", role="left out", note="a stray cell"
+            )
     ids = [c for c in ids if c.note != RUNNING and 2 * samples[c.name].filled > fullest]
     if ids and settings.id is None:
         best = max(ids, key=lambda c: (_set_as_id(c, settings), id_rank(c.name)))

@@ -63,7 +63,7 @@ class Totals:
             return False
         words = sum(len(convert(cells[n][:1], self._columns[n])[1]) for n in self._numbers)
         others = sum(values[name][0].is_valid for name in self._others)
-        return words > others or words == len(self._numbers) > 1
+        return words > 2 * others
 
     def _add(self, values: Mapping[str, pa.Array], rows: np.ndarray) -> None:
         for name in self._blanks:

@@ -12,6 +12,8 @@ from micad.reading.cells import LETTERS, matches
 from micad.reading.numerals import SCALES, Units, parse_numbers, split_affixes
 
 _SHARED = 0.2  # of the cells; a rarer affix is a slip
+# A12, R 12, 12B, 4th and 12 High Street name something.
+_CODE = rf"([{LETTERS}]+|[a-z] )\d+|\d+(st|nd|rd|th|(?-i:[A-Z]+| [A-Z][a-z]+ [A-Z].*))"
 
 
 def find_units(texts: pa.Array) -> Units:
@@ -22,8 +24,7 @@ def find_units(texts: pa.Array) -> Units:
     texts = texts.take(np.arange(0, len(texts), max(len(texts) // 5_000, 1)))
     if not matches(texts, rf'.*\d.*[{LETTERS}°‰"].*|.*[{LETTERS}].*\d.*').any():
         return ()
-    # A letter joined to digits is a code (A12, 12B), and so is an ordinal.
-    codes = matches(texts, rf"[{LETTERS}]+\d+|\d+((?-i:[A-Z])|st|nd|rd|th)")
+    codes = matches(texts, _CODE)
     affixes, digits = split_affixes(texts)
     if affixes.null_count > (1 - _SHARED) * len(texts) or codes.all():
         return ()
@@ -33,14 +34,14 @@ def find_units(texts: pa.Array) -> Units:
         rows=("number", "size"),
         distinct=("number", "nunique"),
         middle=("number", "median"),
-        code=("code", "all"),
+        code=("code", "mean"),
     )
     bare = seen["rows"].get("#", 0)
     seen = seen.drop("#", errors="ignore").sort_values("rows", ascending=False, kind="stable")
     if "#dr" in seen.index and "#cr" not in seen.index and bare > _SHARED * len(texts):
         return (("#dr", -1.0),)  # marked against unmarked amounts, as on a bank statement
-    usual = seen[~seen["code"]]
-    if usual.empty:
+    usual = seen[seen["code"] < 0.95]
+    if usual.empty or matches(texts, r"0\d+ ?\D+").mean() > 0.02:  # 007 EU is a code
         return ()
     top, several = usual.index[0], min(len(texts), 3)
     scales = [affix for affix in seen.index if affix in SCALES]
