@@ -40,6 +40,15 @@ class PrefectSettings(Section):
     share_values: bool = False
 
 
+class AppSettings(Section):
+    """Where the review app listens. `url` is its address behind a proxy that speaks TLS."""
+
+    host: str = "127.0.0.1"
+    port: int | None = Field(None, ge=0, le=65535)
+    url: str | None = Field(None, pattern=r"^https://[\w.-]+(:\d+)?/?$")
+    upload_megabytes: int = Field(200, ge=1)
+
+
 class ComputeSettings(Section):
     """Where the work runs, and how many records are in memory at once."""
 

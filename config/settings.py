@@ -11,6 +11,7 @@ from micad.config.checks import ExceptionSettings, ListSettings, RuleSettings
 from micad.config.detectors import DetectorSettings, MetricSettings, PeerGroupSettings
 from micad.config.errors import InputError, suggestion
 from micad.config.operations import (
+    AppSettings,
     ComputeSettings,
     LearningSettings,
     NightlySettings,
@@ -35,7 +36,7 @@ FITTED = (
     "peer_groups",
     "detectors",
 )
-_OPERATIONS = ("nightly", "prefect", "compute")
+_OPERATIONS = ("nightly", "prefect", "compute", "app")
 
 
 class Settings(Section):
@@ -68,6 +69,7 @@ class Settings(Section):
     learning: LearningSettings = LearningSettings()
     nightly: NightlySettings = NightlySettings()
     prefect: PrefectSettings = PrefectSettings()
+    app: AppSettings = AppSettings()
     compute: ComputeSettings = ComputeSettings()
 
     def given(self) -> dict[str, Any]:

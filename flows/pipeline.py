@@ -4,6 +4,7 @@ from prefect import flow
 from prefect.runtime import flow_run
 
 from micad.flows.stages import FLOWS, stage_names
+from micad.store.address import note_flow_run
 from micad.store.layout import Workspace
 from micad.tasks.artifacts import publish_artifacts
 from micad.tasks.attempt import attempt
@@ -27,6 +28,7 @@ def pipeline(workspace: str, run: str) -> None:
         PrefectRunner() as runner,
         attempt(home, opened, runner) as job,
     ):
+        note_flow_run(opened, str(flow_run.id))
         kind = opened.manifest.kind
         runner.dask, runner.progress = (
             job.settings.compute.dask,

@@ -1,13 +1,16 @@
 """One attempt at a run: the settings and the model in force, and where its files lie."""
 
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from micad.config import given_settings, over_model
+from micad.config import Settings, given_settings, over_model
+from micad.feedback.kinds import as_settings
 from micad.model.model import Model
 from micad.model_files import load_model
 from micad.reading import Ingested
+from micad.store.database import transaction
 from micad.store.files import read_json
 from micad.store.layout import Workspace
 from micad.store.model_info import read_info
@@ -56,8 +59,18 @@ class Job:
         """True where the records that are judged are the reference's own."""
         return self.run.manifest.kind == "run" and not self.settings.clean_only
 
+    @cached_property
+    def judging(self) -> Settings:
+        """The settings, with the exceptions that reviewers have made on this table's columns.
+
+        Neither a model nor the manifest may hold those, or they would outlive being revoked.
+        """
+        with transaction(self.workspace.root) as database:
+            made = as_settings(database, self.ingested().columns)
+        return self.settings.model_copy(update={"exceptions": [*self.settings.exceptions, *made]})
+
     def model(self) -> Model:
-        return load_model(self.workspace.model_of(self.run)).under(self.settings)
+        return load_model(self.workspace.model_of(self.run)).under(self.judging)
 
     def ingested(self) -> Ingested:
         return Ingested.model_validate(read_json(self.run.work / "ingested.json"))

@@ -34,7 +34,8 @@ def peer_groups(job: Job) -> str:
 
 def _inputs(job: Job) -> Any:
     lists = [each.listed_in.source for each in job.settings.columns.values() if each.listed_in]
-    return [job.settings_of(*_HEEDED), list(map(fingerprint, lists)), history_inputs(job)]
+    heeded = job.judging.model_dump(mode="json", include=set(_HEEDED))
+    return [heeded, list(map(fingerprint, lists)), history_inputs(job)]
 
 
 @stage("micad", "work/micad", "entities.parquet", "repeats.parquet", inputs=_inputs)

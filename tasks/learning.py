@@ -1,25 +1,36 @@
 """The tasks of learning from verdicts. They share their work in memory, and each returns a line."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
 
 from micad.config import given_settings, over_model
 from micad.feedback.identity import Verdicts
+from micad.feedback.kinds import adopt
 from micad.feedback.outcome import Outcome, Weight
 from micad.feedback.training import FEWEST_OF_EACH, TooFewVerdicts, TrainingSet
 from micad.model.model import Model
 from micad.model_files import load_model, save_model
+from micad.store.database import now, transaction
 from micad.store.files import remove
 from micad.store.layout import Workspace
 from micad.store.models import publish
 from micad.store.verdicts import history
 
 
+def leave_out_kinds(workspace: Workspace) -> list[str]:
+    """Except what was dismissed again and again, which takes no anomaly and no model."""
+    with transaction(workspace.root, write=True) as database:
+        return adopt(database)
+
+
 class Learning:
-    """Gathers the verdicts, or raises TooFewVerdicts where there is nothing to learn."""
+    """Gathers the verdicts, or raises TooFewVerdicts where they are too few for a model."""
 
     def __init__(self, workspace: Workspace, config: Path | str | None = None) -> None:
+        leave_out_kinds(workspace)
         given, verdicts = given_settings(config, {}), Verdicts(history(workspace))
         if not len(verdicts):
             raise TooFewVerdicts(
@@ -41,6 +52,11 @@ class Learning:
         except TooFewVerdicts as error:
             raise TooFewVerdicts(f"{error}{self.note}") from None
         self.version: str | None = None
+
+    def run(self) -> Outcome:
+        """Do all the tasks here."""
+        self.publish()
+        return self.outcome()
 
     def find_leaks(self) -> str:
         return f"{len(self.set.leaks)} fields give the verdict away"
@@ -70,7 +86,7 @@ class Learning:
         return f"model {self.version} stored"
 
     def outcome(self) -> Outcome:
-        """Return what the tasks have found."""
+        """Return what the tasks have found, and keep it for the app."""
         model, importances = self.set.fitted
         before, after = (
             dict(zip(each.recipe.variables, each.fitted.engine.weights.tolist(), strict=True))
@@ -81,7 +97,7 @@ class Learning:
             for name, weight in before.items()
         ]
         count, anomalies = len(self.set.table), int(self.set.anomalous.sum())
-        return Outcome(
+        outcome = Outcome(
             f"Learnt from {count:,} verdicts ({anomalies:,} anomaly, {count - anomalies:,} "
             f"normal), starting from {self.origin}.{self.note}",
             self.set.comparison,
@@ -91,6 +107,10 @@ class Learning:
             self.workspace.current(),
             self.current,
         )
+        told = json.dumps({**asdict(outcome), "decision": outcome.decision})
+        with transaction(self.workspace.root, write=True) as database:
+            database.execute("insert into lessons values (null, ?, ?)", [now(), told])
+        return outcome
 
     def _first_model(self, verdicts: Verdicts) -> tuple[str, Model]:
         if self.current:

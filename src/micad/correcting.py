@@ -60,14 +60,14 @@ def write_corrected(
         before, values = to_series(cells), to_series(convert(plain(cells), column)[0])
         after = repaired(before, values, own, column.decimal)
         if as_csv and after.dtype.kind == "O":
-            after.iloc[own["row"]] = _harmless(after.iloc[own["row"]].astype("str"))
+            after.iloc[own["row"]] = harmless(after.iloc[own["row"]].astype("str"))
         for key, each in (("was", before), ("now", after)):
             changes.loc[own.index, key] = each.iloc[own["row"]].astype("str").fillna("").to_numpy()
         table = table.set_column(place, table.column_names[place], _like(after, cells.type))
     with atomic(to) as draft:
         _write(table, draft, to.suffix.lower(), choices)
     changes = changes[["row", "variable", "was", "now", "by", "confidence"]]
-    texts = {key: _harmless(changes[key].astype("str")) for key in ("variable", "was", "now")}
+    texts = {key: harmless(changes[key].astype("str")) for key in ("variable", "was", "now")}
     with atomic(changes_file(to)) as draft:
         changes.assign(**texts).to_csv(draft, index=False, float_format="%.2f")
     return changes
@@ -120,7 +120,7 @@ def _like(values: pd.Series, kind: pa.DataType) -> pa.Array:
         return pa.array(values.astype("str"), from_pandas=True)
 
 
-def _harmless(texts: pd.Series) -> pd.Series:
+def harmless(texts: pd.Series) -> pd.Series:
     """A spreadsheet takes text that begins so for a formula, unless an apostrophe comes first."""
     return texts.mask(texts.str.contains(_FORMULA), "'" + texts)
 
@@ -158,8 +158,8 @@ def _write(table: pa.Table, path: Path, suffix: str, choices: dict[str, Any]) ->
         names = pd.Series(table.column_names, dtype="str")
         if choices.get("format") != "csv":  # what was a formula in a CSV source was one already
             frame, names = (
-                frame.apply(lambda c: _harmless(c) if c.dtype == "str" else c),
-                _harmless(names),
+                frame.apply(lambda c: harmless(c) if c.dtype == "str" else c),
+                harmless(names),
             )
         separator = choices.get("separator", "\t" if suffix == ".tsv" else ",")
         encoding = choices.get("encoding", "utf-8").replace("ascii", "utf-8")

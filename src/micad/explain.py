@@ -4,8 +4,12 @@ from typing import Any
 
 from micad.config import InputError
 from micad.core.escaping import terminal_text
+from micad.report import words
 from micad.schemas.columns import ROW
 from micad.schemas.summary import SUMMARY, Case, Summary
+from micad.store import decisions
+from micad.store.database import transaction
+from micad.store.ids import INDEX, rows_of, write_index
 from micad.store.layout import Workspace
 from micad.store.runs import Run
 
@@ -18,37 +22,77 @@ def explain(
     """Return the records with the id `name`, or the one at `row`, of the latest run with any."""
     if (name is None) == (row is None):
         raise InputError("Give either a record's id, or its place with --row N.")
-    runs = [workspace.run(run)] if run else workspace.runs()[::-1]
-    runs = [r for r in runs if r.manifest.state == "completed" and (r.folder / SUMMARY).exists()]
-    if not runs:
+    place, looked = str(row if name is None else name).strip(), []
+    for each in [workspace.run(run)] if run else workspace.runs()[::-1]:
+        if each.manifest.state == "completed" and (each.folder / SUMMARY).exists():
+            looked.append(each.name)
+            rows = _rows(each, place, by_id=name is not None)
+            if rows and (found := _look_in(workspace, each, place, rows, by_id=name is not None)):
+                return found
+    if not looked:
         raise InputError(
             f"The run '{run}' has not scored any records. `micad runs` lists those that have."
             if run
             else f"There is no finished run in {workspace.root}. Check --out, or use `micad run`."
         )
-    place = str(row if name is None else name).strip()
-    for each in runs:
-        if found := _look_in(workspace, each, place, by_id=name is not None):
-            return found
     wanted = f"at row {row}" if name is None else f"with the id '{name}'"
-    where = f"the run {runs[0].name}" if len(runs) == 1 else f"any of the {len(runs)} runs"
+    where = f"the run {looked[0]}" if len(looked) == 1 else f"any of the {len(looked)} runs"
     remedy = "Copy the id from the report, or give the record's place with --row N."
     raise InputError(terminal_text(f"There is no scored record {wanted} in {where}. {remedy}"))
 
 
-def _look_in(
-    workspace: Workspace, run: Run, place: str, *, by_id: bool
-) -> tuple[Summary, list[Case]] | None:
+def decided(workspace: Workspace, run: str, row: int) -> list[str]:
+    """Return the verdict in force on a record, and then who did what to it."""
+    with transaction(workspace.root) as database:
+        known = database.execute(
+            "select key, case_id from sightings join aliases using (record)"
+            " join records on id = record where run = ? and row = ?",
+            [run, row],
+        ).fetchall()
+        keys = [key for key, _ in known] or _keys(workspace.run(run), row)
+        events = dict.fromkeys(
+            tuple(event)
+            for case in {case for _, case in known} or [None]
+            for event in decisions.timeline(database, keys, case)
+        )
+        given = decisions.verdict_on(database, keys)
+    return ([f"Verdict: {words.verdict(given)}"] if given else []) + [
+        f"  {words.moment(taken)}  {user or 'somebody'} {action} {text}".rstrip()
+        for taken, user, action, text in sorted(events)
+    ]
+
+
+def _keys(run: Run, row: int) -> list[str]:
     from micad.store.records import pick
 
+    found = pick(run.work / "keys.parquet", "row", [row], ["key", "verdict_key"])
+    return [f"{int(key):016x}" for name in found for key in found[name].dropna() if key]
+
+
+def _rows(run: Run, place: str, *, by_id: bool) -> list[int]:
+    """The rows that may be meant. No table is read, so that many runs take no longer than one."""
+    if by_id and not (run.folder / INDEX).exists():  # a run of format 1
+        write_index(run.folder, run.summary().id)
+    if by_id and (rows := rows_of(run.folder, place)) is not None:
+        return rows
+    return [int(place)] if place.isdecimal() and int(place) < run.manifest.rows["read"] else []
+
+
+def _look_in(
+    workspace: Workspace, run: Run, place: str, rows: list[int], *, by_id: bool
+) -> tuple[Summary, list[Case]] | None:
     summary = run.summary()
     column = summary.id if by_id else None
-    records = pick(run.work / "records.parquet", column or ROW, place)
     stored = {
-        case.row: case for case in summary.queue if case.detail and case.flagged and case.terms
+        case.row: case
+        for case in summary.queue
+        if case.detail and case.flagged and case.terms and (not column or case.id == place)
     }
-    if len(records) and set(records[ROW]) <= stored.keys():
-        return summary, [stored[row] for row in records[ROW]]
+    if set(rows) <= stored.keys():
+        return summary, [stored[row] for row in rows]
+    from micad.store.records import pick
+
+    records = pick(run.work / "records.parquet", column or ROW, place)
     if len(records):
         return summary, _cases(workspace, run, summary, records)
     refused = pick(run.folder / "rejected.parquet", column or "row", place)

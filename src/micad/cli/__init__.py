@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from cyclopts import App, CycloptsError
 
-from micad.cli import correcting, explaining, judging, keeping, operating, reviewing
+from micad.cli import correcting, explaining, judging, keeping, opening, operating, reviewing
 
 app = App(
     name="micad",
@@ -16,6 +16,7 @@ app = App(
 COMMANDS: tuple[Callable[..., object], ...] = (
     judging.demo,
     judging.run,
+    opening.open,
     judging.init,
     judging.train,
     judging.score,
@@ -29,6 +30,7 @@ COMMANDS: tuple[Callable[..., object], ...] = (
     operating.serve,
     operating.nightly,
     operating.retrain,
+    opening.users,
 )
 for place, command in enumerate(COMMANDS):
     if isinstance(command, App):

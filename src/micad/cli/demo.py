@@ -1,36 +1,44 @@
-"""The demo's table, and how many of its planted faults a run caught."""
+"""The demo's tables, and how many of their planted faults were caught."""
 
+from functools import partial
 from pathlib import Path
+from shlex import join
 
 import pandas as pd
 
+from micad import synthetic
+from micad.cli.driving import drive
+from micad.cli.options import HERE, Place
 from micad.store.files import atomic
-from micad.store.layout import Workspace
-from micad.store.runs import Run
-from micad.synthetic import claims
 from micad.tasks.request import open_run
 
-_OPTIONS = {"entity": "provider", "amount": "bill"}
+_LEDGER_ROWS = 3000
 
 
-def open_demo(workspace: Workspace, rows: int, config: Path | None) -> Run:
-    """Write the synthetic claims and the list of their faults, and open a run on them."""
-    table, faults = claims(rows)
-    folder = workspace.folder("demo")
-    for name, content in (("claims.csv", table), ("faults.csv", faults.reset_index())):
-        with atomic(folder / name) as draft:
-            content.to_csv(draft, index=False)
-    return open_run(workspace, "run", [str(folder / "claims.csv")], config, _OPTIONS)
+def run_demo(place: Place, rows: int) -> None:
+    """The claims come last, so that commands which take the latest run take theirs."""
+    workspace = place.workspace()
+    claims, ledger = synthetic.claims(rows), synthetic.ledger(_LEDGER_ROWS)
+    for name, (table, faults), listed, options in (
+        ("ledger", ledger, "ledger-faults", {}),
+        ("claims", claims, "faults", {"entity": "provider", "amount": "bill"}),
+    ):
+        source = workspace.folder("demo") / f"{name}.csv"
+        for path, content in ((source, table), (source.with_stem(listed), faults.reset_index())):
+            with atomic(path) as draft:
+                content.to_csv(draft, index=False)
+        opening = partial(open_run, workspace, "run", [str(source)], place.config, options)
+        print(_catch(source, faults, drive(workspace, opening).folder), end="\n\n")
+    out = [] if place.out == HERE.out else ["--out", str(place.out)]
+    print(f"Review the cases of both in your browser: {join(['micad', 'open', *out])}")
 
 
-def describe_catch(run: Run) -> str:
-    source = Path(run.manifest.sources[0])
-    faults = pd.read_csv(source.with_name("faults.csv")).merge(
-        pd.read_parquet(run.folder / "scores.parquet")
-    )
-    caught = faults[faults["flagged"]]
-    named = (caught["top_variable"] == caught["column"]).sum()
+def _catch(source: Path, faults: pd.Series, run: Path) -> str:
+    scores = pd.read_parquet(run / "scores.parquet").set_index("row")
+    caught = scores.join(faults, how="inner").query("flagged")
+    named = (caught["top_variable"] == caught[faults.name]).sum()
     return (
         f"The synthetic table is {source}. Of its {len(faults)} planted faults, "
-        f"{len(caught)} were flagged, {named} with the right value named."
+        f"{len(caught)} were flagged"
+        + (f", {named} with the right value named." if faults.name == "column" else ".")
     )

@@ -25,7 +25,7 @@ def prefect_ready(workspace: Workspace) -> Iterator[None]:
 def drive(workspace: Workspace, opening: Callable[[], Run]) -> Run:
     """Open a run, take it through its stages, and print its summary."""
     run = opening()
-    if _wants_prefect(workspace, run):
+    if wants_prefect(workspace, run.manifest.config):
         with prefect_ready(workspace):
             from micad.flows.pipeline import pipeline
             from micad.runtime.launch import launch
@@ -50,9 +50,8 @@ def print_outcome(run: Run) -> None:
         print_lines(summary_lines(run.summary(), run.folder))
 
 
-def _wants_prefect(workspace: Workspace, run: Run) -> bool:
+def wants_prefect(workspace: Workspace, config: Path | str | None) -> bool:
     """Nobody waits for a server to start unless the settings need one."""
-    config = run.manifest.config
     settings = given_settings(config if config and Path(config).exists() else None, {})
     needed = settings.prefect.notify_block or settings.compute.dask
     return bool(needed or os.environ.get("PREFECT_API_URL") or is_served(workspace))

@@ -22,8 +22,10 @@ def explain(
     from micad import explain as explaining
     from micad.report.terminal import case_lines, print_lines
 
-    summary, cases = explaining.explain(place.workspace(), id, run=run, row=row)
+    workspace = place.workspace()
+    summary, cases = explaining.explain(workspace, id, run=run, row=row)
     lines = [f"{len(cases):,} records have this id.", ""] * (len(cases) > 1)
     for case in cases:
-        lines += [*case_lines(case, summary), ""]
+        decided = explaining.decided(workspace, summary.run, case.row)
+        lines += [*case_lines(case, summary, decided), ""]
     print_lines(lines[:-1])

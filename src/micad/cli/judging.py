@@ -12,18 +12,15 @@ if TYPE_CHECKING:
 
 
 def demo(*, rows: int = 5000, place: Place = HERE) -> None:
-    """Generate synthetic injury claims with known faults, and judge them.
+    """Generate a synthetic ledger and injury claims with known faults, and judge them.
 
     Parameters
     ----------
     rows: The number of claims.
     """
-    from micad.cli.demo import describe_catch, open_demo
-    from micad.cli.driving import drive
+    from micad.cli.demo import run_demo
 
-    workspace = place.workspace()
-    opened = drive(workspace, lambda: open_demo(workspace, rows, place.config))
-    print(describe_catch(opened))
+    run_demo(place, rows)
 
 
 def run(data: list[str], /, *, options: Options = DEFAULTS) -> None:

@@ -12,6 +12,7 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
     ----------
     port: The server's port on this machine. The default is prefect.port, or 4200.
     """
+    from micad.app import server as app
     from micad.config import given_settings
     from micad.runtime.server import connected
 
@@ -20,7 +21,10 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
     inbox = settings.nightly.inbox_folder(config, Path.cwd())
     if "inbox" not in settings.nightly.model_fields_set:
         inbox.mkdir(mode=0o700, exist_ok=True)
-    with connected(workspace, port=settings.prefect.port) as connection:
+    with (
+        connected(workspace, port=settings.prefect.port) as connection,
+        app.serving(workspace, config, settings.app),
+    ):
         from micad.flows import serve as serving
 
         def ready() -> None:
@@ -29,6 +33,7 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
                     f"Prefect UI: {connection.url.removesuffix('/api')}  (password: the text in "
                     f"{connection.login})"
                 )
+            print(f"Review app: {app.one_time_link(workspace)}  (this link logs you in once)")
             print(f"Inbox: {inbox}, at '{settings.nightly.cron}' ({settings.nightly.timezone})")
             if not workspace.current():
                 print("There is no model yet. Make one with `micad train DATA`.")

@@ -5,12 +5,16 @@ from collections import Counter
 from collections.abc import Iterable
 from sqlite3 import Row
 
+from micad.checks.conditions import identifier, literal
+from micad.config.checks import ExceptionSettings
+from micad.schemas.columns import Column
 from micad.store import exceptions
 from micad.store.cases import RAISED
 from micad.store.database import Database
 from micad.store.exceptions import Kind
 
 SUGGESTED_FROM, LEARNT_FROM = 3, 10  # dismissed records of a kind, with none confirmed
+LEARNER = "learning"  # in place of a user
 _MOST_SUGGESTED = 4
 _MOST_CATEGORIES = 3
 _PLAIN = ("number", "category")
@@ -68,9 +72,35 @@ def adopt(database: Database) -> list[str]:
                 ).fetchone()
                 kind = kind.model_copy(update={"value": float(f"{_HEADROOM * least:.1g}")})
             note = f"Dismissed {effect['dismissed']:,.0f} times"
-            exceptions.add(database, "learning", kind, note, None)
+            exceptions.add(database, LEARNER, kind, note, None)
             made.append(kind.words())
     return made
+
+
+def as_settings(database: Database, columns: list[Column]) -> list[ExceptionSettings]:
+    """Return the exceptions in force, less those that are about columns of another table."""
+    kinds, found = {each.name: each.kind for each in columns}, []
+    for kind, why in exceptions.kinds(database).items():
+        name, value, when = identifier(kind.column or "_"), literal(kind.value), "true"
+        fitting = list(kinds.values())
+        if kind.test == "negative":
+            when, fitting = (
+                f"{name} < 0" + (f" and {name} >= {value}" if kind.value else ""),
+                ["number"],
+            )
+        elif kind.value != "":
+            when = f"{name} = {value}"
+            fitting = ["category", "text", "id"] if isinstance(kind.value, str) else ["number"]
+        elif kind.column:
+            when = f"{name} is null"
+        if (not kind.column or kinds.get(kind.column) in fitting) and kind.variable in (
+            None,
+            *kinds,
+        ):
+            found.append(
+                ExceptionSettings(when=when, why=why, check=kind.check, variable=kind.variable)
+            )
+    return found
 
 
 def _kinds(database: Database, members: list[Row], *, broad: bool) -> Iterable[list[Kind]]:

@@ -144,7 +144,8 @@ class _Recorder:
         members = [self._member(row, group, case["score"]) for row in case["kept"]]
         found = self._findings(case["row"], group, case["score"])
         checks = list(dict.fromkeys(each["check"] for each in found)) or ["value"]
-        day = str(self.records[case["row"]]["cells"].get(self.date) or self.day)[:10]
+        trusted = all(each["variable"] != self.date for each in found)
+        day = ((trusted and self.records[case["row"]]["cells"].get(self.date)) or self.day)[:10]
         more = len(set(case["rows"])) - len(members)
         drawn = not (group or case["score"])
         return Raised([SAMPLE] if drawn else checks, day, case["score"], group, members, more)

@@ -81,11 +81,13 @@ class Model:
         return sum(run_checks(own, batch)[0].values(), np.zeros(len(batch.records)))
 
     def notes(self) -> list[str]:
-        """Return the roles that were found, the reference's conventions, and what does not run."""
+        """Return the roles that were taken, the reference's conventions, and what does not run."""
         roles, fitted = self.fitted.roles, self.fitted
-        taken = ", ".join(f"{key} = '{getattr(roles, key)}'" for key in roles.found)
+        named = {"party": roles.entity, "amount": roles.amount, "date": roles.date}
+        named["reference"] = roles.reference
+        taken = ", ".join(f"'{name}' as the {role}" for role, name in named.items() if name)
         return [
-            *([f"Taken for a ledger, with {taken}."] if taken else []),
+            *([f"Taken: {taken}."] if taken else []),
             *(each.text for each in roles.conventions),
             *(f"The check '{name}' did not run: {why}." for name, why in fitted.skipped.items()),
         ]

@@ -28,9 +28,13 @@ def may_share(api_url: str | None, share_values: bool) -> bool:
         return False
 
 
-def run_artifacts(summary: Summary, folder: Path, *, values: bool) -> dict[str, str]:
-    """Return each artifact's Markdown by its key. Without `values`, none holds a record's value."""
-    found = {"summary": _overview(summary, folder, values)}
+def run_artifacts(summary: Summary, folder: Path, *, values: bool, app: str = "") -> dict[str, str]:
+    """Return each artifact's Markdown by its key. Without `values`, none holds a record's value.
+
+    `app` is the address of the run in the review app.
+    """
+    link = f"[Open this run in the review app]({app})" if app else ""
+    found = {"summary": _join(_overview(summary, folder, values), link)}
     if summary.queue:
         found["top-cases"] = _top_cases(summary, values)
     found["variable-quality"] = _quality(summary.variables, values)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from datetime import date
+from itertools import accumulate, pairwise
 
 from micad.report.words import counted, figure, percent
 from micad.schemas.summary import Histogram, Labelled, Night
@@ -16,7 +17,7 @@ class Bar:
     x: float
     y: float
     width: float
-    marked: bool
+    tone: str  # its class: `marked` is hot, and `less` grey
     title: str
 
 
@@ -29,6 +30,7 @@ class Chart:
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     bars: list[Bar] = field(default_factory=list)
+    dots: list[Bar] = field(default_factory=list)
     line: list[tuple[float, float]] = field(default_factory=list)
     mark: tuple[float, str] | None = None
 
@@ -51,7 +53,9 @@ def score_chart(histogram: Histogram) -> Chart:
         [(_x(k * step), edges[k]) for k in range(0, len(counts), below)],
         [(height(10**k), _short(10**k)) for k in range(powers + 1)],
         bars=[
-            Bar(_x(k * step), height(n), _wide(step), k >= below, f"{n:,} scoring {spans[k]}")
+            Bar(
+                _x(k * step), height(n), _wide(step), _tone(k >= below), f"{n:,} scoring {spans[k]}"
+            )
             for k, n in enumerate(counts)
             if n
         ],
@@ -73,7 +77,7 @@ def trend_chart(nights: Sequence[Night]) -> Chart:
                 _x(k * step),
                 min(_y(share / ticks[-1]), BOTTOM - 2),
                 _wide(step),
-                night.incidents > 0,
+                _tone(night.incidents > 0),
                 f"{night.day}: {night.flagged:,} of {counted(night.scored, 'record')}",
             )
             for k, (night, share) in enumerate(zip(nights, shares, strict=True))
@@ -108,6 +112,47 @@ def utility_chart(labelled: Labelled) -> Chart:
         line=[(_x(x / across[-1]), height(y)) for x, y in zip(checked, utility, strict=True)],
         mark=(_x(best / across[-1]), f"best at {best:,.0f}"),
     )
+
+
+def stacked_chart(title: str, periods: Sequence[str], layers: dict[str, Sequence[float]]) -> Chart:
+    """Bars by period. Each layer is named `tone: words`, and the first lies at the bottom."""
+    totals = [list(accumulate(values)) for values in zip(*layers.values(), strict=True)]
+    ticks, step = _ticks(0, max(4, *(each[-1] for each in totals))), 1 / max(len(periods), 8)
+    named = range(len(periods) - 1, -1, -math.ceil(0.24 / step))
+    bars = [
+        Bar(_x(k * step), _y(top / ticks[-1]), _wide(step), tone, f"{period}: {size:,.0f} {said}")
+        for k, period in enumerate(periods)
+        for (name, sizes), top in reversed(list(zip(layers.items(), totals[k], strict=True)))
+        for tone, said in [name.split(": ")]
+        if (size := sizes[k])
+    ]
+    across = [(min(_x((k + 0.5) * step), RIGHT - 22), periods[k]) for k in named]
+    return Chart("", title, across, [(_y(t / ticks[-1]), _short(t)) for t in ticks], bars)
+
+
+def history_chart(title: str, others: Sequence[tuple[str, float]], own: tuple[str, float]) -> Chart:
+    """A party's amounts by day, with one of them marked."""
+    points = [(date.fromisoformat(day).toordinal(), amount) for day, amount in (*others, own)]
+    days, amounts = zip(*points, strict=True)
+    first, span = min(days) - 1, max(days) - min(days) + 2
+    up = _ticks(min(0, *amounts), max(0, *amounts))
+
+    def dot(day: int, amount: float, width: float, tone: str) -> Bar:
+        x, y = _x((day - first) / span), _y((amount - up[0]) / (up[-1] - up[0]))
+        return Bar(x, y, width, tone, f"{date.fromordinal(day)}: {amount:,.2f}")
+
+    named = sorted({first + round(span * share) for share in (0.1, 0.5, 0.9)})
+    return Chart(
+        "",
+        title,
+        [(_x((day - first) / span), str(date.fromordinal(day))) for day in named],
+        [(_y((tick - up[0]) / (up[-1] - up[0])), _short(tick)) for tick in up],
+        dots=[*(dot(*each, 6, "point") for each in points[:-1]), dot(*points[-1], 10, "marked")],
+    )
+
+
+def _tone(marked: bool) -> str:
+    return "marked" if marked else ""
 
 
 def _ticks(low: float, high: float) -> list[float]:

@@ -2,86 +2,82 @@
 
 import base64
 import hashlib
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from micad.report import charts, words
-from micad.schemas.summary import Case, Summary
+from micad.report import words
+from micad.report.templating import environment
+from micad.schemas.summary import Summary
+from micad.store.database import transaction
+from micad.store.decisions import runs_decided_after, standing
 from micad.store.files import write_text
 from micad.store.layout import Workspace
 from micad.store.runs import Run
 
 MOST_BYTES = 4_800_000
+_TEMPLATE_BYTES = 40  # around each case's evidence
+
+
+def page_of(workspace: Workspace, run: Run) -> str:
+    """Return a run's page, with the verdicts that are in force now."""
+    with transaction(workspace.root) as database:
+        verdicts = {row: words.verdict(each) for row, each in standing(database, run.name).items()}
+    return render_page(run.summary(), verdicts)
 
 
 def write_page(workspace: Workspace, run: Run) -> None:
-    write_text(run.folder / "report.html", render_page(run.summary()))
+    write_text(run.folder / "report.html", page_of(workspace, run))
 
 
-def render_page(summary: Summary) -> str:
-    """Return the page. Where it would be too large, the last cases lose their details, then go."""
-    templates = _templates()
-    script = templates.get_template("report.js").render()
-    policy = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    listed = len(summary.queue)
-    detailed = sum(case.detail is not None for case in summary.queue)
-    while True:
-        queue = summary.queue[:listed]
-        page = templates.get_template("report.html").render(
-            s=summary,
-            queue=queue,
-            cases=[_packed(case, k < detailed) for k, case in enumerate(queue)],
-            script=script,
-            script_hash=policy,
+def refresh_pages(workspace: Workspace, after: int) -> None:
+    """Write anew the pages that show a verdict given after the one numbered so.
+
+    Those of format 1 stay as they were.
+    """
+    with transaction(workspace.root) as database:
+        folders = [workspace.root / "runs" / name for name in runs_decided_after(database, after)]
+    for folder in folders:
+        if all((folder / name).exists() for name in ("report.html", "findings.parquet")):
+            write_page(workspace, Run(folder))
+
+
+def render_page(summary: Summary, verdicts: Mapping[int, str] | None = None) -> str:
+    """Return the page. Where it would be too large, the last cases lose their evidence, then go."""
+
+    def render(panels: list[str]) -> str:
+        return (
+            environment()
+            .get_template("report.html")
+            .render(
+                s=summary,
+                queue=queue,
+                panels=panels,
+                verdicts=verdicts or {},
+                script=_script(),
+                policy=policy(),
+            )
         )
-        if len(page.encode()) <= MOST_BYTES or not listed:
-            return page
-        if detailed > 50:
-            detailed //= 2
-        else:
-            listed = listed * 3 // 4
+
+    queue, panels = summary.queue, []
+    while (room := MOST_BYTES - len(render([]).encode())) < 0 and queue:
+        queue = queue[: len(queue) * 3 // 4]
+    macros: Any = environment().get_template("evidence.html").module
+    for case in queue:
+        panel = macros.evidence(case, summary, detailed=room > MOST_BYTES / 4)
+        if (room := room - len(panel.encode()) - _TEMPLATE_BYTES) < 0:
+            break
+        panels.append(panel)
+    return render(panels)
 
 
-def _packed(case: Case, detailed: bool) -> list[Any]:
-    """A case as `report.js` unpacks it. Lists take half the room of objects."""
-    detail = case.detail if detailed else None
-    return [
-        case.row,
-        round(case.score, 1),
-        [
-            [each.name, each.text, each.expected, each.scale and [*vars(each.scale).values()]]
-            for each in case.suspects
-        ],
-        [[term.name, round(term.points, 3)] for term in case.terms],
-        detail
-        and [
-            [[v.name, v.text, "" if v.usual else v.expected] for v in detail.record],
-            detail.peers,
-            detail.compared,
-            detail.comparables,
-        ],
-        [
-            [each.check, each.message, [words.related_line(other) for other in each.related]]
-            for each in case.findings
-            if detailed
-        ],
-    ]
+def policy() -> str:
+    """Return the page's content policy, under which its own script alone runs."""
+    hashed = base64.b64encode(hashlib.sha256(_script().encode()).digest()).decode()
+    others = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+    return f"{others}; script-src 'sha256-{hashed}'"
 
 
 @cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("micad.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.globals.update(words=words, charts=charts)
-    templates.filters.update(
-        count="{:,}".format, figure=words.figure, percent=words.percent, money=words.money
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    return templates
+def _script() -> str:
+    return environment().get_template("report.js").render()

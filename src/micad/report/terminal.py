@@ -21,12 +21,12 @@ def summary_lines(summary: Summary, folder: Path) -> list[str]:
     lines += [f"{words.headline(summary)}.", f"{counts}."]
     if top:
         lines += ["", *_table([case.name, case.headline] for case in top), ""]
-    lines += map(terminal_text, [*words.reading_lines(summary), *summary.notes])
+    lines += map(terminal_text, words.note_lines(summary))
     return [*lines, f"Report: {folder / 'report.html'}"]
 
 
-def case_lines(case: Case, summary: Summary) -> list[str]:
-    """Return all that the page says of a case."""
+def case_lines(case: Case, summary: Summary, decided: Sequence[str] = ()) -> list[str]:
+    """Return all that the page says of a case, and what was `decided` on it."""
     assert case.detail is not None
     detail, suspects = case.detail, {each.name for each in case.suspects}
     state = "flagged" if case.flagged else "not flagged"
@@ -43,8 +43,8 @@ def case_lines(case: Case, summary: Summary) -> list[str]:
         lines += [finding.message] * (finding.message[1:] not in case.reason)
         lines += [f"  {words.related_line(each)}" for each in finding.related[:_TOP_CASES]]
     if case.at_stake is not None:
-        lines.append(f"At stake ({summary.amount} less expected): {words.money(case.at_stake)}")
-    lines = [terminal_text(line) for line in (*lines, f"Peer group: {detail.peers}")]
+        lines.append(f"At stake ({summary.amount}): {words.money(case.at_stake)}")
+    lines = [terminal_text(line) for line in (*lines, f"Peer group: {detail.peers}", *decided)]
     record = [
         ["*" * (case.flagged and each.name in suspects), each.name, each.text, each.expected]
         for each in detail.record

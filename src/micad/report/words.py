@@ -1,13 +1,16 @@
 """The sentences and figures that the page, the artifacts and the terminal share."""
 
 import math
+import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from micad.schemas.columns import Column
 from micad.schemas.feed import Drift
-from micad.schemas.summary import Labelled, Related, Summary
+from micad.schemas.summary import Case, Finding, Labelled, Related, Rule, Summary
 
+SAID = {"anomaly": "confirmed", "normal": "dismissed"}
 _LEAST_SHIFT = 0.1
 _LEAST_NEW = 0.01
 _DETECTORS = {
@@ -97,11 +100,77 @@ def queue_line(summary: Summary, listed: int) -> str:
     return " ".join(lines)
 
 
+def related_name(other: Related) -> str:
+    run = re.sub(r"^(\d{4})(\d\d)(\d\d)-\d{6}-\d{6}-(.*)", r"\4, \1-\2-\3", other.run or "")
+    where = {"": "", "reference": " of the reference"}.get(run, f" of {run}")
+    return f"{other.id or f'row {other.row}'}{where}"
+
+
 def related_line(other: Related) -> str:
     """Return another record that a finding concerns, with its values."""
-    where = {None: "", "reference": " of the reference"}.get(other.run, f" of run {other.run}")
     values = ", ".join(f"{name} = {text}" for name, text in other.values.items())
-    return f"{other.id or f'row {other.row}'}{where}: {values}".removesuffix(": ")
+    return f"{related_name(other)}: {values}".removesuffix(": ")
+
+
+def further_findings(case: Case) -> list[Finding]:
+    """Return the findings that say more than the case's reason does."""
+    return [each for each in case.findings if each.related or each.message[1:] not in case.reason]
+
+
+def suspect_names(case: Case) -> set[str | None]:
+    return {each.name for each in case.suspects} | {each.variable for each in case.findings}
+
+
+def broken_rules(case: Case, rules: list[Rule]) -> list[tuple[Rule, str]]:
+    """Return the exact rules from which a suspect value was expected, each with its figures."""
+    exact = {each.name for each in case.suspects if each.scale and "(" not in each.expected}
+    values = {each.name: each.text for each in case.detail.record} if case.detail and exact else {}
+    names = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
+    pattern = re.compile(rf"(?<!\S)(?:{names})(?![^\s^])")
+    return [
+        (rule, pattern.sub(lambda name: values[name[0]], rule.text).replace(" = ", " ≠ ", 1))
+        for rule in rules
+        if values and exact & set(pattern.findall(rule.text))
+    ]
+
+
+def score_terms(case: Case) -> list[tuple[str, str, float]]:
+    """Return each term's name, points and signed share of the largest.
+
+    The largest takes up the rounding, so that the figures shown add up.
+    """
+    tenths = [round(10 * term.points) for term in case.terms]
+    largest = max(range(len(tenths)), key=lambda k: abs(case.terms[k].points))
+    tenths[largest] += round(10 * round(case.score, 1)) - sum(tenths)
+    most = abs(case.terms[largest].points) or 1
+    return [
+        (term.name, f"{tenth / 10:.1f}", term.points / most)
+        for term, tenth in zip(case.terms, tenths, strict=True)
+    ]
+
+
+def verdict(given: Any) -> str:
+    """Return `confirmed by ann, 2026-03-31` for a stored verdict."""
+    by = f" by {given['user']}" if given["user"] else ""
+    return f"{SAID[given['verdict']]}{by}, {given['taken'][:10]}"
+
+
+def moment(taken: str) -> str:
+    return f"{datetime.fromisoformat(taken):%Y-%m-%d %H:%M} UTC"
+
+
+def age(taken: str) -> str:
+    hours = (datetime.now(UTC) - datetime.fromisoformat(taken)).total_seconds() // 3600
+    return "new" if hours < 1 else f"{hours:.0f} h" if hours < 24 else f"{hours // 24:,.0f} d"
+
+
+def note_lines(summary: Summary) -> list[str]:
+    """Return what was read, the roles, conventions, checks that did not run, and what was held."""
+    return [
+        *reading_lines(summary),
+        *dict.fromkeys(summary.notes),
+        *(f"{counted(n, 'finding')} held back: {why}." for why, n in summary.held_back.items()),
+    ]
 
 
 def reading_lines(summary: Summary) -> list[str]:

@@ -10,7 +10,6 @@ from micad.store.cases import cases_of, settle
 from micad.store.database import AMONG, Database, now
 
 MOST_LETTERS = 5000  # of a comment
-SAID = {"anomaly": "confirmed", "normal": "dismissed"}
 
 
 class Change(TypedDict, total=False):
@@ -20,12 +19,13 @@ class Change(TypedDict, total=False):
     corrections: list[tuple[int, str, str | None]]  # record, variable, value
     follow: int
     assignee: str | None
+    exception: int | None
 
 
-def act(database: Database, case: int, user: str, action: str, text: str, change: Change) -> None:
-    """Make a change, and note who did, with what would undo it."""
+def act(database: Database, case: int, user: str, action: str, text: str, change: Change) -> int:
+    """Make a change, and note who did, with what would undo it. Return the event's number."""
     both = {"done": change, "back": _apply(database, case, user, change)}
-    _note(database, user, action, text, case_id=case, change=json.dumps(both))
+    return _note(database, user, action, text, case_id=case, change=json.dumps(both))
 
 
 def comment(database: Database, user: str, text: str, **about: Any) -> None:
@@ -134,6 +134,28 @@ def standing(database: Database, run: str) -> dict[int, Row]:
     return {each["row"]: each for each in found if each["verdict"]}
 
 
+def verdict_on(database: Database, keys: list[str]) -> Row | None:
+    """Return the verdict in force on the record with these keys."""
+    last = database.execute(
+        f"select verdict, user, taken, max(seq) from verdicts where key {AMONG}", [json.dumps(keys)]
+    ).fetchone()
+    return last if last["verdict"] else None
+
+
+def last_verdict(database: Database) -> int:
+    return database.execute("select coalesce(max(seq), 0) from verdicts").fetchone()[0]
+
+
+def runs_decided_after(database: Database, verdict: int) -> list[str]:
+    """Return the runs that hold a record with a verdict later than the one numbered so."""
+    found = database.execute(
+        "select distinct s.run from verdicts cross join aliases a using (key)"
+        " cross join sightings s on s.record = a.record where seq > ?",
+        [verdict],
+    )
+    return [name for (name,) in found]
+
+
 def _apply(database: Database, case: int, user: str, change: Change) -> Change:
     """Make a change, and return the one that would undo it."""
     back: dict[str, Any] = {}
@@ -148,7 +170,7 @@ def _apply(database: Database, case: int, user: str, change: Change) -> Change:
         before = corrections_of(database, record).get(name)
         back.setdefault("corrections", []).append((record, name, before))
         take_correction(database, user, stored["key"], name, value)
-    for name in ("follow", "assignee"):
+    for name in ("follow", "assignee", "exception"):
         if name in change:
             (back[name],) = database.execute(
                 f"select {name} from cases where id = ?", [case]
@@ -159,9 +181,9 @@ def _apply(database: Database, case: int, user: str, change: Change) -> Change:
     return cast(Change, {name: back.get(name, []) for name in change})
 
 
-def _note(database: Database, user: str, action: str, text: str, **more: Any) -> None:
+def _note(database: Database, user: str, action: str, text: str, **more: Any) -> int:
     row = {"user": user, "taken": now(), "action": action, "text": text, **more}
-    database.execute(
-        f"insert into events ({', '.join(row)}) values ({', '.join('?' * len(row))})",
+    return database.execute(
+        f"insert into events ({', '.join(row)}) values ({', '.join('?' * len(row))}) returning seq",
         list(row.values()),
-    )
+    ).fetchall()[0][0]

@@ -1,5 +1,6 @@
 """Finding cases: a page of the queue, a case's neighbours, and the figures behind the trends."""
 
+import json
 from contextlib import suppress
 from sqlite3 import Row
 from typing import Any, Literal
@@ -7,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from micad.store.cases import OPEN, RAISED, SAMPLE, searchable
-from micad.store.database import Database
+from micad.store.database import AMONG, Database
 
 PAGE = 50
 STATUSES = {
@@ -56,7 +57,7 @@ class View(BaseModel):
             number: str | float = (text := self.value.strip())
             with suppress(ValueError):
                 number = float(searchable(text))
-            cells = "cells where name = ? and (value = ? collate nocase or value = ?)"
+            cells = "cells where name = ? and value in (?, ?)"
             terms.append((members.format(cells), [self.column, text, number]))
         if words := searchable(self.q).split():
             found = " and ".join(["instr(text, ?)"] * len(words))
@@ -92,6 +93,34 @@ def neighbour(database: Database, view: View, case: int, *, back: bool = False) 
         [*values, case],
     ).fetchone()
     return found and found["id"]
+
+
+def choices(database: Database) -> tuple[list[str], ...]:
+    """Return the checks, the columns and the assignees that a view can name."""
+
+    def distinct(table: str, name: str) -> list[str]:
+        """Steps through the index from value to value, where `distinct` would read all of it."""
+        least = f"select min({name}) from {table} where {name} >"
+        found = database.execute(
+            f"with recursive seen(last) as ({least} '' union all"
+            f" select ({least} last) from seen where last not null) select * from seen"
+        )
+        return [each for (each,) in found if each]
+
+    checks = {check for each in distinct("cases", "checks") for check in each.split(",")}
+    return sorted(checks - {"", SAMPLE}), distinct("cells", "name"), distinct("cases", "assignee")
+
+
+def of_runs(database: Database, names: list[str]) -> dict[str, Row]:
+    """Return, for those that are recorded, whether each is `superseded`, and its `open` cases."""
+    found = database.execute(
+        f"""select name, superseded, (
+            select count(distinct case_id) from sightings cross join records on records.id = record
+                cross join cases on cases.id = case_id where run = runs.name and {STATUSES["open"]}
+        ) as open from runs where name {AMONG}""",
+        [json.dumps(names)],
+    )
+    return {each["name"]: each for each in found}
 
 
 def tallies(database: Database) -> list[Row]:

@@ -13,6 +13,7 @@ create table if not exists verdicts (
     user text not null default ''
 );
 create index if not exists verdicts_by_key on verdicts (key);
+create index if not exists verdicts_on_records on verdicts (key, seq, verdict) where record != '{}';
 create table if not exists corrections (
     seq integer primary key,
     key text not null,
@@ -84,6 +85,8 @@ create table if not exists cases (
     stake real not null default 0,      -- its size, whatever the sign
     confirmed real not null default 0
 );
+create index if not exists cases_by_checks on cases (checks);
+create index if not exists cases_by_assignee on cases (assignee);
 create table if not exists headlines (case_id integer primary key, text text not null);
 create table if not exists records (
     id integer primary key autoincrement,
@@ -108,7 +111,7 @@ create table if not exists evidence (
 );
 create table if not exists words (id integer primary key, case_id integer not null, text text not null);
 create table if not exists cells (
-    name text, value, record integer, primary key (name, value, record)
+    name text, value collate nocase, record integer, primary key (name, value, record)
 ) without rowid;
 create table if not exists aliases (key text primary key, record integer not null) without rowid;
 create index if not exists aliases_by_record on aliases (record);

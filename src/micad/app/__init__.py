@@ -1,0 +1,1 @@
+"""The review app: server-rendered pages over the workspace's database."""

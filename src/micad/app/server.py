@@ -1,0 +1,147 @@
+"""Putting the app together, and serving it."""
+
+import getpass
+import logging
+import socket
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Event, Thread
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException as Refusal
+
+from micad.app import cases, exceptions, guard, learning, runs, trends
+from micad.app.site import Site, page
+from micad.config import InputError
+from micad.config.operations import AppSettings
+from micad.feedback.recording import record_earlier_runs
+from micad.report.page import refresh_pages
+from micad.report.templating import environment
+from micad.store import users
+from micad.store.address import PORT, announce, app_url
+from micad.store.database import transaction
+from micad.store.decisions import last_verdict
+from micad.store.layout import Workspace
+
+log = logging.getLogger("micad")
+
+_ASSETS = {"app.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_REFRESH_SECONDS = 10
+
+
+def create_app(workspace: Workspace, config: Path | None, settings: AppSettings) -> FastAPI:
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.state.site = Site(workspace, config, settings)
+    app.middleware("http")(guard.guard)
+    for module in (guard, cases, exceptions, trends, runs, learning):
+        app.include_router(module.router)
+    app.get("/static/{name}")(_asset)
+    for error in (Refusal, InputError, RequestValidationError, ValidationError, OverflowError):
+        app.exception_handler(error)(_refuse)
+    app.exception_handler(sqlite3.OperationalError)(_refuse)
+    return app
+
+
+@contextmanager
+def serving(workspace: Workspace, config: Path | None, settings: AppSettings) -> Iterator[Thread]:
+    """Serve in a thread, which is yielded once requests are taken. `micad serve` uses this too.
+
+    `store.address.app_url(workspace, run)` gives a run's page, also in other processes.
+    """
+    with _listen(settings) as listener:
+        host, port = listener.getsockname()[:2]
+        local = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        announce(workspace, (settings.url or local).rstrip("/"))
+        record_earlier_runs(workspace)
+        options = uvicorn.Config(
+            create_app(workspace, config, settings),
+            log_config=None,
+            access_log=False,  # an address can hold a token, or a value that was searched for
+            proxy_headers=bool(settings.url),
+            server_header=False,
+            timeout_graceful_shutdown=3,
+        )
+        server, stopped = uvicorn.Server(options), Event()
+        threads = [
+            Thread(target=server.run, args=([listener],), daemon=True),
+            Thread(target=_refresh_reports, args=(workspace, stopped), daemon=True),
+        ]
+        for thread in threads:
+            thread.start()
+        try:
+            yield threads[0]
+        finally:
+            server.should_exit = True
+            stopped.set()
+            for thread in threads:
+                thread.join()
+
+
+def one_time_link(workspace: Workspace) -> str:
+    """Return a link that logs in whoever can write to the workspace, under their login name."""
+    with transaction(workspace.root, write=True) as database:
+        return (
+            f"{app_url(workspace)}/login?token={users.issue(database, 'link', getpass.getuser())}"
+        )
+
+
+def _listen(settings: AppSettings) -> socket.socket:
+    if settings.host not in guard.LOOPBACK and not settings.url:
+        raise InputError(
+            f"app.host = '{settings.host}' would send passwords in the clear. Put a proxy with TLS "
+            "in front, and set app.url to its address."
+        )
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    if settings.port is None and not settings.url:  # any port will do, as the link names it
+        with suppress(OSError):
+            return socket.create_server((settings.host, PORT), family=family)
+        settings = settings.model_copy(update={"port": 0})
+    port = PORT if settings.port is None else settings.port
+    try:
+        return socket.create_server((settings.host, port), family=family)
+    except OSError as error:
+        raise InputError(
+            f"The app cannot listen on port {port}: {error.strerror}. Choose another with --port "
+            "or app.port."
+        ) from None
+
+
+def _refresh_reports(workspace: Workspace, stopped: Event) -> None:
+    """Bring new verdicts into the stored reports now and then, and once more at the end."""
+    with transaction(workspace.root) as database:
+        shown = last_verdict(database)
+    ending = False
+    while not ending:
+        ending = stopped.wait(_REFRESH_SECONDS)
+        with transaction(workspace.root) as database:
+            before, shown = shown, last_verdict(database)
+        try:
+            refresh_pages(workspace, before)
+        except (OSError, InputError) as error:
+            log.warning("A report could not be brought up to date: %s", error)
+
+
+def _asset(name: str) -> Response:
+    if name not in _ASSETS:
+        raise HTTPException(404)
+    content = environment("micad.app").get_template(name).render()
+    return Response(content, headers={"Cache-Control": "max-age=600"}, media_type=_ASSETS[name])
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    status, text, headers = 400, str(error), None
+    if isinstance(error, Refusal):
+        status, text, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, RequestValidationError | ValidationError):
+        first = error.errors()[0]
+        text = f"'{(first['loc'] or ['value'])[-1]}' is not valid: {first['msg']}."
+    elif isinstance(error, sqlite3.OperationalError):
+        status, text = 503, f"Nothing was stored, as the database says: {error}. Try again."
+    response = page("refusal", status, text=text, visit=getattr(request.state, "visit", None))
+    response.headers.update(headers or {})
+    return response

@@ -1,0 +1,31 @@
+"""The templates' environment, which the report and the app share."""
+
+from functools import cache
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from micad.report import charts, words
+
+
+@cache
+def environment(*packages: str) -> Environment:
+    """Return one that escapes all text, with the templates of the report and of `packages`."""
+    templates = Environment(
+        loader=ChoiceLoader([PackageLoader(each) for each in (*packages, "micad.report")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals.update(words=words, charts=charts)
+    templates.filters.update(
+        count="{:,.0f}".format,
+        along="{:.1%}".format,
+        figure=words.figure,
+        percent=words.percent,
+        money=words.money,
+        age=words.age,
+        moment=words.moment,
+    )
+    return templates
