@@ -1,17 +1,17 @@
 """Gradient boosting of oblivious trees on binned predictors, with Huber's loss.
 
 All nodes of a level share one split (as in CatBoost: Prokhorenkova et al., 2018), so a tree is a
-few comparisons and one look-up, and stores as three small arrays.
+few comparisons and one view_of-up, and stores as three small arrays.
 """
 
 import numpy as np
 
-from micad.checks.conditional.axis import BINS
+from micad.checks.conditional.discretizer import RANKS
+from micad.checks.conditional.parameters import P
 from micad.core.kernels import kernel
 from micad.core.plain import stored
 
-_MOST_ROWS = 6000  # that one tree sees
-_PATIENCE = 6
+_PRIOR = 4  # records with a gradient of 0 in every leaf, as an L2 penalty
 
 
 @stored
@@ -24,13 +24,15 @@ class Boosted:
     leaves: np.ndarray  # (trees, 2 ** depth)
 
     @classmethod
-    def fit(cls, bins: np.ndarray, y: np.ndarray, trees: int, depth: int, rate: float) -> "Boosted":
-        """Fit on `bins`, shaped (predictors, records) in random order, until it stops helping."""
+    def fit(cls, ranks: np.ndarray, y: np.ndarray, trees: int, depth: int) -> "Boosted":
+        """Fit on `ranks`, shaped (predictors, records) in random order, until it stops helping."""
         start = float(np.median(y))
-        window = min(int(0.6 * len(y)), _MOST_ROWS)
+        window = min(int(P.subsample * len(y)), P.tree_records)
         random = np.random.default_rng(0)
-        offered = np.argsort(random.random((trees, len(bins))), axis=1)
-        offered = np.ascontiguousarray(offered[:, : max(int(0.6 * len(bins)), min(len(bins), 6))])
+        offered = np.argsort(random.random((trees, len(ranks))), axis=1)
+        offered = np.ascontiguousarray(
+            offered[:, : max(int(P.subsample * len(ranks)), min(len(ranks), 6))]
+        )
         offsets = random.integers(len(y), size=trees)
         model = cls(
             start,
@@ -38,29 +40,38 @@ class Boosted:
             np.zeros((trees, depth), np.uint8),
             np.zeros((trees, 1 << depth), np.float32),
         )
-        wrapped = np.concatenate([bins, bins[:, :window]], axis=1)
+        wrapped = np.concatenate([ranks, ranks[:, :window]], axis=1)
         residuals, gains = y - start, np.zeros(trees)
-        for first in range(0, trees, _PATIENCE):
-            some = slice(first, first + _PATIENCE)
-            limit = 2.5 * float(np.median(np.abs(residuals[:2000])))
+        for first in range(0, trees, P.patience):
+            some = slice(first, first + P.patience)
+            limit = P.huber_limit * float(np.median(np.abs(residuals[: P.screening_records])))
             if limit < 1e-3:
                 break
             parts = model.columns[some], model.cuts[some], model.leaves[some], gains[some]
-            _grow(wrapped, residuals, window, offsets[some], offered[some], limit, rate, *parts)
+            _grow(
+                wrapped,
+                residuals,
+                window,
+                offsets[some],
+                offered[some],
+                limit,
+                P.learning_rate,
+                *parts,
+            )
             if gains[some].sum() <= 0:
                 break
         kept = int(np.append(0, gains.cumsum()).argmax())
         return cls(start, model.columns[:kept], model.cuts[:kept], model.leaves[:kept])
 
-    def predict(self, bins: np.ndarray) -> np.ndarray:
-        out = np.full(bins.shape[1], self.start)
-        add_trees(np.ascontiguousarray(bins), self.columns, self.cuts, self.leaves, out)
+    def predict(self, ranks: np.ndarray) -> np.ndarray:
+        out = np.full(ranks.shape[1], self.start)
+        add_trees(np.ascontiguousarray(ranks), self.columns, self.cuts, self.leaves, out)
         return out
 
 
 @kernel
 def add_trees(
-    bins: np.ndarray, columns: np.ndarray, cuts: np.ndarray, leaves: np.ndarray, out: np.ndarray
+    ranks: np.ndarray, columns: np.ndarray, cuts: np.ndarray, leaves: np.ndarray, out: np.ndarray
 ) -> None:
     """Add the trees' values to `out`."""
     leaf = np.empty(len(out), np.uint8)
@@ -68,7 +79,7 @@ def add_trees(
         for i in range(len(out)):
             leaf[i] = 0
         for level in range(columns.shape[1]):
-            column, cut = bins[columns[tree, level]], cuts[tree, level]
+            column, cut = ranks[columns[tree, level]], cuts[tree, level]
             for i in range(len(out)):
                 leaf[i] = leaf[i] + leaf[i] + (column[i] > cut)
         values = leaves[tree]
@@ -79,20 +90,20 @@ def add_trees(
 @kernel
 def _best_cut(sums: np.ndarray, nodes: int, gains: np.ndarray) -> int:
     """Fill `gains` from a histogram of (gradient, count) pairs, and return the best cut."""
-    for cut in range(BINS):
+    for cut in range(RANKS):
         gains[cut] = 0
     for node in range(nodes):
-        pairs = sums[node * BINS : (node + 1) * BINS]
-        for cut in range(1, BINS):
+        pairs = sums[node * RANKS : (node + 1) * RANKS]
+        for cut in range(1, RANKS):
             pairs[cut, 0] += pairs[cut - 1, 0]
             pairs[cut, 1] += pairs[cut - 1, 1]
-        total, count = pairs[BINS - 1, 0], pairs[BINS - 1, 1]
-        for cut in range(BINS):
+        total, count = pairs[RANKS - 1, 0], pairs[RANKS - 1, 1]
+        for cut in range(RANKS):
             left, size = pairs[cut, 0], pairs[cut, 1]
             right = total - left
-            gains[cut] += left * left / (size + 4) + right * right / (count - size + 4)
+            gains[cut] += left * left / (size + _PRIOR) + right * right / (count - size + _PRIOR)
     best = 0
-    for cut in range(BINS):
+    for cut in range(RANKS):
         if gains[cut] > gains[best]:
             best = cut
     return best
@@ -100,7 +111,7 @@ def _best_cut(sums: np.ndarray, nodes: int, gains: np.ndarray) -> int:
 
 @kernel
 def _grow(
-    bins: np.ndarray,
+    ranks: np.ndarray,
     residuals: np.ndarray,
     window: int,
     offsets: np.ndarray,
@@ -116,8 +127,8 @@ def _grow(
     records, depth = len(residuals), columns.shape[1]
     gradient = np.empty(window, np.float32)
     slot = np.empty(window, np.uint32)
-    sums = np.empty((BINS << depth, 2), np.float32)
-    by_cut = np.empty(BINS, np.float32)
+    sums = np.empty((RANKS << depth, 2), np.float32)
+    by_cut = np.empty(RANKS, np.float32)
     step = np.empty(records)
     for tree in range(len(columns)):
         start = offsets[tree]
@@ -128,8 +139,8 @@ def _grow(
         for level in range(depth):
             best = -1.0
             for column in offered[tree]:
-                values = bins[column][start : start + window]
-                for cell in range(BINS << level):
+                values = ranks[column][start : start + window]
+                for cell in range(RANKS << level):
                     sums[cell, 0] = sums[cell, 1] = 0
                 for i in range(window):
                     pair = np.uint32(slot[i] + values[i])
@@ -138,20 +149,20 @@ def _grow(
                 cut = _best_cut(sums, 1 << level, by_cut)
                 if by_cut[cut] > best:
                     best, columns[tree, level], cuts[tree, level] = by_cut[cut], column, cut
-            values = bins[columns[tree, level]][start : start + window]
+            values = ranks[columns[tree, level]][start : start + window]
             for i in range(window):
-                slot[i] = 2 * slot[i] + BINS * (values[i] > cuts[tree, level])
+                slot[i] = 2 * slot[i] + RANKS * (values[i] > cuts[tree, level])
         for leaf in range(1 << depth):
             sums[leaf, 0] = sums[leaf, 1] = 0
         for i in range(window):
-            sums[slot[i] // BINS, 0] += gradient[i]
-            sums[slot[i] // BINS, 1] += 1
+            sums[slot[i] // RANKS, 0] += gradient[i]
+            sums[slot[i] // RANKS, 1] += 1
         for leaf in range(1 << depth):
-            leaves[tree, leaf] = rate * sums[leaf, 0] / (sums[leaf, 1] + 4)
+            leaves[tree, leaf] = rate * sums[leaf, 0] / (sums[leaf, 1] + _PRIOR)
         for i in range(records):
             step[i] = 0
         add_trees(
-            bins, columns[tree : tree + 1], cuts[tree : tree + 1], leaves[tree : tree + 1], step
+            ranks, columns[tree : tree + 1], cuts[tree : tree + 1], leaves[tree : tree + 1], step
         )
         gain = 0.0
         for i in range(records):

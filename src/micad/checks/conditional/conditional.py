@@ -1,21 +1,33 @@
-"""One feature given the rest of its record: the evidence against its value, and what to expect.
+"""One feature given the rest of its record, and the evidence against its value.
 
 A number is modelled in two steps: its class (blank, a point mass, or any other value), and for
-other values its cell. A category has a class alone.
+other values its bin. A category has a class alone.
 """
 
 import numpy as np
 from scipy.special import expit
 
-from micad.checks.conditional.axis import Axis
-from micad.checks.conditional.features import BLANK, NEW, View
+from micad.checks.conditional.constraints import Constraint
+from micad.checks.conditional.discretizer import Discretizer
+from micad.checks.conditional.features import View
 from micad.checks.conditional.mixture import Mixture
+from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Design, Inputs
-from micad.checks.conditional.rules import Rule
 from micad.core.plain import stored
 
-_WRONG_SIGN = 4.0  # further evidence
-_SLIPS = (10, 100, 1000, 0.1, 0.01, -1)
+NO_EVIDENCE = -10.0
+_MOVED_POINTS = (10, 100, 1000, 0.1, 0.01, -1)
+
+
+@stored
+class Bins:
+    """The model of a number's other values."""
+
+    mixture: Mixture
+    errors: np.ndarray  # q of each bin
+    tail: np.ndarray  # further evidence against each bin
+    sign: int  # that nearly all values have, or 0
+    possible: np.ndarray  # the least and the greatest value that can be expected
 
 
 @stored
@@ -23,116 +35,120 @@ class Conditional:
     """The model of the feature at `place`. Levels seen only once share the class NEW."""
 
     place: int
-    blanks_only: bool  # for the time itself, which moves on
-    axis: Axis | None
+    number: Discretizer | None
     design: Design
-    rule: Rule | None
-    breaks: Mixture | None  # whether an exact rule holds (0) or not (1); None if it is not exact
+    class_of_code: np.ndarray
     classes: Mixture
-    wrong_class: np.ndarray
-    cells: Mixture | None
-    wrong_cell: np.ndarray
-    sign: int  # that nearly all values have, or 0
-    excess: np.ndarray  # by cell: further evidence against a value that was not foretold
+    errors: np.ndarray  # q of each class
+    bins: Bins | None = None
+    constraint: Constraint | None = None
+    violations: Mixture | None = None  # whether an exact constraint holds (0) or not (1)
+    # Set in a model that does not see this constraint's total, into which errors may be carried.
+    carried: Constraint | None = None
 
     def inputs(self, view: View) -> Inputs:
-        return inputs_of(self.design, self.rule, self.axis, view)
+        return inputs_of(self.design, self.constraint, self.number, view)
 
-    def class_of(self, codes: np.ndarray) -> np.ndarray:
-        return class_of(codes, len(self.wrong_class), self.axis, self.blanks_only)
+    def probabilities(self, fold: int, inputs: Inputs, codes: np.ndarray) -> np.ndarray:
+        """Return p(code | the other features) for each record."""
+        p = self.classes.probabilities(fold, inputs, self.class_of_code[codes])
+        if self.number and self.bins:
+            bins = codes - self.number.first_bin
+            p *= np.where(bins < 0, 1, self.bins.mixture.probabilities(fold, inputs, bins.clip(0)))
+        return p
 
-    def chances(self, fold: int, view: View, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the chance of each code's class, and of its cell within that class."""
+    def pmf(self, fold: int, view: View) -> np.ndarray:
+        """Return the probabilities of all codes, shaped (records, codes)."""
         inputs = self.inputs(view)
-        of_class = self.classes.chances(fold, inputs, self.class_of(codes))
-        if not (self.axis and self.cells):
-            return of_class, np.ones(len(codes))
-        cells = codes - self.axis.first_cell
-        return of_class, np.where(
-            cells < 0, 1, self.cells.chances(fold, inputs, np.maximum(cells, 0))
-        )
+        pmf = self.classes.pmf(fold, inputs)
+        if self.bins:
+            return np.hstack([pmf[:, :-1], pmf[:, -1:] * self.bins.mixture.pmf(fold, inputs)])
+        return pmf
 
     def evidence(self, fold: int, view: View) -> np.ndarray:
-        """Return the log of how much likelier each value is as a mistake than as the truth."""
-        codes, values = view.codes[self.place], view.values[self.place]
-        of_class, of_cell = self.chances(fold, view, codes)
-        wrong = self.wrong_class[self.class_of(codes)]
-        if not (self.axis and self.cells):
-            return np.log(wrong * np.maximum(1 - of_class, 0.01) / of_class)
-        in_cell = codes >= self.axis.first_cell
-        cells = np.maximum(codes - self.axis.first_cell, 0)
-        wrong *= np.where(in_cell, self.wrong_cell[cells], 1)
-        chance = of_class * of_cell
-        evidence = np.log(wrong * np.maximum(1 - chance, 0.01) / chance)
-        # A far value that the other values foretold is no error for being far.
-        excess = self.excess[cells] + _WRONG_SIGN * (values * self.sign < 0)
-        evidence += in_cell * excess * expit(2 * evidence + 1)
-        if self.rule and self.breaks:
-            miss, surprise = (
-                self.rule.miss(view.values, values),
-                self._surprise_at_a_break(fold, view),
-            )
+        """Return log(q (1 - p) / p): an error also needs the true value to be another."""
+        codes, values, inputs = view.codes[self.place], view.values[self.place], self.inputs(view)
+        p = self.probabilities(fold, inputs, codes)
+        evidence = np.log(self._errors()[codes] * np.maximum(1 - p, 0.01) / p)
+        if self.number and self.bins and "L" in P.x and self.bins.mixture.folds[fold].density:
+            from micad.checks.conditional.location_scale import bin_probabilities
+            n = self.number
+            r = np.flatnonzero((evidence > -1) & (codes >= n.first_bin))
+            loc, sc = self.bins.mixture.folds[fold].location_and_scale(inputs.take(r))
+            b = codes[r] - n.first_bin
+            ends = n.scale.from_z(np.array([n.bounds[b], n.bounds[b + 1]]))
+            def pr(e):
+                return bin_probabilities(np.sort(n.scale.to_z(e), axis=0).T.ravel(), 2 * np.arange(len(r)), loc, sc)[2]
+            q = sum(s * pr(ends / by) for by, s in P.slips)
+            if "R" in P.x:
+                v = np.abs(values[r]); u = 10 ** np.floor(np.log10(np.maximum(v, 10))) / 10
+                a, c = v // (10 * u), v // u % 10
+                q = q + 0.5 * (v >= 10) * (a != c) * pr(ends + np.sign(values[r]) * 9 * u * (c - a))
+            evidence[r] += np.log1p(P.slip * q / self.bins.errors[b])
+        if self.number and self.bins:
+            further = np.append(np.zeros(self.number.first_bin), self.bins.tail)[codes]
+            further += P.wrong_sign * (values * self.bins.sign < 0)
+            # A far value that the other values foretold is no error for being far.
+            far = np.flatnonzero(further)
+            evidence[far] += further[far] * expit(2 * evidence[far] + 1)
+        if self.carried:
+            agrees = self.carried.residuals(view.values, values, relative=0.1) <= 1
+            return np.where(agrees, evidence - P.carried, NO_EVIDENCE)
+        if self.constraint and self.violations:
+            residuals = self.constraint.residuals(view.values, values)
+            evidence[residuals <= 1] = np.minimum(evidence[residuals <= 1], 0) - P.satisfied
+            broken = np.flatnonzero(residuals > 1)
+            surprise, own = self._surprise(fold, inputs.take(broken)), evidence[broken]
             most = np.minimum(2 * surprise - 1, 3 + surprise)
-            broken = np.minimum(2.5 * np.log(np.fmax(miss, 1)), most) + np.maximum(evidence, 0) / 2
-            evidence = np.where(miss > 1, np.maximum(broken, evidence), evidence)
-            evidence = np.where(miss <= 1, np.minimum(evidence, 0) - 3, evidence)
+            violation = np.minimum(P.violation_slope * np.log(residuals[broken]), most)
+            evidence[broken] = np.maximum(violation + np.maximum(own, 0) / 2, own)
         return evidence
 
-    def by_rule(self, fold: int, view: View) -> np.ndarray:
-        """Return the value that an exact rule calls for; NaN where none is expected to hold."""
-        if not (self.rule and self.breaks):
+    def by_constraint(self, fold: int, view: View) -> np.ndarray:
+        """Return the value that an exact constraint calls for; NaN where none is likely to hold."""
+        if not (self.constraint and self.violations):
             return np.full(len(view), np.nan)
-        holds = self._surprise_at_a_break(fold, view) > np.log(2)
-        return np.where(holds, self.rule.predict(view.values), np.nan)
+        holds = self._surprise(fold, self.inputs(view)) > np.log(2)
+        return np.where(holds, self.constraint.predict(view.values), np.nan)
 
-    def _surprise_at_a_break(self, fold: int, view: View) -> np.ndarray:
-        """Little where the other values foretell an exception, as for goods that bear no tax."""
-        assert self.breaks
-        return -np.log(self.breaks.chances(fold, self.inputs(view), np.ones(len(view), dtype=int)))
+    def repair_odds(self, fold: int, actual: np.ndarray, repaired: np.ndarray) -> np.ndarray:
+        """Return log odds that tell apart the numbers of a constraint, which all violate it alike.
 
-    def clues(self, fold: int, actual: np.ndarray, repaired: np.ndarray) -> np.ndarray:
-        """Return what tells the numbers of a broken rule apart, which all break it equally.
-
-        One is the likelier culprit where its repair is a more usual value, or only moves the point.
+        They favour a repair that gives a more usual value, or only moves the decimal point.
         """
-        if not (self.axis and self.cells and self.rule and self.breaks):
+        if not (self.number and self.bins and self.constraint and self.violations):
             return np.zeros(len(actual))
-        usual = self.classes.folds[fold].overall
-        usual = np.append(usual[:-1], usual[-1] * self.cells.folds[fold].overall)
-        wrong = np.append(self.wrong_class[:-1], self.wrong_class[-1] * self.wrong_cell)
-        before, after = (
-            self.axis.codes(each, self.axis.scale.to_z(each)) for each in (actual, repaired)
+        marginals = self.classes.folds[fold].marginal, self.bins.mixture.folds[fold].marginal
+        oddness = np.log(self._errors() / _joint(*marginals))
+        slack = 2 * self.constraint.tolerance
+        slips = [np.abs(actual / by - repaired) <= slack * max(1, 1 / by) for by in _MOVED_POINTS]
+        moved = np.any(slips, axis=0) & (np.abs(actual - repaired) > 30 * slack)
+        before, after = self.number.codes(actual), self.number.codes(repaired)
+        return oddness[before] - oddness[after] + P.moved_point * moved
+
+    def _errors(self) -> np.ndarray:
+        """q of each code."""
+        return (
+            _joint(self.errors, self.bins.errors) if self.bins else self.errors[self.class_of_code]
         )
-        oddness = np.log(wrong / usual)
-        slack = 2 * self.rule.tolerance
-        slipped = [
-            np.abs(actual / factor - repaired) <= slack * max(1, 1 / factor) for factor in _SLIPS
-        ]
-        moved = np.any(slipped, axis=0) & (np.abs(actual - repaired) > 30 * slack)
-        return oddness[before] - oddness[after] + 5 * moved
 
-    def table(self, fold: int, view: View) -> np.ndarray:
-        """Return the chances of all codes, shaped (records, codes)."""
-        inputs = self.inputs(view)
-        table = self.classes.table(fold, inputs)
-        if self.cells:
-            return np.hstack([table[:, :-1], table[:, -1:] * self.cells.table(fold, inputs)])
-        return table
+    def _surprise(self, fold: int, inputs: Inputs) -> np.ndarray:
+        """-log p(violation): little where the other values foretell one, as for untaxed goods."""
+        assert self.violations
+        violated = np.ones(inputs.codes.shape[1], dtype=int)
+        return -np.log(self.violations.probabilities(fold, inputs, violated))
 
 
-def class_of(codes: np.ndarray, size: int, axis: Axis | None, blanks_only: bool) -> np.ndarray:
-    """Return the class of each code, of `size` classes."""
-    if blanks_only:
-        return np.where(codes == BLANK, BLANK, NEW + 1)
-    return np.minimum(codes, size - 1) if axis else np.where(codes < size, codes, NEW)
-
-
-def inputs_of(design: Design, rule: Rule | None, axis: Axis | None, view: View) -> Inputs:
-    """Return the predictors, with the rule's value as a last linear term."""
+def inputs_of(
+    design: Design, constraint: Constraint | None, number: Discretizer | None, view: View
+) -> Inputs:
+    """Return the predictors, with the constraint's value as a last linear term."""
     inputs = design.inputs(view)
-    if rule and axis:
-        z = axis.scale.to_z(rule.predict(view.values))
-        term = np.where(np.isnan(z), 0, np.clip(z, -15, 15)).astype(np.float32)
-        inputs.terms = np.vstack([inputs.terms, term])
-        inputs.blanks = np.vstack([inputs.blanks, np.isnan(z)])
+    if constraint and number:
+        z = number.scale.to_z(constraint.predict(view.values)).clip(-P.z_limit, P.z_limit)
+        inputs.terms = np.vstack([inputs.terms, z.astype(np.float32)])
     return inputs
+
+
+def _joint(classes: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    return np.append(classes[:-1], classes[-1] * bins)

@@ -2,13 +2,12 @@
 
 import numpy as np
 
+from micad.checks.conditional.conditional import NO_EVIDENCE
 from micad.checks.conditional.features import Feature
+from micad.checks.conditional.parameters import P
 from micad.core.plain import stored
 
 _YEAR = 365.25
-_EARLIER = 2 * _YEAR
-_LATER = 15 * _YEAR  # later dates are what every night brings
-_TELLING = 3.0  # the evidence from which an aspect is worth speaking of
 
 
 @stored
@@ -29,20 +28,23 @@ class Period:
     def evidence(self, days: np.ndarray) -> np.ndarray:
         """None within the allowance, and enough for a flag at one and a half times it."""
         span = self.last - self.first
-        early, late = (self.first - days) / (span + _EARLIER), (days - self.last) / (span + _LATER)
+        early = (self.first - days) / (span + P.years_earlier * _YEAR)
+        late = (days - self.last) / (span + P.years_later * _YEAR)
         beyond = np.fmax(np.fmax(early, late), 1e-3)
-        return np.where(beyond > 1, np.minimum(4 + 7.5 * np.log(beyond), 17), -10)
+        return np.where(beyond > 1, np.minimum(4 + 7.5 * np.log(beyond), 17), NO_EVIDENCE)
 
-    def speaking(self, aspects: list[Feature], evidence: np.ndarray, raw: np.ndarray) -> np.ndarray:
+    def oddest_aspect(
+        self, aspects: list[Feature], evidence: np.ndarray, raw: np.ndarray
+    ) -> np.ndarray:
         """Return the aspect that says the most of each record. The time itself comes first."""
         says = evidence.copy()
         says[0] = np.maximum(says[0], self.evidence(raw[self.variable]))
-        oddest = np.where(says.max(axis=0) > _TELLING, says.argmax(axis=0), 0)
+        oddest = np.where(says.max(axis=0) > P.offsets[0], says.argmax(axis=0), 0)
         if aspects[-1].aspect != "gap":
             return oddest
         # The distance from another date gives the closest expectation.
         known = ~np.isnan(aspects[-1].values(raw))
-        apt = (says[-1] > _TELLING) | (says.max(axis=0) <= _TELLING)
+        apt = (says[-1] > P.offsets[0]) | (says.max(axis=0) <= P.offsets[0])
         return np.where(known & apt, len(aspects) - 1, oddest)
 
     def as_dates(self, aspect: Feature, expected: np.ndarray, raw: np.ndarray) -> np.ndarray:

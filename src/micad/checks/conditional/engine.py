@@ -1,4 +1,4 @@
-"""Calibrated MICAD: how much likelier each value is as a mistake than as the truth."""
+"""Calibrated MICAD: how much likelier each value is as an error than as the truth."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from micad.checks.conditional.blame import find_culprits
-from micad.checks.conditional.conditional import Conditional
+from micad.checks.conditional.conditional import NO_EVIDENCE, Conditional
 from micad.checks.conditional.context import find_context
 from micad.checks.conditional.dates import Period
 from micad.checks.conditional.expectation import expect
-from micad.checks.conditional.features import CALENDAR, Feature, View, look
+from micad.checks.conditional.features import CALENDAR, Feature, View, view_of
+from micad.checks.conditional.localisation import localise
+from micad.checks.conditional.parameters import P
 from micad.checks.conditional.rarity import Rarity
 from micad.core.encoding import Variable, content_hashes
 from micad.core.engine import NOBODY, Expected, Judgement
@@ -20,9 +21,6 @@ from micad.core.parallel import in_threads
 from micad.core.plain import stored
 
 _BLOCK = 16_384
-_NO_EVIDENCE = -10.0
-_SHARPNESS = 1.5
-_LIKELY = 0.25  # the chance from which a level is spoken of as the expected one
 
 
 @stored
@@ -36,8 +34,8 @@ class Calibrated:
     periods: list[Period]
     folds: int
     rarity: Rarity
-    offset: float
-    donors: np.ndarray
+    background: np.ndarray
+    offset: float = P.offsets[0]
 
     def judge(self, raw: np.ndarray, *, own: bool) -> Judgement:
         """Judge records out of fold, whether or not they are the reference's own."""
@@ -52,9 +50,9 @@ class Calibrated:
             out.evidence[:, rows] = evidence = self.evidence(fold, some)
             shares = self._shares(evidence)
             repair, weigh = partial(self._repair, fold), partial(self.evidence, fold)
-            if blame := find_culprits(some, evidence, self.offset, self.weights, repair, weigh):
-                blame.gather(shares, self._shares(blame.left))
-                out.rival[rows[blame.records]] = blame.rival
+            if found := localise(some, evidence, self.offset, self.weights, repair, weigh):
+                found.gather(shares, self._shares(found.left))
+                out.rival[rows[found.records]] = found.alternative
             out.contributions[:, rows] = shares * self.weights[:, None]
             out.rarity[rows] = self._unit() * self.rarity.scores(some)
 
@@ -74,7 +72,7 @@ class Calibrated:
 
     def evidence(self, fold: int, raw: np.ndarray) -> np.ndarray:
         """Return the evidence against each value: for a date, that of its oddest aspect."""
-        view, out = look(self.features, raw), np.full(raw.shape, _NO_EVIDENCE)
+        view, out = view_of(self.features, raw), np.full(raw.shape, NO_EVIDENCE)
         for model in self.models:
             variable = self.features[model.place].variable
             out[variable] = np.maximum(out[variable], self._evidence_of(model, fold, view))
@@ -85,47 +83,43 @@ class Calibrated:
 
     def expect(self, raw: np.ndarray, variable: int, *, own: bool, context: bool) -> Expected:
         count = raw.shape[1]
-        donors = look(self.features, self.donors) if context and count else None
+        background = view_of(self.features, self.background) if context and count else None
         values, aspects = np.empty((3, count)), np.empty(count, dtype=object)
         contexts: list[list[int]] = [[] for _ in range(count)]
         unsure = np.zeros(count, dtype=bool)
         for fold, rows in self.blocks(raw):
-            for model, chosen, view in self._speakers(variable, fold, raw.take(rows, axis=1)):
-                feature, at, found = (
-                    self.features[model.place],
-                    rows[chosen],
-                    expect(model, fold, view),
-                )
-                values[:, at], aspects[at] = (
-                    self._as_values(feature, found, raw[:, at]),
-                    feature.aspect,
-                )
-                unsure[at] = found[3] < _LIKELY
-                if donors and feature.aspect != "time":
-                    named = find_context(model, self.features, fold, view, found[0], donors)
+            for model, chosen, view in self._oddest(variable, fold, raw.take(rows, axis=1)):
+                feature, at = self.features[model.place], rows[chosen]
+                # Without context the prediction is measured, and so must not see the value.
+                suspect = model.evidence(fold, view) > self.offset - P.margin if context else None
+                found, unsure[at] = expect(model, fold, view, suspect)
+                values[:, at] = self._as_values(feature, found, raw[:, at])
+                aspects[at] = feature.aspect
+                if background and feature.aspect != "time":
+                    named = find_context(model, self.features, fold, view, found[0], background)
                     for row, names in zip(at, named, strict=True):
                         contexts[row] = [feature.partner] * (feature.partner != variable) + names
         return Expected(values[0], values[1], values[2], aspects, unsure, contexts)
 
     def threshold(self, reference: Judgement, scores: np.ndarray, rate: float) -> float:
         """At least the score of strong evidence, and more where sound records often have that."""
-        strong = max(np.log(1 / rate) + 0.5 - self.offset, 1)
+        strong = max(np.log(1 / rate) + P.strong - self.offset, 1)
         plain = self._shares(reference.evidence.max(axis=0))
         sound = scores[np.maximum(plain, reference.rarity / self._unit()) < strong + 1]
         common = np.quantile(sound, 1 - rate / 2) if len(sound) else 0
         return float(max(self._unit() * (strong + 0.3), common))
 
     def rare_in(self, record: np.ndarray) -> list[int]:
-        return self.rarity.wide.oddest(record)
+        return self.rarity.top_features(record)
 
     def rules(self) -> list[dict[str, Any]]:
         names = [self._name(feature) for feature in self.features]
         found = {}
-        exact = [(m.place, m.rule) for m in self.models if m.rule and m.breaks]
-        # Each rule is found once for each of its numbers; the form with fewest minuses is kept.
-        for place, rule in sorted(exact, key=lambda each: -(each[1].slopes < 0).sum()):
-            text = rule.text(names[place], [names[each] for each in rule.inputs])
-            found[frozenset([place, *rule.inputs])] = {"text": text, "holds": 1 - rule.broken_share}
+        exact = [(m.place, m.constraint) for m in self.models if m.constraint and m.violations]
+        # Each is found once for each of its numbers; the form with fewest minuses is kept.
+        for place, each in sorted(exact, key=lambda pair: -(pair[1].slopes < 0).sum()):
+            text = each.text(names[place], [names[k] for k in each.inputs])
+            found[frozenset([place, *each.inputs])] = {"text": text, "holds": 1 - each.violated}
         return list(found.values())
 
     def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "Calibrated":
@@ -134,7 +128,7 @@ class Calibrated:
 
     def _shares(self, evidence: np.ndarray) -> np.ndarray:
         """Each value's part of the score: next to nothing below the offset, and linear above."""
-        return np.logaddexp(0, _SHARPNESS * (evidence - self.offset)) / _SHARPNESS
+        return np.logaddexp(0, P.sharpness * (evidence - self.offset)) / P.sharpness
 
     def _unit(self) -> float:
         return float(np.median(self.weights[self.weights > 0]))
@@ -149,24 +143,27 @@ class Calibrated:
         evidence = model.evidence(fold, view)
         if self.features[model.place].aspect in ("value", "time"):
             return evidence
-        return np.where(np.isnan(view.values[model.place]), _NO_EVIDENCE, evidence)
+        return np.where(np.isnan(view.values[model.place]), NO_EVIDENCE, evidence)
 
     def _period(self, variable: int) -> Period | None:
         return next((each for each in self.periods if each.variable == variable), None)
 
-    def _speakers(
+    def _oddest(
         self, variable: int, fold: int, raw: np.ndarray
     ) -> list[tuple[Conditional, np.ndarray, View]]:
-        """The models of a variable, each with the records about which it has the most to say."""
+        """The models of a variable, each with the records for which it has the most evidence."""
         models = [each for each in self.models if self.features[each.place].variable == variable]
         needed = {place for each in models for place in (each.place, *each.design.features)}
-        view, speaking = look(self.features, raw, needed), np.zeros(raw.shape[1])
-        if period := self._period(variable):
+        needed |= {place for each in models if each.carried for place in each.carried.inputs}
+        view, oddest = view_of(self.features, raw, needed), np.zeros(raw.shape[1])
+        if len(models) > 1:
             evidence = np.array([self._evidence_of(model, fold, view) for model in models])
-            speaking = period.speaking(
-                [self.features[each.place] for each in models], evidence, raw
-            )
-        chosen = [np.flatnonzero(speaking == k) for k in range(len(models))]
+            if period := self._period(variable):
+                aspects = [self.features[each.place] for each in models]
+                oddest = period.oddest_aspect(aspects, evidence, raw)
+            else:
+                oddest = evidence[1] > np.maximum(evidence[0], self.offset - P.margin)
+        chosen = [np.flatnonzero(oddest == k) for k in range(len(models))]
         return [
             (model, rows, view if len(rows) == len(view) else view.take(rows))
             for model, rows in zip(models, chosen, strict=True)
@@ -174,16 +171,19 @@ class Calibrated:
         ]
 
     def _as_values(self, feature: Feature, expected: np.ndarray, raw: np.ndarray) -> np.ndarray:
-        expected = expected[:3]
         if feature.aspect in CALENDAR:
             return feature.part_of_date(raw) + expected
         period = self._period(feature.variable)
         return period.as_dates(feature, expected, raw) if period else expected
 
     def _repair(self, fold: int, variable: int, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values, clues = np.zeros((2, raw.shape[1]))
-        for model, chosen, view in self._speakers(variable, fold, raw):
-            found = expect(model, fold, view)
-            values[chosen] = self._as_values(self.features[model.place], found, raw[:, chosen])[0]
-            clues[chosen] = model.clues(fold, view.values[model.place], found[0])
-        return values, clues
+        repaired, odds = raw.copy(), np.zeros(raw.shape[1])
+        for model, rows, view in self._oddest(variable, fold, raw):
+            found, actual = expect(model, fold, view)[0], view.values[model.place]
+            feature = self.features[model.place]
+            repaired[variable, rows] = self._as_values(feature, found, raw[:, rows])[0]
+            odds[rows] = model.repair_odds(fold, actual, found[0])
+            if model.carried:
+                total = self.features[model.carried.total() or 0].variable
+                repaired[total, rows] = model.carried.carry(raw[total, rows], actual, found[0])
+        return repaired, odds

@@ -11,13 +11,13 @@ from itertools import product
 
 import numpy as np
 
-from micad.checks.conditional.axis import BINS, Axis
+from micad.checks.conditional.discretizer import RANKS, Discretizer
+from micad.checks.conditional.parameters import P
 from micad.core.encoding import Variable
 from micad.core.plain import stored
 
 BLANK, NEW = 0, 1  # a category's first two codes; its levels follow
 CALENDAR = ("year", "quarter", "month")
-FEW_LEVELS = 6  # up to which a category is a set of indicators, and beyond which group effects
 
 
 @stored
@@ -27,17 +27,13 @@ class Feature:
     variable: int
     aspect: str
     partner: int  # the date from which a distance is measured; else the variable itself
-    axis: Axis | None  # None for a category
+    number: Discretizer | None  # None for a category
     levels: int
-    marks: list[int]  # the codes that have an indicator in the linear model
+    indicators: list[int]  # the codes that have an indicator in the linear model
 
     @property
     def is_group(self) -> bool:
-        return self.axis is None and self.levels > FEW_LEVELS
-
-    def touches(self, other: "Feature") -> bool:
-        """True where the two draw on one variable, so that neither may predict the other."""
-        return bool({self.variable, self.partner} & {other.variable, other.partner})
+        return self.number is None and self.levels > P.max_indicator_levels
 
     def values(self, raw: np.ndarray) -> np.ndarray:
         own = raw[self.variable]
@@ -67,8 +63,8 @@ class View:
 
     values: np.ndarray
     codes: np.ndarray
-    bins: np.ndarray
-    terms: np.ndarray  # of the linear models
+    ranks: np.ndarray
+    terms: np.ndarray  # of the linear models; NaN for a blank number
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -92,23 +88,23 @@ def fit_features(variables: list[Variable], raw: np.ndarray) -> list[Feature]:
             values = feature.values(raw)
             if variable.kind == "category" or aspect == "weekday":
                 feature.levels = 7 if aspect == "weekday" else len(variable.keys)
-                feature.marks = [] if feature.is_group else list(range(2, 2 + feature.levels))
+                feature.indicators = [] if feature.is_group else list(range(2, 2 + feature.levels))
             else:
-                feature.axis = Axis.fit(values)
-                feature.marks = list(range(1, feature.axis.first_cell))
+                feature.number = Discretizer.fit(values)
+                feature.indicators = list(range(1, feature.number.first_bin))
             if np.isnan(values).any() and not feature.is_group:
-                feature.marks.append(BLANK)
+                feature.indicators.append(BLANK)
             features.append(feature)
     return features
 
 
 def term_owners(features: list[Feature]) -> np.ndarray:
     """Return the feature of each linear term. A number's own term comes before its indicators."""
-    sizes = [(feature.axis is not None) + len(feature.marks) for feature in features]
+    sizes = [(feature.number is not None) + len(feature.indicators) for feature in features]
     return np.repeat(np.arange(len(features)), sizes)
 
 
-def look(features: list[Feature], raw: np.ndarray, only: Collection[int] | None = None) -> View:
+def view_of(features: list[Feature], raw: np.ndarray, only: Collection[int] | None = None) -> View:
     """Return the view of encoded records. With `only`, the other features are left at 0."""
     shape = (len(features), raw.shape[1])
     owners = term_owners(features)
@@ -117,17 +113,17 @@ def look(features: list[Feature], raw: np.ndarray, only: Collection[int] | None 
     for place in range(len(features)) if only is None else only:
         feature, term = features[place], int(np.searchsorted(owners, place))
         view.values[place] = values = feature.values(raw)
-        if axis := feature.axis:
-            z = axis.scale.to_z(values)
-            codes = axis.codes(values, z)
-            view.bins[place] = axis.bin_of_code[codes]
-            terms[term] = np.where(codes == BLANK, 0, np.clip(z, *axis.limits))
+        if number := feature.number:
+            z = number.scale.to_z(values)
+            codes = number.codes(values, z)
+            view.ranks[place] = number.rank_of_code[codes]
+            terms[term] = np.clip(z, *number.limits)
             term += 1
         else:
             codes = np.where(np.isnan(values), BLANK, values + 2)
-            view.bins[place] = np.where(codes == NEW, BINS - 1, np.minimum(codes, BINS - 1))
+            view.ranks[place] = np.where(codes == NEW, RANKS - 1, np.minimum(codes, RANKS - 1))
         view.codes[place] = codes
-        for code in feature.marks:
+        for code in feature.indicators:
             terms[term] = codes == code
             term += 1
     return view
@@ -140,8 +136,8 @@ def _calendar_aspects(
     numbers = [place for place, variable in enumerate(variables) if variable.kind == "number"]
     matches = []
     for place, date, aspect in product(numbers, dates, CALENDAR):
-        apart = Feature(place, aspect, date, None, 0, []).values(raw[:, :2000])
-        if (share := (apart == 0).sum() / max((~np.isnan(apart)).sum(), 20)) > 0.9:
+        apart = Feature(place, aspect, date, None, 0, []).values(raw[:, : P.screening_records])
+        if (share := (apart == 0).sum() / max((~np.isnan(apart)).sum(), P.min_records)) > 0.9:
             matches.append((share, place, aspect, date))
     # Within one year, the year matches every date: it goes with the one that the month matches.
     backing = Counter(date for *_, date in matches)
@@ -153,14 +149,14 @@ def _date_aspects(raw: np.ndarray, place: int, dates: list[int]) -> list[tuple[s
     known = raw[place][~np.isnan(raw[place])]
     aspects = [("time", place)]
     days = np.unique(np.floor(known))
-    if len(days) >= 20 and np.ptp(np.quantile(known, [0.05, 0.95])) >= 25:
+    if len(days) >= P.min_records and np.ptp(np.quantile(known, [0.05, 0.95])) >= 25:
         aspects.append(("weekday", place))
     if len(days) >= 3 and len(np.unique(np.floor(known % 1 * 24))) >= 4:
         aspects.append(("hour", place))
     widths = {}
     for other in dates:
         gaps = raw[place] - raw[other]
-        if other != place and (~np.isnan(gaps)).sum() >= 20:
+        if other != place and (~np.isnan(gaps)).sum() >= P.min_records:
             widths[other] = np.ptp(np.nanquantile(gaps, [0.1, 0.9]))
     if widths:
         partner = min(widths, key=widths.__getitem__)

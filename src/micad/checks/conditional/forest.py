@@ -1,99 +1,73 @@
 """Extremely randomised trees (Geurts et al., 2006), used to find a record's like.
 
 A tree keeps its records' codes in leaf order, so that every node is a range of them. The share of
-a code is read at three widths: in the leaf, and in ancestors of up to 32 and up to 256 records.
+a code is read at several widths: in the leaf, and in its widest ancestors up to `P.ancestors`.
 """
 
 import numpy as np
 
+from micad.checks.conditional.parameters import P
 from micad.core.kernels import kernel
 from micad.core.plain import stored
+from micad.core.trees import Trees
 
-WIDTHS = 3
-_MIDDLE, _WIDE = 32, 256
-_MOST_ROWS = 12_000  # that one tree sees
+MOST_CODES = 1 << 16
 _TRIAL_ROWS = 192  # on which a split is judged
 
 
 @stored
 class Forest:
-    """`nodes` holds (column, lowest bin, further bins, first child); a leaf's child is itself."""
+    """`ranges` is shaped (nodes, widths, 2): a start and a length in `members`."""
 
-    roots: np.ndarray
-    nodes: np.ndarray
-    ranges: np.ndarray  # (nodes, WIDTHS, 2): start and length in `members`
+    trees: Trees
+    ranges: np.ndarray
     members: np.ndarray
 
     @classmethod
     def fit(
-        cls, bins: np.ndarray, nominal: np.ndarray, classes: np.ndarray, codes: np.ndarray
+        cls, ranks: np.ndarray, nominal: np.ndarray, codes: np.ndarray, ordered: bool
     ) -> "Forest":
-        """Split records to separate `classes`, and keep their `codes`.
+        """Split records to separate their codes; `ordered` ones in runs of about equal counts.
 
-        `bins` is shaped (predictors, records). A `nominal` predictor has one bin split off.
+        `ranks` is shaped (predictors, records). A `nominal` predictor has one rank split off.
         """
-        random = np.random.default_rng(0)
-        size = min(len(codes), _MOST_ROWS)
-        trees = int(np.clip(100_000 / len(codes), 10, 24))
-        smallest = max(5, size // 800)
-        trials = int(np.clip(len(bins), 6, 18 if len(codes) <= 6000 else 10))
-        classes = classes.astype(np.int32)
-        roots, nodes, ranges, members = [0], [], [], []
-        for tree in range(trees):
+        counts, random = np.bincount(codes), np.random.default_rng(0)
+        runs = (counts.cumsum() - counts / 2) * P.forest_classes / len(codes)
+        classes = (runs[codes] if ordered else codes).astype(np.int32)
+        size, widths = min(len(codes), P.forest_records), np.array([0, *P.ancestors])
+        limits = (
+            max(P.min_split, size // P.forest_leaves),
+            int(np.clip(len(ranks), *P.split_trials)),
+        )
+        work = [np.zeros(each, np.int32) for each in (2 * classes.max() + 2, _TRIAL_ROWS, size)]
+        nodes, ranges, members = [], [], []
+        for tree in range(np.clip(P.forest_work // len(codes), *P.forest_trees)):
             rows = random.permutation(len(codes))[:size].astype(np.int32)
             grown = np.zeros((2 * size, 4), np.int32)
-            spans = np.zeros((2 * size, WIDTHS, 2), np.int32)
-            tally = np.zeros(2 * classes.max() + 2, np.int32)
-            count = _grow(bins, nominal, classes, rows, smallest, trials, tree, grown, spans, tally)
-            grown[:count, 3] += roots[-1]
-            spans[:count, :, 0] += tree * size
+            spans = np.zeros((2 * size, len(widths), 2), np.int32)
+            spans[0] = tree * size, size
+            count = _grow(ranks, nominal, classes, rows, *limits, widths, grown, spans, *work)
             nodes.append(grown[:count].copy())
             ranges.append(spans[:count].copy())
-            members.append(codes[rows].astype(np.int32))
-            roots.append(roots[-1] + count)
-        parts = (np.concatenate(part) for part in (nodes, ranges, members))
-        return cls(np.array(roots[:-1], np.int32), *parts)
+            members.append(codes[rows].astype(np.uint16))
+        trees = Trees.join([n[:, :2] for n in nodes], [n[:, 2:].astype(np.uint8) for n in nodes])
+        return cls(trees, np.concatenate(ranges), np.concatenate(members))
 
-    def shares(self, bins: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        """Return the share of each record's code among its like, shaped (WIDTHS, records)."""
-        out = np.zeros((WIDTHS, len(codes)))
-        _count(self._leaves(bins), self.ranges, self.members, codes.astype(np.int32), out)
-        return out / len(self.roots)
+    @property
+    def widths(self) -> int:
+        return self.ranges.shape[1]
 
-    def table(self, bins: np.ndarray, weights: np.ndarray, codes: int) -> np.ndarray:
-        """Return the shares of all codes, summed over the widths, shaped (records, codes)."""
-        out = np.zeros((bins.shape[1], codes))
-        _spread(self._leaves(bins), self.ranges, self.members, weights / len(self.roots), out)
+    def probabilities(self, ranks: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Return the share of each record's code among its like, shaped (widths, records)."""
+        out = np.zeros((self.widths, len(codes)))
+        _count(self.trees.leaves(ranks), self.ranges, self.members, codes.astype(np.uint16), out)
+        return out / len(self.trees.roots)
+
+    def pmf(self, ranks: np.ndarray, weights: np.ndarray, codes: int) -> np.ndarray:
+        """Return the weighted shares of all codes, shaped (records, codes)."""
+        out, weights = np.zeros((ranks.shape[1], codes)), weights / len(self.trees.roots)
+        _spread(self.trees.leaves(ranks), self.ranges, self.members, weights, out)
         return out
-
-    def _leaves(self, bins: np.ndarray) -> np.ndarray:
-        return descend(np.ascontiguousarray(bins), self.roots, self.nodes)
-
-
-@kernel
-def descend(bins: np.ndarray, roots: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """Return each record's leaf in each tree. Records go down side by side, without branching."""
-    records = bins.shape[1]
-    leaves = np.empty((len(roots), records), np.uint32)
-    active = np.empty(512, np.uint32)
-    for tree in range(len(roots)):
-        at = leaves[tree]
-        for first in range(0, records, 512):
-            left = min(512, records - first)
-            for k in range(left):
-                active[k] = first + k
-                at[first + k] = roots[tree]
-            while left:
-                still = 0
-                for k in range(left):
-                    i = active[k]
-                    node = at[i]
-                    offset = np.uint8(bins[np.uint32(nodes[node, 0]), i] - nodes[node, 1])
-                    at[i] = nodes[node, 3] + (offset > nodes[node, 2])
-                    active[np.uint32(still)] = i
-                    still += int(at[i] != node)
-                left = still
-    return leaves
 
 
 @kernel
@@ -103,11 +77,11 @@ def _count(
     for tree in range(len(leaves)):
         for i in range(len(codes)):
             leaf, code = leaves[tree, i], codes[i]
-            for width in range(WIDTHS):
+            for width in range(len(out)):
                 start, size = np.uint64(ranges[leaf, width, 0]), np.uint64(ranges[leaf, width, 1])
-                same = np.int32(0)
+                same = np.uint16(0)
                 for k in range(start, start + size):
-                    same = np.int32(same + (members[k] == code))
+                    same = np.uint16(same + (members[k] == code))
                 out[width, i] += same / size
 
 
@@ -117,21 +91,20 @@ def _spread(
 ) -> None:
     for i in range(len(out)):
         for tree in range(len(leaves)):
-            for width in range(WIDTHS):
+            for width in range(len(weight)):
                 start, size = ranges[leaves[tree, i], width, 0], ranges[leaves[tree, i], width, 1]
-                share = weight[width] / size
                 for k in range(start, start + size):
-                    out[i, members[k]] += share
+                    out[i, members[k]] += weight[width] / size
 
 
 @kernel
 def _purity(
-    column: np.ndarray, low: int, more: int, rows: np.ndarray, labels: np.ndarray, tally: np.ndarray
+    column: np.ndarray, low: int, high: int, rows: np.ndarray, labels: np.ndarray, tally: np.ndarray
 ) -> float:
     """Gini's measure of a split, or -1 where it leaves one side empty."""
     outside = squares = outside_squares = 0
     for k in range(len(rows)):
-        side = int(np.uint8(column[np.uint32(rows[k])] - low) > more)
+        side = int(np.uint8(column[np.uint32(rows[k])] - low) > high - low)
         slot = np.uint32(2 * labels[k] + side)
         rise = 2 * tally[slot] + 1
         tally[slot] += 1
@@ -150,27 +123,28 @@ def _purity(
 
 @kernel
 def _grow(
-    bins: np.ndarray,
+    ranks: np.ndarray,
     nominal: np.ndarray,
     classes: np.ndarray,
     rows: np.ndarray,
     smallest: int,
     trials: int,
-    seed: int,
+    widths: np.ndarray,
     nodes: np.ndarray,
     ranges: np.ndarray,
     tally: np.ndarray,
+    labels: np.ndarray,
+    spare: np.ndarray,
 ) -> int:
-    """Grow one tree breadth first, putting `rows` in leaf order. Return its number of nodes."""
-    state = seed * 7919 + 1
-    labels = np.empty(_TRIAL_ROWS, np.int32)
-    spare = np.empty(len(rows), np.int32)
-    for width in range(WIDTHS):
-        ranges[0, width, 1] = len(rows)
-    node, count = 0, 1
+    """Grow one tree breadth first, putting `rows` in leaf order. Return its number of nodes.
+
+    A node is (column, first child, least rank, greatest rank), as in `Trees`.
+    """
+    origin = ranges[0, 0, 0]
+    state, node, count = origin + 1, 0, 1  # the state of Knuth's linear congruential generator
     while node < count:
         start, size = ranges[node, 0, 0], ranges[node, 0, 1]
-        own = rows[start : start + size]
+        own = rows[start - origin : start - origin + size]
         tried = own[:_TRIAL_ROWS]
         for k in range(len(tried)):
             labels[k] = classes[tried[k]]
@@ -182,35 +156,36 @@ def _grow(
         best, done = -1.0, 0
         for _ in range(4 * trials if mixed and size > smallest else 0):
             state = (state * 6364136223846793005 + 1442695040888963407) & 0x7FFFFFFFFFFFFFFF
-            column = ((state >> 47) * len(bins)) >> 16
-            one = int(bins[column, tried[(((state >> 35) & 4095) * len(tried)) >> 12]])
-            other = int(bins[column, tried[(((state >> 23) & 4095) * len(tried)) >> 12]])
-            low, more = (one, 0) if nominal[column] else (0, (one + other) // 2)
-            purity = _purity(bins[column], low, more, tried, labels, tally)
+            column = ((state >> 47) * len(ranks)) >> 16
+            one = int(ranks[column, tried[(((state >> 35) & 4095) * len(tried)) >> 12]])
+            other = int(ranks[column, tried[(((state >> 23) & 4095) * len(tried)) >> 12]])
+            low, high = (one, one) if nominal[column] else (0, (one + other) // 2)
+            purity = _purity(ranks[column], low, high, tried, labels, tally)
             if purity > best:
-                best, nodes[node, 0], nodes[node, 1], nodes[node, 2] = purity, column, low, more
+                best, nodes[node, 0], nodes[node, 2], nodes[node, 3] = purity, column, low, high
             done += purity >= 0
             if done == trials:
                 break
         if best < 0:
-            nodes[node, 1], nodes[node, 2], nodes[node, 3] = 0, 255, node
-            for width in range(WIDTHS):
-                ranges[node, width, 1] = min(ranges[node, width, 1], _WIDE)
+            nodes[node, 1], nodes[node, 2], nodes[node, 3] = node, 0, 255
+            for width in range(len(widths)):
+                ranges[node, width, 1] = min(ranges[node, width, 1], widths[-1])
         else:
             inside = outside = 0
             for k in range(size):
                 row = own[k]
-                side = np.uint8(bins[nodes[node, 0], row] - nodes[node, 1]) > nodes[node, 2]
+                rank = ranks[nodes[node, 0], row]
+                side = (rank < nodes[node, 2]) | (rank > nodes[node, 3])
                 own[inside] = spare[outside] = row
                 outside += side
                 inside += 1 - side
             for k in range(outside):
                 own[inside + k] = spare[k]
-            nodes[node, 3] = count
+            nodes[node, 1] = count
             for child in range(2):
                 first, length = (start + inside, outside) if child else (start + 0, inside)
-                for width in range(WIDTHS):
-                    narrows = width == 0 or size > (_MIDDLE if width == 1 else _WIDE)
+                for width in range(len(widths)):
+                    narrows = size > widths[width]
                     ranges[count, width, 0] = first if narrows else ranges[node, width, 0]
                     ranges[count, width, 1] = length if narrows else ranges[node, width, 1]
                 count += 1

@@ -1,202 +1,149 @@
-"""A distribution over codes: the experts, weighted by how they did on records they had not seen."""
+"""A distribution over codes: components, weighted by their likelihood on held-out records."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from micad.checks.conditional import curve, forest
-from micad.checks.conditional.curve import fit_correction, fit_curve
-from micad.checks.conditional.experts import BANDS, Experts, Guess, Guide
+from micad.checks.conditional.boosting import Boosted
+from micad.checks.conditional.components import Components
 from micad.checks.conditional.forest import Forest
-from micad.checks.conditional.lookup import Lookup, choose_keys
+from micad.checks.conditional.frequency_table import FrequencyTable, choose_keys
+from micad.checks.conditional.linear import Prediction, RandomEffects, class_scores, stack
+from micad.checks.conditional.location_scale import LocationScale
+from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Design, Inputs
 from micad.core.plain import stored
 
-_FEWEST_RECORDS = 20
-_WEIGHING_ROWS = 20_000
-_WORTH_A_FOREST = 0.02  # gain in log likelihood a record, as a share of the code's entropy
-
 
 @dataclass
-class Lesson:
-    """What a mixture learns from. `z` is set where the codes are the cells of a number."""
+class TrainingSet:
+    """What a mixture learns from. `z` and `bounds` are set where the codes are a number's bins."""
 
     design: Design
     inputs: Inputs
     fold: np.ndarray
     folds: int
     codes: np.ndarray
-    bands: np.ndarray
-    shares: Callable[[np.ndarray], np.ndarray]  # the overall shares, from counts of the codes
-    keys: list[int]  # the predictors that a lookup may go by
+    marginal: Callable[[np.ndarray], np.ndarray]  # the smoothed shares of all codes, from some
+    keys: list[int]  # the predictors that a frequency table may go by
     z: np.ndarray | None = None
-    bounds: np.ndarray | None = None
+    bounds: np.ndarray = field(default_factory=lambda: np.empty(0))
 
-    def of(self, rows: np.ndarray) -> "Lesson":
-        """Return the lesson for some of the records."""
-        return replace(
-            self, inputs=self.inputs.take(rows), fold=self.fold[rows], codes=self.codes[rows]
-        )
+    def take(self, rows: np.ndarray) -> "TrainingSet":
+        inputs, z = self.inputs.take(rows), None if self.z is None else self.z[rows]
+        return replace(self, inputs=inputs, fold=self.fold[rows], codes=self.codes[rows], z=z)
 
 
 @stored
 class Mixture:
-    """`floors` is each code's weight on the overall shares; `weights` are the other experts'."""
+    """The components of each fold, and the weights that all folds share."""
 
-    folds: list[Experts]
-    floors: np.ndarray
+    folds: list[Components]
     weights: np.ndarray
-    bounds: np.ndarray
 
-    def chances(self, fold: int, inputs: Inputs, codes: np.ndarray) -> np.ndarray:
-        experts = self.folds[fold]
-        each = experts.chances(inputs, experts.guess(inputs), codes, self.bounds)
-        total = self.floors[codes] * each[0]
-        for weight, chances in zip(self.weights, each[1:], strict=True):
-            total += weight * chances
-        return total
+    def probabilities(self, fold: int, inputs: Inputs, codes: np.ndarray) -> np.ndarray:
+        # Summed in a fixed order, so that a record's result is the same in any batch.
+        each = self.folds[fold].probabilities(inputs, codes)
+        return sum(self.weights[:, None] * each, np.zeros(len(codes)))
 
-    def table(self, fold: int, inputs: Inputs) -> np.ndarray:
-        """Return the chances of all codes, shaped (records, codes)."""
-        experts = self.folds[fold]
-        table = experts.table(inputs, self.weights, self.bounds) + self.floors * experts.overall
-        return table / table.sum(axis=1, keepdims=True)
+    def pmf(self, fold: int, inputs: Inputs) -> np.ndarray:
+        """Return the probabilities of all codes, shaped (records, codes)."""
+        return self.folds[fold].pmf(inputs, self.weights / self.weights.sum())
 
 
-def fit_mixture(lesson: Lesson) -> Mixture:
-    """Fit the experts of every fold, and weigh them."""
-    codes, size = lesson.codes, len(lesson.bands)
-    bounds = np.empty(0) if lesson.bounds is None else lesson.bounds
-    inside = [np.flatnonzero(lesson.fold != fold) for fold in range(lesson.folds)]
-    counts = [np.bincount(codes[rows], minlength=size) for rows in inside]
-    folds = [Experts(lesson.shares(each), None, None, None, []) for each in counts]
-    plain = Mixture(folds, np.ones(size), np.empty(0), bounds)
-    varied = min(each.sum() - each.max() for each in counts) >= 3
-    if not (varied and lesson.design.features and min(map(len, inside)) >= _FEWEST_RECORDS):
-        return plain
+def fit_mixture(data: TrainingSet) -> Mixture:
+    """Fit the components of every fold on the other folds, and weigh them."""
+    inside = [np.flatnonzero(data.fold != fold) for fold in range(data.folds)]
+    codes = [data.codes[rows] for rows in inside]
+    folds = []
+    for marginal in map(data.marginal, codes):
+        expected = marginal * max(len(data.codes), 1)
+        flat = expected**2 / (expected**2 + P.flat_from**2)
+        folds.append(Components(marginal, flat / flat.sum(), data.bounds, [], []))
+    if not data.design.features or any(
+        len(each) < max(P.min_records, np.bincount(each, minlength=1).max() + 3) for each in codes
+    ):
+        return Mixture(folds, np.array([1.0, 0.0]))
 
-    held = [np.flatnonzero(lesson.fold == fold) for fold in range(lesson.folds)]
-    held_inputs = [lesson.inputs.take(rows) for rows in held]
-    keys = choose_keys({key: lesson.inputs.codes[key] for key in lesson.keys}, codes)
-    trained = []
-    for experts, rows in zip(folds, inside, strict=True):
-        inputs = lesson.inputs.take(rows)
-        targets = _class_scores(inputs, codes[rows]) if lesson.z is None else lesson.z[None, rows]
-        experts.guide, guess = Guide.fit(lesson.design, inputs, targets, lesson.z is not None)
-        experts.lookups = [Lookup.fit(*key, inputs.codes[key[0]], codes[rows]) for key in keys]
-        trained.append(guess)
-    guesses = [experts.guess(inputs) for experts, inputs in zip(folds, held_inputs, strict=True)]
-    if lesson.z is not None:
-        _add_curves(folds, lesson.z, inside, trained, held, guesses)
-
-    def held_chances(fold: int) -> np.ndarray:
-        return folds[fold].chances(held_inputs[fold], guesses[fold], codes[held[fold]], bounds)
-
-    def add_forest(fold: int) -> None:
-        rows, bins = inside[fold], trained[fold].bins
-        nominal = np.pad(lesson.design.nominal, (0, len(bins) - len(lesson.design.nominal)))
-        classes = codes[rows] if lesson.z is None else _coarse_classes(codes[rows])
-        folds[fold].forest = Forest.fit(bins, nominal, classes, codes[rows])
-
-    add_forest(0)
-    first = 1 + len(curve.WIDTHS) * (lesson.z is not None)
-    if _forest_pays(held_chances(0), range(first, first + forest.WIDTHS), lesson.z is not None):
-        for fold in range(1, lesson.folds):
-            add_forest(fold)
-    else:
-        folds[0].forest = None
-    if not (folds[0].forest or folds[0].curve):
-        for experts in folds:
-            experts.guide = None
-
-    order = np.concatenate(held)
-    chances = np.hstack([held_chances(fold) for fold in range(lesson.folds)])
-    some = order < _WEIGHING_ROWS
-    overall = lesson.shares(np.bincount(codes, minlength=size))
-    floors, weights = _weigh(
-        chances[:, some], lesson.bands[codes[order[some]]], lesson.bands, overall
-    )
-    return Mixture(folds, floors[lesson.bands], weights, bounds)
-
-
-def _class_scores(inputs: Inputs, codes: np.ndarray) -> np.ndarray:
-    """Numbers for the classes, alike where their records are alike: targets for a linear model."""
-    present, classes, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    if len(present) == 2:
-        scores = np.array([[0.0, 1.0]])
-    else:
-        columns = np.vstack(
-            [inputs.terms, *(key == np.arange(2, 8)[:, None] for key in inputs.keys)]
-        )
-        columns = columns - columns.mean(axis=1, keepdims=True)
-        columns /= columns.std(axis=1, keepdims=True) + 1e-6
-        means = np.array([np.bincount(classes, column) for column in columns]) / (counts + 3)
-        directions = np.linalg.eigh((means * counts) @ means.T)[1]
-        scores = directions[:, :-3:-1].T @ means
-    targets = scores[:, classes]
-    return (targets - targets.mean(axis=1, keepdims=True)) / (
-        targets.std(axis=1, keepdims=True) + 1e-9
-    )
-
-
-def _coarse_classes(cells: np.ndarray) -> np.ndarray:
-    """Runs of neighbouring cells with about equal numbers of records."""
-    counts = np.bincount(cells)
-    return ((counts.cumsum() - counts / 2) * 24 / len(cells)).astype(int)[cells]
-
-
-def _add_curves(
-    folds: list[Experts],
-    z: np.ndarray,
-    inside: list[np.ndarray],
-    trained: list[Guess],
-    held: list[np.ndarray],
-    guesses: list,
-) -> None:
-    corrections = [
-        fit_correction(guess.bins, z[rows] - guess.centre)
-        for guess, rows in zip(trained, inside, strict=True)
+    keys = choose_keys({key: data.inputs.codes[key] for key in data.keys}, data.codes)
+    trained = [
+        _fit_linear_and_tables(each, data.take(rows), keys)
+        for each, rows in zip(folds, inside, strict=True)
     ]
-    errors, doubt = np.empty(len(z)), np.empty(len(z))
-    bins = np.empty((len(trained[0].bins), len(z)), np.uint8)
-    for correction, guess, rows in zip(corrections, guesses, held, strict=True):
-        errors[rows] = z[rows] - guess.centre - correction.predict(guess.bins)
-        doubt[rows], bins[:, rows] = guess.doubt, guess.bins
-    for experts, correction, rows in zip(folds, corrections, inside, strict=True):
-        experts.curve = fit_curve(correction, bins.take(rows, axis=1), errors[rows], doubt[rows])
+    if data.z is not None:
+        _fit_densities(folds, data, data.z, inside, trained)
+
+    def held_out(fold: int) -> np.ndarray:
+        some = data.take(np.flatnonzero(data.fold[: P.weighing_records] == fold))
+        return folds[fold].probabilities(some.inputs, some.codes)
+
+    probabilities = []
+    for fold, (each, linear) in enumerate(zip(folds, trained, strict=True)):
+        if fold == 0 or folds[0].forest:
+            nominal = np.pad(data.design.nominal, (0, len(linear.ranks) - len(data.inputs.ranks)))
+            each.forest = Forest.fit(linear.ranks, nominal, codes[fold], data.z is not None)
+            each.usual_variance = float(np.quantile(linear.variance, P.coverage))
+        found = held_out(fold)
+        if fold == 0 and each.forest:  # forests are costly, so the first one is a trial
+            end = len(found) - len(keys)
+            without = np.delete(found, range(end - each.forest.widths, end), axis=0)
+            if not _gains(found, without):
+                each.forest, found = None, without
+        each.linear = each.linear if each.forest or each.density else []
+        probabilities.append(found)
+    weights = mixture_weights(np.hstack(probabilities))
+    # The marginal also takes in the reference's own errors, which would excuse further ones.
+    weights[0] *= min(weights[0] / P.clean_marginal_weight, 1) ** (0.5 if data.z is None else 1)
+    return Mixture(folds, weights)
 
 
-def _forest_pays(chances: np.ndarray, own: range, cells: bool) -> bool:
-    chances = chances[:, :5000]
-    if not chances.shape[1]:
-        return True
-    without = np.delete(chances, own, axis=0)
-    gain = np.mean(np.log(_shares(chances) @ chances) - np.log(_shares(without) @ without))
-    return bool(gain > _WORTH_A_FOREST * min(-np.log(chances[0]).mean(), 1.5))
-
-
-def _shares(chances: np.ndarray, prior: np.ndarray | float = 0.5) -> np.ndarray:
-    """The mixture's weights, by expectation-maximisation."""
-    weights = np.full(len(chances), 1 / len(chances))
-    for _ in range(40):
-        weights = weights * (chances @ (1 / (weights @ chances))) + prior
+def mixture_weights(probabilities: np.ndarray) -> np.ndarray:
+    """Return the weights of (components, records), by expectation-maximisation with a prior."""
+    weights = np.full(len(probabilities), 1 / len(probabilities))
+    for _ in range(P.em_rounds):
+        weights = weights * (probabilities @ (1 / (weights @ probabilities))) + P.pseudocount
         weights /= weights.sum()
     return weights
 
 
-def _weigh(
-    chances: np.ndarray, band_of_record: np.ndarray, bands: np.ndarray, overall: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each band's weight on the overall shares, and the other experts' weights.
+def _fit_linear_and_tables(
+    components: Components, data: TrainingSet, keys: list[tuple[int, float]]
+) -> Prediction:
+    inputs, robust = data.inputs, data.z is not None
+    targets = class_scores(inputs, data.codes) if data.z is None else [data.z]
+    fits = [RandomEffects.fit(inputs, data.design.sizes, y, robust) for y in targets]
+    components.linear = [model for model, _ in fits]
+    components.tables = [FrequencyTable.fit(*key, inputs.codes[key[0]], data.codes) for key in keys]
+    return stack(inputs, [prediction for _, prediction in fits])
 
-    The forest seldom meets a rare code, so its silence says less of one than of a common code.
-    """
-    masses = np.bincount(bands, overall, BANDS) + 1e-12
-    by_band = chances[0] * (band_of_record == np.arange(BANDS)[:, None]) / masses[:, None]
-    # A band with few records keeps its overall shares; one with many follows the evidence.
-    prior = np.minimum(masses * chances.shape[1] / 2, 0.5)
-    weights = _shares(
-        np.vstack([by_band, chances[1:]]), np.append(prior, [0.5] * (len(chances) - 1))
-    )
-    return weights[:BANDS] / masses, weights[BANDS:]
+
+def _fit_densities(
+    folds: list[Components],
+    data: TrainingSet,
+    z: np.ndarray,
+    inside: list[np.ndarray],
+    trained: list[Prediction],
+) -> None:
+    """Fit each fold's location, and then its scale on the other folds' held-out errors."""
+    errors, variance = np.empty((2, len(z)))
+    ranks, corrections = np.empty((len(trained[0].ranks), len(z)), np.uint8), []
+    for fold, (linear, rows) in enumerate(zip(trained, inside, strict=True)):
+        depth = P.depth + (len(rows) > P.deeper_from)
+        correction = Boosted.fit(linear.ranks, z[rows] - linear.centre, P.location_trees, depth)
+        held = np.flatnonzero(data.fold == fold)
+        new = folds[fold].linear_stage(data.inputs.take(held))
+        errors[held] = z[held] - new.centre - correction.predict(new.ranks)
+        variance[held], ranks[:, held] = new.variance, new.ranks
+        corrections.append(correction)
+    for each, correction, rows in zip(folds, corrections, inside, strict=True):
+        own = ranks.take(rows, axis=1), errors[rows], variance[rows]
+        each.density = LocationScale.fit(correction, *own)
+
+
+def _gains(more: np.ndarray, fewer: np.ndarray) -> bool:
+    """True if further components raise the log likelihood by enough of the marginal's entropy."""
+    if not more.size:
+        return True
+    gain = np.log(mixture_weights(more) @ more / (mixture_weights(fewer) @ fewer)).mean()
+    return bool(gain > P.forest_gain * min(-np.log(more[0]).mean(), 1.5))

@@ -3,37 +3,54 @@
 import numpy as np
 
 from micad.checks.conditional.conditional import Conditional
-from micad.checks.conditional.context import varied_donors
+from micad.checks.conditional.constraints import Constraint, find_constraint
+from micad.checks.conditional.context import background_records
 from micad.checks.conditional.dates import Period
 from micad.checks.conditional.engine import Calibrated
-from micad.checks.conditional.features import fit_features, look
-from micad.checks.conditional.lessons import Reference, fit_conditional
+from micad.checks.conditional.features import fit_features, view_of
+from micad.checks.conditional.fitting import Reference, fit_conditional
+from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import choose_predictors
 from micad.checks.conditional.rarity import Rarity
 from micad.core.encoding import Variable
 from micad.core.folds import fold_count, fold_of, shuffle
-
-_LEAST_OFFSET = 3.0
 
 
 class CalibratedPlan:
     """What the fits of all variables share. The same records always give the same plan."""
 
     def __init__(self, variables: list[Variable], raw: np.ndarray) -> None:
-        places, tickets = shuffle(raw)
+        places, hashes = shuffle(raw)
         self.variables, self.raw = variables, raw.take(places, axis=1)
         features, folds = fit_features(variables, self.raw), fold_count(len(places))
-        self.reference = Reference(
-            features, look(features, self.raw), fold_of(tickets, folds), folds
-        )
-        self.predictors = choose_predictors(features, self.reference.view)
+        view = view_of(features, self.raw)
+        few = [np.count_nonzero(np.bincount(codes)) <= P.max_key_values for codes in view.codes]
+        keys = {
+            k for k, f in enumerate(features) if not f.number or (few[k] and f.aspect != "time")
+        }
+        self.reference = Reference(features, view, fold_of(hashes, folds), folds, keys)
+        self.predictors = choose_predictors(features, view)
+
+    def constraint(self, place: int, predictors: list[int]) -> Constraint | None:
+        """Return the formula that gives a feature from some of `predictors`, if there is one."""
+        features, values = self.reference.features, self.reference.view.values
+        numbers = [k for k in predictors if features[k].number and features[k].aspect != "time"]
+        number = None if features[place].aspect == "time" else features[place].number
+        return find_constraint(values, place, numbers, number.decimals) if number else None
 
     def fit_variable(self, variable: int) -> list[Conditional]:
-        return [
-            fit_conditional(self.reference, place, self.predictors[place])
-            for place, feature in enumerate(self.reference.features)
-            if feature.variable == variable
-        ]
+        models, features = [], self.reference.features
+        for place in (k for k, each in enumerate(features) if each.variable == variable):
+            predictors = self.predictors[place]
+            constraint = self.constraint(place, predictors)
+            models.append(fit_conditional(self.reference, place, predictors, constraint))
+            # A total that was computed from a wrong price vouches for it.
+            total = constraint.total() if constraint else None
+            if total is not None and features[place].aspect == features[total].aspect == "value":
+                others = [k for k in predictors if k != total]
+                models.append(fit_conditional(self.reference, place, others))
+                models[-1].carried = constraint
+        return models
 
     def assemble(self, parts: list[list[Conditional]], weights: np.ndarray) -> Calibrated:
         dates = [place for place, variable in enumerate(self.variables) if variable.kind == "date"]
@@ -45,14 +62,11 @@ class CalibratedPlan:
             [Period.fit(place, self.raw[place]) for place in dates],
             self.reference.folds,
             Rarity.fit(self.variables, self.raw, weights),
-            _LEAST_OFFSET,
-            varied_donors(self.raw),
+            background_records(self.raw),
         )
         # The more variables and the noisier, the more evidence an ordinary record has by chance.
-        few = self.raw[:, :2000]
-        tops = [
-            engine.evidence(fold, few[:, rows]).max(axis=0) for fold, rows in engine.blocks(few)
-        ]
-        ordinary = float(np.quantile(np.concatenate(tops), 0.85))
-        engine.offset = float(np.clip(ordinary + 2, engine.offset, 6))
+        few = self.raw[:, : P.screening_records]
+        evidence = np.hstack([engine.evidence(k, few[:, rows]) for k, rows in engine.blocks(few)])
+        ordinary = np.quantile(evidence.max(axis=0), P.offset_quantile)
+        engine.offset = float(np.clip(ordinary + P.margin, *P.offsets))
         return engine

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from micad.checks.conditional.features import BLANK, Feature, View, term_owners
-from micad.core.kernels import kernel
+from micad.checks.conditional.features import Feature, View, term_owners
+from micad.checks.conditional.parameters import P
 from micad.core.plain import stored
 
-MOST_PREDICTORS = 24
-_ROWS = 3000
-_COARSE = 8
+_COARSE = 8  # classes of a feature, in tests of dependence
 
 
 @dataclass
@@ -19,9 +17,8 @@ class Inputs:
 
     terms: np.ndarray
     keys: np.ndarray  # the codes of the large categories
-    bins: np.ndarray
+    ranks: np.ndarray
     codes: np.ndarray
-    blanks: np.ndarray  # for each term in `Design.gaps`
 
     def take(self, records: np.ndarray) -> "Inputs":
         return Inputs(*(part.take(records, axis=-1) for part in vars(self).values()))
@@ -36,63 +33,69 @@ class Design:
     terms: np.ndarray
     groups: list[int]
     sizes: list[int]
-    gaps: np.ndarray  # (2, numbers): each numeric feature, and the place of its term in `terms`
 
     @classmethod
     def of(cls, features: list[Feature], chosen: list[int]) -> "Design":
         owners = term_owners(features)
         terms = np.flatnonzero(np.isin(owners, chosen))
         groups = [place for place in chosen if features[place].is_group]
-        numbers = np.array([place for place in chosen if features[place].axis], dtype=np.int64)
-        nominal = np.array([features[place].axis is None for place in chosen], dtype=bool)
+        nominal = np.array([features[place].number is None for place in chosen], dtype=bool)
         sizes = [features[place].levels + 2 for place in groups]
-        gaps = np.array([numbers, np.searchsorted(owners[terms], numbers)])
-        return cls(chosen, nominal, terms, groups, sizes, gaps)
+        return cls(chosen, nominal, terms, groups, sizes)
 
     def inputs(self, view: View) -> Inputs:
-        keys, bins = view.codes[self.groups], view.bins[self.features]
-        return Inputs(
-            view.terms[self.terms],
-            keys,
-            bins,
-            view.codes[self.features],
-            view.codes[self.gaps[0]] == BLANK,
-        )
+        keys, ranks = view.codes[self.groups], view.ranks[self.features]
+        return Inputs(view.terms[self.terms], keys, ranks, view.codes[self.features])
 
 
 def choose_predictors(features: list[Feature], view: View) -> list[list[int]]:
     """Return each feature's predictors: all the others, or in a wide table the most telling."""
+    gaps = {(each.variable, each.partner) for each in features if each.aspect == "gap"}
     allowed = [
-        [place for place, other in enumerate(features) if not feature.touches(other)]
+        [place for place, other in enumerate(features) if _may_predict(other, feature, gaps)]
         for feature in features
     ]
-    if len(features) <= MOST_PREDICTORS + 1:
+    if len(features) <= P.max_predictors + 1:
         return allowed
-    few = view.take(np.arange(min(len(view), _ROWS)))
-    coarse = np.array([_coarse(*pair) for pair in zip(features, few.bins, strict=True)])
+    few = view.take(np.arange(min(len(view), P.screening_records)))
+    coarse = np.array([_coarse(*pair) for pair in zip(features, few.ranks, strict=True)])
     together = _dependence(coarse)
     direct = _partial_correlations(features, few)
     chosen = []
     for place, others in enumerate(allowed):
-        by_direct = sorted(others, key=lambda other: -direct[place, other])
-        by_together = sorted(others, key=lambda other: -together[place, other])
+        by_direct = sorted(others, key=(-direct[place]).item)
+        by_together = sorted(others, key=(-together[place]).item)
         groups = [other for other in by_together if features[other].is_group]
-        ranked = dict.fromkeys(by_direct[:12] + groups[:4] + by_together)
-        chosen.append(sorted(list(ranked)[:MOST_PREDICTORS]))
+        ranked = dict.fromkeys(by_direct[: P.max_predictors // 2] + groups[:4] + by_together)
+        chosen.append(sorted(list(ranked)[: P.max_predictors]))
     return chosen
 
 
-def _coarse(feature: Feature, bins: np.ndarray) -> np.ndarray:
-    if feature.axis is None:
-        return bins % _COARSE
-    return (bins.astype(int) * _COARSE // (int(bins.max()) + 1)).astype(np.uint8)
+def standardised(rows: np.ndarray) -> np.ndarray:
+    """Return each row with mean 0 and deviation 1."""
+    return (rows - rows.mean(axis=1, keepdims=True)) / (rows.std(axis=1, keepdims=True) + 1e-6)
+
+
+def _may_predict(other: Feature, target: Feature, gaps: set[tuple[int, int]]) -> bool:
+    if {target.variable, target.partner} & {other.variable, other.partner}:
+        return False
+    if other.aspect == "gap" and (other.partner, other.variable) in gaps:
+        return other.variable < other.partner  # the two say the same
+    # Two linked dates share a weekday except across midnight, which is for their gap to judge.
+    linked = {(target.variable, other.variable), (other.variable, target.variable)} & gaps
+    return not (linked and target.aspect in ("weekday", "hour"))
+
+
+def _coarse(feature: Feature, ranks: np.ndarray) -> np.ndarray:
+    if feature.number is None:
+        return ranks % _COARSE
+    return (ranks.astype(int) * _COARSE // (int(ranks.max()) + 1)).astype(np.uint8)
 
 
 def _partial_correlations(features: list[Feature], view: View) -> np.ndarray:
     """These find the small parts of a total, which plain correlations overlook."""
     owners = term_owners(features)
-    terms = view.terms - view.terms.mean(axis=1, keepdims=True)
-    terms = terms / (terms.std(axis=1, keepdims=True) + 1e-9)
+    terms = standardised(np.nan_to_num(view.terms))
     ridge = 0.01 + len(terms) / len(view)
     precision = np.linalg.inv(terms @ terms.T / len(view) + ridge * np.eye(len(terms)))
     sizes = np.sqrt(np.diag(precision))
@@ -101,26 +104,13 @@ def _partial_correlations(features: list[Feature], view: View) -> np.ndarray:
     return out
 
 
-@kernel
 def _dependence(coarse: np.ndarray) -> np.ndarray:
     """Pearson's chi-squared of each pair of features, less what chance gives."""
     features, records = coarse.shape
-    out = np.zeros((features, features))
-    joint, rows, columns = np.zeros((_COARSE, _COARSE)), np.zeros(_COARSE), np.zeros(_COARSE)
-    for one in range(features):
-        for other in range(one):
-            for i in range(records):
-                joint[coarse[one, i], coarse[other, i]] += 1
-            for a in range(_COARSE):
-                rows[a] = columns[a] = 0
-                for b in range(_COARSE):
-                    rows[a] += joint[a, b]
-                    columns[a] += joint[b, a]
-            total = 0.0
-            for a in range(_COARSE):
-                for b in range(_COARSE):
-                    expected = rows[a] * columns[b] / records
-                    total += ((joint[a, b] - expected) ** 2 - joint[a, b]) / (expected + 1)
-                    joint[a, b] = 0
-            out[one, other] = out[other, one] = total
+    dummies = (coarse[:, None] == np.arange(_COARSE)[:, None]).reshape(-1, records).astype("f4")
+    counts, out = dummies.sum(axis=1), np.empty((features, features))
+    for place, own in enumerate(np.split(dummies, features)):
+        joint, expected = own @ dummies.T, np.outer(own.sum(axis=1), counts) / records
+        excess = ((joint - expected) ** 2 - joint) / (expected + 1)
+        out[place] = excess.reshape(_COARSE, features, _COARSE).sum(axis=(0, 2))
     return out

@@ -1,86 +1,122 @@
 """How rare a record is as a whole. Dates are left out, since they move on.
 
-Models of single variables learn a cluster of like anomalies as normal; a wide neighbourhood does
-not. A gentle term orders the records in which no value stands out, and a steep one flags those
-that lie far out in several variables at once.
+Models of single variables learn a cluster of like anomalies as normal. The mean distance to the
+nearest record of small random subsets does not (aNNE: Ting et al., 2017).
 """
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from micad.checks.conditional.axis import Scale
-from micad.checks.conditional.neighbourhood import Neighbourhood
-from micad.core.encoding import Variable
+from micad.checks.conditional.discretizer import Scale
+from micad.checks.conditional.parameters import P
+from micad.core.encoding import Variable, content_hashes
+from micad.core.kernels import kernel
 from micad.core.plain import stored
 
-_FEWEST_OF_A_GROUP = 10
+
+@stored
+class Sample:
+    """Records as points. Numbers differ by their scaled distance, and categories by a fixed cost."""
+
+    places: np.ndarray  # among the variables: the numbers, then the categories
+    scales: list[Scale]
+    weights: np.ndarray  # of the squared differences; for a category, its cost
+    points: np.ndarray  # (places, records)
+    hashes: np.ndarray  # a record passes over one copy of itself
+
+    def to_points(self, raw: np.ndarray) -> np.ndarray:
+        points = np.nan_to_num(raw[self.places], nan=-2)
+        for k, scale in enumerate(self.scales):
+            points[k] = _bounded_z(scale, raw[self.places[k]])
+        return points.astype(np.float32)
+
+    def distances(self, raw: np.ndarray) -> np.ndarray:
+        """Return the mean distance to a subset's nearest record, shaped (sizes, records)."""
+        out, squares = np.zeros((len(P.subsets), raw.shape[1])), np.empty(len(self.hashes), "f4")
+        queries = np.ascontiguousarray(self.to_points(raw).T), content_hashes(raw)
+        sample = self.points, self.hashes, self.weights, len(self.scales)
+        nearest_in_subsets(*queries, *sample, np.array(P.subsets), squares, out)
+        return out
 
 
 @stored
 class Rarity:
-    """`near` is on the numbers' own scale, and `wide` on their working one."""
+    """rarity = weight x the largest -log(tail share) of a record's distances, plus a steep term
+    for a record whose second most extreme number lies beyond `P.far` times the usual reach."""
 
-    near: Neighbourhood
-    usual: float  # the reference's median log distance in `near`
-    high: float  # its ninth decile
-    wide: Neighbourhood
-    reach: float  # the ninth decile of the distances in `wide`
-    group_reach: list[np.ndarray]  # the same for each level, since a small group is far by nature
+    sample: Sample
+    known: np.ndarray  # (sizes, records): the reference's distances, sorted
+    scales: list[Scale]  # the numbers' working scales
+    reach: float  # the ninth decile of the second largest |z|
+    level_reach: list[np.ndarray]  # its median in each level, since some groups are far by nature
 
     @classmethod
     def fit(cls, variables: list[Variable], raw: np.ndarray, weights: np.ndarray) -> "Rarity":
         """Fit on records in random order."""
-        kinds = np.array([variable.kind for variable in variables])
-        numbers, levels = (
-            np.flatnonzero((kinds == kind) & (weights > 0)) for kind in ("number", "category")
-        )
-        relative = weights / np.median(weights[weights > 0])
-        known = [values[~np.isnan(values)] for values in raw[numbers, :20_000]]
-        known = [values if len(values) else np.zeros(1) for values in known]
-        costs = np.array([relative[k] * _mismatch_cost(raw[k]) for k in levels], np.float32)
-
-        def neighbourhood(
-            scales: list[Scale], limit: float, subsets: list[int], size: int
-        ) -> Neighbourhood:
-            stretch, empty = np.sqrt(relative[numbers]), np.empty(0)
-            found = Neighbourhood(
-                numbers, levels, scales, stretch, costs, limit, np.array(subsets), empty, empty
-            )
-            found.settle(raw[:, :size])
-            return found
-
-        size = 2048 if raw.shape[1] <= 10_000 else 512
-        near = neighbourhood([_plain_scale(each) for each in known], 15, [32, 64, 256], size)
-        wide = neighbourhood([_working_scale(each) for each in known], 12, [4], 64)
-        usual, high = np.quantile(_log_distances(near, raw[:, :3000]), [0.5, 0.9])
-        (distances,) = wide.distances(raw)
-        by_group = [_group_reach(raw[k], distances, len(variables[k].keys)) for k in levels]
-        return cls(near, usual, high, wide, float(np.quantile(distances, 0.9)), by_group)
+        kinds = np.where(weights > 0, [variable.kind for variable in variables], "")
+        numbers, categories = np.flatnonzero(kinds == "number"), np.flatnonzero(kinds == "category")
+        filled = [each[~np.isnan(each)] for each in raw[numbers, : P.weighing_records]]
+        filled = [each if len(each) else np.zeros(1) for each in filled]
+        places, some = np.append(numbers, categories), raw[:, : P.rarity_records]
+        costs = weights[places] / np.median(weights[weights > 0])
+        costs[len(numbers) :] *= [_mismatch_cost(raw[k]) for k in categories]
+        hashes = content_hashes(some)
+        hashes[pd.Index(hashes).duplicated()] = 0
+        scales = [_plain_scale(each) for each in filled]
+        sample = Sample(places, scales, costs.astype(np.float32), np.empty(0), hashes)
+        sample.points = sample.to_points(some)
+        known = np.sort(sample.distances(raw[:, : P.screening_records]))
+        rarity = cls(sample, known, [_working_scale(each) for each in filled], 0, [])
+        second = pd.Series(rarity._second_extreme(raw))
+        rarity.reach = float(second.quantile(0.9))
+        for k in categories:  # a rare level has no reach of its own, nor a new one, which is last
+            groups = second.groupby(raw[k])
+            medians = groups.median()[groups.size() >= P.min_bin_records]
+            every = np.arange(len(variables[k].keys) + 1.0)
+            rarity.level_reach.append(medians.reindex(every, fill_value=0).to_numpy(np.float32))
+        return rarity
 
     def scores(self, raw: np.ndarray) -> np.ndarray:
-        logs = _log_distances(self.near, raw)
-        apart = (logs - self.usual) / (self.high - self.usual + 0.02)
-        gentle = 0.3 * expit(2 * (apart - 0.5)) + 0.06 * np.logaddexp(0, 2 * (logs - self.high))
-        reach = np.full(raw.shape[1], self.reach)
-        for place, by_level in zip(self.wide.levels, self.group_reach, strict=True):
-            reach = np.maximum(reach, by_level[np.nan_to_num(raw[place], nan=-1).astype(int)])
-        far = np.maximum(self.wide.distances(raw)[0] / (reach + 1) - 1.7, 0)
-        # One extreme number is a matter for its own model, which knows when it is to be expected.
-        several = far > 0
-        far[several] *= np.clip(self.wide.second_furthest(raw[:, several]) - 3, 0, 1)
+        pairs = zip(self.known, self.sample.distances(raw), strict=True)
+        nearer = np.max([np.searchsorted(known, found) for known, found in pairs], axis=0)
+        surprise = -np.log1p(-(1 - P.rarity_floor) * nearer / self.known.shape[1])
         # Distances say the more, the more of the variables are numbers.
-        numeric = len(self.near.numbers) / max(len(self.near.points), 1)
-        return max(numeric**2, 0.2) * gentle + 8 * far
+        numeric = max((len(self.scales) / max(len(self.sample.places), 1)) ** 2, 0.2)
+        reach, categories = (
+            np.full(raw.shape[1], self.reach),
+            self.sample.places[len(self.scales) :],
+        )
+        for place, by_level in zip(categories, self.level_reach, strict=True):
+            reach = np.maximum(reach, by_level[np.nan_to_num(raw[place], nan=-1).astype(int)])
+        far = np.maximum(self._second_extreme(raw) / (reach + 1) - P.far, 0)
+        return P.rarity_weight * numeric * surprise + P.far_slope * far
+
+    def top_features(self, record: np.ndarray) -> list[int]:
+        """Return up to three variables in which a record differs most from its nearest quarter."""
+        sample, numbers = self.sample, len(self.scales)
+        apart = sample.to_points(record[:, None]) - sample.points
+        apart[numbers:] = apart[numbers:] != 0
+        squares = sample.weights[:, None] * apart**2
+        nearest = np.argsort(squares.sum(axis=0), kind="stable")[: len(sample.hashes) // 4 + 1]
+        parts = squares[:, nearest].mean(axis=1)
+        return [int(sample.places[k]) for k in np.argsort(-parts)[:3] if parts[k] >= max(parts) / 5]
+
+    def _second_extreme(self, raw: np.ndarray) -> np.ndarray:
+        """One extreme number is a matter for its own model, which knows when to expect it."""
+        first, second = np.zeros((2, raw.shape[1]))
+        for place, scale in zip(self.sample.places, self.scales, strict=False):
+            apart = np.abs(_bounded_z(scale, raw[place]))
+            first, second = np.maximum(first, apart), np.maximum(second, np.minimum(first, apart))
+        return second
 
 
-def _log_distances(near: Neighbourhood, raw: np.ndarray) -> np.ndarray:
-    logs = np.log(near.distances(raw) + 0.02)
-    return sum(logs, np.zeros(raw.shape[1])) / len(logs)
+def _bounded_z(scale: Scale, values: np.ndarray) -> np.ndarray:
+    z = np.clip(scale.to_z(values), -1e9, 1e9)
+    return np.where(np.isnan(z), 0, z / np.sqrt(1 + (z / P.z_limit) ** 2))
 
 
 def _plain_scale(values: np.ndarray) -> Scale:
-    """The median, and a standard deviation that a few sentinels cannot inflate."""
+    """The median, and a winsorised standard deviation that a few sentinels cannot inflate."""
     centre = float(np.median(values))
     apart = values - centre
     if not apart.any():
@@ -90,10 +126,9 @@ def _plain_scale(values: np.ndarray) -> Scale:
 
 
 def _working_scale(values: np.ndarray) -> Scale:
-    """A robust scale, on which the other values of a mostly constant number are not far out."""
+    """A robust scale, widened until nine in ten of the values off its centre lie within 2."""
     scale = Scale.fit(values)
-    apart = np.abs(scale.to_z(values))
-    if 0 < np.mean(apart > 0) < 0.6:
+    if (apart := np.abs(scale.to_z(values))).any():
         scale.spread *= max(float(np.quantile(apart[apart > 0], 0.9)) / 2, 1)
     return scale
 
@@ -104,8 +139,37 @@ def _mismatch_cost(values: np.ndarray) -> float:
     return 3 * min(1.0, 5 * float(shares @ shares))
 
 
-def _group_reach(levels: np.ndarray, distances: np.ndarray, count: int) -> np.ndarray:
-    """Each level's median distance; 0 for a rare level, and last of all for a new one."""
-    groups = pd.Series(distances).groupby(levels)
-    medians = groups.median()[groups.size() >= _FEWEST_OF_A_GROUP]
-    return medians.reindex(np.arange(count + 1.0), fill_value=0).to_numpy(np.float32)
+@kernel
+def nearest_in_subsets(
+    queries: np.ndarray,
+    own: np.ndarray,
+    points: np.ndarray,
+    hashes: np.ndarray,
+    weights: np.ndarray,
+    numbers: int,
+    subsets: np.ndarray,
+    squares: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Each halving of the distances, by the lesser of each pair, doubles the subsets' size."""
+    for i in range(len(queries)):
+        for k in range(len(squares)):
+            squares[k] = np.float32(1e30) if hashes[k] == own[i] else np.float32(0)
+        for place in range(len(points)):
+            value, values, weight = queries[i, place], points[place], weights[place]
+            most = np.float32(np.inf if place < numbers else 1)  # levels differ by 1 or more
+            for k in range(len(squares)):
+                square = (values[k] - value) * (values[k] - value)
+                squares[k] += weight * (square if square < most else most)
+        size, subset = len(squares), 1
+        for wanted in range(len(subsets)):
+            while subset < subsets[wanted]:
+                half = size // 2
+                near, far = squares[: size - half], squares[size - half : size]
+                for k in range(half):
+                    near[k] = far[k] if far[k] < near[k] else near[k]
+                size, subset = size - half, 2 * subset
+            total = np.float32(0)
+            for k in range(size):
+                total += np.sqrt(squares[k] if squares[k] < 1e29 else np.float32(0))
+            out[wanted, i] = total / size

@@ -1,4 +1,4 @@
-"""Residuals for finding entities that lean one way.
+"""Entity residuals, for the test of whether an entity is biased one way.
 
 A model that knows the provider learns that provider's padding as normal, and so does one that
 knows a total which holds the padded bill. These models know neither.
@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.conditional.conditional import Conditional
-from micad.checks.conditional.curve import DEVIATION
-from micad.checks.conditional.features import Feature, look
-from micad.checks.conditional.lessons import fit_conditional
+from micad.checks.conditional.features import Feature, view_of
+from micad.checks.conditional.fitting import fit_conditional
+from micad.checks.conditional.location_scale import DEVIATION
 from micad.checks.conditional.plan import CalibratedPlan
 from micad.core.encoding import content_hashes
 from micad.core.folds import fold_of
@@ -20,7 +20,7 @@ from micad.core.plain import stored
 
 @stored
 class EntityResiduals:
-    """Models of the numbers, fitted without the entity and without exact rules."""
+    """Models of the numbers, fitted without the entity and without constraints."""
 
     features: list[Feature]
     folds: int
@@ -41,19 +41,14 @@ class EntityResiduals:
 
         def fit_number(place: int) -> Conditional:
             predictors = [k for k in plan.predictors[place] if k not in hidden]
-            model = fit_conditional(plan.reference, place, predictors)
-            if model.rule:
-                predictors = [k for k in predictors if k not in model.rule.inputs]
-                model = fit_conditional(plan.reference, place, predictors)
-            return model
+            if constraint := plan.constraint(place, predictors):
+                predictors = [k for k in predictors if k not in constraint.inputs]
+            return fit_conditional(plan.reference, place, predictors)
 
-        numbers = [k for k, each in enumerate(features) if each.axis and each.aspect == "value"]
+        numbers = [k for k, each in enumerate(features) if each.number and each.aspect == "value"]
         models = in_threads(fit_number, numbers)
-        return cls(
-            features,
-            plan.reference.folds,
-            [m for m in models if m.cells and m.cells.folds[0].curve],
-        )
+        models = [each for each in models if each.bins and each.bins.mixture.folds[0].density]
+        return cls(features, plan.reference.folds, models)
 
     def residuals(self, names: list[str], raw: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return each number's standardised residual, and its actual over its expected value."""
@@ -62,18 +57,16 @@ class EntityResiduals:
 
         def fill(each: int) -> None:
             rows = np.flatnonzero(fold == each)
-            view = look(self.features, raw.take(rows, axis=1))
-            for number, model in enumerate(self.models):
-                assert model.axis and model.cells
-                experts, scale = model.cells.folds[each], model.axis.scale
-                centre, size = experts.place(model.inputs(view))
-                in_cell = view.codes[model.place] >= model.axis.first_cell
-                actual, expected = (
-                    np.where(in_cell, view.values[model.place], np.nan),
-                    scale.from_z(centre),
-                )
-                out[0, number, rows] = (scale.to_z(actual) - centre) / (DEVIATION * size)
-                out[1, number, rows] = actual / np.where(expected > 0, expected, np.nan)
+            view = view_of(self.features, raw.take(rows, axis=1))
+            for k, model in enumerate(self.models):
+                assert model.number and model.bins
+                parts, number = model.bins.mixture.folds[each], model.number
+                location, scale = parts.location_and_scale(model.inputs(view))
+                in_bin = view.codes[model.place] >= number.first_bin
+                actual = np.where(in_bin, view.values[model.place], np.nan)
+                expected = number.scale.from_z(location)
+                out[0, k, rows] = (number.scale.to_z(actual) - location) / (DEVIATION * scale)
+                out[1, k, rows] = actual / np.where(expected > 0, expected, np.nan)
 
         in_threads(fill, range(self.folds))
         columns = [names[self.features[model.place].variable] for model in self.models]

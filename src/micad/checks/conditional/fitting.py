@@ -1,0 +1,149 @@
+"""Fitting one feature's conditional model."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from micad.checks.conditional.conditional import Bins, Conditional, inputs_of
+from micad.checks.conditional.constraints import Constraint
+from micad.checks.conditional.discretizer import Discretizer
+from micad.checks.conditional.error_model import bin_errors, class_errors, tail_evidence, usual_sign
+from micad.checks.conditional.features import BLANK, NEW, Feature, View
+from micad.checks.conditional.forest import MOST_CODES
+from micad.checks.conditional.location_scale import DEVIATION, smoothing_kernel
+from micad.checks.conditional.mixture import Mixture, TrainingSet, fit_mixture
+from micad.checks.conditional.parameters import P
+from micad.checks.conditional.predictors import Design
+
+
+@dataclass
+class Reference:
+    """The records that the models learn from, in random order."""
+
+    features: list[Feature]
+    view: View
+    fold: np.ndarray
+    folds: int
+    keys: set[int]  # the features that a frequency table may go by
+
+
+def fit_conditional(
+    reference: Reference, place: int, predictors: list[int], constraint: Constraint | None = None
+) -> Conditional:
+    """Fit the model of one feature."""
+    feature, view = reference.features[place], reference.view
+    number, codes = None if feature.aspect == "time" else feature.number, view.codes[place]
+    class_of_code, design = _classes(feature, codes), Design.of(reference.features, predictors)
+    size = int(class_of_code.max()) + 1
+    data = TrainingSet(
+        design,
+        inputs_of(design, constraint, number, view),
+        reference.fold,
+        reference.folds,
+        class_of_code[codes],
+        partial(_shares, size=size, seldom=[BLANK, size - 1 if number else NEW]),
+        [k for k, predictor in enumerate(predictors) if predictor in reference.keys],
+    )
+    errors = class_errors(np.bincount(data.codes, minlength=size), number is not None)
+    model = Conditional(place, number, design, class_of_code, fit_mixture(data), errors)
+    if number:
+        model.bins = _fit_bins(data, number, codes - number.first_bin, view.values[place])
+    model.constraint = constraint
+    if constraint and constraint.exact:
+        residuals = constraint.residuals(view.values, view.values[place])
+        data = replace(
+            data, codes=(residuals > 1) * 1, marginal=partial(_shares, size=2, seldom=[])
+        )
+        model.violations = fit_mixture(data.take(np.flatnonzero(~np.isnan(residuals))))
+    return model
+
+
+def _classes(feature: Feature, codes: np.ndarray) -> np.ndarray:
+    """The class of each code. Time moves on, so of the time itself only a blank is judged."""
+    if feature.number:
+        every = np.arange(len(feature.number.rank_of_code))
+        if feature.aspect == "time":
+            return np.where(every == BLANK, BLANK, NEW + 1)
+        return np.minimum(every, feature.number.first_bin)
+    every = np.arange(feature.levels + 2)
+    last = np.flatnonzero(np.bincount(codes)[:MOST_CODES] > 1).max(initial=NEW)
+    return np.where(every <= last, every, NEW)
+
+
+def _shares(codes: np.ndarray, size: int, seldom: list[int]) -> np.ndarray:
+    """Smoothed shares. The `seldom` classes, which may never occur, get next to no prior."""
+    prior = np.full(size, P.pseudocount)
+    prior[seldom] = P.stray
+    return (np.bincount(codes, minlength=size) + prior) / (len(codes) + prior.sum())
+
+
+def _fit_bins(data: TrainingSet, number: Discretizer, bins: np.ndarray, values: np.ndarray) -> Bins:
+    bounds, z, sign = number.bounds, number.scale.to_z(values), usual_sign(values)
+    rows = np.flatnonzero(bins >= 0)
+    width = float(np.clip(P.bandwidth * (len(rows) + 1) ** -0.25, 0.15, 1))
+    smoothing = smoothing_kernel(bounds, number.middles, width)
+    prior = smoothing_kernel(bounds, np.zeros(1), 1.0)[0]
+
+    def marginal(codes: np.ndarray) -> np.ndarray:
+        counts = np.bincount(codes, minlength=len(prior))
+        own = counts * counts / (counts + 3)  # a bin's count is trusted as it grows
+        smooth = own + (counts - own) @ smoothing + prior
+        return smooth / smooth.sum()
+
+    data = replace(data, codes=bins, marginal=marginal, bounds=bounds)
+    data.z = z.clip(-P.z_limit, P.z_limit)
+    # A handful of values far beyond all others would vouch for one another.
+    far = tail_evidence(bounds, z[rows])[bins[rows]] > 2.5
+    rows = rows[~far] if far.sum() < max(10, len(rows) / 1000) else rows
+    mixture = fit_mixture(some := data.take(rows))
+    gross = _gross_errors(mixture, some, number, values[rows])
+    if gross.any():
+        rows = rows[~gross]
+        mixture = fit_mixture(data.take(rows))
+    if "N" in P.x and len(mixture.weights) > 2:
+        mixture.weights[2] = max(mixture.weights[2], 0.07)
+    errors, tail = bin_errors(number, marginal(bins[rows])), tail_evidence(bounds, z[rows])
+    # Where errors have proved common, a stray value is all the likelier to be another.
+    tail += np.log(max(gross.sum() / max(len(gross), 1) / P.error_rate, 1))
+    return Bins(
+        mixture, errors, tail, sign, _possible(np.append(values[rows], number.masses), sign)
+    )
+
+
+def _gross_errors(
+    mixture: Mixture, data: TrainingSet, number: Discretizer, values: np.ndarray
+) -> np.ndarray:
+    """Values that lie far off, with a gap between them and the rest, where heavy tails have none.
+
+    Left in, a twentieth of slipped decimal points would be learnt as something that happens.
+    """
+    none = np.zeros(len(values), dtype=bool)
+    # Among small counts, three where one is usual is no gross error.
+    if not mixture.folds[0].density or (len(np.unique(values)) < 15 and np.ptp(values) < 15):
+        return none
+    location, scale = np.zeros((2, len(values)))
+    for fold, each in enumerate(mixture.folds):
+        rows = np.flatnonzero(data.fold == fold)
+        location[rows], scale[rows] = each.location_and_scale(data.inputs.take(rows))
+    expected, apart = number.scale.from_z(location), np.abs(number.scale.to_z(values) - location)
+    threefold = np.abs(values - expected) > 2 * np.minimum(np.abs(values), np.abs(expected))
+    deviations = apart / (DEVIATION * scale)
+    if not usual_sign(values * expected):  # where the other sign recurs, as refunds do, it is sound
+        deviations[values * expected < 0] = 0
+    for near, far, fewest in P.gross_gaps:  # in deviations; the least excess over the shoulder
+        gross = (threefold | (apart > 2)) & (deviations > far)
+        shoulder = ((deviations > near) & ~gross).sum()
+        if 1.5 * shoulder + fewest < gross.sum() < P.max_gross * len(values):
+            return gross
+    return none
+
+
+def _possible(values: np.ndarray, sign: int) -> np.ndarray:
+    """An end of the values is a bound if it keeps their sign, or recurs, as 100 for a share."""
+    values = values[values * sign >= 0]
+    if not len(values):
+        return np.array([-np.inf, np.inf])
+    ends, outwards = np.array([values.min(), values.max()]), np.array([-1, 1])
+    recurs = (values == ends[:, None]).sum(axis=1) >= P.min_bin_records
+    return np.where(recurs | (outwards == -sign), ends, outwards * np.inf)

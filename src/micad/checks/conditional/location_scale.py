@@ -1,0 +1,83 @@
+"""A number's location-scale model: z = location(x) + scale(x) e, with e normal or Student's t."""
+
+import numpy as np
+
+from micad.checks.conditional.boosting import Boosted
+from micad.checks.conditional.linear import Prediction
+from micad.checks.conditional.parameters import P
+from micad.core.kernels import kernel
+from micad.core.plain import stored
+
+# The densities of e that are mixed, by their widths: one normal, and three of t on 4 degrees.
+WIDTHS = np.array([1.25, 0.45, 1.2, 3.5])
+DEVIATION = WIDTHS[0]  # of normal errors, in scales
+
+
+@stored
+class LocationScale:
+    """location = linear centre + correction; scale = sqrt(noise² + variance) exp(log_scale)."""
+
+    correction: Boosted
+    noise: float
+    log_scale: Boosted
+
+    @classmethod
+    def fit(
+        cls, correction: Boosted, ranks: np.ndarray, errors: np.ndarray, variance: np.ndarray
+    ) -> "LocationScale":
+        """Fit the scale of `errors`, which come from models that did not see their records."""
+        noise = max(float(np.quantile(np.abs(errors), 0.68)), 1e-4)  # one deviation, if normal
+        logs = np.log(np.abs(errors) / np.sqrt(noise**2 + variance) + P.log_error_floor)
+        return cls(correction, noise, Boosted.fit(ranks, logs, P.scale_trees, P.depth))
+
+    def predict(self, linear: Prediction) -> tuple[np.ndarray, np.ndarray]:
+        factor = np.exp(self.log_scale.predict(linear.ranks))
+        location = linear.centre + self.correction.predict(linear.ranks)
+        return location, np.sqrt(self.noise**2 + linear.variance) * factor
+
+
+def bin_probabilities(
+    bounds: np.ndarray, bins: np.ndarray, location: np.ndarray, scale: np.ndarray
+) -> np.ndarray:
+    """Return each density's probability of each record's bin, shaped (densities, records)."""
+    ends = (np.array([bounds[bins], bounds[bins + 1]]) - location) / scale
+    tails = np.zeros((len(WIDTHS), *ends.shape))
+    for k, width in enumerate(WIDTHS):
+        add_tails(ends.ravel(), width, k == 0, 1.0, tails[k].ravel())
+    return _between(ends[0], ends[1], tails[:, 0], tails[:, 1])
+
+
+def bin_pmf(
+    bounds: np.ndarray, location: np.ndarray, scale: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return the weighted densities' probability of every bin, shaped (records, bins)."""
+    ends = (bounds - location[:, None]) / scale[:, None]
+    tails, whole = np.zeros(ends.shape), weights.sum()
+    for k in np.flatnonzero(weights):
+        add_tails(ends.ravel(), WIDTHS[k], k == 0, weights[k] / whole, tails.ravel())
+    return whole * _between(ends[:, :-1], ends[:, 1:], tails[:, :-1], tails[:, 1:])
+
+
+def smoothing_kernel(bounds: np.ndarray, centres: np.ndarray, width: float) -> np.ndarray:
+    """Return the probability of every bin under a t density of this width about each centre."""
+    scale = np.full(len(centres), width / WIDTHS[-1])
+    return bin_pmf(bounds, centres, scale, np.eye(len(WIDTHS))[-1])
+
+
+def _between(low: np.ndarray, high: np.ndarray, below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """From the outer tails at both ends: a difference of distribution functions would cancel."""
+    return np.where((low > 0) == (high > 0), np.abs(below - above), 1 - below - above)
+
+
+@kernel
+def add_tails(ends: np.ndarray, width: float, normal: bool, weight: float, out: np.ndarray) -> None:
+    """out += weight P(e > |ends| / width), for a normal e (Hastings' approximation) or t on 4."""
+    for i in range(len(ends)):
+        x = abs(ends[i]) * (1 / width)
+        if normal:
+            rising = 1 + x * (0.196854 + x * (0.115194 + x * (0.000344 + x * 0.019527)))
+            out[i] += weight / 2 / ((rising * rising) * (rising * rising))
+        else:
+            root = np.sqrt(4 + x * x)
+            short = 4 / (root * (root + x))  # 1 - x / root
+            out[i] += weight / 4 * short * short * (3 - short)
