@@ -7,6 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from micad.reading.background import Background
+
 _GROUP_BYTES = 64_000_000
 
 
@@ -16,8 +18,10 @@ class ChunkWriter:
     Without a `schema`, the first piece sets it, and no piece means no file.
     """
 
+    _waiting: pa.Table
+
     def __init__(self, path: Path, schema: pa.Schema | None = None, rows: int = 250_000) -> None:
-        self._path, self._rows = path, rows
+        self._path, self._rows, self._background = path, rows, Background()
         self._writer: pq.ParquetWriter | None = None
         if schema is not None:
             self._open(schema)
@@ -45,7 +49,7 @@ class ChunkWriter:
 
     def _flush(self) -> None:
         assert self._writer is not None
-        self._writer.write_table(self._waiting.slice(0, self._rows), row_group_size=self._rows)
+        self._background.run(self._writer.write_table, self._waiting[: self._rows], self._rows)
         rest = self._waiting.slice(min(self._rows, len(self._waiting)))
         self._waiting = rest if len(rest) else rest.schema.empty_table()
 
@@ -54,6 +58,6 @@ class ChunkWriter:
 
     def __exit__(self, *_: object) -> None:
         if self._writer is not None:
-            with self._writer:
+            with self._writer, self._background:
                 if len(self._waiting):
                     self._flush()

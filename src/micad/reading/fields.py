@@ -63,7 +63,7 @@ def split_rows(blocks: Iterable[str], separator: str, line: int = 1) -> Iterator
             if found := whole.match(data, bounds[odd]):
                 starts[odd + 1 : bounds.searchsorted(found.end())] = False
             elif text and len(data) - bounds[odd] < 4 * MAX_CELL:
-                end = odd  # the next block may close the quote
+                end = int(odd)  # the next block may close the quote
                 break
             else:
                 unclosed[odd] = not closed.match(data, bounds[odd], bounds[odd + 1])

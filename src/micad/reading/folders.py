@@ -26,7 +26,8 @@ def is_table(path: str | Path) -> bool:
 
 def list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
     """Return the files below `folder` that are parts of its table, in order, and the others."""
-    files, seen = [], set()
+    files: list[Path] = []
+    seen: set[Path] = set()
     for parent, folders, names in os.walk(folder, onerror=_raise_error, followlinks=True):
         here = Path(parent)
         if any(any(here.glob(log)) for log in _LOGS) or (
@@ -75,7 +76,7 @@ def _live_files(folder: Path) -> set[Path]:
     commits = sorted((folder / "_delta_log").glob("[0-9]" * 20 + ".json"))
     if not commits or [int(commit.stem) for commit in commits] != [*range(len(commits))]:
         raise _versioned()
-    live = set()
+    live: set[str] = set()
     for commit in commits:
         try:
             actions = [json.loads(line) for line in commit.read_bytes().splitlines() if line]

@@ -81,11 +81,11 @@ def guess_kind(name: str, sample: Sample, *, quantity: bool = False) -> Guess:
         return Guess("number", "a duration, in seconds")
     if (
         _named(name, _INVOICE)
-        and 0.5 < sample.distinct_share(as_text(values)) < _NEARLY_ALL
         and not quantity
+        and 0.5 < sample.distinct_share(as_text(values)) < _NEARLY_ALL
+        and matches(as_text(values), r"\d+[.,]\d\d?").mean() < 0.2  # or it is the amount
     ):
-        if matches(as_text(values), r"\d+[.,]\d\d?").mean() < 0.2:  # or it is the invoice's amount
-            return Guess("text", "a reference that seldom repeats")
+        return Guess("text", "a reference that seldom repeats")
     if sample.categorical:
         return _guess_text(name, sample)
     numbers = np.asarray(parse_numbers(values, "."))

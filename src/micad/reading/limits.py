@@ -10,6 +10,7 @@ MAX_CELL = 1_000_000  # characters
 MAX_LINE = 16_000_000  # characters
 MAX_WORKBOOK = 2_000_000_000  # bytes, unpacked
 MAX_SHEET = 30_000_000  # cells from the first filled one to the last, blank or not
+MAX_SHEET_TEXT = 500_000_000  # bytes, with each repeat counted
 MAX_PACKING = 200  # unpacked size over packed size, for what unpacks to more than SMALL bytes
 SMALL = 100_000_000
 

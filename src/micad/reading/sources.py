@@ -58,7 +58,7 @@ def read_parts(
         for file in files:
             inner = file.relative_to(path)
             name = f"{shown.rstrip('/')}/{inner.as_posix()}"
-            own = choices["files"][inner.as_posix()] = {}
+            own = choices["files"].setdefault(inner.as_posix(), {})
             keys, blocks = partition_values(inner), _read_file(file, options, own)
             yield name, _checked(name, (_with_columns(block, keys) for block in blocks))
             passed += [f"{what} of '{inner.as_posix()}'" for what in own.get("passed_over", [])]

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from micad.config import InputError, Settings
+from micad.reading.background import Background
 from micad.reading.cells import Block, tidy
 from micad.reading.limits import check_width
 from micad.reading.locations import is_database, redact
@@ -49,6 +51,7 @@ class Spool:
         self.types: dict[str, set[pa.DataType]] = {}
         self.choices: dict[str, dict[str, Any]] = {}
         self._known, self._rename, self._folder = dict.fromkeys(known), settings.rename, folder
+        self._numbers = count()
         if not sources:
             raise InputError("There is nothing to read. Name at least one file.")
         for source in map(str, sources):
@@ -56,15 +59,7 @@ class Spool:
             *_, key = distinct_names([*self.choices, redact(source)], ())
             choices = self.choices[key] = {}
             start = len(self.parts)
-            for name, blocks in read_parts(source, settings.reading, choices):
-                self.parts.append(Part(name))
-                sheet = None
-                for block in blocks:
-                    if sheet not in (None, block.sheet):
-                        self.parts.append(Part(f"{name}, sheet '{block.sheet}'"))
-                    sheet = block.sheet
-                    own = next(reversed(choices.get("files", {}).values()), choices)
-                    self._add(self.parts[-1], block, own.get("separator"))
+            self._read(source, settings, choices)
             if not any(part.rows for part in self.parts[start:]):
                 if is_database(source):
                     raise NoRows(f"The query on {redact(source)} returned no rows.")
@@ -74,6 +69,18 @@ class Spool:
         for name, sample in list(self.samples.items()):
             if UNNAMED.fullmatch(name) and not sample.filled and name not in known:
                 del self.samples[name]
+
+    def _read(self, source: str, settings: Settings, choices: dict[str, Any]) -> None:
+        with Background() as background:
+            for name, blocks in read_parts(source, settings.reading, choices):
+                self.parts.append(Part(name))
+                sheet = None
+                for block in blocks:
+                    if sheet not in (None, block.sheet):
+                        self.parts.append(Part(f"{name}, sheet '{block.sheet}'"))
+                    sheet = block.sheet
+                    own = next(reversed(choices.get("files", {}).values()), choices)
+                    background.run(self._add, self.parts[-1], block, own.get("separator"))
 
     def _add(self, part: Part, block: Block, separator: str | None) -> None:
         part.names = align(block.names, self._known, self._rename)
@@ -91,7 +98,7 @@ class Spool:
         check_width(len(self.samples))
         if not len(block):
             return
-        path = self._folder / f"{len(self.parts)}-{len(part.stored)}.arrow"
+        path = self._folder / f"{next(self._numbers)}.arrow"
         batch = pa.record_batch(block.arrays, part.names)
         options = pa.ipc.IpcWriteOptions(compression="lz4")
         with pa.ipc.new_stream(str(path), batch.schema, options=options) as writer:

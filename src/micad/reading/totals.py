@@ -91,7 +91,7 @@ class Totals:
         blanks = np.sum([*gaps.values()], axis=0) + np.any(odd, axis=0)
         shapes = pd.util.hash_pandas_object(pd.DataFrame(gaps).iloc[candidates], index=False)
         groups = shapes.groupby(shapes).groups
-        found = []
+        found: list[int] = []
         for shape in sorted(groups, key=lambda shape: -blanks[groups[shape][0]])[:_SHAPES]:
             rows = np.asarray(groups[shape])
             records = blanks < blanks[rows[0]]

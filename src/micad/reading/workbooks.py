@@ -15,7 +15,14 @@ from micad.config import InputError, suggestion
 from micad.config.reading import ReadingSettings
 from micad.reading.cells import Block, cell_text, from_objects
 from micad.reading.header import HEAD_ROWS, find_header
-from micad.reading.limits import MAX_SHEET, MAX_WORKBOOK, check_packing, check_width, in_blocks
+from micad.reading.limits import (
+    MAX_SHEET,
+    MAX_SHEET_TEXT,
+    MAX_WORKBOOK,
+    check_packing,
+    check_width,
+    in_blocks,
+)
 from micad.reading.xlsx import Markup
 from micad.schemas.columns import match_key
 
@@ -26,10 +33,16 @@ class _Sheet:
     def __init__(
         self, book: CalamineWorkbook, markup: Markup | None, name: str, line: int | None, ods: bool
     ) -> None:
-        if markup and markup.extent(name, MAX_SHEET) > MAX_SHEET:
+        extent = markup.extent(name, MAX_SHEET) if markup else 0
+        if extent > MAX_SHEET:
             raise InputError(
                 f"The sheet '{name}' spans more than the limit of {MAX_SHEET:,} cells. "
                 "Clear any stray cell far from the table, or export the sheet as CSV."
+            )
+        if markup and markup.text_size(name, extent, MAX_SHEET_TEXT) > MAX_SHEET_TEXT:
+            raise InputError(
+                f"The sheet '{name}' holds more than the limit of {MAX_SHEET_TEXT:,} bytes of "
+                "text. Export it as CSV."
             )
         self.name, self._markup = name, markup
         self._cells = book.get_sheet_by_name(name, load_merged_cells=not ods)

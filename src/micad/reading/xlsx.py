@@ -9,6 +9,7 @@ from zipfile import ZipFile
 
 Place = tuple[int, int]  # row and column, from 0
 
+_SHARED = "xl/sharedStrings.xml"
 _CELL = rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"'
 _FORMULA = re.compile(
     _CELL + rb"([^>]*)><(?:\w+:)?f\b[^>]*>([^<]*)(?:</(?:\w+:)?f>)?(?:<(?:\w+:)?v>([^<]*))?"
@@ -47,6 +48,18 @@ class Markup:
                     column = max(column, *(_place(a, b"1")[1] for a in {a for a, _ in filled}))
         return (row + 1) * (column + 1)
 
+    def text_size(self, sheet: str, cells: int, limit: int) -> int:
+        """Return the bytes of shared text in a sheet's `cells`, or a bound within `limit`."""
+        if _SHARED not in self._archive.namelist():
+            return 0
+        pieces = self._pieces(_SHARED, b"</si>")
+        sizes = [len(t) for piece in pieces for t in re.split(rb"<(?:\w+:)?si[ />]", piece)[1:]]
+        if (bound := max(sizes, default=0) * cells) <= limit:
+            return bound
+        used = re.compile(rb' t="s"[^>]*><(?:\w+:)?v>(\d+)')
+        places = (int(n) for piece in self._pieces(sheet) for n in used.findall(piece))
+        return sum(sizes[place] for place in places if place < len(sizes))
+
     def formats(self, sheet: str) -> Iterator[tuple[Place, str]]:
         """Yield the cells that are shown in percent, as `%`, or with zeros in front, as `00000`."""
         if "xl/styles.xml" not in self._archive.namelist():
@@ -81,11 +94,11 @@ class Markup:
                 break
         return found
 
-    def _pieces(self, sheet: str) -> Iterator[bytes]:
-        with self._archive.open(self._members[sheet]) as stream:
+    def _pieces(self, sheet: str, last: bytes = b"row>") -> Iterator[bytes]:
+        with self._archive.open(self._members.get(sheet, sheet)) as stream:
             rest = b""
             while more := stream.read(4_000_000):
-                piece, end, rest = (rest + more).rpartition(b"row>")
+                piece, end, rest = (rest + more).rpartition(last)
                 yield piece + end
 
 
