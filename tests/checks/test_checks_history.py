@@ -40,9 +40,9 @@ def paid_again(table):
 
 def test_an_invoice_of_an_earlier_night_is_known_again(year, score):
     _, november, december = year
-    run, found = score(pd.concat([december, paid_again(november)]))
+    _, found = score(pd.concat([december, paid_again(november)]))
     (twin,) = found["related"].item()
-    assert twin["run"] == Workspace(run.folder.parents[1]).runs()[1].name
+    assert twin["run"].endswith("-november")
     assert november.iloc[twin["row"]]["amount"] == found["at_stake"].item()
 
 

@@ -86,7 +86,7 @@ WRITERS = {
 }
 READERS = {
     "csv": lambda path: pd.read_csv(path, sep=";", decimal=",", dtype={"phone": str}),
-    "xlsx": lambda path: pd.read_excel(path, dtype={"phone": str}),
+    "xlsx": lambda path: pd.read_excel(path, engine="calamine", dtype={"phone": str}),
     "parquet": pd.read_parquet,
     "jsonl": lambda path: pd.read_json(path, lines=True, dtype={"phone": str}),
 }

@@ -96,7 +96,7 @@ def test_findings_with_one_cause_are_one_case_told_by_what_they_share(orders):
     result = Detector(id="order_id").fit(orders()).score(batch)
     (case,) = result.cases[result.cases["rows"].map(len) > 5].itertuples()
     assert sorted(case.rows) == list(west)
-    assert "25 records" in case.group and "west" in case.group
+    assert "all with depot = west" in case.group
 
 
 def test_an_amount_is_repaired_only_where_arithmetic_settles_it(orders):

@@ -5,6 +5,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from micad.checks.offered_rules import offered_rules
+from micad.core.sampling import draw
+from micad.store.records import read_parts
 from micad.config import InputError, parse_settings
 from micad.reading import ingest
 from micad.schemas.columns import Column
@@ -12,20 +15,28 @@ from micad.store.files import write_text
 
 _GENERAL = """\
 # label = "fraud"          # marks known anomalies; never a predictor
-# entity = "provider"      # look for entities that lean one way, or send bursts
-# amount = "total"         # show the money at stake in the queue
+# entity = "vendor"        # a ledger's party, amount, date and reference are found
+# amount = "total"         # from the data where they are not set
+# date = "paid_on"
+# reference = "invoice_no"
+# approval_limits = [5000] # look for purchases that were split to stay under these
+# materiality = 50         # less money than this raises no case
 # method = "classic"       # MICAD as published
 # false_alarm_rate = 0.01  # the most that sound records are flagged
 # review_budget = 200      # the length of the queue
 """
 _SECTIONS = """\
+# [[exceptions]]           # what is known and fine
+# when = "total < 0"
+# why = "returns"
+
 # [nightly]
 # inbox = "inbox"
 # cron = "0 2 * * *"
 # timezone = "UTC"
 
-# Each column's kind: number, category, date, id, text or empty. A row that breaks a rule is
-# rejected, not scored, so write a rule only for what cannot be.
+# Each column's kind: number, category, date, id, text or empty. A row that breaks a limit
+# here is rejected: it is a case, but is not scored. So set a limit only for what cannot be.
 """
 _RULES = {
     "number": ["min = 0"],
@@ -46,6 +57,8 @@ def write_starter(path: Path, sources: list[str], options: dict[str, Any]) -> No
         columns = ingest(
             sources, settings, Path(folder, "records"), Path(folder, "rejected")
         ).columns
+        variables = [column.name for column in columns if column.role == "variable"]
+        sample, _ = draw(lambda: read_parts(Path(folder, "records"), variables), [])
     chosen = {
         "id": next((c.name for c in columns if c.role == "id"), None),
         "ignore": [],
@@ -58,6 +71,8 @@ def write_starter(path: Path, sources: list[str], options: dict[str, Any]) -> No
     lines += ["", "# More weight, more say. 0 keeps a variable as a predictor only.", "[weights]"]
     lines += [f"# {_toml(c.name)} = 1" for c in columns if c.role == "variable"]
     lines += ["", "[reading]", *_pairs(reading)] if reading else []
+    for rule in offered_rules(sample):
+        lines += ["", "# [[rules]]", *(f"# {pair}" for pair in _pairs(rule.model_dump()))]
     lines += ["", _SECTIONS, *(_section(column) for column in columns)]
     write_text(path, "\n".join(lines))
 
@@ -82,4 +97,6 @@ def _pairs(values: dict[str, Any]) -> list[str]:
 
 
 def _toml(value: Any) -> str:
+    if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
+        return f"'{value}'"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -15,6 +15,7 @@ from micad.schemas.outputs import REPEATS
 from micad.schemas.recipe import Recipe
 
 _BLOCK = 500_000
+_BY_CHANCE = "Repeated records were not listed: many records here are equal by chance."
 _VALUES, _ID_HASH = "values", "id_hash"
 
 
@@ -30,6 +31,7 @@ class Repeats(CheckAcross):
 
     compared: list[str]
     flags: bool
+    in_ledger: bool
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
@@ -42,7 +44,8 @@ class Repeats(CheckAcross):
         ]
         # A ledger has a better test. Without an id, equal records may well be two things.
         calibrated = recipe.settings.method == "calibrated"
-        return cls(compared, bool(calibrated and recipe.id and not roles.is_ledger))
+        in_ledger = calibrated and roles.is_ledger
+        return cls(compared, bool(calibrated and recipe.id and not in_ledger), in_ledger)
 
     def collect(self, batch: Batch) -> pd.DataFrame:
         records, name = batch.records, batch.recipe.id
@@ -55,7 +58,7 @@ class Repeats(CheckAcross):
         pairs = find_repeats(hashes, records[_ID_HASH].to_numpy())
         notes = []
         if pairs is None:
-            notes.append("Repeated records were not listed: many records here are equal by chance.")
+            notes += [] if self.in_ledger else [_BY_CHANCE]
             pairs = pd.DataFrame({"place": [], "first": []}, dtype="int64")
         again, first = rows[pairs["place"]], rows[pairs["first"]]
         table = REPEATS.validate(pd.DataFrame({"row": again, "first_row": first}))

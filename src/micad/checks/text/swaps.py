@@ -13,6 +13,7 @@ from micad.core.wording import show
 
 _SUSPECTS = 3
 _ODD = 2.0  # the evidence against a value from which it may be one of the two
+_FOREIGN = 4.0  # what a category that its column never had reaches, even in a small table
 _SOUND = 0.1  # of the threshold: what may be left of the score once they are swapped back
 
 
@@ -61,7 +62,8 @@ class Swaps(Check):
             ]
             # Where both are far out in their own columns, no single mistake explains the record.
             least = judgement.evidence[np.ix_([one, other], rows)].min(axis=0)
-            sure = np.where(least > STRONG, 0.95, 0.6) + (
+            far = _FOREIGN if variables[one].kind == "category" else STRONG
+            sure = np.where(least > far, 0.95, 0.6) + (
                 np.nan if any(map(is_money, names)) else 0
             )
             strength = np.maximum(judgement.evidence[:, rows].max(axis=0), least + 1)
