@@ -25,15 +25,11 @@ def pipeline(workspace: str, run: str) -> None:
     opened = home.run(run)
     with (
         notify_failure(opened.title, opened.manifest.config),
-        PrefectRunner() as runner,
-        attempt(home, opened, runner) as job,
+        attempt(home, opened, runner := PrefectRunner()) as job,
     ):
         note_flow_run(opened, str(flow_run.id))
         kind = opened.manifest.kind
-        runner.dask, runner.progress = (
-            job.settings.compute.dask,
-            Progress(opened.title, stage_names(kind)),
-        )
+        runner.progress = Progress(opened.title, stage_names(kind))
         FLOWS[kind](job)
         publish_artifacts(job)
         notify_incidents(job)

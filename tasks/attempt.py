@@ -1,13 +1,14 @@
 """An attempt at a run, from taking its lock to recording how it ended."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 
 from micad.config import InputError, given_settings
 from micad.store.files import FORMAT_VERSION, digest
 from micad.store.layout import Workspace
 from micad.store.runs import Run
+from micad.tasks.cluster import Cluster
 from micad.tasks.job import Job
 from micad.tasks.runner import Runner
 
@@ -27,13 +28,15 @@ _PACKAGES = (
 @contextmanager
 def attempt(workspace: Workspace, run: Run, runner: Runner) -> Iterator[Job]:
     """Yield the job, with the run held. The manifest says afterwards whether it completed."""
-    with run.hold():
+    with run.hold(), ExitStack() as stack:
         manifest = run.manifest
         manifest.state, manifest.error, manifest.refused_under = "running", None, None
         manifest.format_version = FORMAT_VERSION
         manifest.package_versions = {name: version(name) for name in _PACKAGES}
         try:
             job = Job(workspace, run, runner)
+            if job.settings.compute.dask:
+                job.workers = stack.enter_context(Cluster(job.settings.compute.dask))
             manifest.settings = job.settings.given()
             run.save()
             yield job

@@ -60,7 +60,7 @@ def fit_in_pieces(recipe: Recipe, job: Job) -> Model:
     pieces = [Piece(name, fit_variable, (folder, k)) for k, name in enumerate(recipe.variables)]
     try:
         with single_threaded():
-            job.runner.spread(pieces, threaded=False)
+            job.workers.spread(pieces, threaded=False)
         planned = _planned(folder)
         planned.recipe = recipe
         return with_verdicts(

@@ -23,6 +23,7 @@ class Job:
 
     def __init__(self, workspace: Workspace, run: Run, runner: Runner) -> None:
         self.workspace, self.run, self.runner = workspace, run, runner
+        self.workers = runner  # which do the pieces of a stage
         self.done: list[str] = []  # the stages so far
         self.records = run.work / "records.parquet"
         manifest = run.manifest

@@ -100,7 +100,7 @@ def _by_parts(job: Job, name: str, function: Callable[..., None], folder: Path) 
         Piece(f"{name} {k + 1} of {len(parts)}", function, (model, job.records, k, folder, job.own))
         for k in parts
     ]
-    job.runner.spread(pieces, threaded=True)
+    job.workers.spread(pieces, threaded=True)
     return parts
 
 

@@ -5,12 +5,16 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from micad.core.parallel import in_threads
 
 log = logging.getLogger("micad")
 
+BUCKET = "__bucket__"
 RETRY_SECONDS = [1, 5]
 _LASTING = (
     errno.ENOSPC,
@@ -25,11 +29,14 @@ _LASTING = (
 
 @dataclass(frozen=True)
 class Piece:
-    """A named piece of a stage's work. Its arguments are paths and numbers, never data."""
+    """A named piece of a stage's work. Records come and go as files, and results are small."""
 
     name: str
-    function: Callable[..., None]
+    function: Callable[..., Any]
     arguments: tuple[Any, ...]
+
+    def do(self) -> Any:
+        return self.function(*self.arguments)
 
 
 def may_pass(error: object) -> bool:
@@ -49,12 +56,23 @@ class Runner:
                     raise
                 time.sleep(seconds)
 
-    def spread(self, pieces: Sequence[Piece], *, threaded: bool) -> None:
-        """Do pieces of work. Those that are `threaded` use every core themselves."""
+    def spread(self, pieces: Sequence[Piece], *, threaded: bool) -> list[Any]:
+        """Return each piece's result. Those that are `threaded` use every core themselves."""
         if not threaded:
-            in_threads(lambda piece: piece.function(*piece.arguments), pieces)
-            return
-        for done, piece in enumerate(pieces, 1):
-            piece.function(*piece.arguments)
-            if done % 10 == 0:
-                log.info("  %d of %d done", done, len(pieces))
+            return in_threads(Piece.do, pieces)
+        results = []
+        for piece in pieces:
+            results.append(piece.do())
+            if len(results) % 10 == 0:
+                log.info("  %d of %d done", len(results), len(pieces))
+        return results
+
+    def by_buckets(
+        self, files: Sequence[Path], buckets: int, function: Callable[[pd.DataFrame, int], Any]
+    ) -> list[Any]:
+        """Return `function` of each bucket's number and rows, which BUCKET marks in `files`."""
+
+        def rows(bucket: int) -> pd.DataFrame:
+            return pd.read_parquet(files, filters=[(BUCKET, "=", bucket)]).set_index(BUCKET)
+
+        return [function(rows(bucket), bucket) for bucket in range(buckets)]

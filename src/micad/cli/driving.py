@@ -53,7 +53,7 @@ def print_outcome(run: Run) -> None:
 def wants_prefect(workspace: Workspace, config: Path | str | None) -> bool:
     """Nobody waits for a server to start unless the settings need one."""
     settings = given_settings(config if config and Path(config).exists() else None, {})
-    needed = settings.prefect.notify_block or settings.compute.dask
+    needed = settings.prefect.notify_block
     return bool(needed or os.environ.get("PREFECT_API_URL") or is_served(workspace))
 
 

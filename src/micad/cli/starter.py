@@ -6,12 +6,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from micad.checks.offered_rules import offered_rules
-from micad.core.sampling import draw
-from micad.store.records import read_parts
 from micad.config import InputError, parse_settings
+from micad.core.sampling import draw
 from micad.reading import ingest
 from micad.schemas.columns import Column
 from micad.store.files import write_text
+from micad.store.records import read_parts
 
 _GENERAL = """\
 # label = "fraud"          # marks known anomalies; never a predictor

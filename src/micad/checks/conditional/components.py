@@ -20,7 +20,9 @@ class Components:
     """In the order of their weights: marginal, flat, densities, forest and tables."""
 
     marginal: np.ndarray
-    flat: np.ndarray  # about even over the codes that occur: the other components seldom meet rare ones
+    flat: (
+        np.ndarray
+    )  # about even over the codes that occur: the other components seldom meet rare ones
     bounds: np.ndarray  # of a number's bins
     linear: list[RandomEffects]
     tables: list[FrequencyTable]
@@ -61,7 +63,9 @@ class Components:
             if self.forest:
                 own, weights = np.split(weights, [self.forest.widths])
                 shares = self.forest.pmf(linear.ranks, own, len(self.marginal))
-                out += shares + self._unknown(linear)[:, None] * (own.sum() * self.marginal - shares)
+                out += shares + self._unknown(linear)[:, None] * (
+                    own.sum() * self.marginal - shares
+                )
         for table, weight in zip(self.tables, weights, strict=True):
             out += weight * table.pmf(inputs.codes[table.predictor], self.marginal)
         return out

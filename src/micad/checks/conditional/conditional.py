@@ -72,16 +72,22 @@ class Conditional:
         evidence = np.log(self._errors()[codes] * np.maximum(1 - p, 0.01) / p)
         if self.number and self.bins and "L" in P.x and self.bins.mixture.folds[fold].density:
             from micad.checks.conditional.location_scale import bin_probabilities
+
             n = self.number
             r = np.flatnonzero((evidence > -1) & (codes >= n.first_bin))
             loc, sc = self.bins.mixture.folds[fold].location_and_scale(inputs.take(r))
             b = codes[r] - n.first_bin
             ends = n.scale.from_z(np.array([n.bounds[b], n.bounds[b + 1]]))
+
             def pr(e):
-                return bin_probabilities(np.sort(n.scale.to_z(e), axis=0).T.ravel(), 2 * np.arange(len(r)), loc, sc)[2]
+                return bin_probabilities(
+                    np.sort(n.scale.to_z(e), axis=0).T.ravel(), 2 * np.arange(len(r)), loc, sc
+                )[2]
+
             q = sum(s * pr(ends / by) for by, s in P.slips)
             if "R" in P.x:
-                v = np.abs(values[r]); u = 10 ** np.floor(np.log10(np.maximum(v, 10))) / 10
+                v = np.abs(values[r])
+                u = 10 ** np.floor(np.log10(np.maximum(v, 10))) / 10
                 a, c = v // (10 * u), v // u % 10
                 q = q + 0.5 * (v >= 10) * (a != c) * pr(ends + np.sign(values[r]) * 9 * u * (c - a))
             evidence[r] += np.log1p(P.slip * q / self.bins.errors[b])

@@ -67,10 +67,8 @@ class Form:
         sound = (by_shape["max"] >= max(3, typical / 2)) | (shares > PERVASIVE / 2)
         if zeros:
             sound &= ~(by_shape.index.str.isdigit() & (by_shape.index.str.len() < len(usual)))
-        patterns = [
-            _pattern(each, counts_up=not zeros and _counts_up(values, usual))
-            for each in by_shape.index[sound]
-        ]
+        counts_up = not zeros and _counts_up(values, usual)
+        patterns = sorted({_pattern(each, counts_up=counts_up) for each in by_shape.index[sound]})
         sound |= by_shape.index.str.fullmatch("|".join(patterns))
         if shares[~sound].sum() > 1 - _USUAL or ((~sound).sum() > 0 and _is_motley(shares[~sound])):
             return cls(usual, [], False, scheme) if scheme else None
@@ -169,11 +167,14 @@ class Identifiers(CheckAcross):
 
 
 def _forms(recipe: Recipe, kind: str) -> dict[str, Form]:
-    tables = {
-        name: recipe.longest_with([name])[-200_000:] for name in text_columns(recipe, (kind,))
-    }
-    forms = {name: Form.fit(written(t[[name]], name)) for name, t in tables.items()}
-    return {name: form for name, form in forms.items() if form}
+    """Ids are taken from the even sample, since the newest alone do not show how they count."""
+    forms = {}
+    for name in text_columns(recipe, (kind,)):
+        table = recipe.reference if kind == "id" else recipe.longest_with([name])[-200_000:]
+        form = Form.fit(written(table[[name]], name))
+        if form and (form.scheme or form.shapes != ["9+"] or table[name].dtype.kind not in "iu"):
+            forms[name] = form
+    return forms
 
 
 def _pattern(shape: str, *, counts_up: bool = False) -> str:

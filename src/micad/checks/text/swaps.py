@@ -63,9 +63,7 @@ class Swaps(Check):
             # Where both are far out in their own columns, no single mistake explains the record.
             least = judgement.evidence[np.ix_([one, other], rows)].min(axis=0)
             far = _FOREIGN if variables[one].kind == "category" else STRONG
-            sure = np.where(least > far, 0.95, 0.6) + (
-                np.nan if any(map(is_money, names)) else 0
-            )
+            sure = np.where(least > far, 0.95, 0.6) + (np.nan if any(map(is_money, names)) else 0)
             strength = np.maximum(judgement.evidence[:, rows].max(axis=0), least + 1)
             found += [
                 findings(
