@@ -19,7 +19,7 @@ class ExceptionSettings(Section):
 
     when: str = Field(min_length=1)
     why: str = Field(min_length=1)
-    check: str | None = None
+    check: str | list[str] | None = None
     variable: str | None = None
     until: date | None = None
 

@@ -45,12 +45,12 @@ def test_a_record_that_cannot_be_found_is_an_input_error(orders, tmp_path):
         explain(Workspace(tmp_path), "7")
 
 
-def test_the_command_prints_a_case_without_prefect(orders, micad):
+def test_the_command_prints_a_case_without_loading_pandas_or_prefect(orders, micad):
     first = orders.summary.queue[0]
     done = micad(
         "explain", first.id, "--out", ".", cwd=orders.out, env={"PYTHONPROFILEIMPORTTIME": "1"}
     )
     assert first.reason in done.stdout
     assert first.detail.comparables[5][0] in done.stdout
-    assert "pandas" in done.stderr
-    assert " prefect" not in done.stderr
+    assert " micad.explain" in done.stderr
+    assert " pandas" not in done.stderr and " prefect" not in done.stderr

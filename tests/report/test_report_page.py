@@ -1,5 +1,3 @@
-import os
-import shutil
 from contextlib import contextmanager
 
 import pytest
@@ -8,17 +6,6 @@ from micad.report.page import render_page
 from micad.schemas.summary import Term, Value
 
 LINES = "#queue > tbody > tr:not(.case):visible"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
-    root = hasattr(os, "geteuid") and os.geteuid() == 0
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--no-sandbox"] * root)
 
 
 @contextmanager
@@ -43,9 +30,10 @@ def test_the_queue_sorts_searches_and_opens_a_case(browser, orders):
     with opened(browser, orders.run.folder) as page:
         assert ids(page) == [case.id for case in queue[:12]]
         assert f"{orders.summary.cases - 18} more cases" in page.inner_text("#cases")
-        page.click("#all")
+        page.press("#all", "Enter")
+        assert page.inner_text(":focus") == queue[12].id
         page.click("th >> text=At stake")
-        by_stake = sorted(queue, key=lambda case: -abs(round(case.at_stake, 2)))
+        by_stake = sorted(queue, key=lambda case: -abs(round(case.at_stake or 0, 2)))
         assert ids(page) == [case.id for case in by_stake]
         page.click("#queue th >> text=order")
         assert ids(page) == sorted(case.id for case in queue)
@@ -55,11 +43,21 @@ def test_the_queue_sorts_searches_and_opens_a_case(browser, orders):
         assert ids(page) == [case.id]
         page.press(f"{LINES} button", "Enter")
         assert page.inner_text(".sum .n") == f"{case.score:.1f}"
-        assert page.inner_text(".scale .hot") == case.suspects[0].text
+        assert page.text_content(".scale .hot") == case.suspects[0].text
         assert page.locator(".scroll tr").count() == 7
         assert page.locator(".record dt").all_text_contents() == list(orders.table)
         page.click(LINES)
         assert page.locator(".case").count() == 0
+
+
+def test_nothing_is_cut_off_on_a_phone(browser, orders):
+    with opened(browser, orders.run.folder) as page:
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.click(f"{LINES} >> nth=0")
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        for cell in page.locator(f"{LINES} > .n, #queue > thead th:visible").all():
+            assert cell.evaluate("c => c.scrollWidth <= c.clientWidth")
+            assert cell.evaluate("c => c.getBoundingClientRect().right") <= 390
 
 
 def test_print_has_every_case(browser, orders):
@@ -74,7 +72,7 @@ def test_markup_stays_text(browser, hostile):
         for line in page.locator(LINES).all():
             line.click()
         assert page.locator("img, u, r").count() == 0
-        assert page.locator("script").count() == 2
+        assert page.locator("script").count() == 1
         assert page.title().startswith("<b>.parquet")
         assert "<u>![x](y)</script>" in page.inner_text(".record >> nth=0")
 
@@ -97,7 +95,7 @@ def test_what_was_learnt_is_a_term_and_can_be_negative(browser, orders, tmp_path
     (tmp_path / "report.html").write_text(render_page(summary))
     with opened(browser, tmp_path) as page:
         page.click(f"{LINES} >> nth=0")
-        assert page.inner_text("tr:has(> td > .less) > .n") == "-2.0"
+        assert page.inner_text("tr:has-text('Learnt'):has(> td .less) > .n") == "-2.0"
         *terms, score = map(float, page.locator(".evidence .n").all_text_contents())
         assert sum(terms) == pytest.approx(score) == round(case.score, 1)
 

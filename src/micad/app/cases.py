@@ -25,6 +25,8 @@ from micad.store.queue import View
 
 _MOST_MEMBERS = 100  # of a group, that its page lists
 _MOST_PAYMENTS = 400
+_LIKELY = 0.5
+_ESTIMATES = ("about ", "a ", "another ")
 
 router = APIRouter()
 
@@ -216,9 +218,9 @@ def _change(
 
 def _repair(told: Case) -> tuple[str, str] | None:
     """An estimate is no repair: the value must be exact, or its check must vouch for it."""
-    rough = {each.name for each in told.suspects if each.scale and "(" in each.expected}
+    exact = {each.name for each in told.suspects if not each.expected.startswith(_ESTIMATES)}
     for each in told.findings:
-        known = each.confidence or (told.suspects and each.variable not in rough)
+        known = (each.confidence or 0) >= _LIKELY or each.variable in exact
         if each.variable and each.expected is not None and known:
             return each.variable, each.expected
     return None

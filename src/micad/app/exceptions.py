@@ -9,7 +9,7 @@ from micad.app.cases import Opened, Viewing, onward
 from micad.app.site import Visiting, go
 from micad.config import InputError
 from micad.feedback.kinds import proposals, suggestions
-from micad.store import exceptions
+from micad.store import decisions, exceptions
 from micad.store.exceptions import Kind
 
 router = APIRouter()
@@ -51,9 +51,13 @@ def add(visit: Visiting, view: Viewing) -> Response:
     if wish.until and wish.until < date.today():
         raise InputError("That day has passed. Choose a later one, or none.")
     with visit.database(write=True) as database:
-        if kind not in exceptions.kinds(database):
-            exceptions.add(database, visit.user, kind, wish.note.strip(), wish.until)
-        return onward(database, view, wish.case) if wish.case else go("/exceptions")
+        if kind in exceptions.kinds(database):
+            raise InputError("There is such an exception already.")
+        made = exceptions.add(database, visit.user, kind, wish.note.strip(), wish.until)
+        if not wish.case:
+            return go("/exceptions")
+        did = decisions.made_exception(database, wish.case, visit.user, kind.words(), made)
+        return onward(database, view, wish.case, did=did)
 
 
 @router.post("/exceptions/{id}/revoke")

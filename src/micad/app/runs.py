@@ -115,13 +115,13 @@ async def check(
     name = re.sub(r"[^\w .()-]", "_", name.replace("\\", "/").rpartition("/")[2])[-60:]
     home = visit.workspace.folder("review") / "uploads"
     home.mkdir(exist_ok=True)
-    path = Path(mkdtemp(dir=home)) / name
+    path = (folder := Path(mkdtemp(dir=home))) / name
     try:
         await _receive(request, path, visit.site.settings.upload_megabytes)
         arguments: Any = (visit.workspace, kind, [str(path)], visit.site.config, {})
         run = await run_in_threadpool(open_run, *arguments)
     except BaseException as error:
-        remove(path.parent if name.strip(".") else path)
+        remove(folder)
         if isinstance(error, InputError):
             return JSONResponse({"refusal": str(error)}, 400)
         raise

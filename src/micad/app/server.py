@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
@@ -35,7 +36,9 @@ _REFRESH_SECONDS = 10
 
 
 def create_app(workspace: Workspace, config: Path | None, settings: AppSettings) -> FastAPI:
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    # FastAPI would send addresses, which hold values, to any collector that the environment names.
+    silent: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
+    app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=silent)
     app.state.site = Site(workspace, config, settings)
     app.middleware("http")(guard.guard)
     for module in (guard, cases, exceptions, trends, runs, learning):

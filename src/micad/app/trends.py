@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from datetime import date, timedelta
 from functools import cache
-from typing import Literal
+from typing import Literal, get_args
 
 from fastapi import APIRouter, Response
 
@@ -18,6 +18,7 @@ _MOST_PERIODS = 36
 _MOST_INCIDENTS = 10
 
 Period = Literal["day", "week", "month"]
+_PERIODS: tuple[Period, ...] = get_args(Period)
 
 router = APIRouter()
 
@@ -26,8 +27,8 @@ router = APIRouter()
 def trends_page(visit: Visiting, by: Period | None = None) -> Response:
     with visit.database() as database:
         tallies, runs = queue.tallies(database), queue.samples(database)
-    days = {each["day"] for each in tallies}
-    by = by or _finest(days)
+    days = {each["day"] for each in (*tallies, *runs)}
+    by = by or next((p for p in _PERIODS[:2] if len(_span(days, p)) <= _MOST_PERIODS), "month")
     whole: Counter[str] = Counter()
     periods, checks = (
         defaultdict[str, Counter[str]](Counter),
@@ -40,12 +41,14 @@ def trends_page(visit: Visiting, by: Period | None = None) -> Response:
                 counts["raised"] += cases
                 counts["money"] += money
     for run in runs:
-        sampled = {name: int(run[name]) for name in ("checked", "found", "unflagged")}
+        sampled = {name: int(run[name]) for name in ("checked", "found", "unflagged")} | {
+            "sampled": 1
+        }
         for counts in (whole, periods[_period(run["day"], by)]):
             counts.update(
                 sampled if run["checked"] else {}, runs=1, broken=run["incidents"] != "[]"
             )
-    shown = sorted(periods)[-_MOST_PERIODS:]
+    shown = _span(days, by)[-_MOST_PERIODS:]
 
     def layer(*names: str) -> list[float]:
         return [sum(periods[each][name] for name in names) for each in shown]
@@ -70,11 +73,13 @@ def trends_page(visit: Visiting, by: Period | None = None) -> Response:
     )
 
 
-def _finest(days: set[str]) -> Period:
-    """The shortest period of which few enough hold all the days."""
-    if len(days) <= _MOST_PERIODS:
-        return "day"
-    return "week" if len({_period(day, "week") for day in days}) <= _MOST_PERIODS else "month"
+def _span(days: set[str], by: Period) -> list[str]:
+    """The periods from the first day's to the last day's, empty ones too; or the last few."""
+    if not days:
+        return []
+    first, last = (date.fromisoformat(each(days)).toordinal() for each in (min, max))
+    every = range(max(first, last - 31 * (_MOST_PERIODS + 1)), last + 1)
+    return list(dict.fromkeys(_period(str(date.fromordinal(day)), by) for day in every))
 
 
 @cache

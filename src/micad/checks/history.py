@@ -44,5 +44,6 @@ def related(record: Mapping[str, Any], values: Mapping[str, str] | None = None) 
 def name_of(record: Mapping[str, Any]) -> str:
     """Return `C0042`, or `row 17 of the reference`."""
     entry = related(record)
-    where = {None: "", REFERENCE: " of the reference"}.get(entry["run"], f" of run {entry['run']}")
+    earlier = " of an earlier batch" if entry["id"] else f" of run {entry['run']}"
+    where = {None: "", REFERENCE: " of the reference"}.get(entry["run"], earlier)
     return (entry["id"] or f"row {entry['row']}") + where

@@ -11,7 +11,7 @@ from micad.schemas.columns import Column
 from micad.store import exceptions
 from micad.store.cases import RAISED
 from micad.store.database import Database
-from micad.store.exceptions import Kind
+from micad.store.exceptions import ON_A_VALUE, Kind
 
 SUGGESTED_FROM, LEARNT_FROM = 3, 10  # dismissed records of a kind, with none confirmed
 LEARNER = "learning"  # in place of a user
@@ -93,12 +93,14 @@ def as_settings(database: Database, columns: list[Column]) -> list[ExceptionSett
             fitting = ["category", "text", "id"] if isinstance(kind.value, str) else ["number"]
         elif kind.column:
             when = f"{name} is null"
-        if (not kind.column or kinds.get(kind.column) in fitting) and kind.variable in (
-            None,
-            *kinds,
-        ):
+        # A value that cannot be read is judged as a blank too.
+        checks = {"value": ON_A_VALUE, "type": ["type", *ON_A_VALUE]}.get(
+            str(kind.check), kind.check
+        )
+        fits = not kind.column or kinds.get(kind.column) in fitting
+        if fits and kind.variable in (None, *kinds):
             found.append(
-                ExceptionSettings(when=when, why=why, check=kind.check, variable=kind.variable)
+                ExceptionSettings(when=when, why=why, check=checks, variable=kind.variable)
             )
     return found
 
@@ -118,10 +120,10 @@ def _kinds(database: Database, members: list[Row], *, broad: bool) -> Iterable[l
             for name in dict.fromkeys([about["amount"], variable])
             if kinds.get(name) == "number" and (values[name] or 0) < 0 and check != "duplicate"
         ]
-        if variable in plain:
-            found.append(Kind(column=variable, value=plain[variable], variable=variable))
-        others = [n for n in plain if kinds[n] == "category" and n != about["entity"] and broad]
         scope = {"check": check, "variable": variable}
+        if variable in plain and check != "type":
+            found.append(Kind(column=variable, value=plain[variable], **scope))
+        others = [n for n in plain if kinds[n] == "category" and n != about["entity"] and broad]
         for name in [about["entity"], *others[:_MOST_CATEGORIES]]:
             if name != variable and plain.get(name) and (check or variable or broad):
                 found.append(Kind(column=name, value=plain[name], **scope))

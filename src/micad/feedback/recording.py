@@ -13,12 +13,13 @@ import pandas as pd
 import pyarrow as pa
 
 from micad.feedback.identity import Verdicts
-from micad.model.cases import finding_of, shown_values
+from micad.model.cases import at_stake, finding_of, shown_values
 from micad.schemas.columns import ROW
 from micad.schemas.findings import as_text, read_findings
 from micad.schemas.summary import Case, Detail, Finding, Value
 from micad.store.cases import SAMPLE, Member, Night, Raised, store
 from micad.store.database import AMONG, transaction
+from micad.store.exceptions import ON_A_VALUE
 from micad.store.layout import Workspace
 from micad.store.records import pick, read_parts, read_rejected
 from micad.store.runs import Run
@@ -35,7 +36,7 @@ _PAYMENTS_OF_A_PARTY, _MOST_PAYMENTS = 100, 20_000
 
 
 def record_run(workspace: Workspace, run: Run) -> None:
-    night = _Recorder(workspace, run).night()
+    night = Recorder(workspace, run).night()
     with transaction(workspace.root, write=True) as database:
         store(database, night)
 
@@ -53,7 +54,7 @@ def record_earlier_runs(workspace: Workspace) -> None:
             log.warning("The cases of run %s cannot be read: %s", run.name, error)
 
 
-class _Recorder:
+class Recorder:
     def __init__(self, workspace: Workspace, run: Run) -> None:
         self.workspace, self.run, self.summary = workspace, run, run.summary()
         self.columns, self.drawn = self.summary.columns, self.summary.random_rows
@@ -164,7 +165,8 @@ class _Recorder:
             cell = f"{found[0]['check']} {found[0]['variable']}"
             keys = [blake2b(f"{key} {cell}".encode(), digest_size=8).hexdigest() for key in keys]
             packed = "{}", "{}"
-        kinds, variables = ({each[name] for each in found} for name in ("check", "variable"))
+        kinds = {"value" if each["check"] in ON_A_VALUE else each["check"] for each in found}
+        variables = {each["variable"] for each in found}
         texts = [*record["shown"].values(), *json.loads(record["written"]).values()]
         texts += [each for each in record["cells"].values() if isinstance(each, str)]
         return Member(
@@ -185,7 +187,7 @@ class _Recorder:
         """The summary's account of a record, or else what its findings and values give."""
         record, scored = self.records[row], self.scores.get(row, {})
         values = [Value(name=name, text=text) for name, text in record["shown"].items()]
-        stake = max((each["at_stake"] for each in found if each["at_stake"]), key=abs, default=None)
+        stake = at_stake(found)
         if score and (case := self._described.get(row)):
             own = {"at_stake": stake} if found else {}
             own |= {"detail": case.detail or Detail(record=values), "members": [], "size": 1}

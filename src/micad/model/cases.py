@@ -21,7 +21,8 @@ _COMPARED_LETTERS = 85  # the width of the table of comparable records
 _WORTH_MENDING = 0.3  # of the record's largest contribution
 _NO_MERE_GUESS = 0.8  # the share of a category's values that are predicted rightly
 _MOST_EXPECTED = 40  # variables, up to which a case says what was expected of each
-_TERMS = {"rarity": "Rarity as a whole", "learnt": "Learnt from verdicts", "other": "Other checks"}
+_TERMS = {"rarity": "Rarity as a whole", "learnt": "Learnt from verdicts"}
+_OF_THE_ENGINE = ("value", *_TERMS)
 
 
 class Cases:
@@ -73,11 +74,12 @@ class Cases:
     def _case(self, k: int) -> Case:
         score, record = self._scores[k], self._records[k]
         cells, found = self._cells[score["row"]], self._found[score["row"]]
+        counted = [each for each in found if each["points"] > 0]
         terms = [Term(name=cell["variable"], points=cell["contribution"]) for cell in cells]
         terms = terms or [Term(name=score["top_variable"], points=score["micad_score"])]
         terms += [
             Term(name=name, kind=kind, points=score[kind])
-            for kind, name in _TERMS.items()
+            for kind, name in {**_TERMS, "other": self._other(counted)}.items()
             if isinstance(score.get(kind), float) and (kind != "other" or abs(score[kind]) > 1e-9)
         ]
         suspects = [
@@ -85,15 +87,23 @@ class Cases:
             for cell in cells
             for name in [cell["variable"]]
         ]
+        blamed = _blamed(suspects, counted)
         return Case(
             **{key: score[key] for key in ("row", "score", "flagged", "top_variable", "reason")},
             id=id_of(self._model, self._batch.records, k),
-            at_stake=max((f["at_stake"] for f in found if f["at_stake"]), key=abs, default=None),
-            suspects=suspects,
+            at_stake=at_stake(counted or found),
+            suspects=blamed,
             terms=terms,
             findings=list(map(finding_of, found)),
-            detail=self._detail(k, suspects) if k < self._detailed else None,
+            detail=self._detail(k, suspects, blamed) if k < self._detailed else None,
         )
+
+    def _other(self, counted: list[dict[str, Any]]) -> str:
+        """What the term `other` is made of."""
+        checks = dict.fromkeys(f["check"] for f in counted if f["check"] not in _OF_THE_ENGINE)
+        parts = [f"{name} check" for name in checks]
+        parts += ["money at stake"] if self._model.fitted.roles.amount and counted else []
+        return ", ".join(parts).capitalize() or "Other checks"
 
     def _value(self, k: int, name: str, suspects: dict[str, Value]) -> Value:
         """A value of the whole record. A mere guess at one that is not suspect is left out."""
@@ -104,7 +114,7 @@ class Cases:
             (known,), (expected, low, high) = self._usual.of([(k, name)]), self._usual.ends[k, name]
             actual = self._batch.raw[self._places[name], k]
             right = self._model.fitted.quality[name].get("accuracy") or 0
-            if known.low is not None or right >= _NO_MERE_GUESS:
+            if known.aspect != "time" and (known.low is not None or right >= _NO_MERE_GUESS):
                 same = actual == expected or (known.value is None and known.expected is None)
                 value.expected, value.usual = (
                     expectation(known),
@@ -112,7 +122,7 @@ class Cases:
                 )
         return value
 
-    def _detail(self, k: int, values: list[Value]) -> Detail:
+    def _detail(self, k: int, values: list[Value], blamed: list[Value]) -> Detail:
         record, telling, places = self._records[k], self._telling.get(k, []), self._places
         suspects = {each.name: each for each in values}
         # Where either of two values may be wrong, the second is the best guide to the first.
@@ -131,7 +141,7 @@ class Cases:
             shown.insert(0, str(name))
         rows = [record, *shown_values(self._model.recipe.columns, similar[shown])]
         return Detail(
-            record=[self._value(k, each, suspects) for each in record],
+            record=[self._value(k, each, {v.name: v for v in blamed}) for each in record],
             peers=self._peers.get(self._scores[k]["peer_group"], ""),
             compared=shown,
             comparables=[[row[each] for each in shown] for row in rows],
@@ -202,6 +212,18 @@ def finding_of(row: dict[str, Any]) -> Finding:
         for each in row["related"] or ()
     ]
     return Finding.model_validate({**row, "related": related})
+
+
+def at_stake(found: list[dict[str, Any]]) -> float | None:
+    return max((each["at_stake"] for each in found if each["at_stake"]), key=abs, default=None)
+
+
+def _blamed(suspects: list[Value], counted: list[dict[str, Any]]) -> list[Value]:
+    """Where another check raised the case, the engine's least usual values are beside the point."""
+    if not counted or any(each["check"] in _OF_THE_ENGINE for each in counted):
+        return suspects
+    named = {each["variable"] for each in counted if each["check"] not in ("duplicate", "split")}
+    return [each for each in suspects if each.name in named]
 
 
 def _by_row(table: pd.DataFrame) -> dict[int, list[dict[str, Any]]]:

@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import numpy as np
 import pandas as pd
 
 from micad.checks.base import Batch
@@ -23,7 +24,7 @@ def held_back(batch: Batch, found: pd.DataFrame) -> pd.Series:
         if each.until is None or date.today() <= each.until:
             covered = evaluate("exception", each.why, each.when, records)
             if each.check:
-                covered &= (found["check"] == each.check.lower()).to_numpy()
+                covered &= found["check"].isin(np.char.lower(np.ravel(each.check))).to_numpy()
             if each.variable:
                 names = found["variable"].fillna(found["about"].map(lambda n: n[0], "ignore"))
                 covered &= (names.map(match_key, "ignore") == match_key(each.variable)).to_numpy()

@@ -11,7 +11,8 @@ def queue_of(found: pd.DataFrame, scores: pd.Series) -> pd.DataFrame:
     """
     found = found.sort_values(["row", "points"], ascending=[True, False], kind="stable")
     flagging = found[found["row"].isin(scores.index)]
-    stakes = flagging.dropna(subset="at_stake").sort_values("at_stake", key=abs, ascending=False)
+    stakes = flagging[flagging["points"] > 0].dropna(subset="at_stake")
+    stakes = stakes.sort_values("at_stake", key=abs, ascending=False)
     leads = flagging.drop_duplicates("row")[["row", "group"]]
     leads = leads.assign(
         score=leads["row"].map(scores),

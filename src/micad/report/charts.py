@@ -135,18 +135,19 @@ def history_chart(title: str, others: Sequence[tuple[str, float]], own: tuple[st
     points = [(date.fromisoformat(day).toordinal(), amount) for day, amount in (*others, own)]
     days, amounts = zip(*points, strict=True)
     first, span = min(days) - 1, max(days) - min(days) + 2
-    up = _ticks(min(0, *amounts), max(0, *amounts))
+    ticks = _ticks(min(0, *amounts), max(0, *amounts))
+    low, high = min(0, *amounts), ticks[-1]  # one small refund must not take a third of the room
 
     def dot(day: int, amount: float, width: float, tone: str) -> Bar:
-        x, y = _x((day - first) / span), _y((amount - up[0]) / (up[-1] - up[0]))
+        x, y = _x((day - first) / span), _y((amount - low) / (high - low))
         return Bar(x, y, width, tone, f"{date.fromordinal(day)}: {amount:,.2f}")
 
     named = sorted({first + round(span * share) for share in (0.1, 0.5, 0.9)})
     return Chart(
         "",
         title,
-        [(_x((day - first) / span), str(date.fromordinal(day))) for day in named],
-        [(_y((tick - up[0]) / (up[-1] - up[0])), _short(tick)) for tick in up],
+        [(min(_x((day - first) / span), RIGHT - 22), str(date.fromordinal(day))) for day in named],
+        [(_y((tick - low) / (high - low)), _short(tick)) for tick in ticks if tick >= low],
         dots=[*(dot(*each, 6, "point") for each in points[:-1]), dot(*points[-1], 10, "marked")],
     )
 

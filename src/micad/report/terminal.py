@@ -39,7 +39,7 @@ def case_lines(case: Case, summary: Summary, decided: Sequence[str] = ()) -> lis
     ]
     if case.score > summary.threshold / 2:
         lines.append(case.reason if case.flagged else f"Its least usual part: {case.reason}")
-    for finding in case.findings:
+    for finding in words.further_findings(case):
         lines += [finding.message] * (finding.message[1:] not in case.reason)
         lines += [f"  {words.related_line(each)}" for each in finding.related[:_TOP_CASES]]
     if case.at_stake is not None:

@@ -30,6 +30,7 @@ def figure(value: float | None) -> str:
     """Return three digits, or a large number whole."""
     if value is None:
         return "undefined"
+    value = round(value, 12) + 0.0
     return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
@@ -113,8 +114,23 @@ def related_line(other: Related) -> str:
 
 
 def further_findings(case: Case) -> list[Finding]:
-    """Return the findings that say more than the case's reason does."""
-    return [each for each in case.findings if each.related or each.message[1:] not in case.reason]
+    """Return the findings that say more than the case's reason does, and no cell's twice."""
+    told = {each.variable for each in case.findings if each.message[1:] in case.reason} - {None}
+    return [
+        each
+        for each in case.findings
+        if each.related
+        or (
+            each.message[1:] not in case.reason
+            and (each.variable not in told or each.check == "rule")
+        )
+    ]
+
+
+def clauses(reason: str) -> tuple[str, str]:
+    """Return a reason's first clause, which says what is wrong, and the rest."""
+    end = re.search(r"[;:] |, (?:which|from|never) |$", reason)
+    return (reason[: end.start()], reason[end.start() :]) if end else (reason, "")
 
 
 def suspect_names(case: Case) -> set[str | None]:
@@ -146,6 +162,7 @@ def score_terms(case: Case) -> list[tuple[str, str, float]]:
     return [
         (term.name, f"{tenth / 10:.1f}", term.points / most)
         for term, tenth in zip(case.terms, tenths, strict=True)
+        if tenth or not any(tenths)
     ]
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypedDict, cast
 from micad.config import InputError
 from micad.store.cases import cases_of, settle
 from micad.store.database import AMONG, Database, now
+from micad.store.exceptions import revoke
 
 MOST_LETTERS = 5000  # of a comment
 
@@ -26,6 +27,12 @@ def act(database: Database, case: int, user: str, action: str, text: str, change
     """Make a change, and note who did, with what would undo it. Return the event's number."""
     both = {"done": change, "back": _apply(database, case, user, change)}
     return _note(database, user, action, text, case_id=case, change=json.dumps(both))
+
+
+def made_exception(database: Database, case: int, user: str, text: str, id: int | None) -> int:
+    """Note that an exception was made from a case, so that undoing revokes it."""
+    change = json.dumps({"exception": id})
+    return _note(database, user, "made an exception:", text, case_id=case, change=change)
 
 
 def comment(database: Database, user: str, text: str, **about: Any) -> None:
@@ -49,14 +56,14 @@ def undo(database: Database, user: str) -> Row:
     if (event := last_action(database, user)) is None:
         raise InputError("You have done nothing that can be undone.")
     change, case = json.loads(event["change"]), event["case_id"]
+    action, text = "undid", event["action"].removesuffix(":")
     database.execute("savepoint undoing")
-    found = json.loads(json.dumps(_apply(database, case, user, change["back"])))
-    if found == change["done"]:
-        _note(database, user, "undid", event["action"], case_id=case, undoes=event["seq"])
-    else:
+    if "exception" in change:
+        revoke(database, user, change["exception"])
+    elif json.loads(json.dumps(_apply(database, case, user, change["back"]))) != change["done"]:
         database.execute("rollback to undoing")
-        text = f"{event['action']}, which had been changed since"
-        _note(database, user, "could not undo", text, case_id=case, undoes=event["seq"])
+        action = "found it changed since, and could not undo"
+    _note(database, user, action, text, case_id=case, undoes=event["seq"])
     return database.execute("select * from events where undoes = ?", [event["seq"]]).fetchone()
 
 

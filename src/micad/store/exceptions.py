@@ -3,14 +3,26 @@
 import json
 from datetime import date
 from sqlite3 import Row
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from micad.store.cases import OPEN, RAISED, settle
 from micad.store.database import Database, now
 
 _IN_FORCE = "revoked is null and (until is null or until >= date('now', 'localtime'))"
+# These see the same fault from different sides, so an exception from one is from all: `value`.
+ON_A_VALUE = ["value", "amount", "history", "period", "spelling", "format", "dependency", "missing"]
+_WORDS = {
+    "value": "An unexpected {}",
+    "type": "An unreadable {}",
+    "rule": "A broken rule",
+    "duplicate": "A possible duplicate",
+    "split": "A possible split payment",
+    "rarity": "A record that is rare as a whole",
+    "learnt": "A record that resembles confirmed ones",
+    None: "Any finding on {}",
+}
 
 
 class Kind(BaseModel):
@@ -28,15 +40,21 @@ class Kind(BaseModel):
     check: str | None = None
     variable: str | None = None
 
+    @model_validator(mode="after")
+    def _narrower_than_all(self) -> Self:
+        if not (self.column or self.check or self.variable):
+            raise ValueError("name a column, a check or a variable")
+        return self
+
     def words(self) -> str:
-        check = f" of the {self.check} check" if self.check else ""
-        findings = f"Findings{check}" + (f" on {self.variable}" if self.variable else "")
+        said = _WORDS.get(self.check, f"A finding of the {self.check} check")
+        findings = said.format(self.variable or "value")
         if self.column is None:
             return f"{findings}, in any record"
         value = f"{self.value:,.15g}" if isinstance(self.value, float) else self.value or "blank"
         if self.test == "negative":
             value = "negative" + (f", down to {value}" if self.value else "")
-        subject = findings if self.check or self.variable else "Records"
+        subject = findings if self.check or self.variable else "Any record"
         return f"{subject} where {self.column} is {value}"
 
     def covered(self) -> tuple[str, list[Any]]:
@@ -72,7 +90,7 @@ def effect(database: Database, kind: Kind) -> Row:
     ).fetchone()
 
 
-def add(database: Database, user: str, kind: Kind, note: str, until: date | None) -> None:
+def add(database: Database, user: str, kind: Kind, note: str, until: date | None) -> int | None:
     """Make an exception. The open cases that it covers leave the queue, without a verdict."""
     why = f"{note} ({kind.words()})" if note else kind.words()
     made = database.execute(
@@ -85,6 +103,7 @@ def add(database: Database, user: str, kind: Kind, note: str, until: date | None
         f" where found.id = cases.id and covered = size and {RAISED} and {OPEN}",
         [made, *values],
     )
+    return made
 
 
 def revoke(database: Database, user: str, id: int) -> int:

@@ -11,6 +11,8 @@ function move(step) {
 
 addEventListener("keydown", (event) => {
   const { key, target } = event;
+  const step = { ArrowUp: "previousElementSibling", ArrowDown: "nextElementSibling" }[key];
+  if (step && target.type !== "date") document.querySelector("[data-steps] [aria-current]")?.[step]?.click();
   if (target.matches(FIELDS)) {
     const sends = target.matches("select") || (target.matches("textarea") && (event.ctrlKey || event.metaKey));
     if (key === "Escape") target.blur();

@@ -1,0 +1,126 @@
+"""How long the review app's pages and `micad explain` take, with a year of nights behind them.
+
+    python benchmarks/app.py [--cases 100000] [--nights 365] [--keep FOLDER]
+
+One night of the synthetic ledger is really scored. Its cases are then stored again for each night,
+under other ids, parties and amounts, and some are decided. Times are of whole HTTP requests.
+"""
+
+import argparse
+import copy
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import httpx
+import numpy as np
+
+from micad import synthetic
+from micad.feedback.recording import Recorder
+from micad.flows.local import run_here
+from micad.store import decisions, exceptions
+from micad.store.cases import SAMPLE, store
+from micad.store.database import transaction
+from micad.store.layout import Workspace
+from micad.store.runs import Run
+from micad.tasks.request import open_run
+
+REPEATS = 7
+
+
+def build(workspace: Workspace, cases: int, nights: int) -> None:
+    table, random = synthetic.ledger(6000, fault_share=0.02)[0], np.random.default_rng(0)
+    for kind, part in (("train", table[:2000]), ("score", table[2000:])):
+        part.to_csv(source := workspace.folder("demo") / f"{kind}.csv", index=False)
+        run_here(workspace, run := open_run(workspace, kind, [str(source)], None, {}))
+    real = Recorder(workspace, Run(run.folder)).night()
+    drawn = [case for case in real.cases if case.checks == [SAMPLE]]
+    raised = [case for case in real.cases if case.checks != [SAMPLE]]
+    for k in range(nights):
+        day = date(2025, 1, 1) + timedelta(k)
+        name = f"{day:%Y%m%d}-020000-000000-night"
+        shutil.copytree(run.folder, run.folder.with_name(name), copy_function=os.link)
+        some = random.integers(len(raised), size=cases // nights + (k < cases % nights))
+        own = [copy.deepcopy(case) for case in (*(raised[each] for each in some), *drawn)]
+        for row, case in enumerate(own):
+            (member, *_), id, amount = case.members, f"N{k}-{row}", round(random.lognormal(6, 2), 2)
+            changes = {"payment_id": id, "amount": amount, "vendor": f"V{random.integers(3000)}"}
+            member.keys, member.name, member.row = [random.bytes(8).hex()], id, row
+            member.record = json.dumps(json.loads(member.record) | changes)
+            member.cells, member.stake = member.cells | changes, member.stake and amount
+            member.words += " " + " ".join(map(str, changes.values()))
+            case.day, case.members = str(day), [member]
+        paid = [(f"V{random.integers(3000)}", str(day), each) for *_, each in real.payments[:3000]]
+        about = real.run | {"name": name, "title": f"{day} night.csv", "day": str(day)}
+        with transaction(workspace.root, write=True) as database:
+            store(database, replace(real, run=about, cases=own, payments=paid))
+            last = database.execute("select id, case_id from records order by id desc limit 60")
+            for record, case in last.fetchall():
+                verdict = "anomaly" if random.random() < 0.5 else "normal"
+                decisions.act(database, case, "a", "decided", "", {"verdicts": [(record, verdict)]})
+
+
+def measure(workspace: Workspace, link: str) -> None:
+    client = httpx.Client(base_url=link.partition("/login")[0], trust_env=False, timeout=600)
+    token = re.findall(r'name="token" value="(\w+)"', client.get(link, follow_redirects=True).text)
+    run, every = workspace.runs()[100 % len(workspace.runs())].name, exceptions.Kind(check="value")
+    pages = ["/", "/?sort=score&page=1000", "/?status=all&sort=age", "/?q=1010", "/?q=northgate"]
+    pages += ["/?check=duplicate", f"/?run={run}", "/?column=category&value=freight"]
+    pages += ["/cases/5000", "/cases/5000/next?q=northgate", "/exceptions/new?case=5000"]
+    pages += [f"/exceptions/new?kind={every.model_dump_json(exclude_defaults=True)}"]
+    pages += ["/exceptions", "/trends", "/learning", "/runs", f"/runs/{run}"]
+    pages += [f"/runs/{run}/report.html"]
+    for path in pages:
+        report(path, lambda path=path: client.get(path, follow_redirects=True).raise_for_status())
+
+    def dismiss() -> None:
+        form = {"token": token[0], "action": "normal", "status": "open"}
+        client.post(next(waiting), data=form, follow_redirects=True).raise_for_status()
+
+    waiting = iter(re.findall(r'href="(/cases/\d+)"', client.get("/").text))
+    report("a verdict, and the next case", dismiss)
+    summary = workspace.runs()[-1].summary()
+    for what, id in {"flagged": summary.queue[0].id, "unknown": "x", "sound": "P00002001"}.items():
+        command = [sys.executable, "-m", "micad", "explain", id, "--out", workspace.root]
+        report(f"micad explain, {what}", lambda c=command: subprocess.run(c, capture_output=True))
+
+
+def report(what: str, work) -> None:
+    times = []
+    for _ in range(REPEATS):
+        start = time.perf_counter()
+        work()
+        times.append(1000 * (time.perf_counter() - start))
+    print(f"{what:55} {min(times):6.0f} {median(times):6.0f} {max(times):6.0f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=100_000)
+    parser.add_argument("--nights", type=int, default=365)
+    parser.add_argument("--keep", type=Path, help="a workspace to build once, and use again")
+    given = parser.parse_args()
+    with TemporaryDirectory() as folder:
+        workspace = Workspace(given.keep or folder)
+        if not workspace.runs():
+            build(workspace, given.cases, given.nights)
+        command = [sys.executable, "-m", "micad", "open", "--no-browser", "--out", workspace.root]
+        with subprocess.Popen([*command, "--port=0"], stdout=subprocess.PIPE, text=True) as app:
+            try:
+                print(f"{'milliseconds':55}  least median   most")
+                measure(workspace, app.stdout.readline().split()[-1])
+            finally:
+                app.terminate()
+
+
+if __name__ == "__main__":
+    main()

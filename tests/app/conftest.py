@@ -1,0 +1,106 @@
+"""A workspace with two nights of a synthetic ledger, and the app on a copy of it."""
+
+import re
+import shutil
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import httpx
+import pandas as pd
+import pytest
+
+from micad import synthetic
+from micad.app import server as app
+from micad.config.operations import AppSettings
+from micad.store import queue, users
+from micad.store.address import app_url
+from micad.store.database import transaction
+from micad.store.layout import Workspace
+
+
+@pytest.fixture(scope="session")
+def books(tmp_path_factory, run_stages):
+    """The second night overlaps the first. It has a misspelt vendor, and markup for an id."""
+    folder, (table, faults) = tmp_path_factory.mktemp("books"), synthetic.ledger(2400, 0, 0.02)
+    markup = "<script>document.title='run'</script><img src=x onerror=alert(1)>"
+    vendor = table["vendor"].mode()[0]
+    sound = table.drop(faults.index).loc[1700:].query("vendor == @vendor and amount > 0").index
+    table.loc[sound[:6], "vendor"] = vendor.replace("r", "rr", 1)
+    table.loc[sound[6], ["payment_id", "amount"]] = markup, 1_010_101.0
+    table.loc[sound[7], ["payment_id", "amount"]] = "=1+1", 909_090.0
+    parts = {"history": table[:800], "first": table[800:1700], "second": table[1400:]}
+    for name, part in parts.items():
+        part.to_csv(folder / f"{name}.csv", index=False)
+        kind = "train" if name == "history" else "score"
+        run_stages(folder / "out", kind, folder / f"{name}.csv", id="payment_id")
+    return SimpleNamespace(folder=folder, table=table, vendor=vendor, markup=markup)
+
+
+@pytest.fixture
+def home(books, tmp_path):
+    return Workspace(shutil.copytree(books.folder / "out", tmp_path / "out"))
+
+
+@pytest.fixture
+def settings():
+    return AppSettings(port=0, upload_megabytes=1)
+
+
+@pytest.fixture
+def serving(home, settings):
+    with app.serving(home, None, settings):
+        yield app_url(home)
+
+
+@pytest.fixture
+def cases(home):
+    """`cases(check="duplicate")`: the first page of the queue, from the database."""
+
+    def cases(**view):
+        with transaction(home.root) as database:
+            return queue.page_of(database, queue.View(**view))[0]
+
+    return cases
+
+
+@pytest.fixture
+def score(home, tmp_path, run_stages):
+    def score(table, **options):
+        table.to_csv(tmp_path / "night.csv", index=False)
+        run = run_stages(home.root, "score", tmp_path / "night.csv", **options)
+        return run, pd.read_parquet(run.folder / "scores.parquet")
+
+    return score
+
+
+class Reviewer(httpx.Client):
+    """Somebody who is logged in, and sends forms as their pages would."""
+
+    def __init__(self, home, name):
+        super().__init__(base_url=app_url(home), follow_redirects=True, trust_env=False, timeout=60)
+        with transaction(home.root, write=True) as database:
+            token = users.issue(database, "link", name)
+        page = self.get("/login", params={"token": token})
+        self.token = re.search(r'name="token" value="(\w+)"', page.text)[1]
+
+    def send_form(self, path, **form):
+        return self.post(path, data={"token": self.token, **form})
+
+    def act(self, case, action, **form):
+        return self.send_form(f"/cases/{case['id']}", action=action, status=case["status"], **form)
+
+
+@pytest.fixture
+def reviewer(home):
+    with ExitStack() as stack:
+
+        def reviewer(name):
+            stack.callback((client := Reviewer(home, name)).close)
+            return client
+
+        yield reviewer
+
+
+@pytest.fixture
+def ann(serving, reviewer):
+    return reviewer("ann")
