@@ -4,32 +4,32 @@ Beside the outputs it leaves `work/keys.parquet` (each row's `key`, `label`, and
 verdicts), `work/cases.parquet` (every case, best first) and the summary that the report renders.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
+from pyarrow import feather
 
-from micad.core.sampling import lots
+from micad.core.encoding import scramble
 from micad.feedback.identity import Verdicts, record_keys
 from micad.model.tally import Tally
 from micad.ranking.groups import with_groups
 from micad.ranking.queue import queue_of
 from micad.ranking.rejected import rejected_findings
-from micad.schemas.columns import LABEL, ROW
+from micad.reading.chunks import ChunkWriter
+from micad.schemas.columns import LABEL, ROW, Column
 from micad.schemas.findings import FINDINGS, read_findings, with_texts, write_findings
 from micad.schemas.outputs import CELLS, SCORES, id_name
 from micad.schemas.summary import SUMMARY
 from micad.store import history
-from micad.store.files import atomic, digest, write_text
-from micad.store.records import pick, read_parts, read_rejected
+from micad.store.files import atomic, digest, remove, write_text
+from micad.store.records import pick, read_part, read_rejected
 from micad.store.verdicts import history as verdict_history
 from micad.tasks.job import Job
-from micad.tasks.judge import part_file
+from micad.tasks.parts import Parts, part_file
+from micad.tasks.runner import Piece
 from micad.tasks.stage import stage
 from micad.tasks.summary import summarise, trend
 
@@ -46,41 +46,26 @@ def _inputs(job: Job) -> Any:
 @stage("rank", *_OUTPUTS, "work/keys.parquet", "work/cases.parquet", SUMMARY, inputs=_inputs)
 def rank(job: Job) -> str:
     run, ingested, model = job.run, job.ingested(), job.model()
+    remove(run.work / "rank")
     verdicts, columns = Verdicts(verdict_history(job.workspace)), ingested.columns
-    tally = Tally(model, seed=digest(run.manifest.input_hash))
-    found, flagged, samples = [], [], []
-    with (
-        _parquet(run.folder / "scores.parquet") as write_scores,
-        _parquet(run.folder / "cells.parquet") as write_cells,
-        _parquet(run.work / "keys.parquet") as write_keys,
-    ):
-        for part, records in enumerate(read_parts(job.records)):
-            keys = _keys(records, job, verdicts)
-            parts = (part_file(run.work / name, part) for name in ("micad", "peer-groups"))
-            rows = pd.concat(map(pd.read_parquet, parts), axis=1)
-            cleared = records[ROW][keys.pop("cleared")]
-            write_keys(keys := keys.assign(flagged=rows["flagged"]))
-            rows.loc[cleared.index, ["flagged", "reason"]] = False, ""
-            rows = _named(rows, records, model.recipe.id)
-            cells = pd.read_parquet(part_file(run.work / "micad", part, "cells"))
-            write_scores(SCORES.validate(rows))
-            write_cells(CELLS.validate(cells[~cells["row"].isin(cleared)].drop(columns="words")))
-            own = read_findings(part_file(run.work / "micad", part, "findings"))
-            own = own[~own["row"].isin(cleared)]
-            found.append(_with_ids(own, records, model.recipe.id))
-            flagged.append(rows["score"].set_axis(rows["row"])[rows["flagged"].to_numpy()])
-            samples.append(
-                records[lots(tally.records, len(rows)) < _SAMPLE_ROWS / ingested.accepted]
-            )
-            tally.add(rows, keys)
-        refused = read_rejected(run.folder, columns)
-        keys = _keys(refused, job, verdicts)
-        broken, scores = rejected_findings(
-            model.fitted.ranker, model.fitted.roles, refused[~keys.pop("cleared")]
-        )
-        if len(refused):
-            write_keys(keys.assign(flagged=False))
-            found.append(_with_ids(with_texts(broken), refused, model.recipe.id))
+    parts, seed = Parts.of(job, "rank"), digest(run.manifest.input_hash)
+    share = _SAMPLE_ROWS / (ingested.accepted + ingested.rejected)
+    ranked = parts.spread(job, "rank", rank_part, verdicts, columns, seed, share, threaded=False)
+    tallies, flagged, found, samples = (list(each) for each in zip(*ranked, strict=True))
+    tally = reduce(Tally.merge, tallies)
+
+    refused = read_rejected(run.folder, columns)
+    keys = _keys(refused, columns, verdicts)
+    broken, scores = rejected_findings(
+        model.fitted.ranker, model.fitted.roles, refused[~keys.pop("cleared")]
+    )
+    if len(refused):
+        _leave(keys.assign(flagged=False), parts, parts.count, "keys")
+        found.append(_with_ids(with_texts(broken), refused, model.recipe.id))
+    targets = {"scores": run.folder, "cells": run.folder, "keys": run.work}
+    pieces = [Piece(f"write {n}", join_parts, (parts, n, to)) for n, to in targets.items()]
+    job.workers.spread(pieces, threaded=False)
+    remove(parts.folder)
 
     every = pd.concat([each for each in found if len(each)] or found[:1], ignore_index=True)
     sample, kept = pd.concat(samples), every[every["held"].isna()]
@@ -100,9 +85,43 @@ def rank(job: Job) -> str:
     return f"{tally.flagged:,} of {ingested.accepted:,} records flagged"
 
 
-def _keys(records: pd.DataFrame, job: Job, verdicts: Verdicts) -> pd.DataFrame:
+def rank_part(
+    parts: Parts, part: int, verdicts: Verdicts, columns: list[Column], seed: str, share: float
+) -> tuple[Tally, pd.Series, pd.DataFrame, pd.DataFrame]:
+    """Return a part's tally, its flagged records' scores, its findings, and a `share` of it."""
+    model, records, work = parts.model(), read_part(parts.records, part), parts.folder.parent
+    keys = _keys(records, columns, verdicts)
+    files = (part_file(work / name, part) for name in ("micad", "peer-groups"))
+    rows = pd.concat(map(pd.read_parquet, files), axis=1)
+    cleared = records[ROW][keys.pop("cleared")]
+    _leave(keys := keys.assign(flagged=rows["flagged"]), parts, part, "keys")
+    rows.loc[cleared.index, ["flagged", "reason"]] = False, ""
+    rows = _named(rows, records, model.recipe.id)
+    _leave(SCORES.validate(rows), parts, part, "scores")
+    cells = pd.read_parquet(part_file(work / "micad", part, "cells")).drop(columns="words")
+    _leave(CELLS.validate(cells[~cells["row"].isin(cleared)]), parts, part, "cells")
+    found = read_findings(part_file(work / "micad", part, "findings"))
+    return (
+        Tally(model.fitted.ranker, seed, rows, keys),
+        rows["score"].set_axis(rows["row"])[rows["flagged"].to_numpy()],
+        _with_ids(found[~found["row"].isin(cleared)], records, model.recipe.id),
+        records[scramble(records[ROW].to_numpy(np.uint64)) < share * 2.0**64],
+    )
+
+
+def join_parts(parts: Parts, name: str, to: Path) -> None:
+    with atomic(to / f"{name}.parquet") as draft, ChunkWriter(draft) as writer:
+        for file in sorted(parts.folder.glob(f"[0-9]*-{name}.arrow")):
+            writer.write(feather.read_table(file))
+
+
+def _leave(table: pd.DataFrame, parts: Parts, part: int, name: str) -> None:
+    with atomic(part_file(parts.folder, part, name).with_suffix(".arrow")) as draft:
+        table.reset_index(drop=True).to_feather(draft, compression="uncompressed")
+
+
+def _keys(records: pd.DataFrame, columns: list[Column], verdicts: Verdicts) -> pd.DataFrame:
     """A verdict comes before the table's own label, and only a verdict clears a record."""
-    columns = job.ingested().columns
     keys = verdicts.on(records, columns)
     labels = keys["label"].fillna(records[LABEL]) if LABEL in records else keys["label"]
     own = {"row": records[ROW], "key": record_keys(records, columns), "cleared": keys["label"] == 0}
@@ -132,18 +151,3 @@ def _write_findings(found: pd.DataFrame, job: Job) -> None:
         )
     with atomic(job.run.folder / "findings.parquet") as draft:
         write_findings(table.sort_values("row", kind="stable"), draft)
-
-
-@contextmanager
-def _parquet(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
-    """Yield a function that adds rows to a file, which appears once all are written."""
-    with atomic(path) as draft, ExitStack() as stack:
-        writers: list[pq.ParquetWriter] = []
-
-        def write(rows: pd.DataFrame) -> None:
-            table = pa.Table.from_pandas(rows, preserve_index=False)
-            if not writers:
-                writers.append(stack.enter_context(pq.ParquetWriter(draft, table.schema)))
-            writers[0].write_table(table.cast(writers[0].schema))
-
-        yield write

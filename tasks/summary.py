@@ -67,7 +67,7 @@ def summarise(
         random_rows=tally.random_rows,
         histogram=tally.histogram,
         flags=dict(tally.flags.most_common()),
-        groups=tally.groups(),
+        groups=tally.groups(model),
         variables=fitted.quality,
         rules=[Rule.model_validate(rule) for rule in fitted.engine.rules()],
         entities=[Entity.model_validate(each) for each in entities[:_MOST_LISTED]],
@@ -77,7 +77,7 @@ def summarise(
         causes=ingested.causes,
         columns=_as_used(ingested.columns, model),
         sources=ingested.choices,
-        labelled=tally.measure(job.settings.metrics, budget),
+        labelled=tally.measure(model, job.settings.metrics, budget),
     )
 
 

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from micad.config import InputError, Settings, over_model, parse_settings
+from micad.model.comparing import compare_in_memory
 from micad.model.fitting import Fit
 from micad.model.model import Model, numbered
 from micad.model.recipes import make_recipe
@@ -157,7 +158,7 @@ class Detector(BaseEstimator):
         model = model.under(over_model(self._settings(), model.recipe.settings.given()))
         recipe = model.recipe
         batch = model.batch(conform(table, recipe.columns, recipe.settings), own=own, every=every)
-        compared = model.compare(model.collect(batch))
+        compared = compare_in_memory(model, batch)
         judged, records = model.judge(batch, compared.findings), batch.records
         rows = pd.concat([judged.rows, model.classical(records)], axis=1)
         found = judged.findings[judged.findings["held"].isna()].sort_values("row", kind="stable")

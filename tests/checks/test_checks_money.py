@@ -40,7 +40,7 @@ def an_invoice(table, **changes):
 
 def test_the_roles_are_found_and_said(books):
     notes = " ".join(books[0].score(books[2]).notes)
-    for words in ("'vendor'", "amount = 'amount'", "'paid_on'", "'invoice_no'"):
+    for words in ("'vendor'", "'amount'", "'paid_on'", "'invoice_no'"):
         assert words in notes
     assert notes.count("refunds") == 1
 

@@ -123,8 +123,8 @@ def test_init_offers_the_rules_that_it_found_and_they_hold(orders, micad, fitted
     assert "rules" not in tomllib.loads(text)
     offered = [line[2:] for line in text.splitlines() if line.startswith(("# [[rules", "# holds"))]
     rules = [{"name": "offered", **each} for each in tomllib.loads("\n".join(offered))["rules"]]
-    assert any('"paid on" >= ordered_on' in each["holds"] for each in rules)
-    assert any("units * price" in each["holds"] for each in rules)
+    assert '# name = "paid on is not before ordered_on"' in text
+    assert '# name = "total = units x price"' in text
     table = pd.read_csv(tmp_path / "orders.csv", dtype={"phone": str})
     table.loc[9, "total"] += 5
     found = Detector(settings={"rules": rules}).fit_score(table).findings

@@ -50,10 +50,13 @@ def test_detectors_are_measured_on_the_labelled_records_alone(orders):
 
 def measure(run, budget, change=lambda model: model):
     job = Job(Workspace(run.folder.parent.parent), run, None)
-    counts = tally.Tally(change(job.model()), seed="0")
-    keys = pd.read_parquet(run.work / "keys.parquet")[:999]
-    counts.add(pd.read_parquet(run.folder / "scores.parquet"), keys.assign(verdict_key=keys["key"]))
-    return counts.measure(job.settings.metrics, budget)
+    model, keys = change(job.model()), pd.read_parquet(run.work / "keys.parquet")[:999]
+    both = pd.read_parquet(run.folder / "scores.parquet"), keys.assign(verdict_key=keys["key"])
+    first, rest = (
+        tally.Tally(model.fitted.ranker, "0", *(table[rows] for table in both))
+        for rows in (slice(500), slice(500, None))
+    )
+    return first.merge(rest).measure(model, job.settings.metrics, budget)
 
 
 def test_very_many_labels_are_sampled_and_the_report_says_so(orders, monkeypatch):

@@ -1,6 +1,6 @@
 """The interface of every check: fitted on a reference, and given records, it returns findings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from micad.checks.conventions import Convention, judged_with
 from micad.checks.expectations import Expectations
-from micad.core.encoding import cell_hashes, encode
+from micad.core.encoding import cell_hashes, encode, scramble
 from micad.core.engine import Engine, Judgement, Plan
 from micad.core.plain import stored
 from micad.reading.cells import as_text, plain
@@ -146,6 +146,11 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
 
 
+Shuffle = tuple[
+    Callable[[pd.DataFrame], np.ndarray], Callable[[Recipe, pd.DataFrame, pd.DataFrame], Outcome]
+]
+
+
 class Check:
     """Looks at one record alone, and so gives it the same result in any batch.
 
@@ -188,3 +193,8 @@ class CheckAcross(Check):
 
     def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
         raise NotImplementedError
+
+    def shuffles(self) -> list[Shuffle]:
+        """How a batch of millions is split: a hash that is equal for the collected records that
+        must meet, and what compares them. By default, any large share of the batch will do."""
+        return [(lambda table: scramble(table[ROW].to_numpy(np.uint64)), self.compare)]

@@ -7,12 +7,12 @@ from typing import Any
 
 from micad.checks.offered_rules import offered_rules
 from micad.config import InputError, parse_settings
-from micad.core.sampling import draw
 from micad.reading import ingest
 from micad.schemas.columns import Column
 from micad.store.files import write_text
-from micad.store.records import read_parts
+from micad.store.records import read_part
 
+_SAMPLE_ROWS = 20_000
 _GENERAL = """\
 # label = "fraud"          # marks known anomalies; never a predictor
 # entity = "vendor"        # a ledger's party, amount, date and reference are found
@@ -58,7 +58,7 @@ def write_starter(path: Path, sources: list[str], options: dict[str, Any]) -> No
             sources, settings, Path(folder, "records"), Path(folder, "rejected")
         ).columns
         variables = [column.name for column in columns if column.role == "variable"]
-        sample, _ = draw(lambda: read_parts(Path(folder, "records"), variables), [])
+        sample = read_part(Path(folder, "records"), 0, variables)[:_SAMPLE_ROWS]
     chosen = {
         "id": next((c.name for c in columns if c.role == "id"), None),
         "ignore": [],

@@ -1,14 +1,12 @@
 """A fitted model: everything that judging a batch needs."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import Batch, Check, CheckAcross, Outcome, Roles, joined
-from micad.checks.history import with_history
+from micad.checks.base import Batch, Check, CheckAcross, Roles
 from micad.checks.toolbox import Toolbox
 from micad.config import Settings
 from micad.core.engine import Engine
@@ -92,30 +90,8 @@ class Model:
             *(f"The check '{name}' did not run: {why}." for name, why in fitted.skipped.items()),
         ]
 
-    def collect(self, batch: Batch) -> dict[str, pd.DataFrame]:
-        """Return what each check across records needs of these, by its name."""
-        return {check.name: check.collect(batch) for check in self.across}
-
-    def compare(
-        self,
-        collected: Mapping[str, pd.DataFrame],
-        earlier: Mapping[str, Iterable[pd.DataFrame]] | None = None,
-    ) -> Outcome:
-        """Run the checks across a whole batch. The reference comes before the `earlier` batches."""
-        whole = Outcome(joined([]))
-        for check in self.across:
-            records, history = collected[check.name], collected[check.name][:0]
-            if check.remembers:
-                known = check.collect(self.batch(self.recipe.longest_with(check.needs), own=True))
-                history = with_history(records, known, (earlier or {}).get(check.name, ()))
-            outcome = check.compare(self.recipe, records, history)
-            whole.findings = joined([whole.findings, outcome.findings])
-            whole.tables |= outcome.tables
-            whole.notes += outcome.notes
-        return whole
-
     def judge(self, batch: Batch, across: pd.DataFrame | None = None) -> Judged:
-        """`across` has the findings of `compare`, of which those on these records count."""
+        """`across` has findings of the checks across records. Those on these records count."""
         if across is not None:
             places = pd.Index(batch.records[ROW]).get_indexer(across["row"])
             across = across.assign(row=places)[places >= 0]

@@ -1,4 +1,4 @@
-"""One pass over a run's scores, a part at a time."""
+"""What is counted of a run's scores. Each part has a tally, and they are merged."""
 
 from collections import Counter
 
@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from micad.config.detectors import MetricSettings
-from micad.core.sampling import lots
+from micad.core.encoding import scramble
 from micad.evaluation.labels import compare, curves
 from micad.model.model import Model
+from micad.ranking.combine import Ranker
 from micad.schemas.recipe import HELD_OUT
 from micad.schemas.summary import Group, Histogram, Labelled
 
@@ -18,52 +19,45 @@ _MOST_LABELLED = 500_000
 
 
 class Tally:
-    """The counts of a whole batch, and a random sample of the records that were never flagged.
+    """The counts of some records, and a random sample of those that were never flagged.
 
-    Another `seed` draws another sample.
+    It takes rows of `scores.parquet` and `keys.parquet`. Another `seed` draws another sample.
     """
 
-    def __init__(self, model: Model, seed: str) -> None:
-        self._model, ranker = model, model.fitted.ranker
+    def __init__(self, ranker: Ranker, seed: str, scores: pd.DataFrame, keys: pd.DataFrame) -> None:
         start = min(float(ranker.scores[0]), 0.0)
         width = (ranker.threshold - start) / _BINS_BELOW or 0.25
-        self._edges = ranker.threshold + width * np.arange(1 - _BINS_BELOW, _BINS - _BINS_BELOW)
+        edges = ranker.threshold + width * np.arange(1 - _BINS_BELOW, _BINS - _BINS_BELOW)
+        counts = np.bincount(edges.searchsorted(scores["score"]), minlength=_BINS).tolist()
         self.histogram = Histogram(
-            start=self._edges[0] - width, width=width, below=_BINS_BELOW, counts=[0] * _BINS
+            start=edges[0] - width, width=width, below=_BINS_BELOW, counts=counts
         )
-        self.records = self.flagged = self.cleared = self._known = 0
-        self.flags, self._sizes, self._flagged = Counter[str](), Counter[str](), Counter[str]()
-        self._random, self._drawn = (
-            np.random.default_rng(int(seed[:16], 16)),
-            pd.Series(dtype=float),
-        )
-        self._labelled: list[pd.DataFrame] = []
+        flagged, rows = scores[scores["flagged"]], keys["row"].to_numpy(np.uint64)
+        self.flags = Counter(flagged["top_variable"].value_counts().to_dict())
+        self._flagged = Counter(flagged["peer_group"].value_counts().to_dict())
+        self._sizes = Counter(scores["peer_group"].value_counts().to_dict())
+        self.flagged, self.cleared = len(flagged), int(keys["flagged"].sum()) - len(flagged)
+        lots = pd.Series(scramble(rows ^ np.uint64(int(seed[:16], 16))) / 2.0**64, rows)
+        self._drawn = lots[~keys["flagged"].to_numpy()].nsmallest(_RANDOM_ROWS)
+        known = scores.filter(regex="score$").join(keys).assign(lot=scramble(rows) / 2.0**64)
+        self._labelled, self._known = known[known["label"].notna()], int(keys["label"].count())
 
-    def add(self, scores: pd.DataFrame, keys: pd.DataFrame) -> None:
-        """Take in the next rows of `scores.parquet` and of `keys.parquet`."""
-        counts = np.bincount(self._edges.searchsorted(scores["score"]), minlength=_BINS)
-        self.histogram.counts = (counts + self.histogram.counts).tolist()
-        flagged = scores[scores["flagged"]]
-        self.flags.update(flagged["top_variable"].value_counts().to_dict())
-        self._flagged.update(flagged["peer_group"].value_counts().to_dict())
-        self._sizes.update(scores["peer_group"].value_counts().to_dict())
-        passed = keys["row"][~keys["flagged"]].to_numpy()
-        drawn = pd.Series(self._random.random(len(passed)), passed).nsmallest(_RANDOM_ROWS)
-        self._drawn = pd.concat([self._drawn, drawn]).nsmallest(_RANDOM_ROWS)
-        known = scores.filter(regex="score$").join(keys).assign(lot=lots(self.records, len(keys)))
-        known = pd.concat([*self._labelled, known[known["label"].notna()]])
-        self._labelled = [known.nsmallest(_MOST_LABELLED, "lot")]
-        self._known += int(keys["label"].count())
-        self.records, self.flagged = self.records + len(scores), self.flagged + len(flagged)
-        self.cleared += int(keys["flagged"].sum()) - len(flagged)
+    def merge(self, other: "Tally") -> "Tally":
+        self.histogram.counts = np.add(self.histogram.counts, other.histogram.counts).tolist()
+        for name in ("flags", "_flagged", "_sizes", "flagged", "cleared", "_known"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self._drawn = pd.concat([self._drawn, other._drawn]).nsmallest(_RANDOM_ROWS)
+        labelled = pd.concat([self._labelled, other._labelled])
+        self._labelled = labelled.nsmallest(_MOST_LABELLED, "lot")
+        return self
 
     @property
     def random_rows(self) -> list[int]:
         return sorted(map(int, self._drawn.index))
 
-    def groups(self) -> list[Group]:
+    def groups(self, model: Model) -> list[Group]:
         """Return the peer groups that have records in the batch, largest first."""
-        described = {g["name"]: g["description"] for g in self._model.fitted.peers.profiles()}
+        described = {g["name"]: g["description"] for g in model.fitted.peers.profiles()}
         return [
             Group(
                 name=name,
@@ -74,12 +68,12 @@ class Tally:
             for name, size in self._sizes.most_common()
         ]
 
-    def measure(self, settings: MetricSettings, budget: int) -> Labelled | None:
+    def measure(self, model: Model, settings: MetricSettings, budget: int) -> Labelled | None:
         """Judge the detectors on the labelled records, or on a random share of very many."""
         if not self._known:
             return None
-        model, threshold = self._model, self._model.fitted.ranker.threshold
-        table = {name: values.to_numpy() for name, values in self._labelled[0].items()}
+        threshold = model.fitted.ranker.threshold
+        table = {name: values.to_numpy() for name, values in self._labelled.items()}
         if (verdicts := model.recipe.verdicts) is not None:
             # A model gets no credit for the verdicts that it learnt from.
             held_out = verdicts[HELD_OUT].reindex(table["verdict_key"]).to_numpy()

@@ -1,6 +1,5 @@
 """What the checks across records remember of each scored batch, as Parquet by check and month."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -34,8 +33,8 @@ def forget(workspace: Workspace, run: str) -> None:
 
 def recall(
     workspace: Workspace, run: Run, check: str, month: pd.Period, without: set[str]
-) -> Iterator[pd.DataFrame]:
-    """Yield, oldest first, the batches before `run` from the MONTHS up to `month`, with RUN.
+) -> list[Path]:
+    """Return, oldest first, the files of the batches before `run` from the MONTHS up to `month`.
 
     The runs named in `without` count for nothing. Past MOST_RECORDS, the oldest are left out.
     """
@@ -44,9 +43,13 @@ def recall(
     kept, records = [], 0
     for file in sorted(files, key=lambda file: file.name, reverse=True):
         if file.stem < run.name and file.stem not in without and records < MOST_RECORDS:
-            kept.append(pq.ParquetFile(file).read().to_pandas().assign(**{RUN: file.stem}))
-            records += len(kept[-1])
-    yield from reversed(kept)
+            kept.append(file)
+            records += pq.read_metadata(file).num_rows
+    return kept[::-1]
+
+
+def read(file: Path) -> pd.DataFrame:
+    return pq.ParquetFile(file).read().to_pandas().assign(**{RUN: file.stem})
 
 
 def _folder(workspace: Workspace) -> Path:

@@ -8,11 +8,20 @@ import pandas as pd
 
 from micad.checks.across.bursts import Calendar
 from micad.checks.across.leans import ALPHA, EntityBiasTest
-from micad.checks.base import STRONG, Batch, CheckAcross, Outcome, Reference, findings, joined
+from micad.checks.base import (
+    STRONG,
+    Batch,
+    CheckAcross,
+    Outcome,
+    Reference,
+    Shuffle,
+    findings,
+    joined,
+)
 from micad.checks.conditional.plan import CalibratedPlan
 from micad.checks.conditional.residuals import EntityResiduals
 from micad.checks.history import DATE, MOST_RELATED, related
-from micad.core.encoding import encode, record_hashes
+from micad.core.encoding import cell_hashes, encode, record_hashes
 from micad.core.plain import stored
 from micad.core.variables import categories
 from micad.core.wording import show
@@ -84,6 +93,9 @@ class Entities(CheckAcross):
         }
         parts = pd.DataFrame(own), residuals.add_prefix(_RESIDUAL), ratios.add_prefix(_RATIO)
         return pd.concat(parts, axis=1)
+
+    def shuffles(self) -> list[Shuffle]:
+        return [(lambda table: cell_hashes(table[_ENTITY]), self.compare)]
 
     def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
         """What the earlier records show without this batch has been a case already."""

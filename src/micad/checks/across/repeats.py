@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, Batch, CheckAcross, Outcome, Reference, findings
+from micad.checks.base import STRONG, Batch, CheckAcross, Outcome, Reference, Shuffle, findings
 from micad.checks.history import related
 from micad.core.encoding import record_hashes
 from micad.core.plain import stored
@@ -14,7 +14,6 @@ from micad.schemas.columns import ROW
 from micad.schemas.outputs import REPEATS
 from micad.schemas.recipe import Recipe
 
-_BLOCK = 500_000
 _BY_CHANCE = "Repeated records were not listed: many records here are equal by chance."
 _VALUES, _ID_HASH = "values", "id_hash"
 
@@ -53,6 +52,9 @@ class Repeats(CheckAcross):
         hashes = record_hashes(records[[each for each in self.compared if each in records]])
         return pd.DataFrame({ROW: records[ROW], _VALUES: hashes, _ID_HASH: ids})
 
+    def shuffles(self) -> list[Shuffle]:
+        return [(lambda table: table[_VALUES].to_numpy(), self.compare)]
+
     def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
         hashes, rows = records[_VALUES].to_numpy(), records[ROW].to_numpy()
         pairs = find_repeats(hashes, records[_ID_HASH].to_numpy())
@@ -81,7 +83,7 @@ def find_repeats(hashes: np.ndarray, id_hashes: np.ndarray) -> pd.DataFrame | No
     A record that comes again under the same id is not listed again. The result is None where
     records have so few possible values that they coincide by chance.
     """
-    places = _shared_places(hashes)
+    places = np.flatnonzero(pd.Series(hashes).duplicated(keep=False))
     places = places[np.lexsort((id_hashes[places], hashes[places]))]
     alike = len(places)
     places = places[_starts(hashes[places]) | _starts(id_hashes[places])]
@@ -99,23 +101,6 @@ def _starts(ordered: np.ndarray) -> np.ndarray:
     starts = np.ones(len(ordered), dtype=bool)
     starts[1:] = ordered[1:] != ordered[:-1]
     return starts
-
-
-def _shared_places(hashes: np.ndarray) -> np.ndarray:
-    """The places of the hashes that occur more than once, in the smallest type that holds them."""
-    ordered = np.sort(hashes)
-    starts = _starts(ordered)
-    shared = ordered[:-1][starts[:-1] & ~starts[1:]]
-    del ordered
-    dtype = np.min_scalar_type(len(hashes))
-    found = [np.zeros(0, dtype)]
-    for start in range(0, len(hashes) if len(shared) else 0, _BLOCK):
-        # In sorted order the look-ups stay in the processor's cache.
-        order = np.argsort(hashes[start : start + _BLOCK])
-        block = hashes[start + order]
-        hit = shared.take(np.searchsorted(shared, block), mode="clip") == block
-        found.append((start + np.sort(order[hit])).astype(dtype))
-    return np.concatenate(found)
 
 
 def _by_chance(sizes: np.ndarray, records: int) -> bool:

@@ -31,11 +31,7 @@ class Book:
             table.take(order).reset_index(drop=True),
             new[order],
         )
-        codes, spellings = categories(self.table[PARTY])
-        parties, self.names = pd.factorize(
-            np.array([bare_name(key) or key for key in spellings], object)
-        )
-        self.party = parties[codes]
+        self.party, self.names = parties_of(self.table[PARTY])
         self.cents = np.rint(self.table[AMOUNT].to_numpy() * 100).astype(np.int64)
         self.day = self.table[DATE].to_numpy("datetime64[D]").astype(np.int64)
 
@@ -73,6 +69,13 @@ class Book:
     def told(self, record: dict[str, Any]) -> str:
         """Return `row 17, on 2026-03-04`."""
         return f"{name_of(record)}, on {record[DATE].date()}"
+
+
+def parties_of(written: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Return each record's party, or -1, and the parties' names without their legal forms."""
+    codes, spellings = categories(written)
+    parties, names = pd.factorize(np.array([bare_name(key) or key for key in spellings], object))
+    return np.append(parties, -1)[codes], names
 
 
 def codes_of(*columns: np.ndarray) -> np.ndarray:

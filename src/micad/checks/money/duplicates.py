@@ -38,12 +38,23 @@ _USUAL_DUPLICATES = 0.01  # the share of a ledger's coincidences that may be rea
 _MONEY = 0.5  # weighted testing, as for amounts, where no reference backs the coincidence
 
 
-def paid_twice(book: Book, *, numbers_invoices: bool, own_ids: bool) -> pd.DataFrame:
-    """Without `numbers_invoices`, the reference is the ledger's own, and a duplicate gets another.
+def paid_twice(
+    book: Book, references: References, pairs: pd.DataFrame, own_ids: bool
+) -> pd.DataFrame:
+    """Return the findings among `pairs`. With `own_ids`, records have an id beside a reference."""
+    first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
+    rest, one_day = book.table[REST].to_numpy(), book.day[first] == book.day[second]
+    differ = (rest[first] != rest[second]) & (book.party[first] == book.party[second])
+    pairs["evidence"] += differ * np.log(_M_OTHER_DETAILS) * (1 + one_day)
+    pairs = pairs[(pairs["evidence"] > STRONG - 1) & (book.new[first] | book.new[second])]
+    return _found(book, pairs[~_explained(book, references, pairs, own_ids)])
 
-    With `own_ids`, records have an id beside their reference.
+
+def pairs_within(book: Book, references: References, numbers_invoices: bool) -> pd.DataFrame:
+    """Return the pairs of a party's records that have one amount, with their evidence.
+
+    Without `numbers_invoices`, the reference is the ledger's own, and a duplicate gets another.
     """
-    references = References(book.table[REFERENCE])
     same = np.where(book.cents > 0, codes_of(book.party, book.cents), -1)
     pairs = [neighbours(same, np.zeros(len(book), int), 4)]
     pairs += [neighbours(same, order, 1) for order in references.orders()]
@@ -55,17 +66,9 @@ def paid_twice(book: Book, *, numbers_invoices: bool, own_ids: bool) -> pd.DataF
         np.where(blank | (not numbers_invoices), 1, _M[DIFFERENT])
     )
     evidence = np.where(relation == DIFFERENT, by_chance, evidence)
-    table = pd.DataFrame(
+    return pd.DataFrame(
         {"first": first, "second": second, "relation": relation, "evidence": evidence}
     )
-    table = pd.concat([table, _across_parties(book, references)], ignore_index=True)
-
-    first, second = table["first"].to_numpy(), table["second"].to_numpy()
-    rest, one_day = book.table[REST].to_numpy(), book.day[first] == book.day[second]
-    differ = (rest[first] != rest[second]) & (book.party[first] == book.party[second])
-    table["evidence"] += differ * np.log(_M_OTHER_DETAILS) * (1 + one_day)
-    table = table[(table["evidence"] > STRONG - 1) & (book.new[first] | book.new[second])]
-    return _found(book, table[~_explained(book, references, table, own_ids)])
 
 
 def _by_reference(
@@ -169,7 +172,7 @@ def _by_coincidence(
     return np.where(twice, np.log(_M_LAG[lag] / u) + money, 0)
 
 
-def _across_parties(book: Book, references: References) -> pd.DataFrame:
+def pairs_across(book: Book, references: References) -> pd.DataFrame:
     """The same amount and reference under a second party, or the amount under a respelt one."""
     digits, nowhere = references.digits, np.zeros(len(book), int)
     block = np.where((book.cents > 0) & (digits >= 0), codes_of(book.cents, digits), -1)

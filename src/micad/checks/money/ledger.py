@@ -1,5 +1,6 @@
 """The check of a ledger across its records, and those of earlier nights."""
 
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -12,20 +13,22 @@ from micad.checks.base import (
     Outcome,
     Reference,
     Roles,
+    Shuffle,
     joined,
     written,
 )
 from micad.checks.history import DATE, ID
-from micad.checks.money.book import AMOUNT, DETAIL, PARTY, REFERENCE, REST, Book
-from micad.checks.money.duplicates import paid_twice
+from micad.checks.money.book import AMOUNT, DETAIL, PARTY, REFERENCE, REST, Book, parties_of
+from micad.checks.money.duplicates import paid_twice, pairs_across, pairs_within
 from micad.checks.money.over_time import (
     changed_details,
     first_payments,
     odd_digits,
     split_purchases,
 )
+from micad.checks.money.references import References
 from micad.checks.money.roles import names_an_invoice, party_details
-from micad.core.encoding import record_hashes
+from micad.core.encoding import cell_hashes, record_hashes
 from micad.core.plain import stored
 from micad.reading.kinds import RUNNING
 from micad.schemas.columns import KEY, ROW
@@ -99,16 +102,38 @@ class Ledger(CheckAcross):
         keys = record_hashes(table.drop(columns=REST))
         return table.assign(**{ROW: records[ROW], KEY: keys}, **details)
 
-    def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
+    def shuffles(self) -> list[Shuffle]:
+        def by_amount(table: pd.DataFrame) -> np.ndarray:
+            return cell_hashes(table[AMOUNT].abs().round(2))
+
+        def by_party(table: pd.DataFrame) -> np.ndarray:
+            codes, names = parties_of(table[PARTY])
+            return np.append(cell_hashes(pd.Series(names, dtype="str")), np.uint64(0))[codes]
+
+        return [
+            (by_party, partial(self.compare, across=False)),
+            (by_amount, partial(self.compare, within=False)),
+        ]
+
+    def compare(
+        self,
+        recipe: Recipe,
+        records: pd.DataFrame,
+        history: pd.DataFrame,
+        within: bool = True,
+        across: bool = True,
+    ) -> Outcome:
+        """Look `within` each party's records, and `across` parties for one invoice under two."""
         book = Book(self.roles, records, history)
         if not np.any(book.new):
             return Outcome(joined([]))
+        references = References(book.table[REFERENCE])
+        pairs = [pairs_within(book, references, self.numbers_invoices)] if within else []
+        pairs += [pairs_across(book, references)] if across else []
         own_ids = self.id is not None and self.id != self.roles.reference
-        found = [
-            paid_twice(book, numbers_invoices=self.numbers_invoices, own_ids=own_ids),
-            *(split_purchases(book, limit) for limit in recipe.settings.approval_limits),
-            first_payments(book),
-            *(changed_details(book, name) for name in self.details),
-            odd_digits(book),
-        ]
+        found = [paid_twice(book, references, pd.concat(pairs, ignore_index=True), own_ids)]
+        if within:
+            found += [split_purchases(book, limit) for limit in recipe.settings.approval_limits]
+            found += [changed_details(book, name) for name in self.details]
+            found += [first_payments(book), odd_digits(book)]
         return Outcome(joined(found))

@@ -159,7 +159,8 @@ def _differences(
     blamed = names[top_variables(batch, rows)]
     loud = batch.judgement.contributions[:, rows].max(axis=0) > batch.threshold / 2
     plain = ~np.isin(value, each.usual)
-    kept = plain | (margin > 0) | ((margin == 0) & ~(loud & np.isin(blamed, each.keys)))
+    in_doubt = batch.judgement.rival[rows] == batch.expectations.places.get(each.target, -2)
+    kept = plain | (margin > 0) | ((margin == 0) & (in_doubt | ~loud | ~np.isin(blamed, each.keys)))
     kept &= (each.top > each.runner_up)[group] | (value == 0)
     sure = each.certainty(group)
     key_is_right = np.where(

@@ -1,0 +1,37 @@
+"""A batch of millions is compared in buckets. Here the buckets are made small."""
+
+import pandas as pd
+import pytest
+
+from micad import Detector
+from micad.model import comparing
+from micad.synthetic import ledger
+
+
+@pytest.fixture
+def table(monkeypatch):
+    monkeypatch.setattr(comparing, "BUCKET_RECORDS", 1000)
+    table, faults = ledger(3000, seed=2)
+    twin = table.drop(faults.index).drop_duplicates("amount", keep=False).nlargest(1, "amount")
+    other = table[table["vendor"] != twin["vendor"].item()].iloc[-1]
+    again = twin.assign(**other[["vendor", "category", "bank_account"]], payment_id="P29999999")
+    return pd.concat([table, again], ignore_index=True), faults
+
+
+def test_buckets_find_the_duplicates_within_and_across_parties(table):
+    table, faults = table
+    found = Detector(id="payment_id").fit_score(table).findings.query("check == 'duplicate'")
+    assert 3000 in set(found["row"])
+    assert faults.index[faults == "paid twice"].isin(found["row"]).mean() >= 0.8
+
+
+@pytest.mark.parametrize("dask", [None, pytest.param("local", marks=pytest.mark.server)])
+def test_chunks_and_workers_change_no_result(table, run_stages, tmp_path, dask):
+    table[0].to_parquet(path := tmp_path / "ledger.parquet")
+    compute = {"chunk_rows": 1000, "dask": dask}
+    run = run_stages(tmp_path / "out", "run", path, id="payment_id", compute=compute)
+    wanted = Detector(id="payment_id").fit_score(table[0])
+    scores = pd.read_parquet(run.folder / "scores.parquet")
+    assert list(scores["score"]) == list(wanted.rows["score"])
+    found = pd.read_parquet(run.folder / "findings.parquet")
+    assert list(found["message"]) == list(wanted.findings["message"])
