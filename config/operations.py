@@ -1,18 +1,28 @@
 """Settings for schedules, notifications, learning and where the work runs."""
 
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
+from micad.config.errors import InputError
 from micad.config.section import Section
+
+_NAMED = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
+_URL = r"://|^\$\{.+\}$"
 
 
 class NightlySettings(Section):
-    """The inbox and the schedules. Retraining and learning run only where they have a cron."""
+    """The feed and the schedules. Retraining and learning run only where they have a cron."""
 
     inbox: str = "inbox"
+    source: str | None = Field(None, pattern=_URL)
+    query: str | None = None
+    watermark: str | None = None
+    overlap: float | None = Field(None, ge=0)
     cron: str = "0 2 * * *"
     timezone: str = "UTC"
     settle_seconds: float = Field(60, ge=0)
@@ -24,12 +34,44 @@ class NightlySettings(Section):
         """Return the inbox, which lies relative to the settings' file, or else to `base`."""
         return (config.parent if config else base) / Path(self.inbox).expanduser()
 
+    def check_crons(self) -> None:
+        """A sixth field would be taken for seconds, and 30 February never comes."""
+        from cronsim import CronSim, CronSimError
+
+        for cron in filter(None, (self.cron, self.retrain_cron, self.learn_cron)):
+            with suppress(CronSimError, StopIteration):
+                if cron in _NAMED or (len(cron.split()) == 5 and next(CronSim(cron, datetime.now()))):
+                    continue
+            raise InputError(
+                f"'{cron}' is not a cron expression that comes true. Write five fields, as in "
+                "'0 2 * * *'."
+            )
+
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:
         if name not in available_timezones():
             raise ValueError("give a time zone's name, such as Europe/Berlin")
         return name
+
+    @model_validator(mode="after")
+    def _whole_source(self) -> Self:
+        if len({each is None for each in (self.source, self.query, self.watermark)}) > 1:
+            raise ValueError("give source, query and watermark together")
+        return self
+
+
+class PublishSettings(Section):
+    """The table to which findings and their verdicts are written."""
+
+    url: str | None = Field(None, pattern=_URL)
+    table: str = Field("micad_findings", pattern=r"^([^.]+\.)?[^.]{1,50}$")
+
+
+class KeepSettings(Section):
+    """How long runs, refits and history are kept. Unset, nothing is deleted."""
+
+    days: int | None = Field(None, ge=1, le=100_000)
 
 
 class PrefectSettings(Section):

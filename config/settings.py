@@ -13,9 +13,11 @@ from micad.config.errors import InputError, suggestion
 from micad.config.operations import (
     AppSettings,
     ComputeSettings,
+    KeepSettings,
     LearningSettings,
     NightlySettings,
     PrefectSettings,
+    PublishSettings,
 )
 from micad.config.reading import ColumnSettings, ReadingSettings
 from micad.config.section import Section
@@ -36,7 +38,7 @@ FITTED = (
     "peer_groups",
     "detectors",
 )
-_OPERATIONS = ("nightly", "prefect", "compute", "app")
+_OPERATIONS = ("nightly", "publish", "keep", "prefect", "compute", "app")
 
 
 class Settings(Section):
@@ -68,6 +70,8 @@ class Settings(Section):
     metrics: MetricSettings = MetricSettings()
     learning: LearningSettings = LearningSettings()
     nightly: NightlySettings = NightlySettings()
+    publish: PublishSettings = PublishSettings()
+    keep: KeepSettings = KeepSettings()
     prefect: PrefectSettings = PrefectSettings()
     app: AppSettings = AppSettings()
     compute: ComputeSettings = ComputeSettings()

@@ -7,26 +7,27 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.states import Completed, State
 
 from micad.feedback.training import TooFewVerdicts
-from micad.flows.nightly import dated
+from micad.flows.nightly import SCHEDULED, dated
 from micad.store.layout import Workspace
 from micad.tasks.learning import Learning
-from micad.tasks.notices import notify_failure
-from micad.tasks.orchestration import as_task
+from micad.tasks.supervision import shares_values, supervised
+from micad.tasks.orchestration import PrefectRunner
 
 
-@flow(name="micad-learn", flow_run_name=lambda: dated("learning"), persist_result=False)
+@flow(name="micad-learn", flow_run_name=lambda: dated("learning"), **SCHEDULED)
 def learn(workspace: str, config: str | None = None) -> State[Any]:
     """Learn from the verdicts, and make the new model current if it wins on held-out ones."""
-    with notify_failure("learning", config):
+    home, runner = Workspace(workspace), PrefectRunner(shares_values(config))
+    with supervised(home, "learning", config):
         try:
-            learning = Learning(Workspace(workspace), config)
+            learning = Learning(home, config)
         except TooFewVerdicts as error:  # waiting for verdicts is no failure
             return Completed(name="TooFewVerdicts", message=str(error), data=str(error))
-        as_task("gather-verdicts", lambda: f"{len(learning.set.table):,} verdicts")
-        as_task("find-leaks", learning.find_leaks)
-        as_task("cross-validate", learning.cross_validate)
-        as_task("fit", learning.fit)
-        as_task("publish", learning.publish)
+        runner.step("gather-verdicts", lambda: f"{len(learning.set.table):,} verdicts")
+        runner.step("find-leaks", learning.find_leaks)
+        runner.step("cross-validate", learning.cross_validate)
+        runner.step("fit", learning.fit)
+        runner.step("publish", learning.publish)
         outcome = learning.outcome()
         for name, page in outcome.artifacts().items():
             create_markdown_artifact(

@@ -1,4 +1,4 @@
-"""The scheduled flows: score what is new in the inbox, and retrain on recent nights."""
+"""The scheduled flows: score what is new in the feed, and retrain on recent nights."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,54 +10,51 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed, State
 
 from micad.config import InputError, given_settings
-from micad.flows.pipeline import pipeline
-from micad.runtime.launch import launch
+from micad.flows.pipeline import name_of, pipeline
+from micad.runtime.launch import launch_apart
 from micad.store.layout import Workspace
 from micad.store.runs import Run
-from micad.tasks.inbox import remember_scored
-from micad.tasks.night import look_in_inbox, publish_night
-from micad.tasks.notices import notify_failure
-from micad.tasks.request import open_run
+from micad.tasks.morning import close_night, tidy_up
+from micad.tasks.night import Night
+from micad.tasks.request import open_run, settings_file
+from micad.tasks.supervision import mark_dead_runs, on_crashed, supervised
+
+SCHEDULED: dict[str, Any] = {"persist_result": False, "on_crashed": [on_crashed]}
 
 
 def dated(job: str) -> str:
     """Return a scheduled run's name: its date in the schedule's time zone, and its job."""
     try:
-        zone = ZoneInfo(given_settings(flow_run.parameters.get("config"), {}).nightly.timezone)
+        nightly = given_settings(flow_run.parameters.get("config"), {}).nightly
+        zone, job = nightly.timezone, "database" if job == "inbox" and nightly.source else job
     except InputError:
-        zone = ZoneInfo("UTC")
-    return f"{(flow_run.scheduled_start_time or datetime.now(UTC)).astimezone(zone):%Y-%m-%d} {job}"
+        zone = "UTC"
+    time = flow_run.scheduled_start_time or datetime.now(UTC)
+    return f"{time.astimezone(ZoneInfo(zone)):%Y-%m-%d} {job}"
 
 
-@flow(name="micad-nightly", flow_run_name=lambda: dated("inbox"), persist_result=False)
+@flow(name="micad-nightly", flow_run_name=lambda: dated("inbox"), **SCHEDULED)
 def nightly(workspace: str, config: str | None = None, base: str = ".") -> State[Any]:
-    """Score each file of the inbox whose content has not been scored, in a run of its own."""
-    home = Workspace(workspace)
-    with home.lock("nightly"):
-        with notify_failure("the inbox", config):
-            due = look_in_inbox(home, Path(config) if config else None, Path(base))
-        errors = dict(due.unreadable)
-        for run in due.runs:
-            try:
-                launch(pipeline, home, run=run.name)
-            except Exception as error:
-                errors[Path(run.manifest.sources[0]).name] = str(error)
-        remember_scored(home)
-    runs = [Run(run.folder) for run in due.runs]
-    line = publish_night(due, runs, errors, config)
-    if errors:
-        return Failed(message=line)
-    incidents = any(run.manifest.incidents for run in runs)
-    return Completed(
-        name="Incident" if incidents else "Completed" if runs else "NoFile", message=line
-    )
+    """Score each batch that waits, as a subflow in a process of its own."""
+    home, settings = Workspace(workspace), settings_file(Path(config) if config else None, Path(base))
+    with supervised(home, "the night", settings), home.lock("nightly"):
+        night = Night(home, settings, Path(base).absolute())
+        for run in night:
+            _apart(home, run)
+        return close_night(night, tidy_up(night))
 
 
-@flow(name="micad-retrain", flow_run_name=lambda: dated("retraining"), persist_result=False)
-def retrain(workspace: str, config: str | None = None) -> str:
+@flow(name="micad-retrain", flow_run_name=lambda: dated("retraining"), **SCHEDULED)
+def retrain(workspace: str, config: str | None = None) -> State[Any]:
     """Fit on recent sound batches, and make the model current if it predicts no worse."""
     home = Workspace(workspace)
-    with notify_failure("retraining", config):
+    with supervised(home, "retraining", config):
         run = open_run(home, "retrain", [], Path(config) if config else None, {})
-    launch(pipeline, home, run=run.name)
-    return run.name
+        state = _apart(home, run)
+    return Completed(data=run.name) if state.is_completed() else Failed(message=state.message)
+
+
+def _apart(workspace: Workspace, run: Run) -> State[Any]:
+    state = launch_apart(pipeline, workspace, name_of(run), run.name)
+    mark_dead_runs(workspace)
+    return state

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import cast
 
+from micad.store.runs import Manifest
+from micad.tasks.export import export
 from micad.tasks.fit import fit
 from micad.tasks.ingest import ingest
 from micad.tasks.job import Job
@@ -34,6 +36,8 @@ def judge(job: Job) -> None:
     micad(job)  # every check; their findings become scores
     rank(job)  # verdicts, groups and cases
     report(job)
+    if job.exports:
+        export(job)  # to the table of [publish]
 
 
 def train(job: Job) -> None:
@@ -54,8 +58,10 @@ FLOWS: dict[str, Callable[[Job], None]] = {
 }
 
 
-def stage_names(kind: str) -> list[str]:
-    """Return the stages of a kind of run, by going through its flow without doing them."""
+def stage_names(manifest: Manifest) -> list[str]:
+    """Return the stages of a run, by going through its flow without doing them."""
     names: list[str] = []
-    FLOWS[kind](cast(Job, SimpleNamespace(do=lambda name, perform: names.append(name))))
+    exports = manifest.settings.get("publish", {}).get("url")
+    job = SimpleNamespace(do=lambda name, perform: names.append(name), exports=exports)
+    FLOWS[manifest.kind](cast(Job, job))
     return names

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-Kind = Literal["unit", "sign", "blank", "stuck", "recoded", "row_count", "flood"]
+Kind = Literal["unit", "sign", "blank", "unreadable", "stuck", "recoded", "row_count", "flood"]
 
 
 class Incident(BaseModel):

@@ -30,9 +30,8 @@ def earlier_batches(job: Job, collected: Mapping[str, list[Path]]) -> dict[str, 
     run, workspace = job.run, job.workspace
     if run.manifest.kind != "score":
         return {}
-    run.manifest.supersedes = superseded_by(job)
     counting = {each.name for each in job.earlier()}
-    without = {each.name for each in workspace.runs()} - counting | {*run.manifest.supersedes}
+    without = {each.name for each in workspace.run_folders()} - counting
     earlier = {}
     for name, files in collected.items():
         # Of a batch that is longer than any history, only the end could be recalled.
@@ -43,24 +42,3 @@ def earlier_batches(job: Job, collected: Mapping[str, list[Path]]) -> dict[str, 
         earlier[name] = history.recall(workspace, run, name, month, without)
         history.remember(workspace, run, name, table.drop(columns=BUCKET), month)
     return earlier
-
-
-def superseded_by(job: Job) -> list[str]:
-    """Return the earlier runs of this very content, or of a file of which this is the mended or
-    finished form: it has the same name, and most of the same records."""
-    manifest, earlier = job.run.manifest, job.workspace.batches(before=job.run)
-    names = [run.name for run in earlier if run.manifest.input_hash == manifest.input_hash]
-    namesakes = [run for run in earlier if run.manifest.sources == manifest.sources]
-    if namesakes and namesakes[-1].name not in names and _holds_most_of(job, namesakes[-1]):
-        names.append(namesakes[-1].name)
-    return names
-
-
-def _holds_most_of(job: Job, earlier: Run) -> bool:
-    if not (earlier.work / "keys.parquet").exists():
-        return False
-    theirs = pd.read_parquet(earlier.work / "keys.parquet", columns=["key"])["key"]
-    columns, shared = job.ingested().columns, np.zeros(len(theirs), bool)
-    for part in read_parts(job.records):
-        shared |= theirs.isin(record_keys(part, columns)).to_numpy()
-    return bool(shared.mean() > 0.5)

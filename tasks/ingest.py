@@ -5,13 +5,15 @@ from typing import Any
 
 from micad import reading
 from micad.checks.conditions import check_conditions
+from micad.config import parse_settings
 from micad.schemas.columns import Column
 from micad.store.files import digest, write_json
 from micad.store.model_info import read_info
 from micad.tasks.job import Job
-from micad.tasks.request import real_source
-from micad.tasks.runner import log
+from micad.tasks.request import is_remote, real_source, source_name
+from micad.tasks.runner import NoBatch, log
 from micad.tasks.stage import stage
+from micad.tasks.watermark import Increment
 
 _READ_BY = (
     "id",
@@ -31,10 +33,12 @@ _A_LINE_EVERY = 1_000_000
 def _inputs(job: Job) -> Any:
     """A file that is still there is hashed anew. A URL or a query is read once a run."""
     manifest = job.run.manifest
-    if all(not reading.is_url(source) and Path(source).exists() for source in manifest.sources):
+    remote = any(map(is_remote, manifest.sources))
+    if not (remote or manifest.from_inbox) and all(Path(s).exists() for s in manifest.sources):
         manifest.input_hash = content_hash(manifest.sources)
-    files = None if any(map(reading.is_url, manifest.sources)) else manifest.input_hash
-    return [files, job.settings_of(*_READ_BY), manifest.kind == "score" and manifest.model_version]
+    query = manifest.from_source and job.settings.nightly.query
+    model = manifest.kind == "score" and manifest.model_version
+    return [query if remote else manifest.input_hash, job.settings_of(*_READ_BY), model]
 
 
 @stage("ingest", "work/records.parquet", "work/ingested.json", "rejected.parquet", inputs=_inputs)
@@ -49,11 +53,26 @@ def ingest(job: Job) -> str:
             told = rows
             log.info("ingest: %s rows so far", f"{rows:,}")
 
-    sources = [real_source(source) for source in run.manifest.sources]
-    rejected = run.folder / "rejected.parquet"
-    found = reading.ingest(
-        sources, job.settings, job.records, rejected, columns=columns, progress=progress
-    )
+    settings, increment, names = job.settings, None, run.manifest.sources
+    if run.manifest.from_source:
+        names = [source_name(job.workspace, settings.nightly.source or names[0])]
+    config = run.manifest.config if run.manifest.from_source else None
+    sources = [real_source(name, job.runner, config) for name in names]
+    if run.manifest.from_source:
+        id = next((each.name for each in columns or () if each.role == "id"), None)
+        increment = Increment(job.workspace, settings.nightly, id)
+        settings = parse_settings(settings.given(), {"reading": {"query": increment.query(*sources)}})
+    rejected, sift = run.folder / "rejected.parquet", increment and increment.new_rows
+    try:
+        found = reading.ingest(
+            sources, settings, job.records, rejected, columns=columns, progress=progress, sift=sift
+        )
+    except reading.NoRows:
+        if run.manifest.kind != "score" or len(sources) > 1 or run.manifest.scored_at:
+            raise
+        raise NoBatch("The query has no new rows, so nothing was checked.") from None
+    if increment:
+        increment.save(run)
     check_conditions(job.settings, found.columns)
     write_json(run.work / "ingested.json", found.model_dump(mode="json"))
     if any(map(reading.is_url, sources)):

@@ -21,9 +21,10 @@ from micad.tasks.runner import Runner
 class Job:
     """What every stage is given."""
 
-    def __init__(self, workspace: Workspace, run: Run, runner: Runner) -> None:
+    def __init__(self, workspace: Workspace, run: Run, runner: Runner, *, source_gone: bool = False) -> None:
         self.workspace, self.run, self.runner = workspace, run, runner
         self.workers = runner  # which do the pieces of a stage
+        self.source_gone = source_gone  # then the records that were read are all there is
         self.done: list[str] = []  # the stages so far
         self.records = run.work / "records.parquet"
         manifest = run.manifest
@@ -38,6 +39,7 @@ class Job:
             if not any(stage.state == "completed" for stage in manifest.stages.values()):
                 manifest.model_version = workspace.require_current()
             stored = read_info(self.stored_model).settings
+            stored.get("reading", {}).pop("query", None)  # it would fetch the history again
             if manifest.config:  # an exception that was taken out of the file must not live on
                 stored.pop("exceptions", None)
             self.settings = over_model(self.settings, stored)
@@ -48,7 +50,16 @@ class Job:
 
     def earlier(self) -> list[Run]:
         """The batches that came before this one. A table that is its own reference has none."""
+        return [run for run in self.batches if run.name not in self.run.manifest.supersedes]
+
+    @cached_property
+    def batches(self) -> list[Run]:
+        """Those, and the ones that this run is about to supersede."""
         return [] if self.run.manifest.kind == "run" else self.workspace.batches(before=self.run)
+
+    @property
+    def exports(self) -> bool:
+        return self.settings.publish.url is not None
 
     @property
     def stored_model(self) -> Path:

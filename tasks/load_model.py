@@ -1,7 +1,9 @@
 """The load-model stage: check the batch against the reference, and set broken columns aside."""
 
-from statistics import median
+from datetime import UTC, date, datetime
+from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 
@@ -9,22 +11,24 @@ from micad import model_files
 from micad.core.sampling import lots
 from micad.model.model import Model
 from micad.model.recipes import without
-from micad.monitoring.feed import LEAST_ROWS, Incident, check_feed
-from micad.store.files import write_json
+from micad.monitoring.calendar import usual_rows
+from micad.monitoring.feed import LEAST_ROWS, FeedCheck, Incident, check_feed
+from micad.store.files import read_json, write_json
 from micad.store.model_info import read_info
 from micad.store.records import read_parts
 from micad.tasks.fit import fit_in_pieces
 from micad.tasks.job import Job
 from micad.tasks.stage import stage
+from micad.tasks.superseding import supersede
 
 _SAMPLE_CELLS = 1_000_000
 _TRIAL_ROWS = 2000
 _FLOOD = 0.4
-_RECENT = 14
-_FEWEST_RECENT = 3
+_DAYS_OF_A_NIGHT = 3
 
 
 def _inputs(job: Job) -> Any:
+    supersede(job)
     return read_info(job.stored_model, verify=True).files
 
 
@@ -40,11 +44,15 @@ def load_model(job: Job) -> str:
         pieces.append(part[lots(start, len(part)) < share])
         start += len(part)
     batch = pd.concat(pieces, ignore_index=True)
+    job.run.manifest.day = day = _day_of(batch, job)
+    last = [each.work / "feed.json" for each in job.earlier()[-1:]]
     check = check_feed(
         model.recipe.reference[model.recipe.variables],
         batch,
         rows=rows,
-        usual_rows=_usual_rows(job),
+        usual_rows=_usual_rows(job, day, rows),
+        strays=job.ingested().strays,
+        last=next((FeedCheck.model_validate(read_json(p)) for p in last if p.exists()), None),
     )
     broken = [incident.column for incident in check.incidents if incident.column]
     if not broken:
@@ -85,6 +93,18 @@ def _floods(model: Model, batch: pd.DataFrame) -> list[Incident]:
     ]
 
 
-def _usual_rows(job: Job) -> float | None:
-    earlier = [run.manifest.rows["scored"] for run in job.earlier()]
-    return median(earlier[-_RECENT:]) if len(earlier) >= _FEWEST_RECENT else None
+def _day_of(batch: pd.DataFrame, job: Job) -> date:
+    """The day that the records are of, if a date says so; or else the day on which they came."""
+    for _, dates in batch.select_dtypes("datetime").dropna(axis=1, how="all").items():
+        first, middle, last = dates.quantile([0.1, 0.5, 0.9])
+        if (last - first).days <= _DAYS_OF_A_NIGHT:
+            return middle.date()
+    manifest, file = job.run.manifest, Path(job.run.manifest.sources[0])
+    came = datetime.fromtimestamp(file.stat().st_mtime, UTC) if file.exists() else manifest.created
+    return came.astimezone(ZoneInfo(job.settings.nightly.timezone)).date()
+
+
+def _usual_rows(job: Job, day: date, rows: int) -> float | None:
+    manifests = (run.manifest for run in job.earlier())
+    usual = usual_rows([(m.day or m.created.date(), m.rows["scored"]) for m in manifests], day)
+    return usual and min(max(rows, usual.low), usual.high)

@@ -1,49 +1,67 @@
-"""Sending failures and feed incidents to a Prefect notification block, without records' values."""
+"""Notices, through a Prefect notification block. They hold counts and names, but no values."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from prefect import get_run_logger
 from prefect.blocks.core import Block
 
 from micad.config import InputError, given_settings
+from micad.report.words import counted, money
+from micad.store.address import app_url
+from micad.store.cases import OPEN, RAISED
+from micad.store.database import transaction
 from micad.store.files import read_json
 from micad.tasks.job import Job
+from micad.tasks.progress import logging_to_run
+from micad.tasks.runner import log
+
+UNSENT = "A notice could not be sent."
 
 
-@contextmanager
-def notify_failure(subject: str, config: str | None) -> Iterator[None]:
-    """Tell of an error that passes through. Its message may quote a value, so it stays behind."""
-    try:
-        yield
-    except Exception as error:
-        cause = "bad input or settings" if isinstance(error, InputError) else type(error).__name__
-        notify(
-            config,
-            f"micad failed on {subject}",
-            f"micad failed on {subject}: {cause}. The run's log has the details.",
-        )
-        raise
+def notify_of_run(job: Job) -> None:
+    """Tell of a feed incident, and of new cases. A retry sends only what was not sent."""
+    run, manifest = job.run, job.run.manifest
+    notices = {}
+    if manifest.incidents:
+        lines = [each["public"] for each in read_json(run.work / "feed.json")["incidents"]]
+        notices["incident"] = f"micad: feed incident in {run.title}", "\n".join(lines)
+    with transaction(job.workspace.root) as database:
+        cases, stake = database.execute(
+            f"select count(*), total(stake) from cases where raised = ? and {RAISED} and {OPEN}",
+            [manifest.created.isoformat()],
+        ).fetchone()
+    if cases:
+        text = f"{manifest.rows['flagged']:,} of {manifest.rows['scored']:,} records are flagged"
+        text += f", with {money(stake)} at stake." if stake else "."
+        notices["cases"] = f"micad: {counted(cases, 'new case')} in {run.title}", text
+    for kind, (subject, text) in notices.items():
+        if not manifest.notices.get(kind):
+            link = app_url(job.workspace, run)
+            manifest.notices[kind] = notify(manifest.config, subject, text, link)
+            run.save()
 
 
-def notify_incidents(job: Job) -> None:
-    if job.run.manifest.incidents:
-        lines = [each["public"] for each in read_json(job.run.work / "feed.json")["incidents"]]
-        subject = f"micad: feed incident in {job.run.title}"
-        notify(job.run.manifest.config, subject, "\n".join([subject, *lines]))
-
-
-def notify(config: str | None, subject: str, body: str) -> None:
-    """Send a notice if the settings name a block. One that cannot be sent fails no run."""
+def notify(config: Path | str | None, subject: str, text: str, link: str = "") -> bool:
+    """Send a notice if the settings name a block. False, and an error in the log, if that fails."""
     name = None
     with suppress(InputError):
         name = given_settings(config, {}).prefect.notify_block
-    if name:
-        try:
-            block: Any = Block.load(name)
-            block.notify(body, subject=subject)
-        except Exception as error:
-            get_run_logger().warning(
-                "Could not notify through '%s': %s", name, type(error).__name__
+    if not name:
+        return True
+    # A file's or a column's name must not become a link, or a call to the whole channel.
+    subject, text = (re.sub(r"[<>\[\]@`]", "?", each) for each in (subject, text))
+    try:
+        block: Any = Block.load(name)
+        with block.raise_on_failure():
+            block.notify("\n".join([subject, text, link]).strip(), subject=subject)
+    except Exception as error:  # its message may hold the webhook's address, which is a secret
+        answer = re.search(r"(?i)(?:error|status)\W*(?:code\W*)?([45]\d\d)\b", str(error))
+        with logging_to_run():
+            log.error(
+                "Could not send '%s' through the block '%s': %s%s.",
+                *(subject, name, type(error).__name__, f" {answer[1]}" if answer else ""),
             )
+        return False
+    return True

@@ -2,25 +2,31 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from prefect import Task, task
+from prefect.blocks.system import Secret
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import TaskRun
 from prefect.states import Completed, State
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
+from micad.config import InputError
+from micad.runtime.withholding import Withheld, revealing, withholding
 from micad.core.parallel import cores
 from micad.runtime.launch import count_tasks
 from micad.tasks.progress import Progress, logging_to_run
-from micad.tasks.runner import RETRY_SECONDS, Piece, Runner, log, may_pass
+from micad.tasks.runner import RETRY_SECONDS, NothingToDo, Piece, Runner, log, may_pass
 
 _A_LINE_EVERY = 5  # seconds
 
 
 def _is_transient(task: Task[..., Any], run: TaskRun, state: State[Any]) -> bool:
     failed = isinstance(state.data, BaseException)
-    return may_pass(state.data if failed else state.result(raise_on_failure=False))
+    error = state.data if failed else state.result(raise_on_failure=False)
+    return may_pass(error.error if isinstance(error, Withheld) else error)
 
 
 OPTIONS: dict[str, Any] = {
@@ -33,51 +39,65 @@ OPTIONS: dict[str, Any] = {
 
 
 @task(**OPTIONS)
-def do_stage(name: str, perform: Callable[[str, Any], str | None], job: Any) -> State[Any]:
-    """Ends as Reused where there was nothing to do."""
-    with logging_to_run():
-        line = perform(name, job)
-    return Completed(name="Completed" if line else "Reused", message=line, data=True)
+def do_stage(work: Callable[[], str | None], shares_values: bool) -> State[Any]:
+    """Ends as Reused where there was nothing to do. Its data lists what ends the run early."""
+    with logging_to_run(), withholding(shares_values):
+        try:
+            line = work()
+        except NothingToDo as end:
+            return Completed(name=type(end).__name__, message=str(end), data={"ends": [end]})
+    return Completed(name="Completed" if line else "Reused", message=line, data={"ends": []})
 
 
 @task(name="piece", task_run_name="{name}", **OPTIONS)
-def do_piece(name: str, piece: Callable[[], Any]) -> Any:
-    return piece()
+def do_piece(name: str, piece: Callable[[], Any], shares_values: bool) -> Any:
+    with withholding(shares_values):
+        return piece()
 
 
-def as_task(name: str, step: Callable[[], str]) -> None:
-    """Do a step that keeps nothing on disk, as a task of its name."""
-
-    def perform(name: str, _: None) -> str:
-        log.info("%s: %s", name, line := step())
-        return line
-
-    PrefectRunner().do(name, perform, None)
-
-
+@dataclass
 class PrefectRunner(Runner):
+    shares_values: bool = False
     progress: Progress | None = None
+
+    def secret(self, name: str) -> str:
+        try:
+            block: Any = Secret.load(name)
+        except ValueError:
+            raise InputError(f"Prefect has no secret '{name}'. Add it under Blocks.") from None
+        return str(block.get())
 
     def do(self, name: str, perform: Callable[[str, Any], str | None], job: Any) -> None:
         count_tasks(1)
-        do_stage.with_options(name=name, task_run_name=name)(name, perform, job)
+        named: Any = do_stage.with_options(name=name, task_run_name=name)
+        with revealing():
+            done = named(partial(perform, name, job), self.shares_values)
+        for end in (done.result() if isinstance(done, State) else done)["ends"]:
+            raise end
         if self.progress:
             self.progress.show(name)
+
+    def step(self, name: str, work: Callable[[], str]) -> None:
+        """Do a step that keeps nothing on disk, as a task of its name."""
+
+        def perform(name: str, _: None) -> str:
+            log.info("%s: %s", name, line := work())
+            return line
+
+        self.do(name, perform, None)
 
     def spread(self, pieces: Sequence[Piece], *, threaded: bool) -> list[Any]:
         if len(pieces) == 1:
             return [pieces[0].do()]
+        count_tasks(len(pieces))
         with ThreadPoolTaskRunner[Any](max_workers=1 if threaded else cores()) as threads:
-            return _do(threads, pieces)
-
-
-def _do(runner: TaskRunner[Any], pieces: Sequence[Piece]) -> list[Any]:
-    count_tasks(len(pieces))
-    futures = [runner.submit(do_piece, {"name": each.name, "piece": each.do}) for each in pieces]
-    told = time.monotonic()
-    for done, future in enumerate(futures, 1):
-        future.wait()
-        if time.monotonic() - told > _A_LINE_EVERY and done < len(futures):
+            given = {"shares_values": self.shares_values}
+            futures = [threads.submit(do_piece, {"name": p.name, "piece": p.do, **given}) for p in pieces]
             told = time.monotonic()
-            log.info("  %d of %d done", done, len(futures))
-    return [future.result() for future in futures]
+            for done, future in enumerate(futures, 1):
+                future.wait()
+                if time.monotonic() - told > _A_LINE_EVERY and done < len(futures):
+                    told = time.monotonic()
+                    log.info("  %d of %d done", done, len(futures))
+            with revealing():
+                return [future.result() for future in futures]

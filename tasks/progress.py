@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from typing import cast
 from uuid import UUID
 
-from prefect import get_run_logger
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.context import FlowRunContext, TaskRunContext
+from prefect.logging import get_logger, get_run_logger
 
 from micad.core.escaping import markdown_text
 from micad.tasks.runner import log
@@ -27,8 +28,8 @@ class Progress:
 
 @contextmanager
 def logging_to_run() -> Iterator[None]:
-    """Copy micad's log lines to the log of the task that is running."""
-    target = get_run_logger()
+    """Copy micad's log lines to the log of the task or flow that is running, if one is."""
+    target = get_run_logger() if TaskRunContext.get() or FlowRunContext.get() else get_logger()
 
     class Forward(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:

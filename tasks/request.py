@@ -1,16 +1,22 @@
 """What a run is asked to do: its sources, and the settings in force for it."""
 
+import os
+import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-from micad.config import FITTED, InputError, given_settings, parse_settings
+from micad.config import FITTED, InputError, Settings, given_settings, parse_settings
 from micad.reading.locations import is_url, local, redact
+from micad.store.files import digest, text_of
 from micad.store.layout import Workspace
 from micad.store.model_info import read_info
 from micad.store.runs import Kind, Run
+from micad.tasks.runner import Runner
 
 # URLs as given, by their redacted form. They are never written down or sent to Prefect.
 _URLS: dict[str, str] = {}
+_PLACEHOLDER = re.compile(r"\$\{(secret:)?([\w-]+)\}")
 
 
 def open_run(
@@ -19,6 +25,7 @@ def open_run(
     sources: list[str],
     config: Path | None,
     options: dict[str, Any],
+    base: Path | None = None,
     **fields: Any,
 ) -> Run:
     """Make a run, unless its settings are wrong or a file or the model is missing."""
@@ -35,29 +42,80 @@ def open_run(
                     f"The model was fitted with another '{key}'. Leave it out here, or train "
                     "anew with it."
                 )
-    names = [_remember(source) for source in sources]
+    names = [source_name(workspace, source) for source in sources]
     return workspace.new_run(
         kind,
         names,
         config=str(config.absolute()) if config else None,
+        base=base and str(base.absolute()),
         options=options,
-        settings=given.given(),
+        settings=stored_settings(given),
         **fields,
     )
 
 
-def real_source(source: str) -> str:
-    """Return a source as it was given, with its password."""
-    if source not in _URLS and is_url(source) and "***" in source:
+def settings_file(config: Path | None, base: Path) -> Path | None:
+    """Return the file that was named, or else the micad.toml that may have been written since."""
+    default = base.absolute() / "micad.toml"
+    return config or (default if default.exists() else None)
+
+
+def stored_settings(settings: Settings) -> dict[str, Any]:
+    """Return what the user set, without any password."""
+    given = settings.given()
+    for section, key in (("nightly", "source"), ("publish", "url")):
+        if url := given.get(section, {}).get(key):
+            given[section][key] = _without_secrets(url)
+    return given
+
+
+def is_remote(source: str) -> bool:
+    return is_url(source) or _PLACEHOLDER.fullmatch(source) is not None
+
+
+def source_name(workspace: Workspace, source: str) -> str:
+    """Return the form in which a run keeps a source."""
+    if is_remote(source):
+        _URLS[_without_secrets(source)] = source
+        return _without_secrets(source)
+    with local(source) as path:
+        name = str(path.absolute())
+    if text_of(name) == name:
+        return name
+    # Neither JSON nor Arrow takes a name that is not UTF-8.
+    link = workspace.folder("staging") / "names" / digest(name)[:16] / text_of(path.name)[-200:]
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(name)
+    return str(link)
+
+
+def real_source(source: str, runner: Runner, config: Path | str | None = None) -> str:
+    """Return a source with its password: as it was given, from `${NAME}` or `${secret:name}`.
+
+    With `config`, an SQLite file lies relative to that.
+    """
+    if not is_remote(source):
+        return source
+    if source not in _URLS and "***" in source:
         raise InputError(
             f"The password of {source} was not stored. Give the command again, with the whole URL."
         )
-    return _URLS.get(source, source)
+    url = _URLS.get(source, source)
+
+    def fill(found: re.Match[str]) -> str:
+        value = runner.secret(found[2]) if found[1] else os.environ.get(found[2])
+        if value is None:
+            raise InputError(f"The URL needs {found[0]}. Set that in micad's environment.")
+        inside = "@" in url[found.end() :] or "?" in url[: found.start()]
+        return quote(value, safe="") if inside else value
+
+    filled = _PLACEHOLDER.sub(fill, url)
+    folder = Path(config).parent if config else "."
+    return re.sub(r"^sqlite:///(?![/:]|file:|\w:)", lambda at: f"{at[0]}{folder}/", filled)
 
 
-def _remember(source: str) -> str:
-    if is_url(source):
-        _URLS[redact(source)] = source
-        return redact(source)
-    with local(source) as path:
-        return str(path.absolute())
+def _without_secrets(url: str) -> str:
+    """A placeholder is no secret, and lets the run be resumed."""
+    hidden = _PLACEHOLDER.sub("***", url)
+    return url if redact(hidden) == hidden else redact(url)

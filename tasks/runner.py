@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from micad.config import InputError
 from micad.core.parallel import in_threads
 
 log = logging.getLogger("micad")
@@ -25,6 +26,18 @@ _LASTING = (
     errno.ENOTDIR,
     errno.EEXIST,
 )
+
+
+class NothingToDo(Exception):
+    """Ends a run early, and is no failure. Its class names the run's state in Prefect."""
+
+
+class NoBatch(NothingToDo):
+    """A query has no new rows."""
+
+
+class Superseded(NothingToDo):
+    """Another run has the batch."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,9 @@ def may_pass(error: object) -> bool:
 
 
 class Runner:
+    def secret(self, name: str) -> str:
+        raise InputError(f"The secret '{name}' is Prefect's, and no server is in use.")
+
     def do(self, name: str, perform: Callable[[str, Any], str | None], job: Any) -> None:
         """Do a stage, and again after an error that may pass."""
         for seconds in [*RETRY_SECONDS, None]:

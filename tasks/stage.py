@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
+from micad.config import InputError
 from micad.store.files import checksum, code_version, digest, remove
 from micad.store.runs import Run, StageRecord
 from micad.tasks.job import Job
@@ -52,10 +54,17 @@ def perform(name: str, job: Job) -> str | None:
         [code_version(), [stages[each].outputs for each in job.done], stage.inputs(job)]
     )
     last = stages.get(name)
+    if name == "ingest" and job.source_gone:
+        if not (last and last.inputs and last.outputs == _outputs(stage, job)):
+            raise InputError(
+                "This run's batch cannot be read again, as its source has moved on. Redo a later "
+                f"stage, or delete {run.folder} to give the batch up."
+            )
+        inputs = last.inputs
     if (
         last
         and last.state == "completed"
-        and (last.inputs, last.outputs) == (inputs, _outputs(stage, run))
+        and (last.inputs, last.outputs) == (inputs, _outputs(stage, job))
     ):
         last.reused = True
         run.save()
@@ -78,7 +87,7 @@ def perform(name: str, job: Job) -> str | None:
         raise
     finally:
         record.seconds = round(time.monotonic() - started, 2)
-    record.state, record.outputs = "completed", _outputs(stage, run)
+    record.state, record.outputs = "completed", _outputs(stage, job)
     run.save()
     log.info("%s: %s", name, line)
     return line
@@ -98,7 +107,9 @@ def _keep_edits(stage: Stage, run: Run) -> None:
             path.rename(path.with_stem(f"{path.stem}-edited-{datetime.now(UTC):%Y%m%d-%H%M%S}"))
 
 
-def _outputs(stage: Stage, run: Run) -> dict[str, str]:
-    return {
-        name: checksum(run.folder / name) for name in stage.outputs if (run.folder / name).exists()
-    }
+def _outputs(stage: Stage, job: Job) -> dict[str, str]:
+    """A model that was published lies among the versions, and no longer in its run."""
+    paths = {name: job.run.folder / name for name in stage.outputs}
+    if (version := job.run.manifest.published) and not paths.get("work/model", Path()).exists():
+        paths["work/model"] = job.workspace.root / "models" / version
+    return {name: checksum(path) for name, path in paths.items() if path.exists()}

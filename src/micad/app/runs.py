@@ -60,7 +60,7 @@ def run_page(visit: Visiting, name: str, watch: bool = False) -> Response:
         run=run,
         recorded=recorded,
         summary=run.summary() if run.state == "completed" and recorded else None,
-        stages=stage_names(run.manifest.kind),
+        stages=stage_names(run.manifest),
         going=run.state == "running" or not ended,
         error=run.manifest.error or (job.said if job and job.status else None),
         files=[each for each in _STORED if (run.folder / each).exists()],
@@ -73,7 +73,7 @@ def download(visit: Visiting, name: str, file: str) -> Response:
     from micad.correcting import changes_file, harmless, write_corrected
 
     run, workspace = _run(visit, name), visit.workspace
-    if run.state != "completed" or run.manifest.kind not in ("run", "score"):
+    if run.manifest.state != "completed" or run.manifest.kind not in ("run", "score"):
         raise HTTPException(404, "This run has not scored a table, so it has no files yet.")
     if file == "report.html":
         rules = f"{policy()}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"

@@ -30,6 +30,7 @@ COMMANDS: tuple[Callable[..., object], ...] = (
     operating.serve,
     operating.nightly,
     operating.retrain,
+    operating.prune,
     opening.users,
 )
 for place, command in enumerate(COMMANDS):

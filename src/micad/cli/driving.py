@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,16 +25,19 @@ def prefect_ready(workspace: Workspace) -> Iterator[None]:
 def drive(workspace: Workspace, opening: Callable[[], Run]) -> Run:
     """Open a run, take it through its stages, and print its summary."""
     run = opening()
-    if wants_prefect(workspace, run.manifest.config):
+    if wants_prefect(workspace, run.manifest.config, run.manifest.sources):
         with prefect_ready(workspace):
             from micad.flows.pipeline import pipeline
             from micad.runtime.launch import launch
 
-            launch(pipeline, workspace, run=run.name)
+            ended_early = launch(pipeline, workspace, run=run.name)
     else:
         from micad.flows.local import run_here
 
-        run_here(workspace, run)
+        ended_early = run_here(workspace, run)
+    if ended_early:
+        print(ended_early)
+        return run
     run = Run(run.folder)
     print_outcome(run)
     return run
@@ -50,10 +53,11 @@ def print_outcome(run: Run) -> None:
         print_lines(summary_lines(run.summary(), run.folder))
 
 
-def wants_prefect(workspace: Workspace, config: Path | str | None) -> bool:
+def wants_prefect(workspace: Workspace, config: Path | str | None, sources: Sequence[str] = ()) -> bool:
     """Nobody waits for a server to start unless the settings need one."""
     settings = given_settings(config if config and Path(config).exists() else None, {})
-    needed = settings.prefect.notify_block
+    urls = [*sources, settings.nightly.source, settings.publish.url]
+    needed = settings.prefect.notify_block or any("${secret:" in (url or "") for url in urls)
     return bool(needed or os.environ.get("PREFECT_API_URL") or is_served(workspace))
 
 
@@ -63,3 +67,12 @@ def _load() -> None:
 
     gc.freeze()
     gc.enable()
+
+
+def export_verdicts(workspace: Workspace, config: Path | None) -> None:
+    """Bring the table of [publish] up to date. One behind a Prefect secret waits for the night."""
+    if "${secret:" not in (given_settings(config, {}).publish.url or "${secret:"):
+        from micad.tasks.export import exporting_verdicts
+        from micad.tasks.runner import Runner
+
+        exporting_verdicts(workspace, config, Runner())()

@@ -101,6 +101,6 @@ def _start(kind: "Kind", data: list[str], options: Options) -> None:
     def opening() -> "Run":
         from micad.tasks.request import open_run
 
-        return open_run(workspace, kind, data, options.config_file(), options.given())
+        return open_run(workspace, kind, data, options.config_file(), options.given(), Path())
 
     drive(workspace, opening)

@@ -53,21 +53,23 @@ def use(version: str, /, *, place: Place = HERE) -> None:
 
 def runs(*, place: Place = HERE) -> None:
     """List the runs, with their state, row counts and flags."""
+    from micad.config import InputError
+    from micad.core.escaping import terminal_text
+    from micad.store.runs import Run
+
     counts, rows = ["read", "scored", "rejected", "flagged"], []
-    for run in place.workspace().runs(trainings=True):
+    for folder in place.workspace().run_folders(trainings=True):
+        try:
+            run = Run(folder)
+        except InputError as error:
+            rows.append([folder.name, "", "damaged", *[""] * (len(counts) + 1), str(error)])
+            continue
         manifest = run.manifest
         if manifest.kind in ("run", "score") or manifest.state != "completed":
-            figures = [
-                f"{manifest.rows[name]:,}" if name in manifest.rows else "" for name in counts
-            ]
-            note = (
-                "feed incident"
-                if manifest.incidents
-                else (manifest.error or "").partition("\n")[0][:100]
-            )
-            rows.append(
-                [run.name, manifest.kind, run.state, manifest.model_version or "", *figures, note]
-            )
+            figures = [f"{manifest.rows[n]:,}" if n in manifest.rows else "" for n in counts]
+            note = run.superseded or manifest.error or "feed incident" * bool(manifest.incidents)
+            about = [run.name, manifest.kind, run.state, manifest.model_version or ""]
+            rows.append([*about, *figures, terminal_text(note)[:300]])
     _print_table(["run", "kind", "state", "model", *counts, ""], rows, "No run yet.")
 
 

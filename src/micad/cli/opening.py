@@ -28,6 +28,7 @@ def open(
     from contextlib import suppress
 
     from micad.app.server import one_time_link, serving
+    from micad.cli.driving import export_verdicts
     from micad.config import given_settings
 
     workspace, config = place.workspace(), place.config_file()
@@ -39,6 +40,7 @@ def open(
         if browser:
             webbrowser.open(link)
         server.join()
+    export_verdicts(workspace, config)
 
 
 @users.command

@@ -1,6 +1,10 @@
 """The commands for nightly operation."""
 
+import sys
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from micad.cli.options import HERE, Place
 
@@ -18,8 +22,9 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
 
     workspace, config = place.workspace(), place.config_file()
     settings = given_settings(config, {} if port is None else {"prefect": {"port": port}})
+    settings.nightly.check_crons()
     inbox = settings.nightly.inbox_folder(config, Path.cwd())
-    if "inbox" not in settings.nightly.model_fields_set:
+    if not {"inbox", "source"} & settings.nightly.model_fields_set:
         inbox.mkdir(mode=0o700, exist_ok=True)
     with (
         connected(workspace, port=settings.prefect.port) as connection,
@@ -34,36 +39,39 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
                     f"{connection.login})"
                 )
             print(f"Review app: {app.one_time_link(workspace)}  (this link logs you in once)")
-            print(f"Inbox: {inbox}, at '{settings.nightly.cron}' ({settings.nightly.timezone})")
+            feed = "The database" if settings.nightly.source else f"Inbox: {inbox}"
+            print(f"{feed}, at '{settings.nightly.cron}' ({settings.nightly.timezone})")
             if not workspace.current():
                 print("There is no model yet. Make one with `micad train DATA`.")
             print("Serving. Ctrl-C stops.", flush=True)
 
         connection.wait()
         try:
-            serving.serve(workspace, config, settings, ready)
+            serving.serve(workspace, config, settings, ready, own_server=bool(connection.login))
         except KeyboardInterrupt:
             print("Stopped.")
 
 
 def nightly(*, place: Place = HERE) -> None:
-    """Score the new files of the inbox once, as the schedule does."""
+    """Score what is new in the inbox or the database once, as the schedule does."""
     from micad.cli.driving import prefect_ready
     from micad.config import InputError
 
     workspace, config = place.workspace(), place.config_file()
     with prefect_ready(workspace):
-        from prefect.exceptions import FailedRun
-
         from micad.flows import nightly as flows
-        from micad.runtime.launch import launch
+        from micad.runtime.launch import state_of
+        from micad.runtime.withholding import revealing
 
-        try:
-            launch(flows.nightly, workspace, config=config and str(config), base=str(Path.cwd()))
-        except FailedRun:
-            raise InputError(
-                "Some files failed. Mend them, then use `micad resume` or `micad nightly`."
-            ) from None
+        given = {"config": config and str(config), "base": str(Path.cwd())}
+        state = state_of(flows.nightly, workspace, **given)
+    if isinstance(state.data, Exception):
+        with revealing():
+            raise state.data
+    if state.name == "Waiting":
+        sys.exit("micad: the night is not done, as a batch waits.")
+    if not state.is_completed():
+        raise InputError("Some batches failed. Mend them, then use `micad nightly`.")
 
 
 def retrain(*, place: Place = HERE) -> None:
@@ -73,3 +81,27 @@ def retrain(*, place: Place = HERE) -> None:
 
     workspace = place.workspace()
     drive(workspace, lambda: open_run(workspace, "retrain", [], place.config_file(), {}))
+
+
+def prune(*, dry_run: Annotated[bool, Parameter(negative="")] = False, place: Place = HERE) -> None:
+    """Remove the runs, refits and history that are older than keep.days, as each night does.
+
+    Parameters
+    ----------
+    dry_run: List what would go, and remove nothing.
+    """
+    from micad.config import given_settings
+    from micad.tasks.retention import Expired
+
+    workspace, days = place.workspace(), given_settings(place.config_file(), {}).keep.days
+    if days is None:
+        print("keep.days is not set, so nothing is removed.")
+        return
+    expired = Expired(workspace, days)
+    for path in expired.paths:
+        print(path.relative_to(workspace.root))
+    for name, why in expired.kept.items():
+        print(f"Kept {name}: {why}.")
+    if not dry_run:
+        expired.remove()
+    print(f"{'Would remove' if dry_run else 'Removed'} {expired.line()}.")

@@ -24,6 +24,7 @@ def review(
     run: The run whose records are meant. Without it, the newest that holds each.
     again: Let a file that was taken in before replace the verdicts given since.
     """
+    from micad.cli.driving import export_verdicts
     from micad.feedback.intake import take_in
     from micad.report.page import refresh_pages
     from micad.store.database import transaction
@@ -34,6 +35,7 @@ def review(
         before = last_verdict(database)
     print("\n".join(take_in(workspace, file, run, again=again).lines()))
     refresh_pages(workspace, before)
+    export_verdicts(workspace, place.config_file())
 
 
 def learn(*, place: Place = HERE) -> None:

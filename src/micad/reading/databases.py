@@ -1,7 +1,7 @@
 """The result of a SQL query."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,17 +14,19 @@ from micad.reading.cells import Block, from_objects
 from micad.reading.limits import in_blocks
 from micad.reading.locations import redact, scrub
 
+# Given a query's column names and its rows, it yields the rows to read.
+Sift = Callable[[list[str], Iterable[Sequence[Any]]], Iterator[Any]]
 _LASTING = re.compile(r"(?i)authentication|does not exist|access denied|login failed|no password")
 
 
-def read_query(source: str, options: ReadingSettings, choices: dict[str, Any]) -> Iterator[Block]:
+def read_query(source: str, options: ReadingSettings, choices: dict[str, Any], sift: Sift | None = None) -> Iterator[Block]:
     """Yield the rows of `options.query`. The transaction is never committed."""
     if not options.query:
         raise InputError("A database needs a query. Set reading.query to a SELECT statement.")
     choices.update(format="sql", query=options.query)
     connected = False
     try:
-        with _engine(source).connect() as connection:
+        with engine_for(source).connect() as connection:
             connected = True
             if connection.dialect.name == "sqlite":
                 connection.exec_driver_sql("PRAGMA query_only = ON")
@@ -35,7 +37,8 @@ def read_query(source: str, options: ReadingSettings, choices: dict[str, Any]) -
             with streaming.exec_driver_sql(options.query) as result:
                 names = list(result.keys())
                 yield Block(names, [from_objects([])] * len(names))
-                for rows in in_blocks(chain.from_iterable(result.partitions(500))):
+                every = chain.from_iterable(result.partitions(500))
+                for rows in in_blocks(sift(names, every) if sift else every):
                     yield Block(names, [from_objects(cells) for cells in zip(*rows, strict=True)])
     except sa.exc.DBAPIError as error:
         cause = scrub(error.orig or error, source)
@@ -58,7 +61,8 @@ def _dates_as_text(connection: sa.Connection) -> None:
         driver.adapters.register_loader(kind, TextLoader)
 
 
-def _engine(source: str) -> sa.Engine:
+def engine_for(source: str, *, create: bool = False) -> sa.Engine:
+    """Without `create`, a database that is a file must be there."""
     try:
         url = sa.make_url(source)
         if url.drivername in ("postgres", "postgresql"):
@@ -78,6 +82,6 @@ def _engine(source: str) -> sa.Engine:
     name = url.database or ""
     in_file = engine.name == "sqlite" and "uri" not in url.query
     in_file |= engine.name == "duckdb" and not re.match(r"\w{2,}:|:|$", name)
-    if in_file and not Path(name).is_file():
+    if in_file and not create and not Path(name).is_file():
         raise InputError("There is no such database file. Check the path.")
     return engine

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from micad.config import InputError, Settings
 from micad.reading.chunks import ChunkWriter
+from micad.reading.databases import Sift
 from micad.reading.names import require, resolve
 from micad.reading.roles import describe, recall
 from micad.reading.screening import Screen
@@ -38,6 +39,7 @@ def ingest(
     *,
     columns: Sequence[Column] | None = None,
     progress: Callable[[int], None] | None = None,
+    sift: Sift | None = None,
 ) -> Ingested:
     """Read `sources` as one table, and write its `records` and its `rejected` rows as Parquet.
 
@@ -48,7 +50,7 @@ def ingest(
         path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".reading-", dir=records.parent) as scratch:
         folder, stored = Path(scratch), [column.name for column in columns or ()]
-        spool = Spool(sources, settings, stored, folder)
+        spool = Spool(sources, settings, stored, folder, sift)
         if columns is None:
             settings = resolve(settings, spool.samples)
             found = describe(spool.samples, settings)

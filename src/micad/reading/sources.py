@@ -17,7 +17,7 @@ from python_calamine import CalamineError
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
 from micad.reading.cells import Block, is_text
-from micad.reading.databases import read_query
+from micad.reading.databases import Sift, read_query
 from micad.reading.delimited import read_delimited
 from micad.reading.folders import list_folder, partition_values
 from micad.reading.json_files import read_json
@@ -39,12 +39,12 @@ _DAMAGE = (
 
 
 def read_parts(
-    source: str, options: ReadingSettings, choices: dict[str, Any]
+    source: str, options: ReadingSettings, choices: dict[str, Any], sift: Sift | None = None
 ) -> Iterator[tuple[str, Iterator[Block]]]:
     """Yield each file or query of `source`: its name for messages, and its blocks of rows."""
     shown = redact(source)
     if is_database(source):
-        yield shown, _checked(shown, read_query(source, options, choices))
+        yield shown, _checked(shown, read_query(source, options, choices, sift))
         return
     with local(source) as path, _unchanged(path, shown):
         if not path.is_dir():

@@ -11,6 +11,7 @@ import pyarrow as pa
 from micad.config import InputError, Settings
 from micad.reading.background import Background
 from micad.reading.cells import Block, tidy
+from micad.reading.databases import Sift
 from micad.reading.limits import check_width
 from micad.reading.locations import is_database, redact
 from micad.reading.names import UNNAMED, align, distinct_names
@@ -44,7 +45,7 @@ class Spool:
     """The rows of `sources` under common column names, with a sample of each column."""
 
     def __init__(
-        self, sources: Sequence[str], settings: Settings, known: Sequence[str], folder: Path
+        self, sources: Sequence[str], settings: Settings, known: Sequence[str], folder: Path, sift: Sift | None = None
     ) -> None:
         self.parts: list[Part] = []
         self.samples: dict[str, Sample] = {}
@@ -72,7 +73,7 @@ class Spool:
 
     def _read(self, source: str, settings: Settings, choices: dict[str, Any]) -> None:
         with Background() as background:
-            for name, blocks in read_parts(source, settings.reading, choices):
+            for name, blocks in read_parts(source, settings.reading, choices, sift):
                 self.parts.append(Part(name))
                 sheet = None
                 for block in blocks:

@@ -19,6 +19,7 @@ from micad.store.files import write_text
 from micad.store.layout import Workspace
 
 _START_SECONDS = 180
+_DATABASE_KEYS = [f"PREFECT_{part}_DATABASE_CONNECTION_URL" for part in ("SERVER", "API")]
 
 
 @dataclass
@@ -109,7 +110,12 @@ def _free_port(wanted: int | None) -> int:
 @contextmanager
 def _server(home: Path, port: int, *, ui: bool) -> Iterator[subprocess.Popen[bytes]]:
     """The server ends when its input closes, so it cannot outlive a process that is killed."""
+    history = Path(os.environ["PREFECT_HOME"]).expanduser().absolute()
+    history.mkdir(parents=True, exist_ok=True)
     own = {
+        # These go before a .env file or a profile, which may name another project's database.
+        **dict.fromkeys(_DATABASE_KEYS, "sqlite+aiosqlite:///prefect.db"),
+        "PREFECT_HOME": str(history),
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port}",
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
@@ -129,6 +135,7 @@ def _server(home: Path, port: int, *, ui: bool) -> Iterator[subprocess.Popen[byt
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
+            cwd=history,
             env={**os.environ, **own},
             start_new_session=True,
         )

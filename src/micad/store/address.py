@@ -23,8 +23,12 @@ def announce(workspace: Workspace, url: str) -> None:
     write_text(workspace.root / _ADDRESS, url)
 
 
-def note_flow_run(run: Run, id: str) -> None:
-    write_text(run.work / _FLOW_RUN, id)
+def note_flow_run(run: Run, id: str | None) -> None:
+    """None says that Prefect has not seen the run's last attempt."""
+    if id:
+        write_text(run.work / _FLOW_RUN, id)
+    else:
+        (run.work / _FLOW_RUN).unlink(missing_ok=True)
 
 
 def flow_run_of(run: Run) -> str | None:

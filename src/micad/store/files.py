@@ -53,9 +53,20 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def remove_drafts(folder: Path) -> None:
+def discard(folder: Path) -> None:
+    """Remove a folder so that it is never seen half removed."""
+    if folder.exists():
+        remove(folder.rename(folder.with_name(f"{_DRAFT}{uuid4().hex}")))
+
+
+def text_of(name: str) -> str:
+    """Return text that can be stored, where a file's name holds bytes that are not UTF-8."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def remove_drafts(folder: Path, *, deep: bool = True) -> None:
     """Remove what a killed process left in a folder that nobody else is writing to."""
-    for path in [*folder.glob(".*"), *folder.glob("*/.*"), *folder.glob("*/*/.*")]:
+    for path in [p for depth in range(3 if deep else 1) for p in folder.glob("*/" * depth + ".*")]:
         if path.name.startswith((_DRAFT, ".reading-")):
             remove(path)
 

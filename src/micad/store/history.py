@@ -31,10 +31,15 @@ def forget(workspace: Workspace, run: str) -> None:
         path.unlink(missing_ok=True)
 
 
+def files(workspace: Workspace) -> list[Path]:
+    """Each is named for its run."""
+    return sorted(_folder(workspace).glob("*/*/[0-9]*.parquet"))
+
+
 def recall(
     workspace: Workspace, run: Run, check: str, month: pd.Period, without: set[str]
 ) -> list[Path]:
-    """Return, oldest first, the files of the batches before `run` from the MONTHS up to `month`.
+    """Return, oldest first, the files of the other batches from the MONTHS up to `month`.
 
     The runs named in `without` count for nothing. Past MOST_RECORDS, the oldest are left out.
     """
@@ -42,7 +47,7 @@ def recall(
     files = [file for each in months for file in each.glob("[0-9]*.parquet")]
     kept, records = [], 0
     for file in sorted(files, key=lambda file: file.name, reverse=True):
-        if file.stem < run.name and file.stem not in without and records < MOST_RECORDS:
+        if file.stem != run.name and file.stem not in without and records < MOST_RECORDS:
             kept.append(file)
             records += pq.read_metadata(file).num_rows
     return kept[::-1]

@@ -65,7 +65,7 @@ class Workspace:
         name = f"{now:%Y%m%d-%H%M%S-%f}-" + (
             re.sub(r"[^a-z0-9]+", "-", stem.lower()).strip("-")[:40] or kind
         )
-        manifest = Manifest(kind=kind, created=now, sources=sources, **fields)
+        manifest = Manifest(kind=kind, created=now, sources=sources, home=str(self.root), **fields)
         with atomic(self.folder("staging") / name) as draft:
             write_json(draft / "manifest.json", manifest.model_dump(mode="json"))
         home = self.folder("runs" if kind in ("run", "score") else "trainings")
@@ -74,28 +74,34 @@ class Workspace:
     def runs(self, *, trainings: bool = False) -> list[Run]:
         """Return the runs that can be read, oldest first."""
         found = []
-        for folder in self._run_folders(trainings):
+        for folder in self.run_folders(trainings=trainings):
             with suppress(InputError):
                 found.append(Run(folder))
         return found
 
     def batches(self, before: Run) -> list[Run]:
-        """Return the batches that were scored before a run, oldest first, less those superseded."""
-        scored = [
+        """Return the batches that were scored before a run was, less those superseded.
+
+        They come in the order of their names. One that was finished late sees those that passed it.
+        """
+        end = before.manifest.scored_at or datetime.now(UTC)
+        return [
             run
             for run in self.runs()
             if (run.manifest.kind, run.manifest.state) == ("score", "completed")
-            and run.name < before.name
+            and (run.manifest.scored_at or run.manifest.created) < end
+            and run.name != before.name
+            and not run.superseded
         ]
-        superseded = {name for run in scored for name in run.manifest.supersedes}
-        return [run for run in scored if run.name not in superseded]
 
     def run(self, name: str) -> Run:
-        folders = {folder.name: folder for folder in self._run_folders(True)}
-        if (folder := folders.get(Path(name).name)) is None:
-            hint = suggestion(name, folders) or " `micad runs` lists them."
-            raise InputError(f"There is no run '{name}' in {self.root}.{hint}")
-        return Run(folder)
+        wanted = Path(name).name
+        for folder in (self.root / home / wanted for home in ("runs", "trainings")):
+            if re.fullmatch(r"\d[\w-]{,99}", wanted) and folder.is_dir():
+                return Run(folder)
+        names = [folder.name for folder in self.run_folders(trainings=True)]
+        hint = suggestion(name, names) or " `micad runs` lists them."
+        raise InputError(f"There is no run '{name}' in {self.root}.{hint}")
 
     def versions(self) -> list[str]:
         """Return the model versions, oldest first."""
@@ -124,13 +130,13 @@ class Workspace:
 
     def model_of(self, run: Run) -> Path:
         """Return the model that judges a run: one fitted in it, or else the stored version."""
-        own = run.work / "model"
-        return own if own.exists() else self.model_folder(str(run.manifest.model_version))
+        own, version = run.work / "model", run.manifest.published or run.manifest.model_version
+        return own if own.exists() else self.model_folder(str(version))
 
     def make_current(self, version: str) -> None:
         write_text(self.root / "current-model", self.model_folder(version).name + "\n")
 
-    def _run_folders(self, trainings: bool) -> list[Path]:
+    def run_folders(self, *, trainings: bool = False) -> list[Path]:
         homes = ["runs", "trainings"] if trainings else ["runs"]
         return sorted(
             (path for home in homes for path in (self.root / home).glob("[0-9]*")),

@@ -58,10 +58,10 @@ def publish(workspace: Workspace, folder: Path) -> str:
     with workspace.lock("models"):
         versions = workspace.versions()
         # A run that was killed just after this step must not store its model twice.
-        if versions and checksum(workspace.model_folder(versions[-1]) / "model.json") == checksum(
-            folder / "model.json"
-        ):
-            return versions[-1]
+        own = checksum(folder / "model.json")
+        for stored in versions:
+            if checksum(workspace.root / "models" / stored / "model.json") == own:
+                return stored
         name = f"v{int(versions[-1][1:]) + 1 if versions else 1:04}"
         staged = workspace.folder("staging") / "model"
         shutil.rmtree(staged, ignore_errors=True)

@@ -1,8 +1,9 @@
 """A run's folder, and the manifest that says how far it has come."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from pydantic import BaseModel
 
 from micad.config import InputError
 from micad.schemas.summary import SUMMARY, Summary
-from micad.store.files import FORMAT_VERSION, read_json, remove_drafts, write_json
+from micad.store.files import FORMAT_VERSION, read_json, remove_drafts, write_json, write_text
 
 Kind = Literal["run", "score", "train", "retrain"]
 
@@ -37,17 +38,28 @@ class Manifest(BaseModel):
     sources: list[str]
     input_hash: str | None = None
     from_inbox: bool = False
+    from_source: bool = False  # the new rows of `nightly.query`
+    home: str | None = None  # where the workspace lay, so that paths can follow it
+    base: str | None = None  # the folder in which a micad.toml may yet appear
     config: str | None = None
     options: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     model_version: str | None = None
+    published: str | None = None  # the version that its model became
     package_versions: dict[str, str] = {}
     rows: dict[str, int] = {}
     incidents: int = 0
+    day: date | None = None  # that the batch is about
+    scored_at: datetime | None = None  # when it first completed
+    notices: dict[str, bool] = {}  # whether each could be sent
     supersedes: list[str] = []  # earlier runs of the same batch, which count no more
     error: str | None = None
-    refused_under: str | None = None  # a hash of the settings and model that found the input bad
+    refused: bool = False  # the input or the settings are at fault
     stages: dict[str, StageRecord] = {}
+
+    @property
+    def nightly(self) -> bool:
+        return self.from_inbox or self.from_source
 
 
 class Run:
@@ -59,10 +71,27 @@ class Run:
 
     @property
     def state(self) -> str:
-        """The manifest's state, or `crashed` for a run whose process died."""
+        """The manifest's state, or `superseded`, or `crashed` for a run whose process died."""
+        if self.superseded:
+            return "superseded"
         if self.manifest.state == "running" and not self.is_held():
             return "crashed"
         return self.manifest.state
+
+    @property
+    def superseded(self) -> str | None:
+        """Why the run counts no more. It is a file of its own, so the run's lock is not needed."""
+        path = self.folder / "superseded"
+        return path.read_text(encoding="utf-8") if path.exists() else None
+
+    def supersede(self, why: str) -> None:
+        write_text(self.folder / "superseded", why)
+
+    @property
+    def has_read(self) -> bool:
+        """Whether the run holds its batch's records."""
+        read = self.manifest.stages.get("ingest")
+        return read is not None and read.state == "completed"
 
     @property
     def title(self) -> str:
@@ -109,10 +138,23 @@ class Run:
             content = read_json(self.folder / "manifest.json")
             if content["format_version"] > FORMAT_VERSION:
                 raise InputError(f"The run {self.name} was made by a newer micad. Upgrade micad.")
-            return Manifest.model_validate(content)
+            return self._moved(Manifest.model_validate(content))
         except InputError:
             raise
         except (FileNotFoundError, ValueError, LookupError, TypeError):
             raise InputError(
                 f"The manifest of {self.folder} is damaged. Run its table again."
             ) from None
+
+    def _moved(self, manifest: Manifest) -> Manifest:
+        """Where the project was moved, point at the files that moved along with the workspace."""
+        then, manifest.home = manifest.home, str(self.folder.parents[1])
+
+        def moved(path: str) -> str:
+            now = os.path.normpath(Path(str(manifest.home), os.path.relpath(path, then)))
+            return now if Path(path).is_absolute() and Path(now).exists() else path
+
+        if then and then != manifest.home:
+            manifest.sources = list(map(moved, manifest.sources))
+            manifest.config, manifest.base = (p and moved(p) for p in (manifest.config, manifest.base))
+        return manifest

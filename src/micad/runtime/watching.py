@@ -1,0 +1,85 @@
+"""Ending a process whose run was cancelled, or whose server has gone.
+
+It ends as a kill would end it, at once and in any stage: a run can be resumed from that.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from threading import Event, Thread
+from typing import Any, NoReturn
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
+from prefect.states import Cancelled, State
+
+_SILENT_SECONDS = 15
+_GOING = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
+
+
+@contextmanager
+def every(seconds: float, step: Callable[[], Any]) -> Iterator[None]:
+    """Repeat `step` in the background. One that fails is tried again the next time."""
+    ended = Event()
+
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            with suppress(Exception):
+                step()
+
+    Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+@contextmanager
+def watching_server() -> Iterator[None]:
+    """Prefect's client would retry each call for a minute. So the silence is counted apart."""
+    silent = 0
+
+    def ask() -> None:
+        nonlocal silent
+        silent = silent if client.api_healthcheck() else 0
+
+    def count() -> None:
+        nonlocal silent
+        if (silent := silent + 1) > _SILENT_SECONDS:
+            _stop("The Prefect server no longer answers. `micad resume` finishes what was under way.")
+
+    with get_client(sync_client=True) as client, every(2, ask), every(1, count):
+        yield
+
+
+@contextmanager
+def watching_run(id: UUID) -> Iterator[None]:
+    """Prefect cancels only the runs that its own runner started."""
+
+    def ask() -> None:
+        state = client.read_flow_run(id).state
+        if state and (state.is_cancelling() or state.is_cancelled()):
+            end_run(client, id, Cancelled(message="Cancelled. Retry carries on from here."))
+            _stop("The run was cancelled. `micad resume` finishes it.")
+
+    with get_client(sync_client=True) as client, watching_server(), every(2, ask):
+        yield
+
+
+def end_run(client: SyncPrefectClient, id: UUID, state: State[Any]) -> None:
+    """Put a run in a final state, with its tasks and subflows that had not ended."""
+    below = FlowRunFilter.model_validate({**_GOING, "parent_flow_run_id": {"any_": [id]}})
+    for subflow in client.read_flow_runs(flow_run_filter=below):
+        end_run(client, subflow.id, state)
+    tasks = TaskRunFilter.model_validate({**_GOING, "flow_run_id": {"any_": [id]}})
+    for task in client.read_task_runs(task_run_filter=tasks):
+        client.set_task_run_state(task.id, state.model_copy(deep=True), force=True)
+    client.set_flow_run_state(id, state.model_copy(deep=True), force=True)
+
+
+def _stop(message: str) -> NoReturn:
+    with suppress(OSError):
+        print(f"micad: {message}", file=sys.stderr, flush=True)
+    os._exit(1)
