@@ -40,7 +40,9 @@ class NightlySettings(Section):
 
         for cron in filter(None, (self.cron, self.retrain_cron, self.learn_cron)):
             with suppress(CronSimError, StopIteration):
-                if cron in _NAMED or (len(cron.split()) == 5 and next(CronSim(cron, datetime.now()))):
+                if cron in _NAMED or (
+                    len(cron.split()) == 5 and next(CronSim(cron, datetime.now()))
+                ):
                     continue
             raise InputError(
                 f"'{cron}' is not a cron expression that comes true. Write five fields, as in "

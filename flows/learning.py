@@ -10,8 +10,8 @@ from micad.feedback.training import TooFewVerdicts
 from micad.flows.nightly import SCHEDULED, dated
 from micad.store.layout import Workspace
 from micad.tasks.learning import Learning
-from micad.tasks.supervision import shares_values, supervised
 from micad.tasks.orchestration import PrefectRunner
+from micad.tasks.supervision import shares_values, supervised
 
 
 @flow(name="micad-learn", flow_run_name=lambda: dated("learning"), **SCHEDULED)

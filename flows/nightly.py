@@ -36,7 +36,10 @@ def dated(job: str) -> str:
 @flow(name="micad-nightly", flow_run_name=lambda: dated("inbox"), **SCHEDULED)
 def nightly(workspace: str, config: str | None = None, base: str = ".") -> State[Any]:
     """Score each batch that waits, as a subflow in a process of its own."""
-    home, settings = Workspace(workspace), settings_file(Path(config) if config else None, Path(base))
+    home, settings = (
+        Workspace(workspace),
+        settings_file(Path(config) if config else None, Path(base)),
+    )
     with supervised(home, "the night", settings), home.lock("nightly"):
         night = Night(home, settings, Path(base).absolute())
         for run in night:

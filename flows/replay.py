@@ -13,11 +13,11 @@ from micad.config import InputError
 from micad.core.escaping import markdown_text
 from micad.flows.pipeline import final_state, name_of, pipeline
 from micad.runtime.launch import create_run
+from micad.runtime.withholding import WITHHELD
 from micad.store.address import flow_run_of, note_flow_run
 from micad.store.layout import Workspace
 from micad.store.runs import Run
 from micad.tasks.artifacts import artifacts_of
-from micad.runtime.withholding import WITHHELD
 from micad.tasks.supervision import shares_values
 
 
@@ -37,13 +37,17 @@ def _replay(client: SyncPrefectClient, workspace: Workspace, run: Run, values: b
     note_flow_run(run, str(id))
     client.set_flow_run_state(id, Running(), force=True)
     for name, stage in manifest.stages.items():
-        task = client.create_task_run(Task(lambda: None, name=name), id, name, name, state=Running())
+        task = client.create_task_run(
+            Task(lambda: None, name=name), id, name, name=name, state=Running()
+        )
         ended: Any = {"completed": Completed, "failed": Failed, "running": Crashed}[stage.state]
         took = f"{stage.seconds} s, from {stage.started:%Y-%m-%d %H:%M:%S} UTC"
         client.set_task_run_state(task.id, ended(message=took), force=True)
     for key, page in artifacts.items():
         about = {"key": key, "description": markdown_text(run.title), "flow_run_id": id}
-        client.create_artifact(ArtifactCreate.model_validate({"type": "markdown", "data": page} | about))
+        client.create_artifact(
+            ArtifactCreate.model_validate({"type": "markdown", "data": page} | about)
+        )
     client.set_flow_run_state(id, _state(run, values), force=True)
 
 

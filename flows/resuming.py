@@ -32,7 +32,11 @@ def reopen_run(
         manifest = run.manifest
         chosen = config or manifest.config or default_config
         manifest.config = str(chosen) if chosen else None
-        if stage and not run.superseded and (record := manifest.stages.get(stage_named(stage, manifest))):
+        if (
+            stage
+            and not run.superseded
+            and (record := manifest.stages.get(stage_named(stage, manifest)))
+        ):
             record.inputs, manifest.state = "", "pending"
         run.save()
     return run

@@ -48,7 +48,7 @@ def attempt(
         manifest.package_versions = {name: version(name) for name in _PACKAGES}
         if manifest.base and not manifest.config:
             found = settings_file(None, Path(manifest.base))
-            manifest.config = found and str(found)
+            manifest.config = str(found) if found else None
         try:
             source_gone = _claim(workspace, run)
             _record(workspace, run)
@@ -59,7 +59,10 @@ def attempt(
             run.save()
             yield job
             _supersede_others(workspace, run)
-            manifest.state, manifest.scored_at = "completed", manifest.scored_at or datetime.now(UTC)
+            manifest.state, manifest.scored_at = (
+                "completed",
+                manifest.scored_at or datetime.now(UTC),
+            )
             run.save()
         except NoBatch:
             if manifest.nightly:
@@ -122,7 +125,8 @@ def _supersede_others(workspace: Workspace, run: Run) -> None:
     for other in workspace.runs():
         theirs = other.manifest
         same = theirs.input_hash == manifest.input_hash or (
-            theirs.sources == manifest.sources and not other.has_read
+            (theirs.sources, theirs.options) == (manifest.sources, manifest.options)
+            and not other.has_read
         )
         given_up = same and theirs.kind == "score" and not (theirs.scored_at or theirs.nightly)
         if other.name in manifest.supersedes or (

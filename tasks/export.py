@@ -31,8 +31,12 @@ _ROWS_AT_ONCE = 5000
 def export(job: Job) -> str:
     """Replace what this run, this very content and the runs that it supersedes had written."""
     run, manifest = job.run, job.run.manifest
-    own = {"run": run.name, "batch": manifest.input_hash, "source": run.title.partition(" ")[2]}
-    own |= {"scored_at": manifest.created, _MARK: FORMAT_VERSION}
+    own: dict[str, Any] = {"run": run.name, "batch": manifest.input_hash}
+    own |= {
+        "source": run.title.partition(" ")[2],
+        "scored_at": manifest.created,
+        _MARK: FORMAT_VERSION,
+    }
     with (
         _connected(job.workspace, job.settings, manifest.config, job.runner) as (database, table),
         pq.ParquetFile(run.folder / "findings.parquet") as file,

@@ -10,10 +10,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from micad.checks.history import DATE
-from micad.feedback.identity import record_keys
 from micad.store import history
-from micad.store.records import read_parts
-from micad.store.runs import Run
 from micad.tasks.job import Job
 from micad.tasks.runner import BUCKET
 

@@ -61,8 +61,10 @@ def ingest(job: Job) -> str:
     if run.manifest.from_source:
         id = next((each.name for each in columns or () if each.role == "id"), None)
         increment = Increment(job.workspace, settings.nightly, id)
-        settings = parse_settings(settings.given(), {"reading": {"query": increment.query(*sources)}})
-    rejected, sift = run.folder / "rejected.parquet", increment and increment.new_rows
+        settings = parse_settings(
+            settings.given(), {"reading": {"query": increment.query(*sources)}}
+        )
+    rejected, sift = run.folder / "rejected.parquet", increment.new_rows if increment else None
     try:
         found = reading.ingest(
             sources, settings, job.records, rejected, columns=columns, progress=progress, sift=sift

@@ -21,7 +21,9 @@ from micad.tasks.runner import Runner
 class Job:
     """What every stage is given."""
 
-    def __init__(self, workspace: Workspace, run: Run, runner: Runner, *, source_gone: bool = False) -> None:
+    def __init__(
+        self, workspace: Workspace, run: Run, runner: Runner, *, source_gone: bool = False
+    ) -> None:
         self.workspace, self.run, self.runner = workspace, run, runner
         self.workers = runner  # which do the pieces of a stage
         self.source_gone = source_gone  # then the records that were read are all there is

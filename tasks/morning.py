@@ -11,13 +11,13 @@ from prefect.states import Completed, Failed, State
 
 from micad.config import InputError
 from micad.core.escaping import markdown_text, terminal_text
+from micad.runtime.withholding import WITHHELD
 from micad.store.address import app_url
 from micad.store.ledger import ledger
 from micad.tasks.export import export_verdicts
 from micad.tasks.night import Night, Outcome, night_state
 from micad.tasks.notices import UNSENT, notify
 from micad.tasks.orchestration import PrefectRunner
-from micad.runtime.withholding import WITHHELD
 from micad.tasks.progress import logging_to_run
 from micad.tasks.retention import Expired
 from micad.tasks.runner import log
@@ -75,7 +75,9 @@ def close_night(night: Night, failed: list[Outcome]) -> State[Any]:
             say("%s: %s. %s", terminal_text(each.name), each.state, terminal_text(text))
             url = app_url(night.workspace, each.run)
             link = f" [Its cases]({url})" if each.state == "scored" else ""
-            rows.append(f"| {markdown_text(each.name)} | {each.state} | {markdown_text(text)}{link} |")
+            rows.append(
+                f"| {markdown_text(each.name)} | {each.state} | {markdown_text(text)}{link} |"
+            )
         log.info("%s", terminal_text(line))
     page = "\n".join([f"**{markdown_text(line)}**", "", *rows])
     create_markdown_artifact(page, key="micad-night", description="The night's batches")

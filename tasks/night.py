@@ -125,7 +125,8 @@ class Night:
             return None
         with run.hold():
             manifest = run.manifest
-            manifest.config, manifest.base = self.config and str(self.config), str(self.base)
+            manifest.config = str(self.config) if self.config else None
+            manifest.base = str(self.base)
             if source and not manifest.scored_at:
                 manifest.model_version = self.workspace.current()
             if source:

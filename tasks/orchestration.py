@@ -11,12 +11,12 @@ from prefect.blocks.system import Secret
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import TaskRun
 from prefect.states import Completed, State
-from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from prefect.task_runners import ThreadPoolTaskRunner
 
 from micad.config import InputError
-from micad.runtime.withholding import Withheld, revealing, withholding
 from micad.core.parallel import cores
 from micad.runtime.launch import count_tasks
+from micad.runtime.withholding import Withheld, revealing, withholding
 from micad.tasks.progress import Progress, logging_to_run
 from micad.tasks.runner import RETRY_SECONDS, NothingToDo, Piece, Runner, log, may_pass
 
@@ -92,7 +92,9 @@ class PrefectRunner(Runner):
         count_tasks(len(pieces))
         with ThreadPoolTaskRunner[Any](max_workers=1 if threaded else cores()) as threads:
             given = {"shares_values": self.shares_values}
-            futures = [threads.submit(do_piece, {"name": p.name, "piece": p.do, **given}) for p in pieces]
+            futures = [
+                threads.submit(do_piece, {"name": p.name, "piece": p.do, **given}) for p in pieces
+            ]
             told = time.monotonic()
             for done, future in enumerate(futures, 1):
                 future.wait()

@@ -22,7 +22,9 @@ class Expired:
     def __init__(self, workspace: Workspace, days: int) -> None:
         self.workspace, self.before = workspace, datetime.now(UTC) - timedelta(days)
         runs = workspace.runs(trainings=True)
-        old = [run for run in runs if (run.manifest.scored_at or run.manifest.created) < self.before]
+        old = [
+            run for run in runs if (run.manifest.scored_at or run.manifest.created) < self.before
+        ]
         self.kept = self._reasons(old) if old else {}
         self.runs = [run for run in old if run.name not in self.kept]
         gone = {run.name for run in self.runs}
@@ -46,11 +48,13 @@ class Expired:
         for home in ("runs", "trainings", "models"):
             remove_drafts(self.workspace.root / home, deep=False)
         with transaction(self.workspace.root, write=True) as database:
-            database.executemany("delete from payments where run = ?", [[r.name] for r in self.runs])
+            database.executemany(
+                "delete from payments where run = ?", [[r.name] for r in self.runs]
+            )
 
     def line(self) -> str:
         return (
-            f"{len(self.runs):,} runs and {len(self.paths) - len(self.runs):,} other files or models "
+            f"{len(self.runs):,} runs and {len(self.paths) - len(self.runs):,} models or files "
             f"from before {self.before:%Y-%m-%d}, {self.size / 1e6:,.1f} MB in all"
         )
 
@@ -73,7 +77,9 @@ class Expired:
     def _models(self, runs: list[Run]) -> list[Path]:
         """Those that `retrain` or `learn` made. The newest stays, so that no number comes twice."""
         versions, found = self.workspace.versions(), []
-        used = {each for run in runs for each in (run.manifest.model_version, run.manifest.published)}
+        used = {
+            each for run in runs for each in (run.manifest.model_version, run.manifest.published)
+        }
         for version in sorted(set(versions[:-1]) - used - {self.workspace.current()}):
             with suppress(InputError):
                 info = read_info(folder := self.workspace.model_folder(version))

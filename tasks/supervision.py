@@ -16,9 +16,9 @@ from prefect.states import Crashed
 from micad.config import InputError, given_settings
 from micad.report.artifacts import may_share
 from micad.runtime.watching import end_run, watching_run
+from micad.runtime.withholding import kind_of, withholding
 from micad.store.layout import Workspace
 from micad.tasks.notices import UNSENT, notify
-from micad.runtime.withholding import kind_of, withholding
 
 _GOING = "flow-run-"  # before a flow run's id: the lock that its process holds
 

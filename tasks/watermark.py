@@ -105,7 +105,9 @@ class Increment:
         # One record that is dated in the future must not carry the watermark past the others.
         past = places[places <= (datetime.now(UTC).timestamp() if timed else math.inf)]
         if len(past) and mark.kind:
-            overlap = _OVERLAP[mark.kind] if self._nightly.overlap is None else self._nightly.overlap
+            overlap = (
+                _OVERLAP[mark.kind] if self._nightly.overlap is None else self._nightly.overlap
+            )
             since = float(past.max()) - overlap - _DAY * timed
             mark.since = since if mark.since is None else max(since, mark.since)
         edge = -math.inf if mark.since is None else mark.since - (2 * _DAY if timed else 1)

@@ -1,7 +1,10 @@
 import os
 import shutil
+import socket
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -39,6 +42,49 @@ def run_stages(finish):
         )
 
     return run_stages
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL of a server on loopback whose password is `open-sesame`."""
+    pytest.importorskip("psycopg")
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=""
+    )
+    if not found:
+        pytest.skip("PostgreSQL is not installed")
+    programs = Path(found).resolve().parent
+    user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+
+        def call(program: str, *arguments: str) -> None:
+            command = [programs / program, "-D", "data", *arguments]
+            subprocess.run(command, check=True, cwd=folder, user=user, stdout=subprocess.DEVNULL)
+
+        Path(folder, "password").write_text("open-sesame")
+        if user:
+            shutil.chown(folder, user)
+            shutil.chown(Path(folder, "password"), user)
+        call(
+            "initdb",
+            "-U",
+            "analyst",
+            "-A",
+            "scram-sha-256",
+            "--pwfile=password",
+            "-N",
+            "-E",
+            "UTF8",
+        )
+        options = f"-h 127.0.0.1 -p {port} -c unix_socket_directories='' -F"
+        call("pg_ctl", "-o", options, "-l", "log", "-w", "start")
+        try:
+            yield f"postgresql://analyst:open-sesame@127.0.0.1:{port}/postgres"
+        finally:
+            call("pg_ctl", "-m", "immediate", "stop")
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,22 @@
+import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
+import numpy as np
+import pandas as pd
 import pytest
 
+from micad.config import InputError
+from micad.flows.local import run_here
+from micad.store.layout import Workspace
 from micad.synthetic import claims
+from micad.tasks.night import Night, night_state
 
 
 def wait_for(find, seconds=180):
@@ -120,3 +128,63 @@ def night():
         return path
 
     return night
+
+
+def make_orders(seed, rows=40):
+    """A table that is quick to judge. Its fourth record has a wrong total."""
+    random = np.random.default_rng(seed)
+    count = random.integers(1, 30, rows)
+    total = (count * random.normal(10, 0.5, rows)).round(2)
+    total[3] *= 1000 if seed else 1
+    ids = [f"S{seed}-{k:04}" for k in range(rows)]
+    return pd.DataFrame({"order_id": ids, "count": count, "total": total})
+
+
+class Project:
+    """A folder with an inbox and a model, whose nights run in this process."""
+
+    def __init__(self, folder):
+        self.folder, self.inbox = folder, folder / "inbox"
+        self.workspace = Workspace(folder / "micad-output")
+
+    def settings(self, text="", nightly=""):
+        (self.folder / "micad.toml").write_text(f"{text}\n[nightly]\nsettle_seconds = 0\n{nightly}")
+
+    def drop(self, name, table):
+        table.to_csv(self.inbox / name, index=False)
+        os.utime(self.inbox / name, (time.time() - 600,) * 2)
+
+    def night(self, meanwhile=lambda run: None):
+        """Return the name of the night's state, and each batch's."""
+        night = Night(self.workspace, None, self.folder)
+        for run in night:
+            meanwhile(run)
+            with suppress(InputError, ConnectionError):
+                run_here(self.workspace, run)
+        self.outcomes = night.outcomes()
+        return night_state(self.outcomes)[1], {each.name: each.state for each in self.outcomes}
+
+    def scored(self):
+        """Return the ids of the records in the runs that count."""
+        runs = [run for run in self.workspace.runs() if run.state == "completed"]
+        tables = (pd.read_parquet(run.folder / "scores.parquet") for run in runs)
+        return sorted(id for table in tables for id in table["order_id"])
+
+
+@pytest.fixture(scope="session")
+def orders():
+    return make_orders
+
+
+@pytest.fixture(scope="session")
+def new_project(tmp_path_factory, run_stages):
+    model = tmp_path_factory.mktemp("model")
+    (model / "inbox").mkdir()
+    make_orders(0, 300).to_csv(model / "history.csv", index=False)
+    run_stages(model / "micad-output", "train", model / "history.csv")
+    return lambda: Project(shutil.copytree(model, tmp_path_factory.mktemp("at") / "project"))
+
+
+@pytest.fixture
+def project(new_project):
+    return new_project()

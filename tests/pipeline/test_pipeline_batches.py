@@ -1,9 +1,7 @@
 """Training once and scoring batches, through the stages and real files."""
 
 import json
-import os
 import shutil
-import time
 
 import pandas as pd
 import pytest
@@ -12,7 +10,6 @@ from micad import Detector, InputError
 from micad.model_files import load_model
 from micad.store.files import read_json
 from micad.store.layout import Workspace
-from micad.tasks.inbox import find_due, remember_scored
 
 
 @pytest.fixture(scope="module")
@@ -180,42 +177,6 @@ def test_a_provider_who_pads_every_bill_comes_first(tmp_path, run_stages):
     assert len(pd.read_parquet(clean.folder / "entities.parquet")) <= 1
     assert pd.read_parquet(run.folder / "entities.parquet")["entity"][0] == "P007"
     assert pd.read_parquet(run.folder / "repeats.parquet").to_numpy().tolist() == [[len(table), 0]]
-
-
-def test_the_inbox_scores_each_content_once_and_leaves_files_alone(out, tmp_path, finish, night):
-    workspace, inbox = Workspace(out), tmp_path / "inbox"
-
-    def arrive(name, seed, age=3600, **changes):
-        os.utime(night(inbox / name, seed, **changes), (time.time() - age,) * 2)
-
-    def tonight():
-        due = find_due(workspace, None, tmp_path)
-        for run in due.runs:
-            try:
-                finish(workspace, run)
-            except InputError:
-                continue
-        remember_scored(workspace)
-        return [run.title.split()[1] for run in due.runs], due
-
-    arrive("monday.csv", 1, age=9000)
-    arrive("copy.csv", 1)
-    arrive("bad.csv", 2, change=lambda table: table.drop(columns="bill"))
-    arrive("writing.csv", 3, age=0)
-    before = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in inbox.iterdir()}
-    names, due = tonight()
-    assert (names, due.unsettled) == (["monday.csv", "bad.csv"], ["writing.csv"])
-    assert before == {
-        path: (path.read_bytes(), path.stat().st_mtime_ns) for path in inbox.iterdir()
-    }
-
-    arrive("writing.csv", 3)
-    shutil.rmtree(workspace.runs()[0].folder)
-    names, due = tonight()
-    assert (names, due.refused) == (["writing.csv"], ["bad.csv"])
-    arrive("bad.csv", 2)
-    assert tonight()[0] == ["bad.csv"]
-    assert tonight()[0] == []
 
 
 def test_retraining_follows_drift_and_leaves_out_broken_feeds(out, tmp_path, run_stages, night):

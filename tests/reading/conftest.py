@@ -1,11 +1,6 @@
-"""A reader for tables that a test writes, and a throwaway PostgreSQL."""
+"""A reader for tables that a test writes."""
 
-import os
-import shutil
-import socket
-import subprocess
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -104,46 +99,3 @@ def orders() -> pd.DataFrame:
             "amount": (qty * price).round(2),
         }
     )
-
-
-@pytest.fixture(scope="session")
-def postgres() -> Iterator[str]:
-    """The URL of a server on loopback whose password is `open-sesame`."""
-    pytest.importorskip("psycopg")
-    found = shutil.which("initdb") or max(
-        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=""
-    )
-    if not found:
-        pytest.skip("PostgreSQL is not installed")
-    programs = Path(found).resolve().parent
-    user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-
-        def call(program: str, *arguments: str) -> None:
-            command = [programs / program, "-D", "data", *arguments]
-            subprocess.run(command, check=True, cwd=folder, user=user, stdout=subprocess.DEVNULL)
-
-        Path(folder, "password").write_text("open-sesame")
-        if user:
-            shutil.chown(folder, user)
-            shutil.chown(Path(folder, "password"), user)
-        call(
-            "initdb",
-            "-U",
-            "analyst",
-            "-A",
-            "scram-sha-256",
-            "--pwfile=password",
-            "-N",
-            "-E",
-            "UTF8",
-        )
-        options = f"-h 127.0.0.1 -p {port} -c unix_socket_directories='' -F"
-        call("pg_ctl", "-o", options, "-l", "log", "-w", "start")
-        try:
-            yield f"postgresql://analyst:open-sesame@127.0.0.1:{port}/postgres"
-        finally:
-            call("pg_ctl", "-m", "immediate", "stop")

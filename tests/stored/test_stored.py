@@ -17,7 +17,7 @@ from micad.store.files import checksum, read_json
 from micad.store.layout import Workspace
 from micad.store.models import read_recipe
 from micad.store.verdicts import history
-from micad.tasks.inbox import find_due
+from micad.tasks.night import Night
 
 # Dies as a kill would, just before the migration's Nth file takes its place.
 KILLED = """
@@ -106,7 +106,7 @@ def test_an_old_sheet_is_taken_in_and_old_nights_are_not_scored_again(project, r
     assert read_json(run.work / "published.json")["version"] == "v0004"
     assert len(read_recipe(workspace.model_folder("4")).verdicts) == 160
     shutil.rmtree(workspace.root / "runs")
-    assert find_due(workspace, project / "micad.toml", project).runs == []
+    assert list(Night(workspace, None, project)) == []
 
 
 @pytest.mark.parametrize("step", [1, 3, 5, 8])

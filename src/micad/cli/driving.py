@@ -53,7 +53,9 @@ def print_outcome(run: Run) -> None:
         print_lines(summary_lines(run.summary(), run.folder))
 
 
-def wants_prefect(workspace: Workspace, config: Path | str | None, sources: Sequence[str] = ()) -> bool:
+def wants_prefect(
+    workspace: Workspace, config: Path | str | None, sources: Sequence[str] = ()
+) -> bool:
     """Nobody waits for a server to start unless the settings need one."""
     settings = given_settings(config if config and Path(config).exists() else None, {})
     urls = [*sources, settings.nightly.source, settings.publish.url]

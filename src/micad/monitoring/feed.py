@@ -37,9 +37,9 @@ def check_feed(
 ) -> FeedCheck:
     """Compare samples of the reference and of a batch, in the variables that both have.
 
-    `rows` is the batch's whole count, `usual_rows` that of such a day, `strays` counts each column's
-    unreadable cells, and `last` is the check of the batch before. Keep the reference's sample in
-    the order of its rows: that order shows which columns move on with time.
+    `rows` is the batch's whole count, `usual_rows` that of such a day, `strays` counts each
+    column's unreadable cells, and `last` is the check of the batch before. Keep the reference's
+    sample in the order of its rows: that order shows which columns move on with time.
     """
     check = _compare(reference, batch, rows)
     if check.incidents and len(alike := like_days(reference, batch)) >= LEAST_ROWS:
@@ -55,7 +55,9 @@ def check_feed(
                 "format changed."
             )
             check.incidents = [each for each in check.incidents if each.column != name]
-            check.incidents += [Incident(column=column, kind="unreadable", message=text, public=text)]
+            check.incidents += [
+                Incident(column=column, kind="unreadable", message=text, public=text)
+            ]
     usual = usual_rows or rows
     if max(rows, usual) >= LEAST_ROWS and not usual / _ROW_FACTOR < rows < usual * _ROW_FACTOR:
         cause = "was cut short" if rows < usual else "holds more than one delivery"
@@ -83,5 +85,7 @@ def _steady(last: FeedCheck, check: FeedCheck) -> set[str]:
     """The numbers that are near where they were in the last batch, and were sound there."""
     broken = {each.column for each in last.incidents}
     before = {each.name: each.median_now for each in last.drift if each.name not in broken}
-    ratios = {e.name: (e.median_now or 0) / then for e in check.drift if (then := before.get(e.name))}
+    ratios = {
+        e.name: (e.median_now or 0) / then for e in check.drift if (then := before.get(e.name))
+    }
     return {name for name, ratio in ratios.items() if 1 / _STEP < ratio < _STEP}

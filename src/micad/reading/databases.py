@@ -19,7 +19,9 @@ Sift = Callable[[list[str], Iterable[Sequence[Any]]], Iterator[Any]]
 _LASTING = re.compile(r"(?i)authentication|does not exist|access denied|login failed|no password")
 
 
-def read_query(source: str, options: ReadingSettings, choices: dict[str, Any], sift: Sift | None = None) -> Iterator[Block]:
+def read_query(
+    source: str, options: ReadingSettings, choices: dict[str, Any], sift: Sift | None = None
+) -> Iterator[Block]:
     """Yield the rows of `options.query`. The transaction is never committed."""
     if not options.query:
         raise InputError("A database needs a query. Set reading.query to a SELECT statement.")

@@ -45,14 +45,19 @@ class Spool:
     """The rows of `sources` under common column names, with a sample of each column."""
 
     def __init__(
-        self, sources: Sequence[str], settings: Settings, known: Sequence[str], folder: Path, sift: Sift | None = None
+        self,
+        sources: Sequence[str],
+        settings: Settings,
+        known: Sequence[str],
+        folder: Path,
+        sift: Sift | None = None,
     ) -> None:
         self.parts: list[Part] = []
         self.samples: dict[str, Sample] = {}
         self.types: dict[str, set[pa.DataType]] = {}
         self.choices: dict[str, dict[str, Any]] = {}
         self._known, self._rename, self._folder = dict.fromkeys(known), settings.rename, folder
-        self._numbers = count()
+        self._numbers, self._sift = count(), sift
         if not sources:
             raise InputError("There is nothing to read. Name at least one file.")
         for source in map(str, sources):
@@ -73,7 +78,7 @@ class Spool:
 
     def _read(self, source: str, settings: Settings, choices: dict[str, Any]) -> None:
         with Background() as background:
-            for name, blocks in read_parts(source, settings.reading, choices, sift):
+            for name, blocks in read_parts(source, settings.reading, choices, self._sift):
                 self.parts.append(Part(name))
                 sheet = None
                 for block in blocks:

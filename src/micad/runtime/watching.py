@@ -48,7 +48,9 @@ def watching_server() -> Iterator[None]:
     def count() -> None:
         nonlocal silent
         if (silent := silent + 1) > _SILENT_SECONDS:
-            _stop("The Prefect server no longer answers. `micad resume` finishes what was under way.")
+            _stop(
+                "The Prefect server no longer answers. `micad resume` finishes what was under way."
+            )
 
     with get_client(sync_client=True) as client, every(2, ask), every(1, count):
         yield

@@ -156,5 +156,7 @@ class Run:
 
         if then and then != manifest.home:
             manifest.sources = list(map(moved, manifest.sources))
-            manifest.config, manifest.base = (p and moved(p) for p in (manifest.config, manifest.base))
+            manifest.config, manifest.base = (
+                p and moved(p) for p in (manifest.config, manifest.base)
+            )
         return manifest
