@@ -25,6 +25,8 @@ import httpx
 import numpy as np
 
 from micad import synthetic
+from micad.app.server import one_time_link, serving
+from micad.config.operations import AppSettings
 from micad.feedback.recording import Recorder
 from micad.flows.local import run_here
 from micad.store import decisions, exceptions
@@ -34,7 +36,7 @@ from micad.store.layout import Workspace
 from micad.store.runs import Run
 from micad.tasks.request import open_run
 
-REPEATS = 7
+REPEATS = 5
 
 
 def build(workspace: Workspace, cases: int, nights: int) -> None:
@@ -95,12 +97,13 @@ def measure(workspace: Workspace, link: str) -> None:
 
 
 def report(what: str, work) -> None:
-    times = []
+    times, before = [], sum(os.times()[:4])
     for _ in range(REPEATS):
         start = time.perf_counter()
         work()
         times.append(1000 * (time.perf_counter() - start))
-    print(f"{what:55} {min(times):6.0f} {median(times):6.0f} {max(times):6.0f}", flush=True)
+    used = 1000 * (sum(os.times()[:4]) - before) / REPEATS
+    print(f"{what:55} {median(times):6.0f} {max(times):6.0f} {used:6.0f}", flush=True)
 
 
 def main() -> None:
@@ -113,13 +116,9 @@ def main() -> None:
         workspace = Workspace(given.keep or folder)
         if not workspace.runs():
             build(workspace, given.cases, given.nights)
-        command = [sys.executable, "-m", "micad", "open", "--no-browser", "--out", workspace.root]
-        with subprocess.Popen([*command, "--port=0"], stdout=subprocess.PIPE, text=True) as app:
-            try:
-                print(f"{'milliseconds':55}  least median   most")
-                measure(workspace, app.stdout.readline().split()[-1])
-            finally:
-                app.terminate()
+        with serving(workspace, None, AppSettings(port=0)):
+            print(f"{'milliseconds':55} median   most    CPU")
+            measure(workspace, one_time_link(workspace))
 
 
 if __name__ == "__main__":

@@ -65,10 +65,10 @@ def test_a_morning_by_keyboard_alone(page, home, cases):
     assert [case["name"] for case in cases(status="follow up", assignee="bo")] == [second]
 
     go(page, "q")
-    fill(page, "/", "909090")
+    fill(page, "/", "1010101")
     go(page, "Enter")
-    assert "q=909090" in page.url
-    assert page.locator(".queue .name a").all_text_contents() == ["=1+1"]
+    assert "q=1010101" in page.url
+    assert page.locator(".queue .name a").all_text_contents() == [second]
 
 
 def test_a_duplicate_stands_beside_its_twin_and_its_history(page, cases):

@@ -63,7 +63,7 @@ def test_a_wrong_address_gets_a_refusal_in_words(ann, path):
 def test_a_verdict_shows_in_the_report_in_explain_and_in_the_findings(home, ann, cases):
     (case,), run = cases(q="909090"), home.runs()[1]
     ann.act(case, "comment", text="Credit note <b>asked</b> for")
-    following = cases()[cases().index(case) + 1]
+    following = cases()[names(cases()).index("=1+1") + 1]
     assert ann.act(case, "anomaly").url.path == f"/cases/{following['id']}"
     assert "confirmed by ann" in ann.get(f"/runs/{run.name}/report.html").text
     found = pd.read_csv(io.StringIO(ann.get(f"/runs/{run.name}/findings.csv").text))

@@ -27,6 +27,8 @@ def transaction(root: Path, *, write: bool = False) -> Iterator[Database]:
         with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as connection:
             connection.row_factory = sqlite3.Row
             _prepare(connection, path)
+            if write:  # a scan is quicker through a small cache, and a night's inserts are not
+                connection.execute("pragma cache_size = -65536")
             with connection:
                 connection.execute("begin immediate" if write else "begin")
                 yield connection
@@ -44,7 +46,7 @@ def _prepare(connection: Database, path: Path) -> None:
     version = connection.execute("pragma user_version").fetchone()[0]
     if version > FORMAT_VERSION:
         raise InputError(f"The verdicts in {path} were stored by a newer micad. Upgrade micad.")
-    connection.executescript("pragma synchronous = full; pragma cache_size = -65536")
+    connection.execute("pragma synchronous = full")
     if not version:
         schema = files("micad.store").joinpath("schema.sql").read_text()
         with FileLock(path.with_suffix(".lock")):  # changing the journal waits for nobody
