@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from jinja2 import Template
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
@@ -23,10 +24,22 @@ from micad.ranking.repairs import confident, corrected
 from micad.reading import as_frame, conform, infer_columns
 from micad.schemas.findings import FINDINGS, with_texts
 from micad.schemas.outputs import id_name
+from micad.store.files import FORMAT_VERSION
 from micad.store.layout import Workspace
+from micad.store.model_info import read_info
 
 _SAMPLE_ROWS = 20_000
 _SHOWN_CASES = 10
+# The classes keep a notebook from taking what lies between two dollar signs for a formula.
+_PAGE = """<div class="tex2jax_ignore mathjax_ignore"><p><b>{{ headline }}</b></p>
+{% if cases %}<table style="text-align: right"><thead><tr>
+{% for name in names %}<th>{{ name }}</th>{% endfor %}
+<th style="text-align: left">what looks wrong</th></tr></thead><tbody>
+{% for cells, said in cases %}<tr>{% for cell in cells %}<td>{{ cell }}</td>{% endfor %}
+<td style="text-align: left">{{ said }}</td></tr>{% endfor %}</tbody></table>{% endif %}
+{% if result.cases|length > cases|length %}<p>The rest are in <code>.cases</code>.</p>{% endif %}
+{% if result.notes %}<details><summary>Notes</summary><ul>
+{% for note in result.notes %}<li>{{ note }}</li>{% endfor %}</ul></details>{% endif %}</div>"""
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,17 +70,22 @@ class Result:
 
     def _repr_html_(self) -> str:
         top = self.cases[:_SHOWN_CASES]
-        said = top["group"].where((top["rows"].map(len) > 1) | (top["reason"] == ""), top["reason"])
-        table = top[["row", "score", "at_stake"]].assign(**{"what looks wrong": said})
-        with pd.option_context("display.max_colwidth", None):
-            page = table.dropna(axis=1, how="all").to_html(
-                index=False, float_format="{:,.1f}".format, na_rep=""
-            )
-        return f"<p>{self._headline()}</p>{page if len(top) else ''}"
+        sizes = top["rows"].map(len)
+        said = top["group"].where((sizes > 1) | (top["reason"] == ""), top["reason"])
+        ids = self.rows.iloc[top["row"], : self.rows.columns.get_loc("score")]
+        shown = pd.concat([top["row"], ids.reset_index(drop=True), top["score"].round(1)], axis=1)
+        if (sizes > 1).any():
+            shown["records"] = sizes
+        if top["at_stake"].notna().any():
+            shown["at stake"] = top["at_stake"].map("{:,.2f}".format, na_action="ignore")
+        cases = zip(shown.astype(object).where(shown.notna(), "").to_numpy(), said, strict=True)
+        return Template(_PAGE, autoescape=True).render(
+            result=self, headline=self._headline(), names=shown.columns, cases=[*cases]
+        )
 
     def _headline(self) -> str:
-        flagged = self.rows["flagged"].sum()
-        return f"{flagged:,} of {len(self.rows):,} records flagged, in {len(self.cases):,} cases"
+        flagged, cases = self.rows["flagged"].sum(), len(self.cases)
+        return f"{flagged:,} of {len(self.rows):,} records flagged; {cases:,} to review"
 
 
 class Detector(BaseEstimator):
@@ -123,6 +141,10 @@ class Detector(BaseEstimator):
         """Return True for each record that is flagged."""
         return self._judge(table).rows["flagged"].to_numpy()
 
+    def fit_predict(self, table: Any, y: object = None) -> np.ndarray:
+        """Return True for each record that `fit_score` flags."""
+        return self.fit_score(table).rows["flagged"].to_numpy()
+
     def save(self, folder: Path | str) -> None:
         """Write the model as a new folder, like those in a workspace's `models/`."""
         model, folder = self._model(), Path(folder)
@@ -134,11 +156,13 @@ class Detector(BaseEstimator):
     def load(cls, folder: Path | str) -> Self:
         """Return the model in `folder`, or the current one of the workspace that is there."""
         folder = Path(folder).absolute()
-        if folder.parent.name == "models":
-            Workspace(folder.parent.parent)  # which brings an earlier format up to date
         if not (folder / "model.json").exists():
+            if not any(folder.glob("models/v*/model.json")):
+                raise InputError(f"There is no model in {folder}. Name a model or a workspace.")
             workspace = Workspace(folder)
             folder = workspace.model_folder(workspace.require_current())
+        elif folder.parent.name == "models" and read_info(folder).format_version < FORMAT_VERSION:
+            Workspace(folder.parent.parent)  # which brings it up to date
         model = load_model(folder)
         detector = cls(settings=model.recipe.settings.of_model())
         detector.model_ = model

@@ -203,13 +203,21 @@ def in_python(script, folder, **variables):
 
 
 def test_memory_is_bounded_by_bytes(tmp_path):
-    notes = pa.DictionaryArray.from_arrays(np.zeros(25_000, np.int32), ["lorem ipsum " * 2_700])
+    notes = pa.DictionaryArray.from_arrays(np.zeros(700, np.int32), ["lorem ipsum " * 80_000])
     pq.write_table(pa.table({"note": notes}), tmp_path / "t.parquet", store_schema=False)
-    script = """import pyarrow
-print(ingest(['t.parquet'], Settings(), *files).read, pyarrow.default_memory_pool().max_memory())"""
-    rows, peak = map(int, in_python(script, tmp_path).split())
-    assert rows == 25_000
-    assert peak < 400e6  # half of the text
+    before = pa.total_allocated_bytes()
+    for _, blocks in sources.read_parts(str(tmp_path / "t.parquet"), Settings().reading, {}):
+        held = [(len(block), pa.total_allocated_bytes() - before) for block in blocks]
+    rows, sizes = zip(*held, strict=True)
+    assert sum(rows) == 700
+    assert max(sizes) < notes.dictionary.nbytes * 700 / 3
+
+
+def test_a_sheet_that_repeats_too_much_text_is_refused(read, tmp_path):
+    notes = pd.DataFrame({"note": ["lorem ipsum " * 2_700] * 16_000})
+    notes.to_excel(tmp_path / "t.xlsx", engine="xlsxwriter", index=False)
+    with pytest.raises(InputError, match="bytes of text"):
+        read(tmp_path / "t.xlsx")
 
 
 def test_rules_hold_whatever_pandera_is_told(orders, tmp_path):

@@ -102,6 +102,19 @@ def test_subtotals_under_any_label(read, orders, label, columns, above):
     assert result.summary.causes == {"a totals row": 4}
 
 
+def test_subtotals_of_subtotals(read, orders):
+    table, parts = orders.sort_values(["region", "item"], ignore_index=True), []
+
+    def summed(part, **labels):
+        return pd.DataFrame([{**labels, **part.sum(numeric_only=True).round(2)}])
+
+    for region, outer in table.groupby("region"):
+        for item, inner in outer.groupby("item"):
+            parts += [inner, summed(inner, region=region, item=f"{item} yht.")]
+        parts.append(summed(outer, region=f"{region} yht."))
+    read(pd.concat([*parts, summed(table)]).to_csv(index=False)).assert_holds(table)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_records_with_blanks_are_not_subtotals(read, seed):
     random = np.random.default_rng(seed)
@@ -116,6 +129,7 @@ def test_records_with_blanks_are_not_subtotals(read, seed):
         ("cp1251", ["стол", "лампа", "стул"]),
         ("gbk", ["桌子", "椅", "台灯"]),
         ("cp1253", ["γραφείο", "λάμπα", "ράφι"]),
+        ("mac_roman", ["Stühle", "Tür", "Bänke"]),
         ("cp1250", ["krzesło", "półka", "łóżko"]),
     ],
 )

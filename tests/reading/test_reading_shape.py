@@ -133,6 +133,7 @@ def test_the_chunk_size_sets_only_the_row_groups(read, claims, tmp_path):
         (b"\n \n", "is empty"),
         (b"a,b\n", "header but no rows"),
         (b"1,north,2.5\n7,south,3.5\n4,north,1.5\n", "no header"),
+        (b"<html><table><tr><td>1</td></tr></table>", "web page"),
         (b"PAR1 and then nothing", "damaged"),
         (gzip.compress(b"a,b\n1,2\n" * 99)[:-12], "damaged"),
         (bytes(range(256)) * 9, "neither text"),

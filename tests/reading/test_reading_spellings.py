@@ -23,7 +23,10 @@ def taken(cells, name="x", **settings):
 
 @pytest.mark.parametrize(
     "form",
-    ["{} kg", "{}kg", "AED {}", "{} SAR", "{}円", "{} DR", "{} m²", "{} °C", "Rp{}", "{} km/h"],
+    [
+        *("{} kg", "{}kg", "AED {}", "{} SAR", "{}円", "{} DR", "{} m²", "{} °C", "Rp{}"),
+        *("{} km/h", "Rs. {}/-", "'{}", "\u200f{}"),
+    ],
 )
 def test_a_shared_affix(orders, form):
     column, values, strays = taken(orders["amount"].map("{:,.2f}".format).map(form.format))
@@ -36,6 +39,19 @@ def test_scales_and_sides():
     assert parse_numbers(pa.array(list(cells)), ".").to_pylist() == list(cells.values())
     assert taken(["1.2K", "950", "3M", "15K"])[1].tolist() == [1200, 950, 3e6, 15e3]
     assert taken(["5.50", "7.25", "1.10 DR"])[1].tolist() == [5.5, 7.25, -1.1]
+
+
+def test_durations_and_other_digits():
+    cells = {"1 days 02:00:00": 93_600, "1 day, 0:00:01": 86_401, "PT1H30M": 5_400, "2h 5m": 7_500}
+    cells |= {"١٢٣": 123, "CHF 12.-": 12, "P1": None}
+    assert parse_numbers(pa.array(list(cells)), ".").to_pylist() == list(cells.values())
+    assert taken(["8GB", "16GB", "64GB"])[1].tolist() == [8, 16, 64]
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d%H%M%S", "%H:%M %d/%m/%Y", "%d\u200f/%m\u200f/%Y %Hh%M"])
+def test_stamps_in_other_orders(orders, form):
+    stamps = orders["ordered"] + pd.Timedelta(minutes=605)
+    assert taken(stamps.dt.strftime(form))[1].equals(stamps)
 
 
 def test_another_unit_is_a_stray_and_another_spelling_is_not():
@@ -93,6 +109,10 @@ def test_zones_and_months():
         "2026-03-04 10:00 IST": "2026-03-04 04:30",
         "Wed Mar  4 10:00:00 UTC 2026": "2026-03-04 10:00",
         "04-MAR-26 01.30.00.000000000 PM": "2026-03-04 13:30",
+        "2026-03-04-13.30.00.000000": "2026-03-04 13:30",
+        "2026. márc. 4.": "2026-03-04",
+        "2026년 3월 4일": "2026-03-04",
+        "2026年3月": "2026-03-01",
         "Apr-25": "2025-04-01",
         "4 mrt 2026": "2026-03-04",
         "4 de outubro de 2026": "2026-10-04",

@@ -19,7 +19,7 @@ BLANK_WORDS = frozenset(
     | {"nan", "-nan", "nat", "<na>", "null", "(null)", "none", "nil", "missing", "(blank)"}
     | {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
-_SPACES = " \t\r\n\v\f\0\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_SPACES = " \t\r\n\v\f\0\x1a\xa0\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
 # The letters of most scripts. A pattern compiles many times faster with these than with \pL.
 LETTERS = r"a-zA-Zµ\x{c0}-\x{1fff}\x{3040}-\x{d7ff}"
 _IDLE_ZEROS = r"( 00:00:00)?\.0+$"

@@ -18,24 +18,33 @@ from micad.reading.cells import (
 
 _WEEKDAY = rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |[{LETTERS}-]+\.?, )?"
 _TIME = (
-    r"(?:(?:t|:|,? +| at )(?P<H>\d\d?)[:.]?(?P<M>\d\d)(?:[:.]?(?P<S>\d\d)(?:[.,:](?P<f>\d+))?)?"
+    r"(?:(?:t|:|,? +| at )(?P<H>\d\d?)[:.h]?(?P<M>\d\d)(?:[:.]?(?P<S>\d\d)(?:[.,:](?P<f>\d+))?)?"
     r"(?: ?(?P<half>[ap])\.?m\b\.?)? ?\[?(?P<zone>[a-z]+(?:/[a-z_-]*[a-z])*)?\]?"
     r"(?: ?(?P<sign>[-+])(?P<zH>\d\d?):?(?P<zM>\d\d)?(?: ?[\[(].*[\])]| [a-z/_]+)?)?)?"
 )
 _NAME, _YEAR, _DAY = rf"(?P<name>[{LETTERS}]{{3,}})\.?", r"(?P<y>\d{4}|\d\d)", r"(?P<d>\d\d?)"
 _FORMS = (
-    r"(?P<y>\d{4})[-/.年] ?(?P<m>\d\d?)[-/.月] ?(?P<d>\d\d?)日?",
+    r"(?P<y>\d{4})[-/.年년] ?(?P<m>\d\d?)[-/.月월] ?(?P<d>\d\d?)[.日일]?",
     rf"(?P<a>\d\d?)[-/](?P<b>\d\d?)[-/]{_YEAR}",
     r"(?P<a>\d\d?)\. ?(?P<b>\d\d?)\. ?(?P<y>\d{4})",
     r"(?P<a>\d\d)\.(?P<b>\d\d)\.(?P<y>\d\d)",
     r"(?P<y>(?:19|20)\d\d|[29]999|0001)(?P<m>\d\d)(?P<d>\d\d)",
     rf"{_DAY}(?:st|nd|rd|th|\.)?[- /]?(?:de )?{_NAME},?[- /]?(?:de )?{_YEAR}(?: ?[гr]\.)?",
     rf"{_NAME}[- ]{_DAY}(?:st|nd|rd|th)?,?[- ]{_YEAR}",
-    rf"(?P<y>\d{{4}})[- ]{_NAME}[- ]{_DAY}",
-    r"(?P<y>(?:19|20)\d\d)-(?P<m>\d\d)",
+    rf"(?P<y>\d{{4}})\.?[- ]{_NAME}[- ]{_DAY}\.?",
+    r"(?P<y>(?:19|20)\d\d)[-/](?P<m>\d\d)",
+    rf"(?P<y>(?:19|20)\d\d)[- ]{_NAME}",
+    r"(?P<y>\d{4})年(?P<m>\d\d?)月",
     r"(?P<m>\d\d?)/(?P<y>(?:19|20)\d\d)",
     rf"{_NAME}(?:[-/ ]| de )(?P<y>(?:19|20)\d\d)",
     rf"{_NAME}(?:-| ?')(?P<y>\d\d)",
+)
+_REWRITES = (
+    (r"\pZ+", " "),
+    (r"[\x{200e}\x{200f}]| uhr$", ""),
+    (r"^(\D+ \d\d?) (\d+:.*) (\d{4})$", r"\1 \3 \2"),  # Unix's `date` writes the year last
+    (r"^(\d\d?:[\d:]+(?: ?[ap]m)?),? (.{6,})$", r"\2 \1"),  # the time first
+    (r"^(\d{8})(\d{6})$|^([\d-]{10})-(\d\d\.\d\d\.)", r"\1\3t\2\4"),  # SAP's and Db2's stamps
 )
 # Dates held as a count: a spreadsheet's days, and Unix seconds and milliseconds.
 _COUNTS = (
@@ -65,7 +74,7 @@ def parse_dates(array: pa.Array, day_first: bool | None, *, counts: bool = True)
 
 def order_votes(texts: pa.Array) -> tuple[int, int, int]:
     """Count the values that need the day first, need the month first, or differ with the order."""
-    texts = texts.filter(matches(texts, rf"{_WEEKDAY}\d\d?[-/.] ?\d\d?[-/.].*"))
+    texts = texts.filter(~matches(texts, r"\d{4}.*"))
     day, month = (np.asarray(parse_dates(texts, first)) for first in (True, False))
     by_day, by_month = ~np.isnat(day), ~np.isnat(month)
     either = by_day & by_month & (day != month)
@@ -95,9 +104,9 @@ def seem_codes(texts: pa.Array) -> bool:
 
 
 def _parse(texts: pa.Array, day_first: bool, counts: bool) -> pa.Array:
-    texts = pc.replace_substring_regex(pc.utf8_lower(texts), r"\pZ+", " ")
-    # Unix's `date` writes the year last.
-    texts = pc.replace_substring_regex(texts, r"^(\D+ \d\d?) (\d+:.*) (\d{4})$", r"\1 \3 \2")
+    texts = pc.utf8_lower(texts)
+    for pattern, replacement in _REWRITES:
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
     stamps = np.full(len(texts), np.datetime64("NaT", "us"))
     left = np.flatnonzero(matches(texts, r".*\d\d.*") & flags(pc.greater(pc.utf8_length(texts), 4)))
     for form in _FORMS:

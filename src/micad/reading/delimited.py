@@ -32,6 +32,8 @@ def read_delimited(
     encoding = options.encoding or find_encoding(path)
     blocks = with_doubled_quotes(text_blocks(path, encoding))
     first = next(blocks, "\n")
+    if re.match(r"(?i)\s*<(\?xml|!doctype|html|table|meta)", first):
+        raise InputError("The file is a web page or XML. Save its table as CSV or as a workbook.")
     declared = re.match(r'(?i)"?sep=(.)"?[;,\t]*\n', first)
     skipped = options.header_line - 1 if options.header_line else int(bool(declared))
     lines = list(islice(io.StringIO(first[:2_000_000]), skipped + 2 * HEAD_ROWS))

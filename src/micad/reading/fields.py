@@ -69,7 +69,7 @@ def split_rows(blocks: Iterable[str], separator: str, line: int = 1) -> Iterator
                 unclosed[odd] = not closed.match(data, bounds[odd], bounds[odd + 1])
         places = np.flatnonzero(starts[:end])
         texts = _strings(data, bounds[np.append(places, end)])
-        if pad and b'"' in data and b' "' in data:
+        if pad and b' "' in data and pc.match_substring_regex(texts, f'(^|{mark}) +"').true_count:
             texts = pc.replace_substring_regex(texts, f"(^|{mark}) *({_QUOTED})", r"\1\2")
         if unclosed.any():
             bare = pc.utf8_rtrim(texts.filter(unclosed[places]), "\n").to_pylist()

@@ -27,18 +27,19 @@ def as_frame(table: Any) -> pd.DataFrame:
     """Return a pandas, numpy, Arrow or polars table as a pandas frame, with its column names."""
     if isinstance(table, pd.DataFrame):
         return table
-    if isinstance(table, pa.RecordBatch):
-        table = pa.table(table)
     frame = nw.from_native(table, pass_through=True, allow_series=True)
     if isinstance(frame, nw.Series) and not isinstance(table, pd.Series):
         frame = frame.to_frame()
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
-    if isinstance(frame, nw.DataFrame):
-        return frame.to_arrow().to_pandas(types_mapper=_exact_dtype, date_as_object=False)
-    if isinstance(table, str | Path) or getattr(table, "ndim", 2) not in (1, 2):
+    if isinstance(frame, nw.DataFrame) or isinstance(table, pa.RecordBatch | pa.RecordBatchReader):
+        arrow = frame.to_arrow() if isinstance(frame, nw.DataFrame) else pa.table(table)
+        return arrow.to_pandas(
+            types_mapper=_exact_dtype, date_as_object=False, ignore_metadata=True
+        )
+    if table is None or isinstance(table, str | Path) or getattr(table, "ndim", 2) not in (1, 2):
         raise InputError(
-            f"A {type(table).__name__} of this shape is not a table. "
+            f"This {type(table).__name__} is not a table. "
             "Pass a pandas or polars frame, an Arrow table or an array of two dimensions."
         )
     return pd.DataFrame(table)

@@ -194,7 +194,7 @@ def _guess_digits(
         return Guess("id", "an identifier")
     coded = _named(name, _ID) or _named(name, _CODE)
     many = len(np.unique(numbers)) >= 10
-    packed = not coded and many and 19e6 < first < last < 21e6
+    packed = not coded and many and any(19 * n < first < last < 21 * n for n in (1e6, 1e12))
     if packed and matches(texts.filter(parse_dates(texts, True).is_null()), NO_DATE).all():
         return Guess("date", "a date held as a number")
     span = (high - low) / 0.96 / sample.filled

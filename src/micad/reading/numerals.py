@@ -4,6 +4,7 @@ import unicodedata
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,6 +14,7 @@ Mark = Literal[".", ","]
 Units = tuple[tuple[str, float], ...]
 
 CLOCK = r"\d{1,4}:[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?"
+_DURATION = r"-?\d+ days?,? \+?\d+:\d\d:[\d.]+|(?-i:P(\d+D)?T([\d.]+[HMS])+)|\d+h \d+m(in)?( \d+s)?"
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|HUF|TRY|BRL|MXN|ZAR"
 _SIGN = r"(?:US|[RACS]|AU|CA|NZ|HK)?\p{Sc}"
 # Letters count as a currency only beside a space: CAD1042 is a code.
@@ -25,6 +27,7 @@ _AFFIXED = (
     rf"(?P<after>[{LETTERS}°‰\"/][^\d()]*[23]?)?(?P<close>\)?)$"
 )
 SCALES = {"#k": 1e3, "#m": 1e6, "#mn": 1e6, "#b": 1e9, "#bn": 1e9, "#万": 1e4, "#億": 1e8}
+_NARROW = {"−": "-", "–": "-", "’": "'", "\u200e": "", "\u200f": ""}
 _SIDES = {"#dr": 1.0, "#cr": -1.0}  # debit and credit
 
 
@@ -79,7 +82,7 @@ def _parse(texts: pa.Array, decimal: Mark, units: Units) -> pa.Array:
     values = np.full(len(texts), np.nan)
     values[bare] = pc.replace_substring(texts.filter(bare), ",", ".").cast(pa.float64())
     rest = ~bare & flags(pc.less(pc.utf8_length(texts), 50))
-    rest &= matches(texts, r"(.{0,8}[\d０-９].*|[-+]?inf(inity)?|[\p{Sc} -]{2,})")
+    rest &= matches(texts, r"(.{0,8}\p{Nd}.*|[-+]?inf(inity)?|[\p{Sc} -]{2,})")
     if rest.any():
         values[rest] = _parse_dressed(texts.filter(rest), decimal)
     rest &= np.isnan(values) & ~matches(texts, r"[-\d.,/: ]*")
@@ -108,6 +111,7 @@ def _parse_dressed(texts: pa.Array, decimal: Mark) -> np.ndarray:
     for pattern, replacement in (
         (" +", " "),
         ('^="(.*)"$', r"\1"),
+        (r"^'|(\d)[.,/]--?$", r"\1"),  # a spreadsheet's guard, and a dash for no cents
         (_BEFORE, r"\1"),
         (_AFTER, r"\1"),
         (r"^\( ?([^-+]*?) ?\)$", r"-\1"),
@@ -124,6 +128,9 @@ def _parse_dressed(texts: pa.Array, decimal: Mark) -> np.ndarray:
     values[valid] = pc.replace_substring(digits, ",", ".").cast(pa.float64())
     clock = matches(texts, CLOCK)
     values[clock] = [_seconds(text) for text in texts.filter(clock).to_pylist()]
+    if (spans := matches(texts, _DURATION)).any():
+        lengths = pd.to_timedelta(texts.filter(spans).to_pylist(), errors="coerce")
+        values[spans] = lengths.total_seconds()
     return values
 
 
@@ -132,7 +139,8 @@ def _narrow(texts: pa.Array) -> pa.Array:
     if flags(pc.string_is_ascii(texts)).all():
         return texts
     for wide in set("".join(texts.to_pylist())):
-        narrow = {"−": "-", "–": "-", "’": "'"}.get(wide) or unicodedata.normalize("NFKC", wide)
+        narrow = _NARROW.get(wide, unicodedata.normalize("NFKC", wide))
+        narrow = str(unicodedata.decimal(wide, narrow))
         if narrow != wide and unicodedata.category(wide) != "No":
             texts = pc.replace_substring(texts, wide, narrow)
     return texts

@@ -8,7 +8,7 @@ from micad.reading.cells import LETTERS, as_text, blank_words, matches
 from micad.reading.dates import parse_dates
 
 NO_DATE = r"[0 :./t-]*0|9{8}|9999-99-99|99[./]99[./]9999|10000-01-01.*"
-_DIGITS = r"(9[,. ']?)+9[78]?|8{3,}|7{3,}|3276[78]|65535|214748364[78]|4294967295"
+_DIGITS = r"(9[,. ']?)+9[78]?|8{3,}|7{3,}|3276[78]|65535|214748364[78]|4294967295|\d{20,}"
 _NUMBER = (
     rf"([{LETTERS}]+ )?\p{{Sc}}? ?(-[19]|-?\p{{Sc}}?({_DIGITS}))([.,](0+|9+|25))?"
     rf"( ?[%\p{{Sc}}]| \D+|[{LETTERS}]{{2,}})?"

@@ -21,7 +21,8 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 # What other encodings look like in Windows-1252: a word of accents alone, three in a row,
 # a sign among letters, or the two bytes of a UTF-8 character.
 _GARBLED = re.compile(
-    r"^(?=.*[À-ÿ])[^a-zA-Z]{2,}$|(?=.{0,2}[À-ÿ])[^a-zA-Z]{3}|[a-z][£¥³¹¼¾¿][a-z]|[ÂÃÄÅ][^a-zA-ZÀ-ÿ]"
+    r"^(?=.*[À-ÿ])[^a-zA-Z]{2,}$|(?=.{0,2}[À-ÿ])[^a-zA-Z]{3}"
+    r"|[a-z][£¥³¹¼¾¿ŸŠŽŒƒ‡ˆ‰†‹›][a-z]|[ÂÃÄÅ][^a-zA-ZÀ-ÿ]"
 )
 
 

@@ -92,16 +92,22 @@ class Totals:
         shapes = pd.util.hash_pandas_object(pd.DataFrame(gaps).iloc[candidates], index=False)
         groups = shapes.groupby(shapes).groups
         found: list[int] = []
-        for shape in sorted(groups, key=lambda shape: -blanks[groups[shape][0]])[:_SHAPES]:
-            rows = np.asarray(groups[shape])
-            records = blanks < blanks[rows[0]]
-            records[found] = False
-            if 2 * len(rows) <= len(blanks) and (
-                shape in self._shapes
-                or any(_are_sums(np.asarray(values[n]), rows, records) for n in self._numbers)
-            ):
-                self._shapes |= {shape} if blanks[rows[0]] > 2 else set()
-                found += rows.tolist()
+        waiting = sorted(groups, key=lambda shape: -blanks[groups[shape][0]])[:_SHAPES]
+        while waiting:  # a sum of sums shows only once those are out of the way
+            for shape in waiting:
+                rows = np.asarray(groups[shape])
+                records = blanks < blanks[rows[0]]
+                records[found] = False
+                if 2 * len(rows) <= len(blanks) and (
+                    shape in self._shapes
+                    or any(_are_sums(np.asarray(values[n]), rows, records) for n in self._numbers)
+                ):
+                    self._shapes |= {shape} if blanks[rows[0]] > 2 else set()
+                    found += rows.tolist()
+                    waiting.remove(shape)
+                    break
+            else:
+                break
         return found
 
     def _subtotals(

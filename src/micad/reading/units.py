@@ -24,7 +24,7 @@ def find_units(texts: pa.Array) -> Units:
     texts = texts.take(np.arange(0, len(texts), max(len(texts) // 5_000, 1)))
     if not matches(texts, rf'.*\d.*[{LETTERS}°‰"].*|.*[{LETTERS}].*\d.*').any():
         return ()
-    codes = matches(texts, _CODE)
+    codes = matches(texts, _CODE) & ~matches(texts, r"\d+([kmgt][bw]|[wv]|kg|[kcm]m|ml)")
     affixes, digits = split_affixes(texts)
     if affixes.null_count > (1 - _SHARED) * len(texts) or codes.all():
         return ()
