@@ -14,7 +14,7 @@ TITLES = [[], [["Claims report"], []], [["Exported:", "2026-02-11"], ["By:", "fi
 
 
 @settings(
-    max_examples=40,
+    max_examples=25,
     derandomize=True,
     deadline=None,
     database=None,

@@ -1,10 +1,7 @@
 """One table gives one result in every format; warehouse exports; bounded memory."""
 
 import json
-import os
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from datetime import datetime
 from decimal import Decimal
@@ -18,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from pandera.config import ValidationDepth, config_context
 
 from micad.config import InputError, Settings
 from micad.reading import (
@@ -29,6 +27,7 @@ from micad.reading import (
     sources,
     stray_cells,
     text_files,
+    workbooks,
 )
 
 ROWS = 60
@@ -195,13 +194,6 @@ def test_a_file_that_changes_while_it_is_read(orders, tmp_path):
             list(blocks)
 
 
-def in_python(script, folder, **variables):
-    start = "from pathlib import Path\nfrom micad.config import Settings\n"
-    start += "from micad.reading import ingest\nfiles = Path('records'), Path('rejected')\n"
-    command, environment = [sys.executable, "-c", start + script], os.environ | variables
-    return subprocess.check_output(command, cwd=folder, env=environment, text=True)
-
-
 def test_memory_is_bounded_by_bytes(tmp_path):
     notes = pa.DictionaryArray.from_arrays(np.zeros(700, np.int32), ["lorem ipsum " * 80_000])
     pq.write_table(pa.table({"note": notes}), tmp_path / "t.parquet", store_schema=False)
@@ -213,18 +205,21 @@ def test_memory_is_bounded_by_bytes(tmp_path):
     assert max(sizes) < notes.dictionary.nbytes * 700 / 3
 
 
-def test_a_sheet_that_repeats_too_much_text_is_refused(read, tmp_path):
-    notes = pd.DataFrame({"note": ["lorem ipsum " * 2_700] * 16_000})
+def test_a_sheet_that_repeats_too_much_text_is_refused(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(workbooks, "MAX_SHEET_TEXT", 100_000)
+    notes = pd.DataFrame({"note": ["lorem ipsum " * 200] * 50})
     notes.to_excel(tmp_path / "t.xlsx", engine="xlsxwriter", index=False)
     with pytest.raises(InputError, match="bytes of text"):
         read(tmp_path / "t.xlsx")
+    notes[1:] = "short"
+    notes.to_excel(tmp_path / "t.xlsx", engine="xlsxwriter", index=False)
+    assert read(tmp_path / "t.xlsx").summary.read == 50
 
 
-def test_rules_hold_whatever_pandera_is_told(orders, tmp_path):
-    orders.to_csv(tmp_path / "t.csv")
-    script = "print(ingest(['t.csv'], Settings(columns={'qty': {'max': 7}}), *files).rejected)"
-    told = {"PANDERA_VALIDATION_ENABLED": "False", "PANDERA_VALIDATION_DEPTH": "SCHEMA_ONLY"}
-    assert int(in_python(script, tmp_path, **told)) == (orders["qty"] > 7).sum() > 0
+def test_rules_hold_whatever_pandera_is_told(read, orders):
+    with config_context(validation_enabled=False, validation_depth=ValidationDepth.SCHEMA_ONLY):
+        result = read(orders, columns={"qty": {"max": 7}})
+    assert result.summary.rejected == (orders["qty"] > 7).sum() > 0
 
 
 def test_the_writer_takes_frames_and_tables(orders, tmp_path):

@@ -105,6 +105,7 @@ def _check(columns: list[Column], settings: Settings) -> None:
         left = "; ".join(f"'{c.name}': {c.note or c.role}" for c in columns[:10])
         raise InputError(
             f"No column is left to judge ({left}). Set a column's kind, or mend the table."
+            + (" If that is several columns, set reading.separator." if len(columns) == 1 else "")
         )
     if not any(settings.weights.get(name, 1) for name in names):
         raise InputError("Every variable has the weight 0. Give at least one a weight above it.")
