@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -43,6 +45,9 @@ for place, command in enumerate(COMMANDS):
 
 def main() -> None:
     """Exit with 0 when done, 2 for bad input or settings, and 1 for anything else."""
+    # Collecting cycles at Python's pace, and once more at the end, costs a fifth of a small run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         command, arguments, _ = app.parse_args(exit_on_error=False)
     except CycloptsError:

@@ -1,6 +1,5 @@
 """Running a flow from the terminal, and saying how it went."""
 
-import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +16,8 @@ from micad.store.runs import Run
 def prefect_ready(workspace: Workspace) -> Iterator[None]:
     """Have a server for the flows. Prefect and the detectors load here while it starts."""
     with connected(workspace) as connection:
-        _load()
+        import micad.flows.pipeline  # noqa: F401
+
         connection.wait()
         yield
 
@@ -61,14 +61,6 @@ def wants_prefect(
     urls = [*sources, settings.nightly.source, settings.publish.url]
     needed = settings.prefect.notify_block or any("${secret:" in (url or "") for url in urls)
     return bool(needed or os.environ.get("PREFECT_API_URL") or is_served(workspace))
-
-
-def _load() -> None:
-    gc.disable()  # collecting during the imports costs a fifth of the start
-    import micad.flows.pipeline  # noqa: F401
-
-    gc.freeze()
-    gc.enable()
 
 
 def export_verdicts(workspace: Workspace, config: Path | None) -> None:

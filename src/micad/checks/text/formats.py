@@ -131,7 +131,8 @@ class Format(Check):
                 own = _found(name, texts, "holds garbled characters", **fields)
                 found.append(_as_one(own) if self.garbled[name] > PERVASIVE else own)
         for name, shares in self.affixes.items():
-            if written_name(name) in records and shares:
+            dressed = written_name(name) in records and records[written_name(name)].count()
+            if shares and (dressed or (len(shares) > 1 and written_name(name) in records)):
                 found.append(_odd_units(records, name, shares))
         return Outcome(joined(found))
 
