@@ -2,12 +2,13 @@
 
 import math
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 _LONGEST = 60
+_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 _YEAR = re.compile(r"year|(?<![a-z])yr", re.IGNORECASE)
 
 
@@ -68,13 +69,44 @@ def wrong_value(finding: Expectation) -> str:
     remark = {"unseen": ", never seen in other records"}.get(finding.aspect, "")
     if finding.aspect == "weekday":
         remark = f", a {finding.value.day_name()}"
+    said, context = expectation(finding), dict(finding.context)
+    if finding.aspect == "gap" and context and None not in (finding.value, finding.low):
+        partner = next(iter(context))
+        remark, said = _as_durations(finding, partner, context.pop(partner))
     ends = (finding.low, finding.value, finding.high)
     if None not in ends and finding.low <= finding.value <= finding.high:
         # A value can lie between the likely ones, and then the range would seem to excuse it.
-        finding = replace(finding, low=None, high=None)
-    context = f" for {listing(finding.context)}" if finding.context and not finding.unsure else ""
+        said = said.partition(" (")[0]
+    given = f" for {listing(context)}" if context and not finding.unsure else ""
     actual = show(finding.value, finding.variable)
-    return f"{finding.variable} is {actual}{remark}; expected {expectation(finding)}{context}"
+    return f"{finding.variable} is {actual}{remark}; expected {said}{given}"
+
+
+def duration(span: pd.Timedelta) -> str:
+    """Return `8 minutes`, in the largest unit of which there are two, or exactly one."""
+    seconds = abs(span.total_seconds())
+    unit = next(
+        (k for k, size in _UNITS.items() if seconds >= 2 * size or seconds == size), "second"
+    )
+    count = round(seconds / _UNITS[unit])
+    return f"{count:,} {unit}{'s' * (count != 1)}"
+
+
+def _as_durations(finding: Expectation, partner: str, start: pd.Timestamp) -> tuple[str, str]:
+    """`, 8 minutes after pickup`, and `about 25 minutes after (18 minutes to 40 minutes)`."""
+    own, usual, low, high = (
+        each - start for each in (finding.value, finding.expected, finding.low, finding.high)
+    )
+
+    def placed(span: pd.Timedelta) -> str:
+        return f"{duration(span)} {'before' if span < pd.Timedelta(0) else 'after'}"
+
+    remark = f", {placed(own)} {partner}" if own else f", the same as {partner}"
+    if low == high:
+        return remark, placed(usual) if usual else "the same"
+    straddles = low < pd.Timedelta(0) < high
+    ends = map(placed, (low, high)) if straddles else map(duration, sorted(map(abs, (low, high))))
+    return remark, f"about {placed(usual)} ({' to '.join(ends)})"
 
 
 def conflict(one: Expectation, other: Expectation) -> str:

@@ -1,7 +1,7 @@
 """Gradient boosting of oblivious trees on binned predictors, with Huber's loss.
 
 All nodes of a level share one split (as in CatBoost: Prokhorenkova et al., 2018), so a tree is a
-few comparisons and one view_of-up, and stores as three small arrays.
+few comparisons and one look-up, and stores as three small arrays.
 """
 
 import numpy as np

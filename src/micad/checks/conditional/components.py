@@ -9,7 +9,7 @@ from micad.checks.conditional.location_scale import (
     WIDTHS,
     LocationScale,
     bin_pmf,
-    bin_probabilities,
+    interval_probabilities,
 )
 from micad.checks.conditional.predictors import Inputs
 from micad.core.plain import stored
@@ -43,7 +43,8 @@ class Components:
         if self.density or self.forest:
             linear = self.linear_stage(inputs)
             if self.density:
-                rows.extend(bin_probabilities(self.bounds, codes, *self.density.predict(linear)))
+                ends = self.bounds[[codes, codes + 1]]
+                rows.extend(interval_probabilities(ends, *self.density.predict(linear)))
             if self.forest:
                 shares = self.forest.probabilities(linear.ranks, codes)
                 rows.extend(shares + self._unknown(linear) * (rows[0] - shares))

@@ -10,6 +10,7 @@ from scipy.special import expit
 from micad.checks.conditional.constraints import Constraint
 from micad.checks.conditional.discretizer import Discretizer
 from micad.checks.conditional.features import View
+from micad.checks.conditional.location_scale import MIDDLING, interval_probabilities
 from micad.checks.conditional.mixture import Mixture
 from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Design, Inputs
@@ -70,28 +71,9 @@ class Conditional:
         codes, values, inputs = view.codes[self.place], view.values[self.place], self.inputs(view)
         p = self.probabilities(fold, inputs, codes)
         evidence = np.log(self._errors()[codes] * np.maximum(1 - p, 0.01) / p)
-        if self.number and self.bins and "L" in P.x and self.bins.mixture.folds[fold].density:
-            from micad.checks.conditional.location_scale import bin_probabilities
-
-            n = self.number
-            r = np.flatnonzero((evidence > -1) & (codes >= n.first_bin))
-            loc, sc = self.bins.mixture.folds[fold].location_and_scale(inputs.take(r))
-            b = codes[r] - n.first_bin
-            ends = n.scale.from_z(np.array([n.bounds[b], n.bounds[b + 1]]))
-
-            def pr(e):
-                return bin_probabilities(
-                    np.sort(n.scale.to_z(e), axis=0).T.ravel(), 2 * np.arange(len(r)), loc, sc
-                )[2]
-
-            q = sum(s * pr(ends / by) for by, s in P.slips)
-            if "R" in P.x:
-                v = np.abs(values[r])
-                u = 10 ** np.floor(np.log10(np.maximum(v, 10))) / 10
-                a, c = v // (10 * u), v // u % 10
-                q = q + 0.5 * (v >= 10) * (a != c) * pr(ends + np.sign(values[r]) * 9 * u * (c - a))
-            evidence[r] += np.log1p(P.slip * q / self.bins.errors[b])
         if self.number and self.bins:
+            odd = np.flatnonzero((evidence > -1) & (codes >= self.number.first_bin))
+            evidence[odd] += self._slip_evidence(fold, inputs.take(odd), codes[odd])
             further = np.append(np.zeros(self.number.first_bin), self.bins.tail)[codes]
             further += P.wrong_sign * (values * self.bins.sign < 0)
             # A far value that the other values foretold is no error for being far.
@@ -137,6 +119,18 @@ class Conditional:
         return (
             _joint(self.errors, self.bins.errors) if self.bins else self.errors[self.class_of_code]
         )
+
+    def _slip_evidence(self, fold: int, inputs: Inputs, codes: np.ndarray) -> np.ndarray:
+        """What q gains where a value is a slip away from the one that this record calls for."""
+        assert self.number and self.bins
+        components, number = self.bins.mixture.folds[fold], self.number
+        if not (components.density and len(codes)):
+            return np.zeros(len(codes))
+        bins, (factors, shares) = codes - number.first_bin, np.transpose(P.slips)
+        ends = number.scale.from_z(number.bounds[[bins, bins + 1]])
+        meant = np.sort(number.scale.to_z(ends[:, None] / factors[:, None]), axis=0)
+        p = interval_probabilities(meant, *components.location_and_scale(inputs))[MIDDLING]
+        return np.log1p(P.slip * sum(shares[:, None] * p) / self.bins.errors[bins])
 
     def _surprise(self, fold: int, inputs: Inputs) -> np.ndarray:
         """-log p(violation): little where the other values foretell one, as for untaxed goods."""

@@ -81,7 +81,7 @@ class Constraint:
 
 
 def find_constraint(
-    values: np.ndarray, target: int, inputs: list[int], decimals: int
+    values: np.ndarray, target: int, inputs: list[int], decimals: int, max_residual: float
 ) -> Constraint | None:
     """Return the formula that comes closest to the feature `target`, if one comes close."""
     actual, most = values[target], P.constraint_records
@@ -95,7 +95,7 @@ def find_constraint(
     rows = np.union1d(varied[:most], known[: min(len(varied), most) // 3])
     own = actual[varied]
     spread = min(np.median(np.abs(own - mode)), np.mean(np.abs(own - np.median(own))))
-    best, closest = None, P.max_residual * spread
+    best, closest = None, max_residual * spread
     for product in (False, True):  # a product must halve the residual of a sum
         found = _fit(values[:, rows], target, inputs, product)
         residuals = np.abs(actual - found.predict(values))[varied] if found else np.empty(0)
@@ -177,7 +177,7 @@ def _fit_linear(
         spread = np.abs(complete[0] - np.median(complete[0])).mean()
         if error >= 2 * P.max_residual * spread:
             return None, np.inf
-        needed = np.abs(slopes) * sizes > max(error, 1e-5 * np.abs(slopes * sizes).max())
+        needed = np.abs(slopes) * sizes > max(error, 1e-5 * spread)
         if needed.all():
             break
         usable, slopes = usable[needed], slopes[needed]

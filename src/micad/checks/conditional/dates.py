@@ -50,6 +50,8 @@ class Period:
     def as_dates(self, aspect: Feature, expected: np.ndarray, raw: np.ndarray) -> np.ndarray:
         """Turn an aspect's expected value, low and high into dates."""
         own = raw[self.variable]
+        if aspect.variable != self.variable:
+            return raw[aspect.variable] - expected[[0, 2, 1]]
         if aspect.aspect == "gap":
             return raw[aspect.partner] + expected
         if aspect.aspect == "hour":

@@ -49,7 +49,7 @@ class Discretizer:
     """Codes for a number: 0 is a blank, then come the point masses, then the bins in order."""
 
     masses: np.ndarray
-    trifle: float  # a value this near to a point mass counts as that mass
+    trifles: np.ndarray  # a value this near to a point mass counts as that mass
     scale: Scale
     bounds: np.ndarray  # in z: the lower end of each bin, and the upper end of the last
     only_value: np.ndarray  # of each bin that holds one value over and over; else NaN
@@ -63,8 +63,9 @@ class Discretizer:
         known = known if len(known) else np.zeros(1)
         masses = _point_masses(known)
         typical = np.median(np.abs(known[known != 0])) if known.any() else 0
-        trifle = P.trifle * min(typical, np.ptp(np.quantile(known, [0.01, 0.99])))
-        rest = known[(np.abs(known - masses[:, None]) > trifle).all(axis=0)]
+        typical = min(typical, np.ptp(np.quantile(known, [0.01, 0.99])))
+        trifles = typical * np.where(masses == 0, P.zero_trifle, P.trifle)
+        rest = known[(np.abs(known - masses[:, None]) > trifles[:, None]).all(axis=0)]
         distinct, counts = np.unique(rest, return_counts=True)
         scale = Scale.fit(rest if len(distinct) > 4 else known)
         edges = _edges(distinct, counts, scale)
@@ -76,7 +77,7 @@ class Discretizer:
         limits = np.quantile(z, [0.001, 0.999]) + np.array([-1, 1])
         limits = limits.clip(-P.predictor_z_limit, P.predictor_z_limit)
         decimals = _decimals(rest if len(rest) else known)
-        found = cls(masses, trifle, scale, bounds, only_value, limits, decimals, np.empty(0))
+        found = cls(masses, trifles, scale, bounds, only_value, limits, decimals, np.empty(0))
         found.rank_of_code = found._ranks(found.codes(known, z))
         return found
 
@@ -94,7 +95,7 @@ class Discretizer:
         search(self.bounds[1:-1], self.scale.to_z(values) if z is None else z, codes)
         codes += self.first_bin
         for place, mass in enumerate(self.masses):
-            codes[np.abs(values - mass) <= self.trifle] = place + 1
+            codes[np.abs(values - mass) <= self.trifles[place]] = place + 1
         codes[np.isnan(values)] = 0
         return codes
 

@@ -93,12 +93,13 @@ class Calibrated:
                 # Without context the prediction is measured, and so must not see the value.
                 suspect = model.evidence(fold, view) > self.offset - P.margin if context else None
                 found, unsure[at] = expect(model, fold, view, suspect)
-                values[:, at] = self._as_values(feature, found, raw[:, at])
+                values[:, at] = self._as_values(variable, feature, found, raw[:, at])
                 aspects[at] = feature.aspect
                 if background and feature.aspect != "time":
                     named = find_context(model, self.features, fold, view, found[0], background)
+                    partner = list({feature.variable, feature.partner} - {variable})
                     for row, names in zip(at, named, strict=True):
-                        contexts[row] = [feature.partner] * (feature.partner != variable) + names
+                        contexts[row] = partner + names
         return Expected(values[0], values[1], values[2], aspects, unsure, contexts)
 
     def threshold(self, reference: Judgement, scores: np.ndarray, rate: float) -> float:
@@ -153,6 +154,10 @@ class Calibrated:
     ) -> list[tuple[Conditional, np.ndarray, View]]:
         """The models of a variable, each with the records for which it has the most evidence."""
         models = [each for each in self.models if self.features[each.place].variable == variable]
+        if self._period(variable) and self.features[models[-1].place].aspect != "gap":
+            # The earlier of two dates is expected from the later one's gap.
+            gaps = [each for each in self.models if self.features[each.place].aspect == "gap"]
+            models += [each for each in gaps if self.features[each.place].partner == variable][:1]
         needed = {place for each in models for place in (each.place, *each.design.features)}
         needed |= {place for each in models if each.carried for place in each.carried.inputs}
         view, oddest = view_of(self.features, raw, needed), np.zeros(raw.shape[1])
@@ -170,10 +175,12 @@ class Calibrated:
             if len(rows)
         ]
 
-    def _as_values(self, feature: Feature, expected: np.ndarray, raw: np.ndarray) -> np.ndarray:
+    def _as_values(
+        self, variable: int, feature: Feature, expected: np.ndarray, raw: np.ndarray
+    ) -> np.ndarray:
         if feature.aspect in CALENDAR:
             return feature.part_of_date(raw) + expected
-        period = self._period(feature.variable)
+        period = self._period(variable)
         return period.as_dates(feature, expected, raw) if period else expected
 
     def _repair(self, fold: int, variable: int, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -181,7 +188,7 @@ class Calibrated:
         for model, rows, view in self._oddest(variable, fold, raw):
             found, actual = expect(model, fold, view)[0], view.values[model.place]
             feature = self.features[model.place]
-            repaired[variable, rows] = self._as_values(feature, found, raw[:, rows])[0]
+            repaired[variable, rows] = self._as_values(variable, feature, found, raw[:, rows])[0]
             odds[rows] = model.repair_odds(fold, actual, found[0])
             if model.carried:
                 total = self.features[model.carried.total() or 0].variable

@@ -19,10 +19,12 @@ def class_errors(counts: np.ndarray, is_number: bool) -> np.ndarray:
     filled = np.append(0, counts[1:] / (counts[1:].sum() + 0.1))
     odds = filled / (1 - filled)
     q = np.minimum((1 - P.stray) * odds * (odds.sum() - odds) + P.stray / len(counts), 1)
+    unsettled = 1 + (P.established / counts) ** 2
     if is_number:  # whatever its class, a wrong number is as likely as not to be some other value
         q[-1] = max(q[-1], 0.5)
+        q = np.minimum(q, np.sqrt(filled) * unsettled)  # few houses are renovated, and that is fine
     # A class that is rare but established is not flagged for its rarity alone.
-    q = np.minimum(q, P.rarity_cap * filled * (1 + (P.established / counts) ** 2))
+    q = np.minimum(q, P.rarity_cap * filled * unsettled)
     q[BLANK] = max(P.new_level * shares[BLANK], P.stray)
     if not is_number:  # among thousands of suppliers a new one is news, not an error
         q[NEW] = P.new_level * min(1, (P.settled_levels / len(counts)) ** 2)

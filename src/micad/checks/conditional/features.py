@@ -78,12 +78,13 @@ def fit_features(variables: list[Variable], raw: np.ndarray) -> list[Feature]:
     features = []
     dates = [place for place, variable in enumerate(variables) if variable.kind == "date"]
     calendar = _calendar_aspects(variables, raw, dates)
+    of_dates = {place: _date_aspects(raw, place, dates) for place in dates}
     for place, variable in enumerate(variables):
-        if place in dates:
-            aspects = _date_aspects(raw, place, dates)
-        else:
-            aspects = [calendar.get(place, ("value", place))]
-        for aspect, partner in aspects:
+        for aspect, partner in of_dates.get(place) or [calendar.get(place, ("value", place))]:
+            if aspect == "gap" and ("gap", place) in of_dates[partner]:
+                lead = np.nanmedian(raw[place] - raw[partner])
+                if (lead, place) < (0, partner):  # two dates share one gap, which is the later's
+                    continue
             feature = Feature(place, aspect, partner, None, 0, [])
             values = feature.values(raw)
             if variable.kind == "category" or aspect == "weekday":

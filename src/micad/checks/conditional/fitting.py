@@ -101,8 +101,6 @@ def _fit_bins(data: TrainingSet, number: Discretizer, bins: np.ndarray, values: 
     if gross.any():
         rows = rows[~gross]
         mixture = fit_mixture(data.take(rows))
-    if "N" in P.x and len(mixture.weights) > 2:
-        mixture.weights[2] = max(mixture.weights[2], 0.07)
     errors, tail = bin_errors(number, marginal(bins[rows])), tail_evidence(bounds, z[rows])
     # Where errors have proved common, a stray value is all the likelier to be another.
     tail += np.log(max(gross.sum() / max(len(gross), 1) / P.error_rate, 1))

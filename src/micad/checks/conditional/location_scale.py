@@ -11,6 +11,7 @@ from micad.core.plain import stored
 # The densities of e that are mixed, by their widths: one normal, and three of t on 4 degrees.
 WIDTHS = np.array([1.25, 0.45, 1.2, 3.5])
 DEVIATION = WIDTHS[0]  # of normal errors, in scales
+MIDDLING = 2  # the place of the t that is as wide as the normal
 
 
 @stored
@@ -36,11 +37,9 @@ class LocationScale:
         return location, np.sqrt(self.noise**2 + linear.variance) * factor
 
 
-def bin_probabilities(
-    bounds: np.ndarray, bins: np.ndarray, location: np.ndarray, scale: np.ndarray
-) -> np.ndarray:
-    """Return each density's probability of each record's bin, shaped (densities, records)."""
-    ends = (np.array([bounds[bins], bounds[bins + 1]]) - location) / scale
+def interval_probabilities(ends: np.ndarray, location: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Return each density's probability of intervals: (2, ..., records) to (densities, ...)."""
+    ends = (ends - location) / scale
     tails = np.zeros((len(WIDTHS), *ends.shape))
     for k, width in enumerate(WIDTHS):
         add_tails(ends.ravel(), width, k == 0, 1.0, tails[k].ravel())

@@ -93,8 +93,13 @@ def fit_mixture(data: TrainingSet) -> Mixture:
         each.linear = each.linear if each.forest or each.density else []
         probabilities.append(found)
     weights = mixture_weights(np.hstack(probabilities))
-    # The marginal also takes in the reference's own errors, which would excuse further ones.
-    weights[0] *= min(weights[0] / P.clean_marginal_weight, 1) ** (0.5 if data.z is None else 1)
+    # These two also take in the reference's own errors, which would excuse further ones.
+    trust = min(weights[:2].sum() / P.clean_marginal_weight, 1)
+    weights[:2] *= trust ** (0.5 if data.z is None else 1)
+    # So does any component whose weight rests on a handful of records.
+    weights *= weights / (weights + P.trusted_records / max(len(data.codes), 1))
+    classes = 1 / folds[0].flat.max() if data.z is None else 2
+    weights[1] = max(weights[1], P.least_flat * classes / len(data.codes))
     return Mixture(folds, weights)
 
 

@@ -15,6 +15,7 @@ class Parameters:
     mass_contrast: float = 6  # tuned: its count over that of the values beside it
     max_masses: int = 6  # budget
     trifle: float = 0.005  # tuned: of a typical value; nearer than this to a mass is on it
+    zero_trifle: float = 0.04  # tuned: the same for a mass at 0, as for a tip of two cents
     quantile_bins: int = 200  # budget
     min_bin_records: int = 8  # tuned
     z_limit: float = 15  # tuned: for targets, and for distances between records
@@ -61,6 +62,8 @@ class Parameters:
     em_rounds: int = 40  # budget
     weighing_records: int = 20_000  # budget
     clean_marginal_weight: float = 0.3  # tuned: a lower weight is partly the reference's errors
+    trusted_records: float = 3  # tuned: a weight worth this many records counts half
+    least_flat: float = 0.1  # tuned: the flat component's least weight, in records for each class
     bandwidth: float = 1.5  # tuned: of the marginal's smoothing kernel, times records ** -0.25
     # The error model: the probabilities of each kind of error
     swap: float = 0.75  # tuned: another record's value
@@ -86,7 +89,7 @@ class Parameters:
     constraint_records: int = 800  # budget
     max_terms: int = 12  # budget
     max_violations: float = 0.11  # tuned: a share of the records
-    max_residual: float = 0.08  # tuned: of the number's spread, for a formula that is kept
+    max_residual: float = 0.2  # tuned: of the number's spread, for a formula that is kept
     violation_slope: float = 2.5  # tuned: evidence for each log of the residual in tolerances
     satisfied: float = 3  # tuned: evidence taken away where a constraint holds
     moved_point: float = 5  # tuned: log odds for a repair that only moves the decimal point

@@ -31,12 +31,16 @@ class CalibratedPlan:
         self.reference = Reference(features, view, fold_of(hashes, folds), folds, keys)
         self.predictors = choose_predictors(features, view)
 
-    def constraint(self, place: int, predictors: list[int]) -> Constraint | None:
+    def constraint(self, place: int, predictors: list[int], slack: float = 1) -> Constraint | None:
         """Return the formula that gives a feature from some of `predictors`, if there is one."""
         features, values = self.reference.features, self.reference.view.values
         numbers = [k for k in predictors if features[k].number and features[k].aspect != "time"]
         number = None if features[place].aspect == "time" else features[place].number
-        return find_constraint(values, place, numbers, number.decimals) if number else None
+        return (
+            find_constraint(values, place, numbers, number.decimals, slack * P.max_residual)
+            if number
+            else None
+        )
 
     def fit_variable(self, variable: int) -> list[Conditional]:
         models, features = [], self.reference.features
@@ -44,13 +48,24 @@ class CalibratedPlan:
             predictors = self.predictors[place]
             constraint = self.constraint(place, predictors)
             models.append(fit_conditional(self.reference, place, predictors, constraint))
-            # A total that was computed from a wrong price vouches for it.
-            total = constraint.total() if constraint else None
-            if total is not None and features[place].aspect == features[total].aspect == "value":
-                others = [k for k in predictors if k != total]
+            if constraint and (part := self._as_part(place, constraint)):
+                # A total that was computed from a wrong price vouches for it.
+                others = [k for k in predictors if k != part.total()]
                 models.append(fit_conditional(self.reference, place, others))
-                models[-1].carried = constraint
+                models[-1].carried = part
         return models
+
+    def _as_part(self, place: int, constraint: Constraint) -> Constraint | None:
+        """The formula that gives a number from its total. A rough one can mix in the number's own
+        causes, as a fare's does the distance; they are left out, known by being smaller."""
+        features, found = self.reference.features, constraint
+        plain = [k for k in self.predictors[place] if features[k].aspect == "value"]
+        if not constraint.exact and constraint.total() is None:
+            values = self.reference.view.values
+            added = np.compress(constraint.slopes > 0, constraint.inputs)
+            causes = [k for k in added if np.mean(values[k] < values[place]) > 0.5]
+            found = self.constraint(place, [k for k in plain if k not in causes], slack=2) or found
+        return found if found.total() in plain and features[place].aspect == "value" else None
 
     def assemble(self, parts: list[list[Conditional]], weights: np.ndarray) -> Calibrated:
         dates = [place for place, variable in enumerate(self.variables) if variable.kind == "date"]

@@ -79,8 +79,6 @@ def standardised(rows: np.ndarray) -> np.ndarray:
 def _may_predict(other: Feature, target: Feature, gaps: set[tuple[int, int]]) -> bool:
     if {target.variable, target.partner} & {other.variable, other.partner}:
         return False
-    if other.aspect == "gap" and (other.partner, other.variable) in gaps:
-        return other.variable < other.partner  # the two say the same
     # Two linked dates share a weekday except across midnight, which is for their gap to judge.
     linked = {(target.variable, other.variable), (other.variable, target.variable)} & gaps
     return not (linked and target.aspect in ("weekday", "hour"))

@@ -89,6 +89,7 @@ class Vocabulary:
             for value, target, rivals in close[["value", "target", "rivals"]].to_numpy().tolist()
             if is_slip(values[rare[value]], keys[target])
             and not (len(values[rare[value]]) == len(keys[target]) == width)
+            and not (counts[rare[value]] > 1 and self._is_acronym(common[target]))
         }
         for k in rare.tolist():
             at, text = bisect_left(keys, values[k] + "\x01"), values[k]
@@ -104,6 +105,10 @@ class Vocabulary:
             if bare and source >= 0 and self.keys[source] != text and self.counts[source] > 1:
                 found[k] = ("variant", source, 1)
         return found
+
+    def _is_acronym(self, place: int) -> bool:
+        """Another letter makes another acronym: SVHD beside SVHC."""
+        return len(self.keys[place]) <= 4 and self.spellings[place].isupper()
 
     def _judged(
         self, values: list[str], counts: np.ndarray, sources: dict[int, tuple[str, int, int]]
@@ -185,8 +190,10 @@ def is_slip(text: str, source: str) -> bool:
     outlines = [re.sub(r"[^\W\d]", "a", re.sub(r"\d+", "0", each)) for each in (text, source)]
     if re.sub(r"\d+", "0", text) == re.sub(r"\d+", "0", source):
         return False
-    if outlines[0] == outlines[1] and "0" in outlines[0] and "aaaa" not in outlines[0]:
-        return False
+    if outlines[0] == outlines[1] and "0" in outlines[0]:
+        renumbered = re.findall(r"\d+", text) != re.findall(r"\d+", source)
+        if renumbered or "aaaa" not in outlines[0]:
+            return False
     if (edits := OSA.distance(text, source)) > 1:
         if len(text) != len(source):
             return edits == 2 and len(source) >= 12 and text not in source and source not in text
