@@ -81,7 +81,7 @@ def test_a_new_supplier_among_thousands_neither_causes_nor_hides_a_flag(rows, ma
     table, supplier = invoices(rows), random.integers(3000, size=rows)
     table["supplier"] = [f"S{number}" for number in supplier]
     table["bill"] = (table["bill"] * random.lognormal(0, matters, 3000)[supplier]).round(2)
-    batch = invoices(300, seed=1).assign(supplier=[f"new {k}" for k in range(300)])
+    batch = invoices(300, seed=1).assign(supplier=[f"S{3000 + k}" for k in range(300)])
     batch["bill"] = (batch["bill"] * random.lognormal(0, matters, 300)).round(2)
     batch.loc[0, "bill"] *= 1000 if matters else 10
     scored = Detector().fit(table).score(batch).rows

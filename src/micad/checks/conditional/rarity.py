@@ -16,7 +16,7 @@ from micad.core.plain import stored
 
 @stored
 class Sample:
-    """Records as points. Numbers differ by their scaled distance, and categories by a fixed cost."""
+    """Records as points. Numbers differ by their scaled distance, and levels by a fixed cost."""
 
     places: np.ndarray  # among the variables: the numbers, then the categories
     scales: list[Scale]

@@ -62,7 +62,8 @@ class Form:
             return cls(usual, [], False, scheme) if scheme else None
         own = values.index[values["shape"] == usual]
         zeros = bool(usual.isdigit() and own.str.startswith("0").any())
-        typical = values["count"][own].quantile(0.25)
+        # Where no one form prevails, any code that recurs is a true one.
+        typical = values["count"][own].median() * (shares.iloc[-1] >= _USUAL)
         # Mistakes seldom repeat as a true code does, and one kind of them is seldom this common.
         sound = (by_shape["max"] >= max(3, typical / 2)) | (shares > PERVASIVE / 2)
         if zeros:
