@@ -67,8 +67,7 @@ def test_new_frauds_are_flagged_and_sound_records_stay_under_the_ceiling(tonight
     table, fraud, faults, rows, _ = tonight
     sound = ~fraud & ~table.index.isin(faults.index)
     assert rows["score"][fraud].min() > rows["score"][sound].quantile(0.99)
-    # The threshold lies among the frauds, since a few held-out normal records looked like them.
-    assert rows["flagged"][fraud].mean() > 0.6
+    assert rows["flagged"][fraud].mean() > 0.9
     assert rows["flagged"][sound].mean() <= 0.01
     assert np.allclose(
         rows["score"], rows[["micad_score", "rarity", "learnt", "other"]].sum(axis=1)

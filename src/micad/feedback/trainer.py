@@ -19,6 +19,7 @@ _UNREVIEWED = 5000
 _FOLDS = 4
 _SHUFFLES = 3
 _DISCOUNTS = (0.0, 0.5, 0.9)
+_LEAST_LIFT = 2
 _WORTH_A_DISCOUNT = 0.003  # of AUROC, for each step
 
 
@@ -47,11 +48,13 @@ class FeedbackTrainer:
         proba, importances = self._cross_validate(examples)
         classifier = self._classifier(examples, _TREES)
         given = dict(zip(self.start.recipe.variables, engine.weights.tolist(), strict=True))
-        out_of_fold = OutOfFold(proba, examples.anomalous, examples.base > self.unit)
+        out_of_fold = OutOfFold(
+            examples.groups, proba, examples.anomalous, examples.base > self.unit
+        )
+        learnt = Learnt(classifier, given, self.unit, out_of_fold)
         usual, _ = classifier.predict_proba(
             reference.table, evidence_of(engine, reference.judgement)
         )
-        learnt = Learnt(classifier, given, self.unit, out_of_fold)
         learnt = learnt.anchored(
             usual, reference.base > self.unit, self.start.recipe.settings.false_alarm_rate
         )
@@ -130,6 +133,9 @@ def balance(anomalous: np.ndarray, imbalance: str) -> tuple[np.ndarray, np.ndarr
 def _discounted(learnt: Learnt, examples: Examples) -> Learnt:
     """The detectors' terms are discounted only as far as the verdicts show them to mislead."""
     options, base = [replace(learnt, discount=each) for each in _DISCOUNTS], examples.base
+    top = examples.anomalous[base >= np.quantile(base, 0.9)].mean()
+    if top < min(_LEAST_LIFT * examples.anomalous.mean(), 0.5):  # they do not even find these
+        return options[-1]
     merits = [
         roc_auc_score(examples.anomalous, base + option.term(learnt.out_of_fold.proba, base))
         - _WORTH_A_DISCOUNT * step

@@ -8,6 +8,7 @@ import pandas as pd
 from micad.checks.base import STRONG, Batch, Check, Outcome, findings
 from micad.checks.learnt.classifier import Evidence, FeedbackClassifier
 from micad.checks.value import values_in
+from micad.core.encoding import record_hashes
 from micad.core.engine import Engine, Judgement
 from micad.core.plain import stored
 from micad.core.wording import listing
@@ -15,13 +16,14 @@ from micad.core.wording import listing
 _MOST_NAMED = 3
 _WORTH_NAMING = 0.25  # of the largest attribution
 _GROSS = 1.5  # times the threshold before learning
-_SHARE_OF_ALARMS = 0.25  # of the false-alarm rate, for records that the forest alone would flag
+_SPENT = 0.8  # of the false-alarm rate; the rest is a margin for the error of estimating it
 
 
 @stored
 class OutOfFold:
     """The verdicts, each with the probability by a forest that had not seen it."""
 
+    hashes: np.ndarray  # of the values that have a say
     proba: np.ndarray
     anomalous: np.ndarray
     loud: np.ndarray  # flagged before anything was learnt
@@ -47,36 +49,44 @@ class Learnt(Check):
     centre: float = 0.0
     cut: float = 1.0
 
+    def calibrated(self, batch: Batch, rate: float, taken: float) -> tuple["Learnt", float]:
+        """Return a copy scaled to a reference, and the threshold at which it spends the `rate`.
+
+        Other checks have `taken` a part of that, and so do gross values that verdicts tend to
+        clear. Above the cut, only the share that held-out verdicts found normal counts as sound.
+        """
+        judgement, known = batch.judgement, self.out_of_fold
+        evidence = evidence_of(batch.engine, judgement)
+        proba, _ = self.classifier.predict_proba(batch.records, evidence)
+        # The forest is too sure of the records that it was trained on.
+        held_out = pd.Series(known.proba).groupby(known.hashes).mean()
+        seen = held_out.reindex(record_hashes(batch.records[list(evidence)])).to_numpy()
+        proba = np.where(np.isnan(seen), proba, seen)
+        unlearnt, base = (
+            self.unlearnt(batch.engine, judgement),
+            judgement.micad_scores() + judgement.rarity,
+        )
+        loud, gross = unlearnt > self.unit, unlearnt > _GROSS * self.unit
+        scaled = self.anchored(proba, loud, rate)
+        cleared = (known.loud & ~known.anomalous).sum() / (known.loud.sum() + 1)
+        left = max(_SPENT * rate - taken - cleared * gross.mean(), rate / 4)
+        scores = (base + scaled.term(proba, base))[scaled._sound(proba, loud) & ~gross]
+        return scaled, max(self.unit, float(np.quantile(np.append(scores, 0), 1 - left)))
+
     def anchored(self, proba: np.ndarray, loud: np.ndarray, rate: float) -> "Learnt":
-        """Return a copy scaled to a reference, whose `loud` records were flagged without it."""
+        """Return a copy scaled to records of which the `loud` were flagged without it."""
         cuts = np.unique(np.append(proba[proba > 0.5], 0.5))
         alarms = _above(proba[~loud], cuts) * self.out_of_fold.normal_share(cuts, loud=False)
-        cut = cuts[np.argmax(alarms <= _SHARE_OF_ALARMS * rate * len(proba))]
+        cut = cuts[np.argmax(alarms <= _SPENT * rate * len(proba))]
         return replace(self, centre=float(np.median(proba)), cut=float(cut))
 
-    def sound(self, proba: np.ndarray, loud: np.ndarray) -> np.ndarray:
-        """Return which records of a reference stand for its sound ones.
-
-        Above the cut, only as large a share is kept as the verdicts found to be normal there.
-        """
+    def _sound(self, proba: np.ndarray, loud: np.ndarray) -> np.ndarray:
         kept, order = proba <= self.cut, np.argsort(proba, kind="stable")
         for kind in (False, True):
             above = order[(~kept & (loud == kind))[order]]
             share = self.out_of_fold.normal_share(np.array(self.cut), loud=kind)
             kept[above[: round(len(above) * float(share))]] = True
         return kept
-
-    def rate_left(self, rate: float, unlearnt: np.ndarray, records: int) -> float:
-        """Return the part of a false-alarm rate that the threshold may use up.
-
-        Gross values that verdicts tend to clear take their share first, and the records that the
-        forest was trained on look sounder than new ones will.
-        """
-        loud = self.out_of_fold.loud
-        cleared = (loud & ~self.out_of_fold.anomalous).sum() / (loud.sum() + 1)
-        taken = cleared * np.mean(unlearnt > _GROSS * self.unit)
-        left = min(rate, 2 * (rate - taken))  # the engine itself keeps half in reserve for these
-        return float(max(left * max(1 - len(loud) / records, 0.6), rate / 4))
 
     def unlearnt(self, engine: Engine, judgement: Judgement) -> np.ndarray:
         """Return the scores under the weights before learning."""
