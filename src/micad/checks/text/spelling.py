@@ -107,8 +107,9 @@ class Vocabulary:
         return found
 
     def _is_acronym(self, place: int) -> bool:
-        """Another letter makes another acronym: SVHD beside SVHC."""
-        return len(self.keys[place]) <= 4 and self.spellings[place].isupper()
+        """Another letter makes another acronym: SVHD beside SVHC, t beside f."""
+        key = self.keys[place]
+        return len(key) == 1 or (len(key) <= 4 and self.spellings[place].isupper())
 
     def _judged(
         self, values: list[str], counts: np.ndarray, sources: dict[int, tuple[str, int, int]]
@@ -198,7 +199,8 @@ def is_slip(text: str, source: str) -> bool:
         if len(text) != len(source):
             return edits == 2 and len(source) >= 12 and text not in source and source not in text
         wrong = "".join("x" if a != b else " " for a, b in zip(text, source, strict=True))
-        if wrong.count("x") > edits + 1 or "xxx" in wrong:
+        # Another first syllable makes another word: internal, external.
+        if wrong.count("x") > edits + 1 or "xxx" in wrong or wrong.rstrip() == "xx":
             return False
     words = [re.findall(r"[^\W_]+", each) for each in (text, source)]
     if len(words[0]) != len(words[1]) or len(words[0]) == 1:
