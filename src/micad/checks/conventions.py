@@ -31,15 +31,13 @@ def find_conventions(table: pd.DataFrame, amounts: list[str]) -> list[Convention
         recur = enough <= len(negative) < len(table) / 3
         varied = negative.nunique() > len(negative) ** 0.5
         if recur and varied and not is_foretold(table, (values < 0).to_numpy()):
-            text = f"{name} is negative in {len(negative):,} records of the reference"
+            text = f"{name} is negative in {len(negative) / len(table):.0%} of the reference"
             found.append(Convention(name, -1e300, -1e-9, f"{text}, so refunds are taken as usual."))
         most = _NOMINAL * values[values > 0].median()
         counts = values[values.between(1e-9, most)].value_counts()
         if counts.sum() >= enough and counts.iloc[:3].sum() > 0.7 * counts.sum():
             usual = " or ".join(show(float(each)) for each in sorted(counts.index[:2]))
-            text = (
-                f"{name} is nominal, such as {usual}, in {counts.sum():,} records of the reference"
-            )
+            text = f"{name} is nominal, such as {usual}, in {counts.sum() / len(table):.0%} of the reference"
             found.append(Convention(name, 1e-9, float(most), f"{text}, which is taken as usual."))
     return found
 

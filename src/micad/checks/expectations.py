@@ -32,7 +32,8 @@ class Expectations:
         for row, name in dict.fromkeys(wanted):
             if (row, name) not in self._known:
                 lacking[name].append(row)
-        in_threads(lambda name: self._work_out(name, lacking[name], context), lacking)
+        if lacking:
+            in_threads(lambda name: self._work_out(name, lacking[name], context), lacking)
         return [self._known[cell] for cell in wanted]
 
     def values(self, name: str, rows: list[int]) -> list[Any]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from micad.checks.base import CERTAIN, Batch, Check, Outcome, findings, joined
 from micad.checks.conditions import evaluate, named_in
-from micad.checks.text.neighbours import nearest
+from micad.checks.text.neighbours import Neighbours
 from micad.checks.value import values_in
 from micad.config import InputError, suggestion
 from micad.config.checks import ListSettings, RuleSettings
@@ -59,7 +59,7 @@ def _unlisted(batch: Batch, name: str, where: ListSettings) -> pd.DataFrame:
     keys, texts = list(spellings), list(spellings.values())
     unknown = [code for code, key in enumerate(keys) if key not in listed]
     known = list(listed)
-    close = nearest([keys[code] for code in unknown], known, np.ones(len(known)))
+    close = Neighbours(known, np.ones(len(known))).nearest([keys[code] for code in unknown])
     meant = {unknown[each.value]: (listed[known[each.target]], each) for each in close.itertuples()}
     rows = np.flatnonzero(np.isin(codes, unknown))
     guesses = [meant.get(code, (None, None)) for code in codes[rows]]

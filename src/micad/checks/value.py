@@ -129,4 +129,6 @@ def _at_stake(batch: Batch, found: pd.DataFrame) -> np.ndarray:
     numeric = np.array([each.kind == "number" for each in batch.engine.variables])[wrong]
     follows = numeric & ((amounts < usual.low) | (amounts > usual.high))
     gaps = amounts - np.where(own, expected, usual.value)
+    # What was paid too little is at stake only up to the least that would have passed.
+    gaps = np.where(amounts < usual.low, np.fmax(gaps, amounts - usual.low), gaps)
     return np.where((own | follows) & np.isfinite(gaps), gaps, np.nan)

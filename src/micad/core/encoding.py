@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.util import hash_array
 
 from micad.core.plain import stored
-from micad.core.variables import as_table, categories, kind_of, numbers
+from micad.core.variables import as_table, categories, keys_of, kind_of, numbers
 
 UNSEEN = -1.0
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -118,5 +118,5 @@ def _hash_values(values: pd.Series) -> np.ndarray:
         return hash_array(values.to_numpy(float, na_value=np.nan) + 0.0)  # -0.0 becomes 0.0
     if kind == "date":
         return hash_array(values.dt.as_unit("us").array.asi8)
-    codes, spellings = categories(values)
-    return hash_array(np.array([*spellings, ""], dtype=object), categorize=False)[codes]
+    codes, keys = keys_of(values)
+    return hash_array(np.append(keys, np.array([""], object)), categorize=False)[codes]

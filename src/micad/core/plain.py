@@ -38,6 +38,8 @@ def to_plain(model: Any) -> tuple[Any, dict[str, np.ndarray]]:
         return {key: convert(item) for key, item in items.items()}
 
     def convert(item: Any) -> Any:
+        if type(item) in (str, int, float):
+            return item
         if isinstance(item, np.ndarray):
             kind = item.dtype.name
             start = used.get(kind, 0)

@@ -89,13 +89,31 @@ def blocks(table: pd.DataFrame, names: Sequence[str]) -> Iterator[tuple[slice, n
 def categories(values: pd.Series) -> tuple[np.ndarray, dict[str, str]]:
     """Return a code for each record (-1 for a blank), and each code's key and first spelling."""
     codes, distinct = pd.factorize(values)
+    texts = _texts(distinct)
+    places, keys = pd.factorize(match_keys(texts))
+    firsts = texts[np.unique(places, return_index=True)[1]]
+    return np.append(places, -1)[codes], dict(zip(keys.tolist(), firsts.tolist(), strict=True))
+
+
+def keys_of(values: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Return a code for each record (-1 for a blank) and each code's key, which may repeat."""
+    codes, distinct = pd.factorize(values)
+    return codes, match_keys(_texts(distinct))
+
+
+def match_keys(texts: pd.Index) -> np.ndarray:
+    """Return `match_key` of each text. For plain ASCII with single spaces, that is lower case."""
+    keys = texts.str.lower().to_numpy(object, copy=True)
+    others = ~np.asarray(texts.str.fullmatch(r"[!-~]+( [!-~]+)*"), bool)
+    keys[others] = [match_key(text) for text in texts[others]]
+    return keys
+
+
+def _texts(distinct: pd.Index) -> pd.Index:
+    if isinstance(distinct.dtype, pd.StringDtype):
+        return distinct
     texts = [f"{value:.15g}" if isinstance(value, float) else str(value) for value in distinct]
-    keys = [match_key(text) for text in texts]
-    spellings: dict[str, str] = {}
-    for key, text in zip(keys, texts, strict=True):
-        spellings.setdefault(key, text)
-    places = {key: place for place, key in enumerate(spellings)}
-    return np.array([*(places[key] for key in keys), -1])[codes], spellings
+    return pd.Index(texts, dtype="str")
 
 
 def count_categories(values: pd.Series) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -125,21 +126,18 @@ class Cases:
     def _detail(self, k: int, values: list[Value], blamed: list[Value]) -> Detail:
         record, telling, places = self._records[k], self._telling.get(k, []), self._places
         suspects = {each.name: each for each in values}
-        # Where either of two values may be wrong, the second is the best guide to the first.
-        blind = [n for n in suspects if n in places and (n == values[0].name or n not in telling)]
-        similar = self._comparables.find(
-            self._batch.raw[:, k],
-            id_of(self._model, self._batch.records, k),
-            *([places[name] for name in names] for names in (blind, telling)),
-        )
-        ahead = [name for name in (*suspects, *telling) if name in similar]
+        ahead = [name for name in (*suspects, *telling) if name in self._model.recipe.reference]
         shown = list(dict.fromkeys([*ahead, *(name for name in record if name in places)]))
         widths = np.cumsum([max(len(each), 8) + 3 for each in shown])
         fitting = max(int((widths <= _COMPARED_LETTERS).sum()), len({*ahead}))
         shown = shown[: min(fitting, _MOST_COMPARED)]
-        if (name := self._model.recipe.id) in similar and name in record and name not in shown:
+        if (
+            (name := self._model.recipe.id) in self._model.recipe.reference
+            and name in record
+            and name not in shown
+        ):
             shown.insert(0, str(name))
-        rows = [record, *shown_values(self._model.recipe.columns, similar[shown])]
+        rows = [record, *self._similar[k]]
         return Detail(
             record=[self._value(k, each, {v.name: v for v in blamed}) for each in record],
             peers=self._peers.get(self._scores[k]["peer_group"], ""),
@@ -148,8 +146,20 @@ class Cases:
         )
 
     @cached_property
-    def _comparables(self) -> Comparables:
-        return Comparables(self._model)
+    def _similar(self) -> list[list[dict[str, str]]]:
+        """The comparable records of each case that has a detail."""
+        comparables, places, found = Comparables(self._model), self._places, []
+        for k, score in enumerate(self._scores[: self._detailed]):
+            names = [cell["variable"] for cell in self._cells[score["row"]]]
+            telling = self._telling.get(k, [])
+            # Where either of two values may be wrong, the second is the best guide to the first.
+            blind = [n for n in names if n in places and (n == names[0] or n not in telling)]
+            record, name = self._batch.raw[:, k], id_of(self._model, self._batch.records, k)
+            chosen = ([places[each] for each in own] for own in (blind, telling))
+            found.append(comparables.find(record, name, *chosen))
+        table = comparables.table.take(np.concatenate(found))
+        shown = iter(shown_values(self._model.recipe.columns, table))
+        return [list(islice(shown, len(each))) for each in found]
 
     @cached_property
     def _peers(self) -> dict[str, str]:

@@ -21,31 +21,32 @@ class Comparables:
     def __init__(self, model: Model) -> None:
         self._variables, table = model.fitted.engine.variables, model.recipe.reference
         share = max(_MOST_CELLS / len(self._variables), _FEWEST_RECORDS) / len(table)
-        self._table = table[lots(0, len(table)) < share]
-        raw = encode(self._variables, self._table)
+        self.table = table[lots(0, len(table)) < share]
+        raw = encode(self._variables, self.table)
         self._hashes = content_hashes(raw)
-        self._ids = self._table[model.recipe.id].astype("str") if model.recipe.id in table else None
+        ids = self.table.reindex(columns=[model.recipe.id]).iloc[:, 0]
+        self._id_codes, self._ids = pd.factorize(ids.astype("str"))
         self._sorted = [np.sort(values[~np.isnan(values)]) for values in raw]
         self._points = self._place(raw)
 
     def find(
         self, record: np.ndarray, name: str | None, suspects: Sequence[int], telling: Sequence[int]
-    ) -> pd.DataFrame:
-        """Return the nearest to an encoded `record` with the id `name`, leaving out that record.
+    ) -> np.ndarray:
+        """Return the places in `table` of those nearest to an encoded `record` with the id `name`.
 
         The `suspects` have no say, and the variables `telling` of them have three quarters of it.
         """
         weights = np.full(len(record), 1 / len(record), dtype=np.float32)
         weights[list(telling)] += 3 / max(len(telling), 1)
         weights[list(suspects)] = 0
-        gaps = np.abs(self._points - self._place(record[:, None]))
-        distances = weights @ np.minimum(gaps, _MISMATCH, out=gaps)
+        gaps = self._points - self._place(record[:, None])
+        distances = weights @ np.minimum(np.abs(gaps, out=gaps), _MISMATCH, out=gaps)
         same = self._hashes == content_hashes(record[:, None])[0]
-        if self._ids is not None and name is not None:
-            same |= (self._ids == name).to_numpy()
+        if name in self._ids:
+            same |= self._id_codes == self._ids.get_loc(name)
         others = np.flatnonzero(~same)
-        nearest = np.argpartition(distances[others], np.arange(min(_COUNT, len(others))))
-        return self._table.take(others[nearest[:_COUNT]])
+        nearest = others[np.argpartition(distances[others], min(_COUNT, len(others) - 1))[:_COUNT]]
+        return nearest[np.argsort(distances[nearest], kind="stable")]
 
     def _place(self, raw: np.ndarray) -> np.ndarray:
         """A number's rank from 0 to 1, or a category's code; a blank lies apart from either."""

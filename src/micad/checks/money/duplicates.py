@@ -21,7 +21,7 @@ from micad.checks.money.book import (
     sizes_of,
 )
 from micad.checks.money.references import DIFFERENT, SUFFIXED, WORDS, References
-from micad.checks.text.neighbours import nearest
+from micad.checks.text.neighbours import Neighbours
 from micad.checks.text.spelling import is_slip
 from micad.core.wording import show
 
@@ -189,7 +189,7 @@ def pairs_across(book: Book, references: References) -> pd.DataFrame:
     names, counts = book.names.tolist(), np.bincount(book.party, minlength=len(book.names))
     rare = np.flatnonzero(counts <= 2)
     rare = rare[[not names[k].isdigit() and len(names[k]) > 5 for k in rare]] if len(rare) else rare
-    close = nearest([names[k] for k in rare], names, counts, counts[rare] - 1)
+    close = Neighbours(names, counts).nearest([names[k] for k in rare], counts[rare] - 1)
     close = (
         close[[is_slip(names[rare[v]], names[t]) for v, t in close[["value", "target"]].to_numpy()]]
         if len(close)

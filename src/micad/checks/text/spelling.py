@@ -2,14 +2,16 @@
 
 import re
 from bisect import bisect_left
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from rapidfuzz.distance import OSA
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined
 from micad.checks.text.columns import PERVASIVE, text_columns
-from micad.checks.text.neighbours import nearest
+from micad.checks.text.neighbours import Neighbours
 from micad.core.plain import stored
 from micad.core.variables import categories
 from micad.core.wording import show
@@ -21,6 +23,7 @@ _LEGAL_FORMS = re.compile(
     r"^the |(?:\W+(?:ltd|limited|llp|llc|inc|incorporated|plc|corp|corporation|co|company|gmbh|ag"
     r"|kg|sa|sarl|sas|srl|spa|bv|nv|ab|oy|pty|cic))+\W*$"
 )
+_NUMBER = re.compile(r"\d+")
 _KINDS = {
     "slip": ("spelling", "looks like a slip from"),
     "variant": ("spelling", "is another spelling of"),
@@ -52,9 +55,8 @@ class Vocabulary:
         sources = self._sources(keys, self.counts)
         established = [keys[k] for k in np.argsort(-self.counts, kind="stable")[:_SAMPLE]]
         established = established[: max(len(keys) - len(sources), 1)]
-        close = nearest(
-            established, keys, self.counts, np.array([counts[k] for k in established]) / 2
-        )
+        least = np.array([counts[key] for key in established]) / 2
+        close = Neighbours(keys, self.counts).nearest(established, least)
         crowded = sum(
             is_slip(established[v], keys[t]) for v, t in close[["value", "target"]].to_numpy()
         )
@@ -67,23 +69,43 @@ class Vocabulary:
 
     def look_up(self, keys: list[str]) -> dict[str, list]:
         """Return the kind, source, evidence, confidence and weight of the suspects among `keys`."""
-        known, suspects = set(self.keys), self.suspects or {}
+        known, suspects = self._known, self.suspects or {}
         new = [key for key in keys if key not in known]
         once = np.ones(len(new), int)  # as it would be counted in its own reference
         found = self._judged(new, once, self._sources(new, once)) if new else {}
         return found | {key: suspects[key] for key in keys if key in suspects}
 
+    @cached_property
+    def _known(self) -> set[str]:
+        return set(self.keys)
+
+    @cached_property
+    def _recurring(self) -> tuple[np.ndarray, list[str], Neighbours]:
+        """The values that can be a source: their places, themselves, and their index."""
+        places = np.flatnonzero(self.counts > 1)
+        keys = [self.keys[k] for k in places.tolist()]
+        return places, keys, Neighbours(keys, self.counts[places])
+
+    @cached_property
+    def _usual(self) -> dict[str, int]:
+        """The commonest spelling of each name that recurs."""
+        places = self._recurring[0]
+        places = places[np.argsort(self.counts[places], kind="stable")]
+        return {bare_name(self.keys[k]): k for k in places.tolist()}
+
+    @cached_property
+    def _code_width(self) -> int:
+        """Among many codes of one width, another letter makes another code: TN beside IN."""
+        widths = np.bincount([len(key) for key in self.keys])
+        coded = len(self.keys) >= _MANY_CODES and widths.max() > 0.8 * len(self.keys)
+        return int(widths.argmax()) if coded and widths.argmax() <= _WIDEST_CODE else 0
+
     def _sources(self, values: list[str], counts: np.ndarray) -> dict[int, tuple[str, int, int]]:
         """For each value that may come from a commoner one: how, from which, and of how many."""
         least = np.where(counts > 1, _COMMONER * counts, 1)
-        # Among many codes of one width, another letter makes another code: TN beside IN.
-        widths = np.bincount([len(key) for key in self.keys])
-        coded = len(self.keys) >= _MANY_CODES and widths.max() > 0.8 * len(self.keys)
-        width = widths.argmax() if coded and widths.argmax() <= _WIDEST_CODE else 0
+        (common, keys, neighbours), width = self._recurring, self._code_width
         rare = np.flatnonzero(least < self.counts.max(initial=0))
-        common = np.flatnonzero(self.counts > 1)
-        keys = [self.keys[k] for k in common]
-        close = nearest([values[k] for k in rare], keys, self.counts[common], least[rare])
+        close = neighbours.nearest([values[k] for k in rare], least[rare])
         found = {
             int(rare[value]): ("slip", int(common[target]), rivals)
             for value, target, rivals in close[["value", "target", "rivals"]].to_numpy().tolist()
@@ -97,12 +119,9 @@ class Vocabulary:
             mid_word = len(longer) == 1 and keys[at][len(text) - 1 : len(text) + 1].isalpha()
             if mid_word and len(text) >= 4 and self.counts[common[at]] > least[k]:
                 found.setdefault(k, ("cut", int(common[at]), 1))
-        usual = {
-            bare_name(self.keys[k]): k for k in np.argsort(self.counts, kind="stable").tolist()
-        }
         for k, text in enumerate(values):
-            source = usual.get(bare := bare_name(text), -1)
-            if bare and source >= 0 and self.keys[source] != text and self.counts[source] > 1:
+            source = self._usual.get(bare := bare_name(text), -1)
+            if bare and source >= 0 and self.keys[source] != text:
                 found[k] = ("variant", source, 1)
         return found
 
@@ -146,7 +165,8 @@ class Spelling(Check):
     @classmethod
     def fit(cls, reference: Reference) -> Self:
         recipe = reference.recipe
-        columns = {n: recipe.longest_with([n])[n] for n in text_columns(recipe, ("category",))}
+        names = [n for n in text_columns(recipe, ("category",)) if n != reference.roles.reference]
+        columns = {name: recipe.longest_with([name])[name] for name in names}
         return cls({name: Vocabulary.fit(each) for name, each in columns.items() if each.count()})
 
     def run(self, batch: Batch) -> Outcome:
@@ -186,11 +206,9 @@ def is_slip(text: str, source: str) -> bool:
 
     Codes of one shape are neighbours, and so are names with another word: `Block A`, `Block B`.
     """
-    from rapidfuzz.distance import OSA
-
-    outlines = [re.sub(r"[^\W\d]", "a", re.sub(r"\d+", "0", each)) for each in (text, source)]
-    if re.sub(r"\d+", "0", text) == re.sub(r"\d+", "0", source):
+    if (masked := _NUMBER.sub("0", text)) == (other := _NUMBER.sub("0", source)):
         return False
+    outlines = [re.sub(r"[^\W\d]", "a", each) for each in (masked, other)]
     if outlines[0] == outlines[1] and "0" in outlines[0]:
         renumbered = re.findall(r"\d+", text) != re.findall(r"\d+", source)
         if renumbered or "aaaa" not in outlines[0]:
