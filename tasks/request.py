@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -42,7 +43,9 @@ def open_run(
                     f"The model was fitted with another '{key}'. Leave it out here, or train "
                     "anew with it."
                 )
-    names = [source_name(workspace, source) for source in sources]
+    names: list[str] = []
+    for source in sources:
+        names.append(source_name(workspace, source, names))
     return workspace.new_run(
         kind,
         names,
@@ -73,11 +76,14 @@ def is_remote(source: str) -> bool:
     return is_url(source) or _PLACEHOLDER.fullmatch(source) is not None
 
 
-def source_name(workspace: Workspace, source: str) -> str:
-    """Return the form in which a run keeps a source."""
+def source_name(workspace: Workspace, source: str, others: Sequence[str] = ()) -> str:
+    """Return the form in which a run keeps a source, beside `others` that may be hidden alike."""
     if is_remote(source):
-        _URLS[_without_secrets(source)] = source
-        return _without_secrets(source)
+        name = _without_secrets(source)
+        if name in others and _URLS[name] != source:
+            name += f"#{len(others) + 1}"
+        _URLS[name] = source
+        return name
     with local(source) as path:
         name = str(path.absolute())
     if text_of(name) == name:

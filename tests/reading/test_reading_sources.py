@@ -123,6 +123,29 @@ def test_http_with_a_password(read, claims, caplog):
     assert "sesame" not in f"{result.summary}{lasting.value}{passing.value}{caplog.text}"
 
 
+def test_tokens_in_urls_are_used_but_never_kept(run_stages, orders, tmp_path, caplog):
+    halves = {"/t.csv?code=sesame-1": orders[:120], "/t.csv?code=sesame-2": orders[120:]}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(halves[self.path].to_csv(index=False).encode())
+
+    caplog.set_level("INFO")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        urls = [f"http://127.0.0.1:{server.server_port}{path}" for path in halves]
+        try:
+            run = run_stages(tmp_path, "train", *urls)
+        finally:
+            server.shutdown()
+    assert run.manifest.rows["read"] == 200
+    kept = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert b"t.csv?code=***" in kept
+    assert b"sesame" not in kept + caplog.text.encode()
+
+
 def test_sqlite(read, claims, tmp_path):
     url = f"sqlite:///{tmp_path / 'claims.db'}"
     query = {"query": "select * from claims where town not like '%:x'"}

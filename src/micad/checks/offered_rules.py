@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.conditional.constraints import find_constraint
+from micad.checks.conditional.parameters import P
 from micad.checks.conditions import holds, identifier
 from micad.checks.money.roles import is_money
 from micad.config.checks import RuleSettings
@@ -44,7 +45,8 @@ def _formulas(numbers: pd.DataFrame) -> Iterator[tuple[str, str]]:
     for target in reversed(places):
         own = values[target][np.isfinite(values[target])]
         decimals = next((k for k in range(6) if np.allclose(own, own.round(k), 0, 1e-9)), 6)
-        found = find_constraint(values, target, [k for k in places if k != target], decimals)
+        inputs = [k for k in places if k != target]
+        found = find_constraint(values, target, inputs, decimals, P.max_residual)
         if found and found.exact and (members := frozenset([target, *found.inputs])) not in used:
             used.add(members)
             template = found.text("{0}", [f"{{{k + 1}}}" for k in range(len(found.inputs))])

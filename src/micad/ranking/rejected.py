@@ -14,7 +14,7 @@ def rejected_findings(
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Return a finding for each row, and by ROW the score that gives it its place in the queue."""
     rows = rows.reset_index(drop=True)
-    causes = rows[CAUSE]
+    causes = rows[CAUSE].astype("str")
     variables = pd.Series(None, rows.index, dtype=object)
     values = pd.Series(None, rows.index, dtype="str")
     for name in rows:
