@@ -5,7 +5,6 @@ pull: []
 
 definitions:
   shared: &shared
-    name: pool
     work_pool:
       name: micad
     parameters:
@@ -14,12 +13,14 @@ definitions:
 
 deployments:
   - <<: *shared
+    name: pool-nightly
     entrypoint: micad.flows.nightly:nightly
     schedules:
       - cron: "0 2 * * *"
         timezone: UTC
 
   - <<: *shared
+    name: pool-retrain
     entrypoint: micad.flows.nightly:retrain
     schedules:
       - cron: "0 4 * * 0"
@@ -27,6 +28,7 @@ deployments:
         active: false
 
   - <<: *shared
+    name: pool-learn
     entrypoint: micad.flows.learning:learn
     schedules:
       - cron: "0 5 * * 0"

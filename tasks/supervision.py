@@ -26,10 +26,10 @@ _GOING = "flow-run-"  # before a flow run's id: the lock that its process holds
 @contextmanager
 def supervised(workspace: Workspace, subject: str, config: Path | str | None) -> Iterator[None]:
     id = UUID(str(flow_run.id))
-    mark_dead_runs(workspace)
     mark = workspace.folder("staging") / f"{_GOING}{id}"
     with watching_run(id), FileLock(f"{mark}.lock"), withholding(shares_values(config)):
         mark.write_text(str(config or ""))
+        mark_dead_runs(workspace)
         try:
             yield
         except Exception as error:
@@ -56,7 +56,7 @@ def mark_dead_runs(workspace: Workspace) -> None:
             config, id = mark.read_text(), UUID(mark.name.removeprefix(_GOING))
             with suppress(ObjectNotFound), get_client(sync_client=True) as client:
                 dead = client.read_flow_run(id)
-                if dead.state and not (dead.state.is_cancelled() or dead.state.is_cancelling()):
+                if dead.state and (dead.state.is_running() or dead.state.is_crashed()):
                     text = "Its process died, as one does that runs out of memory."
                     sent = notify(config, f"micad crashed on {dead.name}", text)
                     end_run(client, id, Crashed(message=text if sent else f"{text} {UNSENT}"))

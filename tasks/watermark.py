@@ -118,7 +118,8 @@ class Increment:
         """NaN for a blank, or for a time that cannot be read: such a record is read every night."""
         if isinstance(value, str | date):
             try:
-                time = datetime.fromisoformat(str(value))
+                # Without its dashes, ISO text would not sort beside the query's bound.
+                time = datetime.fromisoformat(str(value) if str(value)[4:5] == "-" else "")
             except ValueError:
                 if str(value).strip() in ("", "infinity", "-infinity"):
                     return math.nan

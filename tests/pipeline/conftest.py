@@ -18,6 +18,8 @@ from micad.store.layout import Workspace
 from micad.synthetic import claims
 from micad.tasks.night import Night, night_state
 
+FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+
 
 def wait_for(find, seconds=180):
     """Return what `find` gives as soon as that is anything."""
@@ -74,7 +76,7 @@ class Server:
             "/flow_runs/filter", flow_runs={"name": {"like_": name}}, sort="START_TIME_ASC"
         )
 
-    def ended(self, name, states=("COMPLETED", "FAILED", "CRASHED"), attempt=1):
+    def ended(self, name, states=FINAL, attempt=1):
         def find():
             return [
                 run
@@ -92,7 +94,35 @@ class Server:
         )
 
     def artifacts(self, run):
-        return self.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run["id"]]}})
+        return self.post(
+            "/artifacts/filter",
+            artifacts={"flow_run_id": {"any_": [run["id"]]}, "type": {"any_": ["markdown"]}},
+        )
+
+    def logs(self, run):
+        return self.post("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}})
+
+    def block(self, slug, name, /, **data):
+        kind = self.api.get(f"/block_types/slug/{slug}").json()["id"]
+        schemas = self.post(
+            "/block_schemas/filter", block_schemas={"block_type_id": {"any_": [kind]}}
+        )
+        ids = {"block_type_id": kind, "block_schema_id": schemas[0]["id"]}
+        self.post("/block_documents/", name=name, data=data, **ids)
+
+    def start(self, deployment):
+        (served,) = self.post("/deployments/filter", deployments={"name": {"like_": deployment}})
+        return self.post(f"/deployments/{served['id']}/create_flow_run")
+
+    def finished(self, run, attempt=1):
+        def find():
+            now = self.api.get(f"/flow_runs/{run['id']}").json()
+            return now.get("state_type") in FINAL and now["run_count"] >= attempt and now
+
+        return wait_for(find)
+
+    def set_state(self, run, **state):
+        self.post(f"/flow_runs/{run['id']}/set_state", state=state)
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)

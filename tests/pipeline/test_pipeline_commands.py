@@ -42,6 +42,9 @@ def test_a_run_without_a_server_is_whole_and_can_be_redone(tmp_path, micad, nigh
         (["score", "claims.csv"], "", "micad train"),
         (["models", "use", "7"], "", "no model '7'"),
         (["resume"], "", "no run"),
+        (["serve"], "[nightly]\ncron = '0 0 2 * * *'", "five fields"),
+        (["serve"], "[nightly]\nlearn_cron = '0 0 30 2 *'", "five fields"),
+        (["serve"], "[nightly]\nsource = 'sqlite:///books.db'", "together"),
         (["serve"], "[nightly]\ntimezone = 'Mars'", "time zone"),
     ],
 )

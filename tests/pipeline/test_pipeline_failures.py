@@ -1,32 +1,25 @@
-"""Kills, a full disk, passing I/O errors, two runs at once, and a Dask worker that dies."""
+"""Kills, a full disk, two runs at once, and a Dask worker that dies."""
 
 import json
 import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pandas as pd
 import pytest
 
-from micad.flows.stages import stage_names
 from micad.store.files import checksum
 from micad.store.layout import Workspace
 
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, serving):
-    with serving(tmp_path_factory.mktemp("server")) as server:
-        yield server
+pytestmark = pytest.mark.server  # each starts several processes
 
 
 @pytest.fixture(scope="module")
 def table(tmp_path_factory, night):
-    return night(tmp_path_factory.mktemp("table") / "claims.csv", 0, 120_000)
+    return night(tmp_path_factory.mktemp("table") / "claims.csv", 0, 30_000)
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +34,12 @@ def scores(run):
 def start(folder, env, *arguments):
     command = [sys.executable, "-m", "micad", *map(str, arguments)]
     return subprocess.Popen(
-        command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command,
+        cwd=folder,
+        env=env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
 
 
@@ -56,16 +54,14 @@ def stop_in(process, workspace, stage):
 
 
 def test_a_kill_during_each_stage_leaves_a_run_that_resumes_to_the_same_scores(
-    tmp_path, server, table, undisturbed, micad, run_stages, night, clean_env
+    tmp_path, table, undisturbed, micad, run_stages, night, clean_env
 ):
     workspace = Workspace(tmp_path / "micad-output")
     run_stages(workspace.root, "train", night(tmp_path / "history.csv", 1))
     earlier = run_stages(workspace.root, "score", night(tmp_path / "earlier.csv", 2))
     kept = checksum(earlier.folder), checksum(workspace.root / "models")
-    for done, stage in enumerate(stage_names("run")):
-        with start(
-            tmp_path, {**clean_env, **server.env}, *(["resume"] if done else ["run", table])
-        ) as process:
+    for done, stage in enumerate(["ingest", "fit", "peer-groups", "micad", "rank", "report"]):
+        with start(tmp_path, clean_env, *(["resume"] if done else ["run", table])) as process:
             stop_in(process, workspace, stage)
             process.kill()
         run = workspace.runs()[-1]
@@ -75,25 +71,23 @@ def test_a_kill_during_each_stage_leaves_a_run_that_resumes_to_the_same_scores(
         ] * max(done - 1, 0)
         for path in run.folder.glob("[!.]*.parquet"):
             assert len(pd.read_parquet(path).columns)
-    micad("resume", cwd=tmp_path, env=server.env)
+    micad("resume", cwd=tmp_path)
     (_, run) = workspace.runs()
     assert run.state == "completed"
     assert scores(run).equals(undisturbed)
     assert not list(run.folder.rglob(".draft-*"))
     assert kept == (checksum(earlier.folder), checksum(workspace.root / "models"))
     assert workspace.current() == "v0001"
-    ours = [each for each in server.flow_runs() if each["parameters"].get("run") == run.name]
-    assert [each["state_type"] for each in ours] == ["CRASHED"] * 6 + ["COMPLETED"]
 
 
 def test_a_write_that_fails_leaves_nothing_half_done(
-    tmp_path, server, table, undisturbed, micad, clean_env
+    tmp_path, table, undisturbed, micad, clean_env
 ):
     # A limit on the size of files fails a write midway, as a full disk does.
     limited = [
         "bash",
         "-c",
-        'ulimit -f 600; exec "$@"',
+        'ulimit -f 150; exec "$@"',
         "-",
         sys.executable,
         "-m",
@@ -101,35 +95,14 @@ def test_a_write_that_fails_leaves_nothing_half_done(
         "run",
         table,
     ]
-    done = subprocess.run(
-        limited, cwd=tmp_path, env={**clean_env, **server.env}, capture_output=True, text=True
-    )
+    done = subprocess.run(limited, cwd=tmp_path, env=clean_env, capture_output=True, text=True)
     assert done.returncode == 1
     assert "Traceback" not in done.stderr
     (run,) = Workspace(tmp_path / "micad-output").runs()
     assert run.state == "failed"
     assert [path.name for path in run.folder.rglob("[!.]*") if path.is_file()] == ["manifest.json"]
-    micad("resume", cwd=tmp_path, env=server.env)
+    micad("resume", cwd=tmp_path)
     assert scores(run).equals(undisturbed)
-
-
-def test_a_passing_io_error_is_retried(tmp_path, server, micad, night):
-    content, answers = night(tmp_path / "flaky.csv", 0).read_bytes(), [200, 503]
-
-    class Flaky(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(answers.pop())
-            self.end_headers()
-            self.wfile.write(content)
-
-    with HTTPServer(("127.0.0.1", 0), Flaky) as host:
-        threading.Thread(target=host.serve_forever, daemon=True).start()
-        micad(
-            "train", f"http://127.0.0.1:{host.server_port}/flaky.csv", cwd=tmp_path, env=server.env
-        )
-        host.shutdown()
-    ingest = server.tasks(server.ended("flaky.csv"))[0]
-    assert (ingest["name"], ingest["run_count"], ingest["state_name"]) == ("ingest", 2, "Completed")
 
 
 def test_two_first_runs_in_one_workspace_do_not_harm_each_other(tmp_path, micad, night):
@@ -141,11 +114,10 @@ def test_two_first_runs_in_one_workspace_do_not_harm_each_other(tmp_path, micad,
 
 
 def test_dask_gives_the_same_scores_though_a_worker_is_killed(
-    tmp_path, server, table, undisturbed, clean_env
+    tmp_path, table, undisturbed, clean_env
 ):
     from distributed import Client, LocalCluster
 
-    env = {**clean_env, **server.env}
     with (
         LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster) as client,
@@ -164,16 +136,16 @@ def test_dask_gives_the_same_scores_though_a_worker_is_killed(
             "--no-dashboard",
         ]
         workers = [
-            subprocess.Popen(command, env=env, cwd=tmp_path, stderr=subprocess.DEVNULL)
+            subprocess.Popen(command, env=clean_env, cwd=tmp_path, stderr=subprocess.DEVNULL)
             for _ in range(2)
         ]
         try:
             client.wait_for_workers(2, timeout=120)
             pids = client.run(os.getpid)
             (tmp_path / "micad.toml").write_text(
-                f'[compute]\ndask = "{cluster.scheduler_address}"\nchunk_rows = 20000'
+                f'[compute]\ndask = "{cluster.scheduler_address}"\nchunk_rows = 5000'
             )
-            with start(tmp_path, env, "run", table) as process:
+            with start(tmp_path, clean_env, "run", table) as process:
                 while not (
                     busy := [worker for worker, tasks in client.processing().items() if tasks]
                 ):

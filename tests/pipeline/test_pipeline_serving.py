@@ -1,107 +1,118 @@
-"""Against a real server on loopback, started by `micad serve`."""
+"""Against a real server on loopback, started by `micad serve`. The tests follow one project."""
 
 import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
-import pandas as pd
 import pytest
 
-from micad.store.layout import Workspace
-
 SETTINGS = """
-[nightly]
-cron = "{cron}"
-timezone = "Europe/Berlin"
-settle_seconds = 0
+[publish]
+url = "sqlite:///${{secret:bi-name}}.db"
 [prefect]
-notify_block = "custom-webhook/desk"
+notify_block = "mattermost-webhook/{block}"
 """
-STAGES = ["ingest", "load-model", "peer-groups", "micad", "rank", "report"]
+NIGHTLY = 'cron = "0 0 29 2 *"\ntimezone = "Europe/Berlin"'
+STAGES = ["ingest", "load-model", "peer-groups", "micad", "rank", "report", "export"]
+ERROR = 40
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory, run_stages, night):
-    folder = tmp_path_factory.mktemp("served")
-    (folder / "micad.toml").write_text(SETTINGS.format(cron="0 0 29 2 *"))
-    run_stages(folder / "micad-output", "train", night(folder / "history.csv", 0, 1500))
-    return folder
+def home(new_project, run_stages, orders):
+    """Its name is none that Prefect takes, and a .env names another project's database."""
+    project = new_project()
+    project = type(project)(project.folder.rename(project.folder.with_name("R&D 100%")))
+    orders(9).to_csv(project.folder / "before.csv", index=False)
+    run_stages(project.workspace.root, "score", project.folder / "before.csv")
+    project.settings(SETTINGS.format(block="desk"), NIGHTLY)
+    theirs = f"sqlite+aiosqlite:///{project.folder.parent}/theirs.db"
+    (project.folder / ".env").write_text(f"PREFECT_SERVER_DATABASE_CONNECTION_URL={theirs}")
+    return project
 
 
 @pytest.fixture(scope="module")
-def server(home, serving):
-    with serving(home) as server:
+def notices():
+    """What reaches a webhook on loopback, which knows only the token `desk`."""
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]
+            hook.received += [text] * ("desk" in self.path)
+            self.send_response(200 if "desk" in self.path else 404)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as hook:
+        hook.received = []
+        threading.Thread(target=hook.serve_forever, daemon=True).start()
+        yield hook
+        hook.shutdown()
+
+
+@pytest.fixture(scope="module")
+def server(home, serving, notices):
+    with serving(home.folder) as server:
+        server.block("secret", "bi-name", value="bi")
+        for name in ("desk", "gone"):
+            hook = {"hostname": "127.0.0.1", "port": notices.server_port, "token": name}
+            server.block("mattermost-webhook", name, **hook)
         server.ended("inbox")
         yield server
 
 
-@pytest.fixture(scope="module")
-def notices(server):
-    """What reaches a webhook on loopback, to which a notification block points."""
-    received = []
-
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(
-                json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]
-            )
-            self.send_response(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as hook:
-        threading.Thread(target=hook.serve_forever, daemon=True).start()
-        kind = server.api.get("/block_types/slug/custom-webhook").json()
-        (schema, *_) = server.post(
-            "/block_schemas/filter", block_schemas={"block_type_id": {"any_": [kind["id"]]}}
-        )
-        data = {
-            "name": "desk",
-            "url": f"http://127.0.0.1:{hook.server_port}/",
-            "json_data": {"text": "{{body}}"},
-            "allow_private_urls": True,
-        }
-        server.post(
-            "/block_documents/",
-            name="desk",
-            data=data,
-            block_type_id=kind["id"],
-            block_schema_id=schema["id"],
-        )
-        yield received
-        hook.shutdown()
+def told(notices, *words):
+    return [text for text in notices.received if all(word in text for word in words)]
 
 
-def start_night(server, name):
-    (served,) = server.post(
-        "/deployments/filter",
-        flows={"name": {"any_": ["micad-nightly"]}},
-        deployments={"name": {"like_": name}},
-    )
-    return server.post(f"/deployments/{served['id']}/create_flow_run")
-
-
-def night_ended(server, until, run):
-    return until(
+def stalled(server, home, until, name):
+    """Return the flow run of a file once it waits in its last stage, for the export's lock."""
+    until(
         lambda: [
-            each for each in server.flow_runs() if each["id"] == run["id"] and each["end_time"]
+            r for r in home.workspace.runs() if name in r.title and "export" in r.manifest.stages
         ]
-    )[0]
+    )
+    return server.ended(name, ["RUNNING"])
 
 
-def test_the_server_refuses_callers_without_its_password(server, home):
+def process_of(word):
+    """The id of the process whose command line holds a word that only this test's own has."""
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if word.encode() in path.read_bytes():
+                return int(path.parent.name)
+    return None
+
+
+def test_the_server_needs_its_password_and_keeps_to_the_workspace(server, home):
     with httpx.Client(trust_env=False) as stranger:
         assert stranger.post(f"{server.address}/api/flow_runs/filter").status_code == 401
         asking = {"Origin": "https://example.org", "Access-Control-Request-Method": "POST"}
         answer = stranger.options(f"{server.address}/api/flow_runs/filter", headers=asking)
         assert "access-control-allow-origin" not in answer.headers
-    assert (home / "micad-output/prefect/login").stat().st_mode & 0o077 == 0
+    assert (home.workspace.root / "prefect/login").stat().st_mode & 0o077 == 0
+    assert not (home.folder.parent / "theirs.db").exists()
+    names = sorted(
+        each["name"].partition("-R-D-")[0] for each in server.post("/deployments/filter")
+    )
+    assert names == ["batch", "learn", "nightly", "retrain"]
+
+
+def test_runs_that_were_made_with_no_server_are_shown(server):
+    run = server.ended("before.csv")
+    assert (run["state_name"], run["state"]["message"]) == ("Completed", "40 scored, 1 flagged.")
+    assert {task["name"]: task["state_name"] for task in server.tasks(run)} == dict.fromkeys(
+        STAGES[:-1], "Completed"
+    )
+    assert "micad-top-cases" in [each["key"] for each in server.artifacts(run)]
+    assert server.artifacts(server.ended("history.csv"))[0]["key"] == "micad-model"
 
 
 def test_a_night_without_a_file_shows_as_that(server):
@@ -110,48 +121,43 @@ def test_a_night_without_a_file_shows_as_that(server):
     assert "nothing was checked" in server.artifacts(run)[0]["data"]
 
 
-def test_a_night_goes_on_past_a_bad_file_and_notifies(server, home, night, notices, until):
-    night(home / "inbox/a-bad.csv", 1, change=lambda table: table.drop(columns="bill"))
-    night(
-        home / "inbox/b-cents.csv", 2, change=lambda table: table.assign(bill=table["bill"] * 100)
-    )
-    run = night_ended(server, until, start_night(server, "micad-output"))
-    assert (run["state_type"], run["state"]["message"]) == (
-        "FAILED",
-        "Feed incidents: 1. 1 scored, 1 failed.",
-    )
+def test_a_night_goes_on_past_a_killed_and_a_bad_file_and_tells_of_each(
+    server, home, orders, notices, until
+):
+    home.drop("a-huge.csv", orders(1))
+    home.drop("b-bad.csv", orders(2).drop(columns="total"))
+    home.drop("c-cents.csv", orders(3, 110).assign(total=lambda table: table["total"] * 100))
+    with home.workspace.lock("export"):
+        night = server.start("nightly")
+        os.kill(process_of(stalled(server, home, until, "a-huge")["id"]), signal.SIGKILL)
+    night = server.finished(night)
+    assert night["state_type"] == "FAILED"
+    assert night["state"]["message"].startswith("Feed incidents: 1. 1 failed, 1 refused, 1 scored.")
 
-    bad, cents = server.ended("a-bad.csv"), server.ended("b-cents.csv")
-    assert "lacks the column 'bill'" in bad["state"]["message"]
+    below = {"parent_flow_run_id": {"any_": [night["id"]]}}
+    huge, bad, cents = server.post("/flow_runs/filter", flow_runs=below, sort="START_TIME_ASC")
+    assert [run["state_name"] for run in (huge, bad, cents)] == ["Crashed", "Failed", "Incident"]
     assert [(task["name"], task["run_count"]) for task in server.tasks(bad)] == [("ingest", 1)]
-    names = [task["name"] for task in server.tasks(cents)]
-    assert [name for name in names if name in STAGES] == STAGES
-    assert {"days", "injury"} < set(names)
-    assert {"progress", "markdown"} <= {artifact["type"] for artifact in server.artifacts(cents)}
-    assert len(notices) == 2
-    assert "a-bad.csv" in notices[0]
-    assert "'bill'" in notices[1]
+    assert [task["name"] for task in server.tasks(cents) if task["name"] in STAGES] == STAGES
+    errors = [line["message"] for line in server.logs(night) if line["level"] == ERROR]
+    assert any("lacks the column 'total'" in line for line in errors)
+    assert f"/runs/{cents['parameters']['run']})" in server.artifacts(night)[0]["data"]
+    for words in (["crashed", "a-huge"], ["failed", "b-bad"], ["incident", "'total'"]):
+        assert len(told(notices, *words)) == 1
+    (home.inbox / "b-bad.csv").unlink()
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_retry_in_the_browser_reuses_the_stages_that_had_completed(
-    server, home, night, micad, until
+def test_retry_in_the_browser_reuses_stages_and_verdicts_follow_the_export(
+    server, home, notices, until
 ):
     from playwright.sync_api import sync_playwright
 
-    # Verdicts that cannot be read make the rank stage fail, after four stages have completed.
-    damaged = Workspace(home / "micad-output").folder("review") / "micad.db"
-    damaged.write_text("not a database" * 100)
-    micad("score", night(home / "tonight.csv", 3), cwd=home, status=2)
-    failed = server.ended("tonight.csv")
-    assert failed["state_type"] == "FAILED"
-    damaged.unlink()
+    from micad.feedback.intake import take_in
 
+    crashed = server.ended("a-huge.csv")
     with sync_playwright() as playwright:
-        flags = [
-            "--disable-background-networking",
-            *(["--no-sandbox"] if os.geteuid() == 0 else []),
-        ]
+        flags = ["--disable-background-networking", *(["--no-sandbox"] * (os.geteuid() == 0))]
         page = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=flags
         ).new_page()
@@ -161,77 +167,124 @@ def test_retry_in_the_browser_reuses_the_stages_that_had_completed(
         page.locator("input[type=password]").fill(server.login)
         page.keyboard.press("Enter")
         page.wait_for_url("**/dashboard*")
-        page.goto(f"{server.address}/v2/runs/flow-run/{failed['id']}")
+        page.goto(f"{server.address}/v2/runs/flow-run/{crashed['id']}")
         page.get_by_role("button", name="Open menu").click()
         page.get_by_role("menuitem", name="Retry").click()
-        page.get_by_role("button", name="Retry").click()
-        retried = server.ended("tonight.csv", ["COMPLETED"], attempt=2)
+        with page.expect_response("**/set_state"):
+            page.get_by_role("button", name="Retry").click()
+    assert server.finished(crashed, attempt=2)["state_name"] == "Completed"
+    reused = [task["name"] for task in server.tasks(crashed) if task["state_name"] == "Reused"]
+    assert reused == STAGES[:3]  # a batch has passed it since, and joins its history
+    (notice,) = told(notices, "new case", "a-huge")
+    assert f"/runs/{crashed['parameters']['run']}" in notice
+    assert "S1-0003" not in notice
 
-    assert retried["id"] == failed["id"]
-    second = until(
-        lambda: (
-            [tasks] if len(tasks := server.tasks(retried)) == 11 and tasks[-1]["end_time"] else None
-        )
-    )[0][5:]
-    assert [(task["name"], task["state_name"]) for task in second] == [
-        *((name, "Reused") for name in STAGES[:4]),
-        ("rank", "Completed"),
-        ("report", "Completed"),
-    ]
+    (sheet := home.folder / "verdicts.csv").write_text("order_id,verdict\nS1-0003,anomaly\n")
+    take_in(home.workspace, sheet)
+    with closing(sqlite3.connect(home.folder / "bi.db")) as bi:
+        query = "select distinct record_id from micad_findings where verdict = 'anomaly'"
+        assert until(lambda: bi.execute(query).fetchall()) == [("S1-0003",)]
 
 
-def test_a_process_worker_runs_the_work_pool_deployment(server, home, night, clean_env):
+def test_a_cancelled_night_stops_with_its_batch(server, home, orders, until):
+    home.drop("d-slow.csv", orders(4))
+    with home.workspace.lock("export"):
+        night = server.start("nightly")
+        batch = stalled(server, home, until, "d-slow")
+        server.set_state(night, type="CANCELLING")
+        assert [server.finished(run)["state_type"] for run in (night, batch)] == ["CANCELLED"] * 2
+        until(lambda: not process_of(batch["id"]))
+
+
+def test_a_worker_finishes_a_cancelled_batch_and_shows_a_notice_that_was_not_sent(
+    server, home, clean_env
+):
     def prefect(*arguments):
-        env = {**clean_env, **server.env, "MICAD_HOME": str(home)}
-        done = subprocess.run(
-            [sys.executable, "-m", "prefect", "--no-prompt", *arguments],
-            cwd=home,
-            env=env,
-            capture_output=True,
-            text=True,
-        )
+        env = {**clean_env, **server.env, "MICAD_HOME": str(home.folder)}
+        command = [sys.executable, "-m", "prefect", "--no-prompt", *arguments]
+        done = subprocess.run(command, cwd=home.folder, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
+    home.settings(SETTINGS.format(block="gone"), NIGHTLY)
     prefect("work-pool", "create", "micad", "--type", "process")
     prefect(
         "deploy", "--all", "--prefect-file", Path(__file__).parents[2] / "deployments/prefect.yaml"
     )
-    night(home / "inbox/pooled.csv", 4)
-    start_night(server, "pool")
+    night = server.start("pool-nightly")
     prefect("worker", "start", "--pool", "micad", "--limit", "1", "--run-once")
-    assert server.ended("pooled.csv")["state_type"] == "COMPLETED"
+    batch = server.ended("d-slow.csv", ["COMPLETED"])
+    assert [run["state_name"] for run in (server.finished(night), batch)] == ["NoticeFailed"] * 2
+    (error,) = [line["message"] for line in server.logs(batch) if line["level"] == ERROR]
+    assert "404" in error
 
 
-def test_a_schedule_fires_and_a_killed_server_loses_no_night(
-    tmp_path, serving, run_stages, night, until
+def test_a_server_on_another_machine_gets_no_value_and_an_io_error_is_retried(
+    server, home, orders, micad
 ):
-    (tmp_path / "micad.toml").write_text(SETTINGS.format(cron="0 0 29 2 *"))
-    workspace = Workspace(tmp_path / "micad-output")
-    run_stages(workspace.root, "train", night(tmp_path / "history.csv", 0, 1500))
-    night(tmp_path / "inbox/monday.csv", 1, 100_000)
-    with serving(tmp_path) as first:
-        until(lambda: any("micad" in run.manifest.stages for run in workspace.runs()))
-        os.killpg(first.process.pid, signal.SIGKILL)
-    until(lambda: [run.state for run in workspace.runs()] == ["crashed"])
+    table = orders(5).assign(total=-987654.0)
+    content, answers = table.to_csv(index=False).encode(), [200, 503]
 
-    (tmp_path / "micad.toml").write_text(SETTINGS.format(cron="* * * * *"))
-    with serving(tmp_path) as second:
-        assert second.ended("monday.csv", ["CRASHED"])
-        assert second.ended("monday.csv", ["COMPLETED"])
-        night(tmp_path / "inbox/tuesday.csv", 2)
-        assert second.ended("tuesday.csv")["state_type"] == "COMPLETED"
-        fired = until(
-            lambda: [
-                run
-                for run in second.flow_runs("inbox")
-                if run["state_name"] == "Completed" and run["auto_scheduled"]
-            ]
+    class Flaky(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(answers.pop())
+            self.end_headers()
+            self.wfile.write(content)
+
+    (config := home.folder / "strict.toml").write_text("[columns.total]\nmin = 0")
+    # The test's own server, by a name that micad does not know for this machine's.
+    env = {
+        **server.env,
+        "PREFECT_API_URL": server.env["PREFECT_API_URL"].replace("127.0.0.1", "127.1"),
+    }
+    with HTTPServer(("127.0.0.1", 0), Flaky) as host:
+        threading.Thread(target=host.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{host.server_port}/flaky.csv"
+        done = micad("score", url, "--config", config, cwd=home.folder, env=env, status=2)
+        host.shutdown()
+    run = server.ended("flaky.csv")
+    assert [(task["name"], task["run_count"]) for task in server.tasks(run)] == [("ingest", 2)]
+    sent = json.dumps([run, server.tasks(run), server.logs(run)])
+    assert "below the minimum" in done.stderr
+    assert "below the minimum" not in sent
+    assert "stays in the workspace" in run["state"]["message"]
+
+
+def test_a_command_ends_when_its_run_is_cancelled_and_all_ends_with_the_server(
+    server, home, orders, clean_env, until
+):
+    def score(name):
+        orders(len(name)).to_csv(home.folder / name, index=False)
+        command = [sys.executable, "-m", "micad", "score", name]
+        return subprocess.Popen(
+            command, cwd=home.folder, env=clean_env, stderr=subprocess.PIPE, text=True
         )
-        assert "1 scored" in fired[0]["state"]["message"]
-        assert second.stop() == 0
+
+    with home.workspace.lock("export"):
+        with score("cancelled.csv") as process:
+            server.set_state(run := stalled(server, home, until, "cancelled"), type="CANCELLING")
+            assert "was cancelled" in process.communicate(timeout=120)[1]
+        assert server.finished(run)["state_type"] == "CANCELLED"
+        with score("orphan.csv") as process:
+            stalled(server, home, until, "orphan")
+            port = server.address.rpartition(":")[2]
+            os.kill(process_of(f"micad.runtime.server_process\0{port}\0"), signal.SIGKILL)
+            assert "no longer answers" in process.communicate(timeout=120)[1]
+    assert server.process.wait(120) == 1
+
+
+def test_a_schedule_fires_in_a_project_that_was_moved(home, server, serving, orders, until):
+    server.stop()
+    moved = type(home)(home.folder.rename(home.folder.with_name("moved")))
+    moved.settings(nightly='cron = "* * * * *"')
+    moved.drop("moved.csv", orders(6))
+    with serving(moved.folder) as again:
+        assert again.ended("orphan.csv")["state_type"] == "CRASHED"
+        assert again.ended("moved.csv")["state_type"] == "COMPLETED"
+        until(
+            lambda: [r for r in again.flow_runs("inbox") if r["auto_scheduled"] and r["end_time"]]
+        )
+        names = [each["name"] for each in again.post("/deployments/filter")]
+        assert not [name for name in names if "R-D" in name]
+        assert again.stop() == 0
     with pytest.raises(httpx.ConnectError):
-        second.api.get("/health")
-    assert [len(pd.read_parquet(run.folder / "scores.parquet")) for run in workspace.runs()] == [
-        100_000,
-        300,
-    ]
+        again.api.get("/health")

@@ -16,13 +16,15 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
     ----------
     port: The server's port on this machine. The default is prefect.port, or 4200.
     """
-    from micad.app import server as app
     from micad.config import given_settings
     from micad.runtime.server import connected
 
     workspace, config = place.workspace(), place.config_file()
     settings = given_settings(config, {} if port is None else {"prefect": {"port": port}})
     settings.nightly.check_crons()
+
+    from micad.app import server as app
+
     inbox = settings.nightly.inbox_folder(config, Path.cwd())
     if not {"inbox", "source"} & settings.nightly.model_fields_set:
         inbox.mkdir(mode=0o700, exist_ok=True)

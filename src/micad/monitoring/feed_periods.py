@@ -20,6 +20,7 @@ _VALUE = re.compile(
 )
 _MOST_PERIODS = 400
 _PERIODS_A_NIGHT = 3
+_A_DAY = 10  # records, at the least, that share a figure of the day
 
 
 def moves_on(pair: ColumnPair, dates: Sequence[ColumnPair]) -> bool:
@@ -33,7 +34,7 @@ def moves_on(pair: ColumnPair, dates: Sequence[ColumnPair]) -> bool:
         return any(_one_a_day(pair, date) for date in dates) and pair.kind == "category"
     if len(known) <= _MOST_PERIODS and _reads_as_period(pair, known):
         return True
-    if any(_one_a_day(pair, date) for date in dates):
+    if any(_one_a_day(pair, date) for date in dates) or _next_figure(pair, known, present):
         return True
     return len(present) <= _PERIODS_A_NIGHT and _comes_in_runs(pair, known, present)
 
@@ -81,6 +82,17 @@ def _one_a_day(pair: ColumnPair, date: ColumnPair) -> bool:
         return False
     differing = (np.diff(values[order]) != 0)[same_day].mean()
     return bool(differing < 0.05 * _chance_of_change(values))
+
+
+def _next_figure(pair: ColumnPair, known: np.ndarray, present: np.ndarray) -> bool:
+    """Whether the reference holds a few figures many times each, and the batch one like them.
+
+    A default is a round number, or one of the old ones. The day's rate is neither.
+    """
+    if pair.kind != "number" or len(present) > 1 or len(pair.before) < _A_DAY * len(known):
+        return False
+    near = abs(present[0] - np.median(known)) <= 2 * np.ptp(known)
+    return bool(near and present[0] not in known and float(f"{present[0]:.2g}") != present[0])
 
 
 def _comes_in_runs(pair: ColumnPair, known: np.ndarray, present: np.ndarray) -> bool:

@@ -65,7 +65,10 @@ def feed_line(summary: Summary) -> str:
     """Return how the batch fared as a whole."""
     if summary.incidents:
         broken = any(incident.column for incident in summary.incidents)
-        return "This may be a fault in the export, or fraud on a large scale." + broken * (
+        # Only values that moved could be somebody's doing.
+        moved = any(incident.kind in ("unit", "sign", "flood") for incident in summary.incidents)
+        cause = "a fault in the export, or fraud on a large scale" if moved else "a changed export"
+        return f"This may be {cause}." + broken * (
             " The records were judged without the columns named here."
         )
     return {

@@ -1,0 +1,110 @@
+"""Measure a night after many others against the first, and a run's size against its input's.
+
+Scoring each earlier night would take a quarter of an hour. So they are scored as one batch, whose
+cases stay in the database, and are then laid down night by night: a run's manifest, a file of
+history for each check, and a scored file in the inbox. Prefect's own history starts empty.
+"""
+
+import argparse
+import os
+import resource
+import shutil
+import subprocess
+import sys
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from micad import synthetic
+from micad.store import history
+from micad.store.layout import Workspace
+from micad.store.ledger import Batch, ledger
+from micad.store.runs import Run
+from micad.tasks.inbox import look_in
+
+
+def micad(folder: Path, *arguments: str) -> float:
+    """Return the CPU seconds of a command, with those of its server and its batches."""
+
+    def spent() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    before = spent()
+    command = [sys.executable, "-m", "micad", *arguments]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return spent() - before
+
+
+def age(folder: Path, table: pd.DataFrame, nights: int) -> None:
+    table.to_csv(folder / "year.csv", index=False)
+    micad(folder, "score", "year.csv")
+    workspace = Workspace(folder / "micad-output")
+    (year,) = workspace.runs()
+    files = {path.parents[1].name: pd.read_parquet(path) for path in history.files(workspace)}
+    history.forget(workspace, year.name)
+    for night, rows in enumerate(np.array_split(np.arange(len(table)), nights)):
+        table.iloc[rows].to_csv(folder / f"inbox/{night}.csv", index=False)
+        created, day = (
+            year.manifest.created - timedelta(nights - night),
+            table["paid_on"].iloc[rows[0]],
+        )
+        home = year.folder.with_name(f"{created:%Y%m%d-%H%M%S-%f}-{night}")
+        home.mkdir()
+        shutil.copy(year.folder / "manifest.json", home)
+        run = Run(home)
+        run.manifest.sources, run.manifest.input_hash = [f"{night}.csv"], str(night)
+        run.manifest.day, run.manifest.rows["scored"] = day.date(), len(rows)
+        run.save()
+        for check, collected in files.items():
+            history.remember(workspace, run, check, collected.iloc[rows], pd.Period(day, "M"))
+    shutil.rmtree(year.folder)
+    with ledger(workspace) as book:
+        for content in look_in(folder / "inbox", 0, book).settled:
+            book.batches[content] = Batch(name="", state="scored", was_scored=True)
+
+
+def size_of(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nights", type=int, default=365)
+    parser.add_argument("--rows", type=int, default=1000, help="a night")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--size", type=int, metavar="ROWS", help="only measure a run's size")
+    given = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        first, late, trial = (Path(scratch, name) for name in ("first", "late", "trial"))
+        (first / "inbox").mkdir(parents=True)
+        for make in (synthetic.claims, synthetic.ledger) if given.size else ():
+            make(given.size)[0].to_csv(file := first / "table.csv", index=False)
+            micad(first, "train", file.name)
+            micad(first, "score", file.name)
+            run = Workspace(first / "micad-output").runs()[-1]
+            print(f"{make.__name__}: {size_of(run.folder) / file.stat().st_size:.2f} times its CSV")
+        if given.size:
+            return
+        (first / "micad.toml").write_text("[nightly]\nsettle_seconds = 0")
+        table = synthetic.ledger((given.nights + 21) * given.rows, fault_share=0.002)[0]
+        table[: 20 * given.rows].to_csv(first / "reference.csv", index=False)
+        micad(first, "train", "reference.csv")
+        micad(first, "nightly")  # Prefect makes its database
+        shutil.copytree(first, late)
+        age(late, table[20 * given.rows : -given.rows], given.nights)
+        for command in (["nightly"], ["score", "inbox/tonight.csv"]):
+            seconds: dict[Path, list[float]] = {first: [], late: []}
+            for project in [first, late] * given.repeats:
+                shutil.copytree(project / "micad-output", trial, copy_function=shutil.copy)
+                table[-given.rows :].to_csv(project / "inbox/tonight.csv", index=False)
+                seconds[project].append(micad(project, *command, "--out", os.fspath(trial)))
+                shutil.rmtree(trial)
+            one, other = (min(each) for each in seconds.values())
+            print(f"micad {command[0]}: {one:.1f} s, then {other:.1f} s: {other / one:.2f} times")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""What `keep.days` removes, and what it must not."""
+
+import shutil
+from datetime import datetime, timedelta
+
+import pytest
+
+from micad.cli.operating import prune
+from micad.cli.options import Place
+from micad.feedback.intake import take_in
+from micad.store import history, verdicts
+from micad.store.files import checksum
+from micad.tasks import retention
+
+
+@pytest.fixture
+def a_year_on(monkeypatch):
+    class Later(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(zone) + timedelta(365)
+
+    monkeypatch.setattr(retention, "datetime", Later)
+
+
+def test_only_what_is_old_and_decided_goes(project, orders, run_stages, a_year_on, capsys):
+    workspace, config = project.workspace, project.folder / "micad.toml"
+    for seed, name in enumerate(["decided", "open", "sheet"], 1):
+        project.drop(f"{name}.csv", orders(seed))
+    project.drop("refused.csv", orders(4).drop(columns="total"))
+    project.night()
+    decided, _, sheet, _ = workspace.runs()
+    flagged = [case.name for run in (decided, sheet) for case in run.summary().queue]
+    lines = ["order_id,verdict", *(f"{name},anomaly" for name in flagged)]
+    (project.folder / "verdicts.csv").write_text("\n".join(lines))
+    take_in(workspace, project.folder / "verdicts.csv")
+    (sheet.folder / "review.xlsx").write_bytes(b"a morning of verdicts")
+    for run in (decided, sheet):
+        history.remember(workspace, run, "ledger", orders(0), "2025-01")
+    run_stages(workspace.root, "retrain")
+    for version in ("v0003", "v0004"):
+        shutil.copytree(workspace.model_folder("2"), workspace.root / "models" / version)
+    workspace.make_current("3")
+
+    def stored():
+        return [checksum(workspace.root / name) for name in ("runs", "trainings", "models")]
+
+    before = stored()
+    for text, dry_run in (("", False), ("days = 400", False), ("days = 30", True)):
+        config.write_text(f"[keep]\n{text}")
+        prune(dry_run=dry_run, place=Place(out=workspace.root, config=config))
+        assert stored() == before
+    assert f"runs/{decided.name}\n" in capsys.readouterr().out
+
+    prune(place=Place(out=workspace.root, config=config))
+    assert [run.title.split()[1] for run in workspace.runs(trainings=True)] == [
+        "open.csv",
+        "sheet.csv",
+        "refused.csv",
+    ]
+    assert workspace.versions() == ["v0001", "v0003", "v0004"]
+    assert [file.stem for file in history.files(workspace)] == [sheet.name]
+    assert len(verdicts.history(workspace)) == len(flagged) > 0
+    assert project.night()[1] == {"refused.csv": "refused"}
