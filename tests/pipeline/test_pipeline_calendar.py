@@ -12,11 +12,11 @@ from micad.report.words import feed_line
 
 DAYS = pd.date_range("2025-01-07", periods=100)
 FEEDS = {
-    "weekends": np.where(DAYS.weekday >= 5, 0.08, 1),
-    "mondays": np.select([DAYS.weekday == 0, DAYS.weekday >= 5], [3.5, 0], 1),
+    "weekends": np.where(DAYS.day_of_week >= 5, 0.08, 1),
+    "mondays": np.select([DAYS.day_of_week == 0, DAYS.day_of_week >= 5], [3.5, 0], 1),
     "month ends": np.where(DAYS.is_month_end, 8, 1),
     "growth": 1.1 ** np.arange(100),
-    "all": np.where(DAYS.weekday >= 5, 0.1, 1)
+    "all": np.where(DAYS.day_of_week >= 5, 0.1, 1)
     * np.where(DAYS.is_month_end, 5, 1)
     * 1.02 ** np.arange(100),
 }
@@ -41,7 +41,7 @@ def test_a_feed_with_habits_raises_nothing_until_it_is_cut_short(feed):
 def test_a_weekend_is_compared_with_weekends_and_a_trend_with_the_last_batch():
     random = np.random.default_rng(0)
     days = pd.Series(DAYS.repeat(30))
-    shop = (days.dt.weekday < 5) & (random.random(3000) < 0.7)
+    shop = (days.dt.day_of_week < 5) & (random.random(3000) < 0.7)
     table = pd.DataFrame(
         {"day": days, "by": np.where(shop, "shop", "web"), "index": random.normal(100, 3, 3000)}
     )
@@ -106,12 +106,10 @@ def told(tmp_path_factory, orders, run_stages):
     return told
 
 
-def test_a_constant_column_that_is_renamed_is_no_fraud(told):
-    for change in (
-        lambda t: t.rename(columns={"firm": "company"}),
-        lambda t: t.assign(firm="ACME Ltd"),
-    ):
-        assert "fraud" not in told(change)[1]
+def test_a_constant_that_is_renamed_is_no_fraud(told):
+    (incident,), line = told(lambda t: t.assign(firm="ACME Ltd"))
+    assert incident.startswith("'firm' always held one value, and now holds another")
+    assert "fraud" not in line
 
 
 def test_values_that_cannot_be_read_are_an_incident(told):

@@ -11,6 +11,8 @@ from micad import Detector
 from micad.config import read_settings
 from micad.store.layout import Workspace
 
+pytestmark = pytest.mark.server  # each starts processes
+
 
 def test_a_run_without_a_server_is_whole_and_can_be_redone(tmp_path, micad, night):
     path = night(tmp_path / "claims.csv", 0, 1000)

@@ -109,6 +109,7 @@ def test_an_old_sheet_is_taken_in_and_old_nights_are_not_scored_again(project, r
     assert list(Night(workspace, None, project)) == []
 
 
+@pytest.mark.server
 @pytest.mark.parametrize("step", [1, 3, 5, 8])
 def test_a_migration_that_is_killed_carries_on(project, tmp_path_factory, step):
     killed = subprocess.run([sys.executable, "-c", KILLED, project / "out", str(step)])

@@ -35,7 +35,7 @@ def like_days(reference: pd.DataFrame, batch: pd.DataFrame) -> pd.DataFrame:
     """Return the reference's records of weekends or month ends, if the batch is of such a day."""
     for name in batch.select_dtypes("datetime").columns.intersection(reference.columns):
         before, now = pd.DatetimeIndex(reference[name]), pd.DatetimeIndex(batch[name])
-        for kind in (lambda days: np.asarray(days.weekday >= 5), is_month_end):
+        for kind in (lambda days: np.asarray(days.day_of_week >= 5), is_month_end):
             if (kind(now) & now.notna()).mean() > 0.9:
                 return reference[kind(before) & before.notna()]
     return reference[:0]
@@ -47,7 +47,7 @@ def usual_rows(earlier: Sequence[tuple[date, int]], day: date) -> Usual | None:
         return None
     known, counts = zip(*earlier[-_LOOK_BACK:], strict=True)
     days, logs = pd.DatetimeIndex([*known, day]), np.log(np.maximum(counts, 1))
-    ago, weekday = np.asarray((days - days[-1]).days)[:-1], np.asarray(days.weekday)[:-1]
+    ago, weekday = np.asarray((days - days[-1]).days)[:-1], np.asarray(days.day_of_week)[:-1]
     *ends, at_end = is_month_end(days)
     plain = ~np.array(ends) if not all(ends) else np.ones(len(logs), bool)
     # Sen's seasonal slope: the median over pairs of the same weekday, or of working days.

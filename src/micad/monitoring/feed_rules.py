@@ -25,7 +25,7 @@ def find_incident(pair: ColumnPair, moves_on: bool, dates: Sequence[ColumnPair])
     if moves_on:
         return None
     if pair.kind == "category":
-        return _stuck(pair) or _recoded(pair, dates)
+        return _renamed(pair) or _stuck(pair) or _recoded(pair, dates)
     return _stuck(pair) or _sign(pair) or _unit(pair)
 
 
@@ -68,6 +68,14 @@ def _stuck(pair: ColumnPair) -> Incident | None:
         outside = value == 0 or not low - (high - low) / 2 <= value <= high + (high - low) / 2
         stuck |= outside and not (_sign(pair) or _unit(pair))
     return _stuck_on(pair, value, now, before) if stuck and others >= _LEAST_VALUES else None
+
+
+def _renamed(pair: ColumnPair) -> Incident | None:
+    if np.ptp(pair.before) or np.ptp(pair.now) or pair.now[0] == pair.before[0]:
+        return None
+    values = f"{pair.show(pair.before[0])}, then {pair.show(pair.now[0])}"
+    what = "always held one value, and now holds another"
+    return _incident(pair, "recoded", what, "whether it was renamed; if so, train anew", values)
 
 
 def _default_date(pair: ColumnPair) -> Incident | None:
