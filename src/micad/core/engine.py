@@ -48,8 +48,11 @@ class Engine(Protocol):
     variables: list[Variable]
     weights: np.ndarray
 
-    def judge(self, raw: np.ndarray, *, own: bool) -> Judgement:
-        """Judge records; `own` says that they may be among those that were learnt from."""
+    def judge(self, raw: np.ndarray, *, own: bool, localised: bool = True) -> Judgement:
+        """Judge records; `own` says that they may be among those that were learnt from.
+
+        Unless errors are `localised`, which is costly, each value keeps its own contribution.
+        """
 
     def expect(self, raw: np.ndarray, variable: int, *, own: bool, context: bool) -> Expected:
         """Return what the other values of each record lead one to expect of one variable."""

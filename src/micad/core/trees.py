@@ -43,9 +43,9 @@ class Trees:
             intervals.append(np.column_stack([np.full(len(cuts), limits.min), cuts]).astype(dtype))
         return cls.join(links, intervals)
 
-    def leaves(self, columns: np.ndarray) -> np.ndarray:
+    def leaves(self, columns: np.ndarray, trees: slice = slice(None)) -> np.ndarray:
         """Return each record's leaf, shaped (trees, records), for (columns, records) of values."""
-        out = np.repeat(self.roots.astype(np.uint32)[:, None], columns.shape[1], axis=1)
+        out = np.repeat(self.roots.astype(np.uint32)[trees, None], columns.shape[1], axis=1)
         lanes = np.empty(_LANES, np.uint32)
         _descend(np.ascontiguousarray(columns), self.links, self.intervals, lanes, out)
         return out

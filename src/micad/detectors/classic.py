@@ -83,7 +83,7 @@ class Classic:
     classes: list[Classes]
     forests: list[VotingForest]
 
-    def judge(self, raw: np.ndarray, *, own: bool) -> Judgement:
+    def judge(self, raw: np.ndarray, *, own: bool, localised: bool = True) -> Judgement:
         judged = [place for place, each in enumerate(self.variables) if each.kind != "date"]
         wrong = np.zeros(raw.shape)
         wrong[judged] = self._predict(raw, judged, own) != _classify(self.classes, raw)[judged]

@@ -16,7 +16,7 @@ def prediction_quality(engine: Engine, raw: np.ndarray) -> dict[str, dict[str, A
 
     Those with a gross error are left out: one sentinel would decide every squared error.
     """
-    sound = engine.judge(raw, own=True).evidence.max(axis=0) < _GROSS_EVIDENCE
+    sound = engine.judge(raw, own=True, localised=False).evidence.max(axis=0) < _GROSS_EVIDENCE
     raw = raw[:, sound] if sound.any() else raw
 
     def measure(place: int) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from micad.checks.conditional.forest import Forest
+from micad.checks.conditional.forest import FOREST_WIDTHS, Forest
 from micad.checks.conditional.frequency_table import FrequencyTable
 from micad.checks.conditional.linear import Prediction, RandomEffects, stack
 from micad.checks.conditional.location_scale import (
@@ -11,6 +11,7 @@ from micad.checks.conditional.location_scale import (
     bin_pmf,
     interval_probabilities,
 )
+from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Inputs
 from micad.core.plain import stored
 
@@ -46,7 +47,9 @@ class Components:
                 ends = self.bounds[[codes, codes + 1]]
                 rows.extend(interval_probabilities(ends, *self.density.predict(linear)))
             if self.forest:
-                shares = self.forest.probabilities(linear.ranks, codes)
+                # About the chance that an error gives the code: from there on it is no evidence.
+                enough = np.minimum(rows[0] / (1.001 - self.marginal.max()), 0.7) + 9 * ("e" in P.x)
+                shares = self.forest.probabilities(linear.ranks, codes, enough)
                 rows.extend(shares + self._unknown(linear) * (rows[0] - shares))
         for table in self.tables:
             rows.append(table.probabilities(inputs.codes[table.predictor], codes, self.marginal))
@@ -62,7 +65,7 @@ class Components:
                 own, weights = np.split(weights, [len(WIDTHS)])
                 out += bin_pmf(self.bounds, *self.density.predict(linear), own)
             if self.forest:
-                own, weights = np.split(weights, [self.forest.widths])
+                own, weights = np.split(weights, [len(FOREST_WIDTHS)])
                 shares = self.forest.pmf(linear.ranks, own, len(self.marginal))
                 out += shares + self._unknown(linear)[:, None] * (
                     own.sum() * self.marginal - shares

@@ -72,7 +72,7 @@ class Conditional:
         p = self.probabilities(fold, inputs, codes)
         evidence = np.log(self._errors()[codes] * np.maximum(1 - p, 0.01) / p)
         if self.number and self.bins:
-            odd = np.flatnonzero((evidence > -1) & (codes >= self.number.first_bin))
+            odd = np.flatnonzero((evidence > P.slips_from) & (codes >= self.number.first_bin))
             evidence[odd] += self._slip_evidence(fold, inputs.take(odd), codes[odd])
             further = np.append(np.zeros(self.number.first_bin), self.bins.tail)[codes]
             further += P.wrong_sign * (values * self.bins.sign < 0)

@@ -37,7 +37,7 @@ class Calibrated:
     background: np.ndarray
     offset: float = P.offsets[0]
 
-    def judge(self, raw: np.ndarray, *, own: bool) -> Judgement:
+    def judge(self, raw: np.ndarray, *, own: bool, localised: bool = True) -> Judgement:
         """Judge records out of fold, whether or not they are the reference's own."""
         count = raw.shape[1]
         out = Judgement(
@@ -50,7 +50,9 @@ class Calibrated:
             out.evidence[:, rows] = evidence = self.evidence(fold, some)
             shares = self._shares(evidence)
             repair, weigh = partial(self._repair, fold), partial(self.evidence, fold)
-            if found := localise(some, evidence, self.offset, self.weights, repair, weigh):
+            if localised and (
+                found := localise(some, evidence, self.offset, self.weights, repair, weigh)
+            ):
                 found.gather(shares, self._shares(found.left))
                 out.rival[rows[found.records]] = found.alternative
             out.contributions[:, rows] = shares * self.weights[:, None]

@@ -12,6 +12,7 @@ from micad.core.plain import stored
 from micad.core.trees import Trees
 
 MOST_CODES = 1 << 16
+FOREST_WIDTHS = np.array([0, *P.ancestors])
 _TRIAL_ROWS = 192  # on which a split is judged
 
 
@@ -25,23 +26,30 @@ class Forest:
 
     @classmethod
     def fit(
-        cls, ranks: np.ndarray, nominal: np.ndarray, codes: np.ndarray, ordered: bool
+        cls,
+        ranks: np.ndarray,
+        nominal: np.ndarray,
+        codes: np.ndarray,
+        ordered: bool,
+        trial: bool = False,
     ) -> "Forest":
         """Split records to separate their codes; `ordered` ones in runs of about equal counts.
 
         `ranks` is shaped (predictors, records). A `nominal` predictor has one rank split off.
+        A `trial` has a part of the trees, to see whether a forest is worth its cost.
         """
         counts, random = np.bincount(codes), np.random.default_rng(0)
         runs = (counts.cumsum() - counts / 2) * P.forest_classes / len(codes)
         classes = (runs[codes] if ordered else codes).astype(np.int32)
-        size, widths = min(len(codes), P.forest_records), np.array([0, *P.ancestors])
+        size, widths = min(len(codes), P.forest_records), FOREST_WIDTHS
         limits = (
             max(P.min_split, size // P.forest_leaves),
             int(np.clip(len(ranks), *P.split_trials)),
         )
         work = [np.zeros(each, np.int32) for each in (2 * classes.max() + 2, _TRIAL_ROWS, size)]
         nodes, ranges, members = [], [], []
-        for tree in range(np.clip(P.forest_work // len(codes), *P.forest_trees)):
+        wanted = int(np.clip(P.forest_work // len(codes), *P.forest_trees))
+        for tree in range(wanted // P.trial_part if trial else wanted):
             rows = random.permutation(len(codes))[:size].astype(np.int32)
             grown = np.zeros((2 * size, 4), np.int32)
             spans = np.zeros((2 * size, len(widths), 2), np.int32)
@@ -53,15 +61,27 @@ class Forest:
         trees = Trees.join([n[:, :2] for n in nodes], [n[:, 2:].astype(np.uint8) for n in nodes])
         return cls(trees, np.concatenate(ranges), np.concatenate(members))
 
-    @property
-    def widths(self) -> int:
-        return self.ranges.shape[1]
+    def probabilities(self, ranks: np.ndarray, codes: np.ndarray, enough: np.ndarray) -> np.ndarray:
+        """Return the share of each record's code among its like, shaped (widths, records).
 
-    def probabilities(self, ranks: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        """Return the share of each record's code among its like, shaped (widths, records)."""
-        out = np.zeros((self.widths, len(codes)))
-        _count(self.trees.leaves(ranks), self.ranges, self.members, codes.astype(np.uint16), out)
-        return out / len(self.trees.roots)
+        A record whose share in a part of the trees is `enough` is spared the others. They could
+        lower it by no more than the factor `P.trial_part`.
+        """
+        trees, codes = len(self.trees.roots), codes.astype(np.uint16)
+        first, out = trees // P.trial_part, np.zeros((len(FOREST_WIDTHS), len(codes)))
+        _count(self.trees.leaves(ranks, slice(first)), self.ranges, self.members, codes, out)
+        rows = np.flatnonzero(sum(out) < enough * first * len(out))
+        more, rest = out.take(rows, axis=1), slice(first, None)
+        _count(
+            self.trees.leaves(ranks.take(rows, axis=1), rest),
+            self.ranges,
+            self.members,
+            codes[rows],
+            more,
+        )
+        out /= first
+        out[:, rows] = more / trees
+        return out
 
     def pmf(self, ranks: np.ndarray, weights: np.ndarray, codes: int) -> np.ndarray:
         """Return the weighted shares of all codes, shaped (records, codes)."""

@@ -1,10 +1,12 @@
 """Conditional frequency tables: how often each code goes with each level of one key."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from micad.checks.conditional.discretizer import search
 from micad.checks.conditional.parameters import P
 from micad.core.plain import stored
+
+_CODES = 2.0**20  # more than a feature has
 
 
 @stored
@@ -13,43 +15,53 @@ class FrequencyTable:
 
     predictor: int
     prior: float
-    counts: list[np.ndarray]  # the parts of a sparse matrix, whose last row is for unseen keys
+    pairs: np.ndarray  # those that occur, sorted; and a last one above all
+    counts: np.ndarray
+    starts: np.ndarray  # of each key's pairs; the last key stands for unseen ones
     totals: np.ndarray
 
     @classmethod
     def fit(
         cls, predictor: int, prior: float, keys: np.ndarray, codes: np.ndarray
     ) -> "FrequencyTable":
+        pairs, counts = np.unique(_pairs(keys, codes), return_counts=True)
         totals = np.append(np.bincount(keys), 0)
-        table = csr_array((np.ones(len(keys), int), (keys, codes)), (len(totals), codes.max() + 1))
-        return cls(predictor, prior, [table.data, table.indices, table.indptr], totals)
+        starts = pairs.searchsorted(np.arange(len(totals) + 1) * _CODES)
+        return cls(predictor, prior, np.append(pairs, np.inf), np.append(counts, 0), starts, totals)
 
     def probabilities(
         self, keys: np.ndarray, codes: np.ndarray, marginal: np.ndarray
     ) -> np.ndarray:
-        table, rows = self._table(keys, len(marginal))
-        counts = table[rows, codes] if len(codes) else 0
-        return (counts + self.prior * marginal[codes]) / (self.totals[rows] + self.prior)
+        wanted, at = _pairs(keys, codes), np.zeros(len(codes), np.int32)
+        search(self.pairs, wanted, at)
+        counts, behind = (
+            self.counts[at] * (self.pairs[at] == wanted),
+            self.totals.take(keys, mode="clip"),
+        )
+        return (counts + self.prior * marginal[codes]) / (behind + self.prior)
 
     def pmf(self, keys: np.ndarray, marginal: np.ndarray) -> np.ndarray:
-        table, rows = self._table(keys, len(marginal))
-        behind = self.totals[rows, None] + self.prior
-        return (table[rows].toarray() + self.prior * marginal) / behind
+        keys, out = np.minimum(keys, len(self.totals) - 1), np.zeros((len(keys), len(marginal)))
+        sizes = self.starts[keys + 1] - self.starts[keys]
+        records = np.repeat(np.arange(len(keys)), sizes)
+        at = np.arange(len(records)) + (self.starts[keys + 1] - sizes.cumsum())[records]
+        out[records, (self.pairs[at] % _CODES).astype(int)] = self.counts[at]
+        return (out + self.prior * marginal) / (self.totals[keys, None] + self.prior)
 
-    def _table(self, keys: np.ndarray, codes: int) -> tuple[csr_array, np.ndarray]:
-        rows = np.minimum(keys, len(self.totals) - 1)
-        return csr_array(tuple(self.counts), (len(self.totals), codes)), rows
+
+def _pairs(keys: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return keys * _CODES + codes
 
 
 def choose_keys(candidates: dict[int, np.ndarray], codes: np.ndarray) -> list[tuple[int, float]]:
     """Return the predictors with the best leave-one-out likelihood, each with its best prior."""
     codes, priors = codes[: P.weighing_records], np.array(P.table_priors)[:, None]
-    marginal, found = (np.bincount(codes)[codes] - 0.5) / len(codes), []
+    marginal, found = (np.bincount(codes) - 0.5) / len(codes), []
     for predictor, keys in candidates.items():
-        keys = keys[: len(codes)].astype(np.int64)
-        _, first, counts = np.unique(keys << 32 | codes, return_index=True, return_counts=True)
-        behind = np.bincount(keys)[keys[first]] - 1
-        ratios = ((counts - 1) / marginal[first] + priors) / (behind + priors)
+        pairs, counts = np.unique(_pairs(keys[: len(codes)], codes), return_counts=True)
+        key, code = np.divmod(pairs.astype(int), int(_CODES))
+        behind = np.bincount(key, counts)[key] - 1
+        ratios = ((counts - 1) / marginal[code] + priors) / (behind + priors)
         gains = np.log((1 - P.stray) * ratios + P.stray) @ counts / len(codes)
         if gains.max() > P.table_gain:
             found.append((-gains.max(), predictor, P.table_priors[gains.argmax()]))

@@ -45,12 +45,13 @@ class RandomEffects:
         effects, noise = np.zeros(keys.shape), 1.0
         between, shrinkage = np.zeros((2, len(keys)))
         for _ in range(P.robust_rounds if robust else P.backfitting_rounds if sizes else 1):
-            weighted = design * weights
-            gram = weighted @ design.T
+            roots = np.sqrt(weights)
+            weighted = design * roots
+            gram = weighted @ weighted.T  # of one matrix, which halves the work
             # A normal prior under which the slopes together explain about the variance of y.
             gram[np.diag_indices(terms)] += 1e-4 + noise * (2 + terms / 2)
             residuals = y - effects.sum(axis=0)
-            solution = np.linalg.solve(gram, weighted @ residuals)
+            solution = np.linalg.solve(gram, weighted @ (roots * residuals))
             residuals -= solution @ design
             for k, key in enumerate(keys):
                 residuals += effects[k]

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
 from micad.checks.conditional.boosting import Boosted
 from micad.checks.conditional.components import Components
-from micad.checks.conditional.forest import Forest
+from micad.checks.conditional.forest import FOREST_WIDTHS, Forest
 from micad.checks.conditional.frequency_table import FrequencyTable, choose_keys
 from micad.checks.conditional.linear import Prediction, RandomEffects, class_scores, stack
 from micad.checks.conditional.location_scale import LocationScale
@@ -78,21 +79,25 @@ def fit_mixture(data: TrainingSet) -> Mixture:
         some = data.take(np.flatnonzero(data.fold[: P.weighing_records] == fold))
         return folds[fold].probabilities(some.inputs, some.codes)
 
-    probabilities = []
-    for fold, (each, linear) in enumerate(zip(folds, trained, strict=True)):
-        if fold == 0 or folds[0].forest:
-            nominal = np.pad(data.design.nominal, (0, len(linear.ranks) - len(data.inputs.ranks)))
-            each.forest = Forest.fit(linear.ranks, nominal, codes[fold], data.z is not None)
-            each.usual_variance = float(np.quantile(linear.variance, P.coverage))
-        found = held_out(fold)
-        if fold == 0 and each.forest:  # forests are costly, so the first one is a trial
-            end = len(found) - len(keys)
-            without = np.delete(found, range(end - each.forest.widths, end), axis=0)
-            if not _gains(found, without):
-                each.forest, found = None, without
-        each.linear = each.linear if each.forest or each.density else []
-        probabilities.append(found)
-    weights = mixture_weights(np.hstack(probabilities))
+    def grow_forest(fold: int, trial: bool = False) -> None:
+        linear, ordered = trained[fold], data.z is not None
+        nominal = np.pad(data.design.nominal, (0, len(linear.ranks) - len(data.inputs.ranks)))
+        folds[fold].forest = Forest.fit(linear.ranks, nominal, codes[fold], ordered, trial)
+        folds[fold].usual_variance = float(np.quantile(linear.variance, P.coverage))
+
+    grow_forest(0, trial="t" not in P.x)
+    found = held_out(0)
+    end = len(found) - len(keys)
+    pays = _gains(found, np.delete(found, range(end - len(FOREST_WIDTHS), end), axis=0))
+    for fold, each in enumerate(folds):
+        each.forest, each.linear = None, each.linear if pays or each.density else []
+        if pays:
+            grow_forest(fold)
+    weights = mixture_weights(np.hstack([held_out(fold) for fold in range(data.folds)]))
+    used = weights[len(weights) - len(keys) :] > P.least_table_weight
+    weights = weights[np.append(np.ones(len(weights) - len(keys), bool), used)]
+    for each in folds:
+        each.tables = list(compress(each.tables, used))
     # These two also take in the reference's own errors, which would excuse further ones.
     trust = min(weights[:2].sum() / P.clean_marginal_weight, 1)
     weights[:2] *= trust ** (0.5 if data.z is None else 1)

@@ -44,6 +44,7 @@ class Parameters:
     log_error_floor: float = 0.15  # tuned: keeps exact predictions from deciding the log scale
     # The forest and the frequency tables
     forest_trees: tuple[int, int] = (10, 20)  # budget: the least and most
+    trial_part: int = 3  # budget: one in so many trees tries a forest, and clears a record
     forest_work: int = 100_000  # budget: trees x records
     forest_records: int = 12_000  # budget: for each tree
     forest_leaves: int = 800  # budget: roughly, for each tree
@@ -55,6 +56,7 @@ class Parameters:
     max_tables: int = 2  # budget
     max_key_values: int = 40  # budget: of a number that keys a table
     table_gain: float = 0.05  # budget: in log likelihood
+    least_table_weight: float = 0.005  # budget
     table_priors: tuple[float, ...] = (0.01, 0.1, 0.5, 2, 8)  # budget: a grid, in records
     # The mixture
     pseudocount: float = 0.5  # derived: Jeffreys' prior, for shares and mixture weights
@@ -72,6 +74,7 @@ class Parameters:
         *((10, 0.25), (0.1, 0.25), (100, 0.05), (0.01, 0.05)),
         *((1.7, 0.15), (2.6, 0.15), (-1, 0.1)),
     )
+    slips_from: float = 0.5  # budget: the evidence from which slips from the expected value count
     slip_width: float = 0.2  # tuned: in z
     any_width: float = 3  # tuned: in z
     stray: float = 0.02  # tuned: a blank; and any class at all

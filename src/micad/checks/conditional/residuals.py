@@ -27,7 +27,7 @@ class EntityResiduals:
     models: list[Conditional]
 
     @classmethod
-    def fit(cls, plan: CalibratedPlan, entity: str) -> "EntityResiduals":
+    def fit(cls, plan: CalibratedPlan, entity: str, tested: list[str]) -> "EntityResiduals":
         features, view = plan.reference.features, plan.reference.view
         named = [
             k for k, each in enumerate(features) if plan.variables[each.variable].name == entity
@@ -46,6 +46,7 @@ class EntityResiduals:
             return fit_conditional(plan.reference, place, predictors)
 
         numbers = [k for k, each in enumerate(features) if each.number and each.aspect == "value"]
+        numbers = [k for k in numbers if plan.variables[features[k].variable].name in tested]
         models = in_threads(fit_number, numbers)
         models = [each for each in models if each.bins and each.bins.mixture.folds[0].density]
         return cls(features, plan.reference.folds, models)

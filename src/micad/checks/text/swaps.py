@@ -47,7 +47,7 @@ class Swaps(Check):
             names = [each.name for each in pair]
             table = batch.records[names].take(some["row"]).set_axis(names[::-1], axis=1)
             swapped[np.ix_([one, other], some.index)] = encode(pair, table)
-        trials["left"] = batch.engine.judge(swapped, own=batch.own).micad_scores()
+        trials["left"] = batch.engine.judge(swapped, own=batch.own, localised=False).micad_scores()
         trials = trials[trials["left"] < _SOUND * batch.threshold].sort_values(
             "left", kind="stable"
         )
