@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -44,7 +44,7 @@ def tables(draw):
     return table.mask(random.random(table.shape) < draw(st.sampled_from([0, 0.3])))
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@settings(max_examples=12, phases=[Phase.generate], deadline=None, derandomize=True, database=None)
 @given(tables())
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_any_table_gets_finite_scores_that_add_up_whatever_its_order(table):

@@ -21,6 +21,7 @@ class Value(Check):
     def run(self, batch: Batch) -> Outcome:
         judgement, names = batch.judgement, _names(batch)
         suspect = judgement.contributions > _WORTH_A_FINDING * batch.threshold
+        counted = judgement.contributions * suspect  # a finding made only to explain moves no score
         if batch.every:
             suspect[top_variables(batch), np.arange(len(batch.records))] = True
         cells = np.nonzero(suspect)
@@ -29,7 +30,7 @@ class Value(Check):
             cells[1],
             judgement.evidence[cells],
             variable=names[cells[0]],
-            counted=judgement.contributions[cells],
+            counted=counted[cells],
         )
         return Outcome(found, judgement.micad_scores())
 

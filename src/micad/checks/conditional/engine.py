@@ -169,7 +169,7 @@ class Calibrated:
                 aspects = [self.features[each.place] for each in models]
                 oddest = period.oddest_aspect(aspects, evidence, raw)
             else:
-                oddest = evidence[1] > np.maximum(evidence[0], self.offset - P.margin)
+                oddest = evidence[1] > np.maximum(evidence[0], self.offset) - P.margin
         chosen = [np.flatnonzero(oddest == k) for k in range(len(models))]
         return [
             (model, rows, view if len(rows) == len(view) else view.take(rows))

@@ -83,7 +83,7 @@ def _fit_bins(data: TrainingSet, number: Discretizer, bins: np.ndarray, values: 
     rows = np.flatnonzero(bins >= 0)
     width = float(np.clip(P.bandwidth * (len(rows) + 1) ** -0.25, 0.15, 1))
     smoothing = smoothing_kernel(bounds, number.middles, width)
-    prior = smoothing_kernel(bounds, np.zeros(1), 1.0)[0]
+    prior = smoothing_kernel(bounds, np.zeros(1), 1.0)[0] + 1e-100  # the farthest bins underflow
 
     def marginal(codes: np.ndarray) -> np.ndarray:
         counts = np.bincount(codes, minlength=len(prior))
