@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pyarrow import feather
 
 from micad.core.encoding import scramble
@@ -25,7 +27,7 @@ from micad.schemas.outputs import CELLS, SCORES, id_name
 from micad.schemas.summary import SUMMARY
 from micad.store import history
 from micad.store.files import atomic, digest, remove, write_text
-from micad.store.records import pick, read_part, read_rejected
+from micad.store.records import arrow_part, as_frame, pick, read_rejected
 from micad.store.verdicts import history as verdict_history
 from micad.tasks.job import Job
 from micad.tasks.parts import Parts, part_file
@@ -34,6 +36,8 @@ from micad.tasks.stage import stage
 from micad.tasks.summary import summarise, trend
 
 _SAMPLE_ROWS = 20_000
+_MOST_QUIET = 1000  # records of a part with findings that flag none, in the extract
+_WORK = ("keys", "cases", "listed")
 _OUTPUTS = ("scores.parquet", "cells.parquet", "findings.parquet")
 
 
@@ -43,14 +47,15 @@ def _inputs(job: Job) -> Any:
     return [job.settings_of("metrics", "review_budget"), digest(verdicts), nights]
 
 
-@stage("rank", *_OUTPUTS, "work/keys.parquet", "work/cases.parquet", SUMMARY, inputs=_inputs)
+@stage("rank", *_OUTPUTS, *(f"work/{name}.parquet" for name in _WORK), SUMMARY, inputs=_inputs)
 def rank(job: Job) -> str:
     run, ingested, model = job.run, job.ingested(), job.model()
     remove(run.work / "rank")
     verdicts, columns = Verdicts(verdict_history(job.workspace)), ingested.columns
     parts, seed = Parts.of(job, "rank"), digest(run.manifest.input_hash)
     share = _SAMPLE_ROWS / (ingested.accepted + ingested.rejected)
-    ranked = parts.spread(job, "rank", rank_part, verdicts, columns, seed, share, threaded=False)
+    more = verdicts, columns, seed, share, _twins(run.work / "micad" / "across.parquet")
+    ranked = parts.spread(job, "rank", rank_part, *more, threaded=False)
     tallies, flagged, found, samples = (list(each) for each in zip(*ranked, strict=True))
     tally = reduce(Tally.merge, tallies)
 
@@ -63,6 +68,7 @@ def rank(job: Job) -> str:
         _leave(keys.assign(flagged=False), parts, parts.count, "keys")
         found.append(_with_ids(with_texts(broken), refused, model.recipe.id))
     targets = {"scores": run.folder, "cells": run.folder, "keys": run.work}
+    targets |= {"listed": run.work} if parts.count > 1 else {}
     pieces = [Piece(f"write {n}", join_parts, (parts, n, to)) for n, to in targets.items()]
     job.workers.spread(pieces, threaded=False)
     remove(parts.folder)
@@ -86,10 +92,17 @@ def rank(job: Job) -> str:
 
 
 def rank_part(
-    parts: Parts, part: int, verdicts: Verdicts, columns: list[Column], seed: str, share: float
+    parts: Parts,
+    part: int,
+    verdicts: Verdicts,
+    columns: list[Column],
+    seed: str,
+    share: float,
+    twins: np.ndarray,
 ) -> tuple[Tally, pd.Series, pd.DataFrame, pd.DataFrame]:
     """Return a part's tally, its flagged records' scores, its findings, and a `share` of it."""
-    model, records, work = parts.model(), read_part(parts.records, part), parts.folder.parent
+    table = arrow_part(parts.records, part)
+    model, records, work = parts.model(), as_frame(table), parts.folder.parent
     keys = _keys(records, columns, verdicts)
     files = (part_file(work / name, part) for name in ("micad", "peer-groups"))
     rows = pd.concat(map(pd.read_parquet, files), axis=1)
@@ -101,8 +114,16 @@ def rank_part(
     cells = pd.read_parquet(part_file(work / "micad", part, "cells")).drop(columns="words")
     _leave(CELLS.validate(cells[~cells["row"].isin(cleared)]), parts, part, "cells")
     found = read_findings(part_file(work / "micad", part, "findings"))
+    tally = Tally(model.fitted.ranker, seed, rows, keys)
+    shown = np.r_[twins, tally.random_rows, found["row"][found["points"] == 0][:_MOST_QUIET]]
+    _leave(
+        table.filter(np.isin(records[ROW], shown) | rows["flagged"].to_numpy()),
+        parts,
+        part,
+        "listed",
+    )
     return (
-        Tally(model.fitted.ranker, seed, rows, keys),
+        tally,
         rows["score"].set_axis(rows["row"])[rows["flagged"].to_numpy()],
         _with_ids(found[~found["row"].isin(cleared)], records, model.recipe.id),
         records[scramble(records[ROW].to_numpy(np.uint64)) < share * 2.0**64],
@@ -115,9 +136,16 @@ def join_parts(parts: Parts, name: str, to: Path) -> None:
             writer.write(feather.read_table(file))
 
 
-def _leave(table: pd.DataFrame, parts: Parts, part: int, name: str) -> None:
+def _twins(across: Path) -> np.ndarray:
+    """The rows of this batch that its findings name."""
+    related = pq.read_table(across, columns=["related"])["related"].combine_chunks().flatten()
+    return np.unique(related.filter(related.field("run").is_null()).field("row"))
+
+
+def _leave(table: pd.DataFrame | pa.Table, parts: Parts, part: int, name: str) -> None:
     with atomic(part_file(parts.folder, part, name).with_suffix(".arrow")) as draft:
-        table.reset_index(drop=True).to_feather(draft, compression="uncompressed")
+        table = table if isinstance(table, pa.Table) else table.reset_index(drop=True)
+        feather.write_feather(table, draft, compression="uncompressed")
 
 
 def _keys(records: pd.DataFrame, columns: list[Column], verdicts: Verdicts) -> pd.DataFrame:

@@ -37,7 +37,8 @@ def find_conventions(table: pd.DataFrame, amounts: list[str]) -> list[Convention
         counts = values[values.between(1e-9, most)].value_counts()
         if counts.sum() >= enough and counts.iloc[:3].sum() > 0.7 * counts.sum():
             usual = " or ".join(show(float(each)) for each in sorted(counts.index[:2]))
-            text = f"{name} is nominal, such as {usual}, in {counts.sum() / len(table):.0%} of the reference"
+            share = counts.sum() / len(table)
+            text = f"{name} is nominal, such as {usual}, in {share:.0%} of the reference"
             found.append(Convention(name, 1e-9, float(most), f"{text}, which is taken as usual."))
     return found
 

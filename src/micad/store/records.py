@@ -23,9 +23,13 @@ def count_parts(path: Path) -> int:
 
 def read_part(path: Path, part: int, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """Return one row group, in those of `columns` that the file has."""
+    return as_frame(arrow_part(path, part, columns))
+
+
+def arrow_part(path: Path, part: int, columns: Sequence[str] | None = None) -> pa.Table:
     with pq.ParquetFile(path) as file:
         wanted = _among(file, columns)
-        return _frame(file.read_row_group(part, wanted).select(wanted))
+        return file.read_row_group(part, wanted).select(wanted)
 
 
 def read_parts(path: Path, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
@@ -37,10 +41,28 @@ def pick(
     path: Path, key: str, wanted: Sequence[int] | str, columns: Sequence[str] | None = None
 ) -> pd.DataFrame:
     """Return the rows whose `key` is among the numbers `wanted`, or reads as the text `wanted`."""
+    if key != ROW or isinstance(wanted, str) or not extract_of(path).exists():
+        return as_frame(_picked(path, key, wanted, columns))
+    table = _picked(extract_of(path), ROW, wanted, columns and [*columns, ROW])
+    others = np.setdiff1d(wanted, table[ROW]).tolist()
+    table = pa.concat_tables([table, _picked(path, ROW, others, table.column_names)]).sort_by(ROW)
+    return as_frame(table if columns is None or ROW in columns else table.drop_columns(ROW))
+
+
+def extract_of(records: Path) -> Path:
+    """A large run keeps a copy of the records that cases are likely to show."""
+    return records.with_name("listed.parquet")
+
+
+def _picked(
+    path: Path, key: str, wanted: Sequence[int] | str, columns: Sequence[str] | None
+) -> pa.Table:
     with pq.ParquetFile(path) as file:
         names = _among(file, columns)
         found, size = [file.schema_arrow.empty_table().select(names)], _CELLS_AT_ONCE // len(names)
-        for part in range(file.num_row_groups if key in file.schema_arrow.names else 0):
+        for part in range(
+            file.num_row_groups if key in file.schema_arrow.names and len(wanted) else 0
+        ):
             places = _matches(file.read_row_group(part, [key])[key], wanted)
             batches = file.iter_batches(size + 1, [part], names)
             while len(places):
@@ -48,7 +70,7 @@ def pick(
                 here = places < len(batch)
                 found.append(pa.table(batch.take(places[here])).select(names))
                 places = places[~here] - len(batch)
-    return _frame(pa.concat_tables(found))
+    return pa.concat_tables(found)
 
 
 def in_order(table: pd.DataFrame, key: str, rows: Sequence[int]) -> pd.DataFrame:
@@ -61,7 +83,7 @@ def _among(file: pq.ParquetFile, columns: Sequence[str] | None) -> list[str]:
     return names if columns is None else [name for name in dict.fromkeys(columns) if name in names]
 
 
-def _frame(table: pa.Table) -> pd.DataFrame:
+def as_frame(table: pa.Table) -> pd.DataFrame:
     """Whole numbers with blanks would turn into floats, and long ids would lose digits."""
     columns = dict(zip(table.column_names, map(to_series, table.columns), strict=True))
     return pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=False)
@@ -87,4 +109,4 @@ def read_rejected(run: Path, columns: Sequence[Column]) -> pd.DataFrame:
     for column, cells in zip(columns, table.columns[2:], strict=True):
         arrays[column.name] = convert(plain(cells), column)[0]
         arrays[written_name(column.name)] = cells
-    return _frame(pa.table(arrays))
+    return as_frame(pa.table(arrays))

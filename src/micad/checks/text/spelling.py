@@ -220,6 +220,10 @@ def is_slip(text: str, source: str) -> bool:
         # Another first syllable makes another word: internal, external.
         if wrong.count("x") > edits + 1 or "xxx" in wrong or wrong.rstrip() == "xx":
             return False
+        # Several slips in one value have one cause, such as a letter that always comes out wrong.
+        typed = {a for a, b in zip(text, source, strict=True) if a != b}
+        if len(typed) > 1 and (edits > 2 or len(source) < 12):
+            return False
     words = [re.findall(r"[^\W_]+", each) for each in (text, source)]
     if len(words[0]) != len(words[1]) or len(words[0]) == 1:
         return True
