@@ -29,6 +29,7 @@ from micad.store import history
 from micad.store.files import atomic, digest, remove, write_text
 from micad.store.records import arrow_part, as_frame, pick, read_rejected
 from micad.store.verdicts import history as verdict_history
+from micad.tasks.filling import likeliest
 from micad.tasks.job import Job
 from micad.tasks.parts import Parts, part_file
 from micad.tasks.runner import Piece
@@ -78,8 +79,13 @@ def rank(job: Job) -> str:
     kept = with_groups(
         kept, columns, sample, ingested.accepted, lambda rows: pick(job.records, ROW, rows)
     )
+    cases = queue_of(kept, scores := pd.concat([*flagged, scores]))
+    more, lower = likeliest(job, model, job.settings.review_budget - len(cases), every["row"])
+    if len(more):
+        records = pick(job.records, ROW, more["row"].tolist(), [ROW, model.recipe.id or ROW])
+        kept = pd.concat([kept, _with_ids(more, records, model.recipe.id)], ignore_index=True)
+        cases = queue_of(kept, pd.concat([scores, lower]))
     _write_findings(kept, job)
-    cases = queue_of(kept, pd.concat([*flagged, scores]))
     with atomic(run.work / "cases.parquet") as draft:
         cases.to_parquet(draft, index=False)
     counts = {"read": ingested.read, "scored": ingested.accepted, "rejected": ingested.rejected}

@@ -128,8 +128,8 @@ def _of_group(case: Case, entry: Any) -> Case:
     if isinstance(entry.group, str):
         changes["group"] = entry.group
         changes["at_stake"] = None if pd.isna(entry.at_stake) else entry.at_stake
-    if not entry.score:  # it flags no record, so it has no reason but its finding's
-        first = next(each for each in case.findings if each.group == entry.group)
+    if not (entry.score and case.flagged):  # then it has no reason but its finding's
+        first = next(each for each in case.findings if each.group == changes.get("group"))
         changes |= {"reason": first.message, "top_variable": first.variable or "", "flagged": False}
     return case.model_copy(update=changes)
 

@@ -24,7 +24,11 @@ def explain(
         raise InputError("Give either a record's id, or its place with --row N.")
     place, looked = str(row if name is None else name).strip(), []
     for each in [workspace.run(run)] if run else workspace.runs()[::-1]:
-        if each.manifest.state == "completed" and (each.folder / SUMMARY).exists():
+        if (
+            (run or not each.superseded)
+            and each.manifest.state == "completed"
+            and (each.folder / SUMMARY).exists()
+        ):
             looked.append(each.name)
             rows = _rows(each, place, by_id=name is not None)
             if rows and (found := _look_in(workspace, each, place, rows, by_id=name is not None)):

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from micad.config import InputError
@@ -43,6 +45,19 @@ def test_a_record_that_cannot_be_found_is_an_input_error(orders, tmp_path):
         explain(workspace, None)
     with pytest.raises(InputError, match="no finished run"):
         explain(Workspace(tmp_path), "7")
+
+
+def test_a_record_that_the_last_run_rejected_gets_no_older_answer(orders, run_stages, tmp_path):
+    workspace, table = Workspace(shutil.copytree(orders.out, tmp_path / "out")), orders.table[:200]
+    table.assign(units=table["units"].mask(table.index == 50, -1)).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    run = run_stages(
+        workspace.root, "run", tmp_path / "t.csv", id="order", columns={"units": {"min": 0}}
+    )
+    with pytest.raises(InputError, match=f"{run.name} rejected it"):
+        explain(workspace, table["order"][50])
+    assert explain(workspace, orders.table["order"][500])[0].run == orders.run.name
 
 
 def test_the_command_prints_a_case_without_loading_pandas_or_prefect(orders, micad):

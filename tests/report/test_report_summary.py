@@ -1,3 +1,4 @@
+import html
 import json
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from micad.model import tally
 from micad.ranking.alarms import false_alarms
 from micad.report import words
+from micad.report.page import render_page
 from micad.report.terminal import summary_lines
 from micad.schemas.recipe import HELD_OUT
 from micad.store.layout import Workspace
@@ -130,6 +132,24 @@ def test_the_classic_method_is_reported_too(orders, run_stages, tmp_path):
     queue = run.summary().queue
     assert queue
     assert all(sum(t.points for t in case.terms) == pytest.approx(case.score) for case in queue)
+
+
+def test_a_small_batch_expects_no_more_false_alarms_than_it_has_flags(nights, orders):
+    for summary in (nights.quiet.summary, nights.cents.summary, orders.summary):
+        assert summary.false_alarms.low <= summary.false_alarms.high <= summary.rows.flagged
+
+
+def test_the_page_and_the_terminal_say_what_was_taken_and_left_out(orders):
+    summary = orders.summary.model_copy(
+        update={"sources": {"in/b.xlsx": {"sheet": "Data", "passed_over": ["Notes"]}}}
+    )
+    for text in (
+        html.unescape(render_page(summary)),
+        "\n".join(summary_lines(summary, orders.out)),
+    ):
+        assert "'total' as the amount" in text
+        assert "b.xlsx: read sheet 'Data'; passed over Notes." in text
+        assert "Rows not scored: 1 ('units' is below the minimum" in text
 
 
 def test_false_alarms_are_bracketed():

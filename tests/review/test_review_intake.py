@@ -163,6 +163,23 @@ def test_verdicts_keep_their_records_values_after_the_run_is_deleted(home, say):
     assert Verdicts(history(home)).records(further).empty
 
 
+@pytest.mark.parametrize("change", ["added", "ignored", "retyped"])
+def test_verdicts_survive_a_change_of_columns(home, say, claims, tmp_path, run_stages, change):
+    say("row,verdict\n" + "".join(f"{row},normal\n" for row in range(160)))
+    table = claims.assign(desk=claims.index % 7) if change == "added" else claims
+    options = {
+        "ignored": {"ignore": ["age"]},
+        "retyped": {"columns": {"days": {"kind": "category"}}},
+    }
+    table.to_csv(tmp_path / "night.csv", index=False)
+    run = run_stages(
+        home.root, "run", tmp_path / "night.csv", id="claim_id", **options.get(change, {})
+    )
+    labels = pd.read_parquet(run.work / "keys.parquet")["label"]
+    assert labels.dropna().index.tolist() == list(range(160))
+    assert all(case.row >= 160 for case in run.summary().queue if case.flagged)
+
+
 def test_a_newer_or_damaged_file_of_verdicts_is_refused(home, say):
     say("row,verdict\n0,normal\n")
     file = home.root / "review/micad.db"

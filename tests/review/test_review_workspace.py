@@ -1,16 +1,22 @@
 """From verdicts to a current model, and what becomes of it afterwards."""
 
+import io
 import logging
 import shutil
+from contextlib import redirect_stdout
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from micad.cli import reviewing
+from micad.cli.options import Place
 from micad.feedback.intake import take_in
 from micad.feedback.training import TooFewVerdicts
 from micad.model_files import load_model
+from micad.store.database import transaction
 from micad.store.layout import Workspace
+from micad.store.queue import View, page_of
 from micad.tasks.learning import Learning
 
 
@@ -38,13 +44,15 @@ def learn(workspace):
 
 
 @pytest.fixture(scope="module")
-def learnt(tmp_path_factory, run_stages, micad):
+def learnt(tmp_path_factory, run_stages):
     folder = tmp_path_factory.mktemp("learnt")
     table = orders(folder / "orders.csv", 0)
     run_stages(folder / "micad-output", "run", folder / "orders.csv", id="order_id")
     table[["order_id", "verdict"]][:400].to_csv(folder / "verdicts.csv", index=False)
-    said = micad("review", "verdicts.csv", cwd=folder).stdout + micad("learn", cwd=folder).stdout
-    return folder / "micad-output", said
+    with redirect_stdout(io.StringIO()) as said:
+        reviewing.review(folder / "verdicts.csv", place=Place(out=folder / "micad-output"))
+        reviewing.learn(place=Place(out=folder / "micad-output"))
+    return folder / "micad-output", said.getvalue()
 
 
 @pytest.fixture
@@ -87,6 +95,23 @@ def test_retraining_keeps_what_was_learnt_and_training_says_that_it_does_not(
     run_stages(home.root, "train", tmp_path / "night.csv")
     assert "starts afresh" in caplog.text
     assert load_model(home.model_folder("3")).recipe.verdicts is None
+
+
+def test_faint_fraud_fills_the_review_budget_and_few_are_flagged(tmp_path, run_stages):
+    """One desk has all the fraud, but two in three of its orders are sound."""
+    home, table = Workspace(tmp_path / "out"), orders(tmp_path / "orders.csv", 3)
+    run_stages(home.root, "run", tmp_path / "orders.csv", id="order_id")
+    table.loc[np.random.default_rng(0).random(600) > 1 / 3, "verdict"] = "normal"
+    table.to_csv(tmp_path / "verdicts.csv", index=False)
+    take_in(home, tmp_path / "verdicts.csv")
+    assert learn(home).version
+    night = orders(tmp_path / "night.csv", 4)
+    summary = run_stages(home.root, "score", tmp_path / "night.csv", review_budget=40).summary()
+    assert summary.rows.flagged < 20 and len(summary.queue) == 40
+    assert (night["desk"][[case.row for case in summary.queue]] == "c").mean() > 0.9
+    assert "desk = c" in summary.queue[-1].reason
+    with transaction(home.root) as database:
+        assert page_of(database, View(run=summary.run))[1]["count"] == 40
 
 
 def test_shuffled_verdicts_leave_the_workspace_without_a_model(tmp_path, run_stages):

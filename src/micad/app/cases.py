@@ -21,6 +21,7 @@ from micad.store import decisions, queue, users
 from micad.store.corrections import parsed
 from micad.store.database import Database
 from micad.store.decisions import Change
+from micad.store.ledger import waiting
 from micad.store.queue import View
 
 _MOST_MEMBERS = 100  # of a group, that its page lists
@@ -108,6 +109,7 @@ def queue_page(visit: Visiting, view: Viewing) -> Response:
             columns=columns,
             assignees=assignees,
             statuses=queue.STATUSES,
+            waiting=waiting(visit.workspace),
             done=_done(database, visit),
         )
 
@@ -182,8 +184,8 @@ def _change(
 ) -> tuple[str, str, Change]:
     """What a form asks for, in words and as a change. A group's decided records stay decided."""
     action, own = form.get("action"), [opened.shown["id"]]
-    waiting = [each for each in opened.members if not each["verdict"]] or opened.members
-    ids = own if single else [each["id"] for each in waiting]
+    undecided = [each for each in opened.members if not each["verdict"]] or opened.members
+    ids = own if single else [each["id"] for each in undecided]
     whom = opened.told.name if len(ids) == 1 else f"{len(ids):,} records"
     whom = whom if len(opened.members) > 1 else ""
     if action in ("anomaly", "normal"):

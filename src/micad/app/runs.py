@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
@@ -14,14 +15,16 @@ from starlette.background import BackgroundTask
 
 from micad.app.site import Visit, Visiting, go
 from micad.config import InputError
+from micad.correcting import harmless, write_corrected
 from micad.flows.stages import stage_names
-from micad.reading import is_table
+from micad.reading import is_table, redact
 from micad.report.page import page_of, policy
 from micad.runtime.server import is_served
 from micad.store import queue
 from micad.store.address import flow_run_of
 from micad.store.corrections import accepted
 from micad.store.files import remove
+from micad.store.ledger import waiting
 from micad.store.runs import Run
 from micad.store.verdicts import of_findings
 from micad.tasks.request import open_run
@@ -34,7 +37,7 @@ router = APIRouter()
 
 @router.get("/runs")
 def runs_page(visit: Visiting, page: Annotated[int, Query(ge=1)] = 1) -> Response:
-    folders = sorted((visit.workspace.root / "runs").glob("[0-9]*"), reverse=True)
+    folders = visit.workspace.run_folders(trainings=False)[::-1]
     shown = folders[(page - 1) * _PAGE : page * _PAGE]
     runs: dict[str, Run | None] = dict.fromkeys(each.name for each in shown)
     for folder in shown:
@@ -43,7 +46,15 @@ def runs_page(visit: Visiting, page: Annotated[int, Query(ge=1)] = 1) -> Respons
     with visit.database() as database:
         recorded = queue.of_runs(database, list(runs))
     more = page * _PAGE < len(folders)
-    return visit.page("runs", runs=runs, recorded=recorded, page=page, more=more)
+    return visit.page(
+        "runs",
+        runs=runs,
+        recorded=recorded,
+        page=page,
+        more=more,
+        waiting=waiting(visit.workspace),
+        prefect=_in_prefect(visit, filter(None, runs.values())),
+    )
 
 
 @router.get("/runs/{name}")
@@ -59,19 +70,17 @@ def run_page(visit: Visiting, name: str, watch: bool = False) -> Response:
         "run",
         run=run,
         recorded=recorded,
-        summary=run.summary() if run.state == "completed" and recorded else None,
+        summary=run.summary() if run.manifest.state == "completed" and recorded else None,
         stages=stage_names(run.manifest),
         going=run.state == "running" or not ended,
         error=run.manifest.error or (job.said if job and job.status else None),
         files=[each for each in _STORED if (run.folder / each).exists()],
-        prefect=_in_prefect(visit, run),
+        prefect=_in_prefect(visit, [run]).get(run.name),
     )
 
 
 @router.get("/runs/{name}/{file}")
 def download(visit: Visiting, name: str, file: str) -> Response:
-    from micad.correcting import changes_file, harmless, write_corrected
-
     run, workspace = _run(visit, name), visit.workspace
     if run.manifest.state != "completed" or run.manifest.kind not in ("run", "score"):
         raise HTTPException(404, "This run has not scored a table, so it has no files yet.")
@@ -93,7 +102,6 @@ def download(visit: Visiting, name: str, file: str) -> Response:
         else:
             to = folder / f"corrected.{made[1] or 'parquet'}"
             write_corrected(workspace, run, to, accepted(workspace, run), auto=False)
-            assert changes_file(to).name == "corrected-changes.csv"
     except BaseException:
         remove(folder)
         raise
@@ -154,12 +162,10 @@ def _run(visit: Visit, name: str) -> Run:
         raise HTTPException(404, str(error)) from None
 
 
-def _in_prefect(visit: Visit, run: Run) -> str | None:
-    """The run's page in the UI that the environment names, or in that of `micad serve`."""
-    from micad.reading import redact
-
+def _in_prefect(visit: Visit, runs: Iterable[Run]) -> dict[str, str]:
+    """The runs' pages in the UI that the environment names, or in that of `micad serve`."""
     ui = os.environ.get("PREFECT_UI_URL") or os.environ.get("PREFECT_API_URL")
     if not ui and is_served(visit.workspace):
         ui = (visit.workspace.root / "prefect/address").read_text()
-    id = flow_run_of(run)
-    return ui and id and f"{redact(ui).rstrip('/').removesuffix('/api')}/runs/flow-run/{id}"
+    home = redact(ui or "").rstrip("/").removesuffix("/api")
+    return {r.name: f"{home}/runs/flow-run/{id}" for r in runs if ui and (id := flow_run_of(r))}

@@ -217,7 +217,7 @@ class Recorder:
 
     @cached_property
     def _described(self) -> dict[int, Case]:
-        return {case.row: case for case in self.summary.queue if case.flagged}
+        return {case.row: case for case in self.summary.queue if case.flagged or not case.group}
 
     @cached_property
     def date(self) -> str | None:

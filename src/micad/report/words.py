@@ -186,7 +186,12 @@ def age(taken: str) -> str:
 
 def note_lines(summary: Summary) -> list[str]:
     """Return what was read, the roles, conventions, checks that did not run, and what was held."""
+    more = sum(not (case.flagged or case.group) for case in summary.queue)
+    filled = (
+        f"The review budget has room for {counted(more, 'unflagged record')} like confirmed ones."
+    )
     return [
+        *([filled] if more else []),
         *reading_lines(summary),
         *dict.fromkeys(summary.notes),
         *(f"{counted(n, 'finding')} held back: {why}." for why, n in summary.held_back.items()),

@@ -79,6 +79,14 @@ def ledger(workspace: Workspace) -> Iterator[Ledger]:
         write_text(path, book.model_dump_json(indent=1))
 
 
+def waiting(workspace: Workspace) -> list[Batch]:
+    """Return the batches that wait or were refused, without waiting for a night that is on."""
+    with suppress(FileNotFoundError, ValueError):
+        book = Ledger.model_validate_json((workspace.root / "history" / LEDGER).read_bytes())
+        return [each for each in book.batches.values() if each.waits]
+    return []
+
+
 def _from_runs(workspace: Workspace) -> Ledger:
     """Format 1 kept only the hashes that were scored, which outlast their runs."""
     book = Ledger()

@@ -1,0 +1,41 @@
+"""Filling what is left of the review budget with records that resemble confirmed ones.
+
+Where fraud is hard to tell from sound records, the false-alarm rate lets few be flagged, though
+verdicts have shown where to look.
+"""
+
+import numpy as np
+import pandas as pd
+
+from micad.checks.learnt.term import Learnt
+from micad.model.model import Model
+from micad.schemas.columns import ROW
+from micad.schemas.findings import with_texts
+from micad.store.records import pick
+from micad.tasks.job import Job
+
+
+def likeliest(
+    job: Job, model: Model, room: int, apart: pd.Series
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the findings and the scores of up to `room` unflagged records without a verdict.
+
+    The forest must find each likelier an anomaly than not. The rows `apart` are left out.
+    """
+    learnt, folder = model.check(Learnt), job.run.folder
+    if learnt is None or room <= 0:
+        return pd.DataFrame(), pd.Series(dtype=float)
+    least = max(float(learnt.term(np.array(0.5), np.array(0.0))), learnt.unit / 2)
+    wanted = [("learnt", ">", least), ("flagged", "=", False)]
+    rows = pd.read_parquet(folder / "scores.parquet", columns=["row", "score"], filters=wanted)
+    known = pd.read_parquet(
+        job.run.work / "keys.parquet", columns=["row"], filters=[("verdict_key", ">", 0)]
+    )
+    rows = rows[~rows["row"].isin(known["row"]) & ~rows["row"].isin(apart)].nlargest(room, "score")
+    if rows.empty:
+        return pd.DataFrame(), pd.Series(dtype=float)
+    records = pick(job.records, ROW, rows["row"].tolist())
+    found = model.judge(model.batch(records, own=job.own, every=True)).findings
+    found = found[(found["check"] == learnt.name) & found["held"].isna()]
+    found = found.assign(row=records[ROW].to_numpy()[found["row"]])
+    return with_texts(found), rows.set_index("row")["score"][found["row"]]
