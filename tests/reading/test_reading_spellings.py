@@ -81,6 +81,10 @@ def test_codes_are_known_by_their_values(codes):
     assert values.tolist() == [*map(str, codes)] * 20
 
 
+def test_long_text_is_no_category_however_often_it_repeats():
+    assert taken(["lorem ipsum " * 30, "dolor " * 50] * 20)[0].kind == "text"
+
+
 def test_quantities_and_dates_that_resemble_codes(orders):
     grams = 2700 + 25 * np.random.default_rng(0).integers(100, size=900)
     for cells in (

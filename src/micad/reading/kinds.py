@@ -46,6 +46,7 @@ _DATE = (
 )
 
 _MIN_ROWS = 20  # fewer values than this may all differ by chance
+_LONG = 200  # characters on average; a model keeps its categories in memory
 _NEARLY_ALL = 0.9
 _STRAY_SHARE = 0.36  # about a third
 _CODE_SHAPE = rf"[{LETTERS}]+[-_/]?\d[\w./-]*|\d+[-_/]?([{LETTERS}]\w*|\+)|\d+[-_/][\d_/-]+"
@@ -69,6 +70,8 @@ def id_rank(name: str) -> int:
 def guess_kind(name: str, sample: Sample, *, quantity: bool = False) -> Guess:
     """Return what the sampled column holds. With `quantity`, digits are never a code or an id."""
     values = sample.values
+    if is_text(values) and (pc.mean(pc.utf8_length(values)).as_py() or 0) > _LONG:
+        return Guess("text", "long text")
     if is_text(values):
         values = values.filter(~blank_words(values))
     if not len(values):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from micad.reading.cells import plain, to_series
-from micad.reading.totals import DASHES, FOOTNOTE, TOTALS
+from micad.reading.totals import SET_ASIDE
 from micad.reading.values import convert
 from micad.schemas.columns import CAUSE, ROW, Column, written_name
 
@@ -104,7 +104,7 @@ def read_rejected(run: Path, columns: Sequence[Column]) -> pd.DataFrame:
     CAUSE says why each was rejected. Totals and notes, which are no records, are left out.
     """
     table = pq.read_table(run / "rejected.parquet")
-    table = table.filter(pc.invert(pc.is_in(table["reason"], pa.array([TOTALS, FOOTNOTE, DASHES]))))
+    table = table.filter(pc.invert(pc.is_in(table["reason"], pa.array(SET_ASIDE))))
     arrays = {ROW: table["row"], CAUSE: table["reason"]}
     for column, cells in zip(columns, table.columns[2:], strict=True):
         arrays[column.name] = convert(plain(cells), column)[0]
