@@ -137,11 +137,8 @@ def test_mixture_weights_are_the_shares_of_the_components(random):
 
 def test_distances_to_subsets_are_those_of_scipy(random):
     points, queries = random.normal(size=(3, 32)).astype("f4"), random.normal(size=(9, 3))
-    own, hashes, found = np.ones(9, "u8"), np.zeros(32, "u8"), np.zeros((2, 9))
+    own, hashes, found = np.ones(9, "u8"), np.zeros(32, "u8"), np.zeros(9)
     sample = points, hashes, np.ones(3, "f4"), 3
-    nearest_in_subsets(
-        queries.astype("f4"), own, *sample, np.array([4, 16]), np.empty(32, "f4"), found
-    )
-    for size, each in zip((4, 16), found, strict=True):
-        exact = cdist(queries, points.T).reshape(9, size, -1).min(axis=1).mean(axis=1)
-        assert each == pytest.approx(exact, rel=1e-5)
+    nearest_in_subsets(queries.astype("f4"), own, *sample, 4, np.empty(32, "f4"), found)
+    exact = cdist(queries, points.T).reshape(9, -1, 4).min(axis=1).mean(axis=1)
+    assert found == pytest.approx(exact, rel=1e-5)

@@ -23,7 +23,7 @@ def kernel(function: F) -> F:
     theirs, folder = config.CACHE_DIR, _cache_folder()
     config.CACHE_DIR = folder or theirs  # numba reads it once, as the function is decorated
     try:
-        options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+        options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
         return cast(F, numba.njit(cache=bool(folder), **options)(function))
     finally:
         config.CACHE_DIR = theirs

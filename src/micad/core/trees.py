@@ -34,7 +34,8 @@ class Trees:
         """Export trees for values of `dtype`. They must have been grown with `max_leaf_nodes`,
         which puts a node's two children side by side."""
         limits = np.iinfo(dtype) if np.issubdtype(dtype, np.integer) else np.finfo(dtype)
-        links, intervals = [], []
+        links: list[np.ndarray] = []
+        intervals: list[np.ndarray] = []
         for tree in (each.tree_ for each in estimators):
             leaf = tree.children_left < 0
             child = np.where(leaf, np.arange(tree.node_count), tree.children_left)

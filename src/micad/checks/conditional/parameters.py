@@ -113,10 +113,10 @@ class Parameters:
     likely: float = 0.25  # tuned: the probability from which a level is called the expected one
     background_records: int = 6  # budget
     # Rarity
-    subsets: tuple[int, ...] = (4, 16, 64)  # tuned: rising powers of two
+    subset: int = 32  # tuned: records
     rarity_records: int = 512  # budget
-    rarity_weight: float = 0.15  # tuned
-    rarity_floor: float = 0.03  # tuned: added to the tail share, which bounds the term
+    rarity_weight: float = 0.5  # tuned
+    least_numeric: float = 0.45  # tuned: distances say less among categories, but never nothing
     far: float = 1.8  # tuned: times the usual reach
     far_slope: float = 8  # tuned
 

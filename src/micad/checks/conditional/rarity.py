@@ -31,21 +31,21 @@ class Sample:
         return points.astype(np.float32)
 
     def distances(self, raw: np.ndarray) -> np.ndarray:
-        """Return the mean distance to a subset's nearest record, shaped (sizes, records)."""
-        out, squares = np.zeros((len(P.subsets), raw.shape[1])), np.empty(len(self.hashes), "f4")
-        queries = np.ascontiguousarray(self.to_points(raw).T), content_hashes(raw)
+        """Return the mean distance to the nearest record of each subset."""
+        out, squares = np.zeros(raw.shape[1]), np.empty(len(self.hashes), "f4")
+        queries, subsets = self.to_points(raw).T.copy(), max(len(squares) // P.subset, 1)
         sample = self.points, self.hashes, self.weights, len(self.scales)
-        nearest_in_subsets(*queries, *sample, np.array(P.subsets), squares, out)
+        nearest_in_subsets(queries, content_hashes(raw), *sample, subsets, squares, out)
         return out
 
 
 @stored
 class Rarity:
-    """rarity = weight x the largest -log(tail share) of a record's distances, plus a steep term
-    for a record whose second most extreme number lies beyond `P.far` times the usual reach."""
+    """rarity = weight x (numbers' share of the variables x reference's share that lies nearer)²,
+    plus a steep term where the second most extreme number is beyond `P.far` usual reaches."""
 
     sample: Sample
-    known: np.ndarray  # (sizes, records): the reference's distances, sorted
+    known: np.ndarray  # the reference's distances, sorted
     scales: list[Scale]  # the numbers' working scales
     reach: float  # the ninth decile of the second largest |z|
     level_reach: list[np.ndarray]  # its median in each level, since some groups are far by nature
@@ -77,19 +77,14 @@ class Rarity:
         return rarity
 
     def scores(self, raw: np.ndarray) -> np.ndarray:
-        pairs = zip(self.known, self.sample.distances(raw), strict=True)
-        nearer = np.max([np.searchsorted(known, found) for known, found in pairs], axis=0)
-        surprise = -np.log1p(-(1 - P.rarity_floor) * nearer / self.known.shape[1])
-        # Distances say the more, the more of the variables are numbers.
-        numeric = max((len(self.scales) / max(len(self.sample.places), 1)) ** 2, 0.2)
-        reach, categories = (
-            np.full(raw.shape[1], self.reach),
-            self.sample.places[len(self.scales) :],
-        )
+        nearer = self.known.searchsorted(self.sample.distances(raw)) / len(self.known)
+        numeric = max(len(self.scales) / max(len(self.sample.places), 1), P.least_numeric)
+        reach = np.full(raw.shape[1], self.reach)
+        categories = self.sample.places[len(self.scales) :]
         for place, by_level in zip(categories, self.level_reach, strict=True):
             reach = np.maximum(reach, by_level[np.nan_to_num(raw[place], nan=-1).astype(int)])
         far = np.maximum(self._second_extreme(raw) / (reach + 1) - P.far, 0)
-        return P.rarity_weight * numeric * surprise + P.far_slope * far
+        return P.rarity_weight * (numeric * nearer) ** 2 + P.far_slope * far
 
     def top_features(self, record: np.ndarray) -> list[int]:
         """Return up to three variables in which a record differs most from its nearest quarter."""
@@ -147,11 +142,11 @@ def nearest_in_subsets(
     hashes: np.ndarray,
     weights: np.ndarray,
     numbers: int,
-    subsets: np.ndarray,
+    subsets: int,
     squares: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Each halving of the distances, by the lesser of each pair, doubles the subsets' size."""
+    """Point k belongs to the subset k % subsets. `squares` is work space."""
     for i in range(len(queries)):
         for k in range(len(squares)):
             squares[k] = np.float32(1e30) if hashes[k] == own[i] else np.float32(0)
@@ -161,15 +156,9 @@ def nearest_in_subsets(
             for k in range(len(squares)):
                 square = (values[k] - value) * (values[k] - value)
                 squares[k] += weight * (square if square < most else most)
-        size, subset = len(squares), 1
-        for wanted in range(len(subsets)):
-            while subset < subsets[wanted]:
-                half = size // 2
-                near, far = squares[: size - half], squares[size - half : size]
-                for k in range(half):
-                    near[k] = far[k] if far[k] < near[k] else near[k]
-                size, subset = size - half, 2 * subset
-            total = np.float32(0)
-            for k in range(size):
-                total += np.sqrt(squares[k] if squares[k] < 1e29 else np.float32(0))
-            out[wanted, i] = total / size
+        for start in range(subsets, len(squares), subsets):
+            others = squares[start : start + subsets]
+            for k in range(len(others)):
+                squares[k] = others[k] if others[k] < squares[k] else squares[k]
+        for k in range(subsets):
+            out[i] += np.sqrt(squares[k]) / subsets
