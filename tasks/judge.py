@@ -17,6 +17,9 @@ from micad.tasks.job import Job
 from micad.tasks.parts import Parts, part_file
 from micad.tasks.stage import stage
 
+# Each record's scores wait here for the rank stage, which removes them: scores.parquet has them
+# again. The folder is hidden, so it is none of the stage's outputs.
+ROWS = ".rows"
 _HEEDED = ("amount", "approval_limits", "materiality", "rules", "exceptions", "columns")
 
 
@@ -63,7 +66,7 @@ def judge_part(parts: Parts, part: int) -> None:
     found = judged.findings.assign(row=rows[judged.findings["row"]])
     with atomic(part_file(folder, part, "findings")) as draft:
         write_findings(found, draft)
-    _write(judged.rows, part_file(folder, part))
+    _write(judged.rows, part_file(folder / ROWS, part))
 
 
 def _write(table: pd.DataFrame, path: Path) -> None:

@@ -31,6 +31,7 @@ from micad.store.records import arrow_part, as_frame, pick, read_rejected
 from micad.store.verdicts import history as verdict_history
 from micad.tasks.filling import likeliest
 from micad.tasks.job import Job
+from micad.tasks.judge import ROWS, judge_part
 from micad.tasks.parts import Parts, part_file
 from micad.tasks.runner import Piece
 from micad.tasks.stage import stage
@@ -52,6 +53,9 @@ def _inputs(job: Job) -> Any:
 def rank(job: Job) -> str:
     run, ingested, model = job.run, job.ingested(), job.model()
     remove(run.work / "rank")
+    judged = Parts.of(job, "micad")
+    if len(list((judged.folder / ROWS).glob("[0-9]*"))) < judged.count:
+        judged.spread(job, "micad", judge_part, threaded=True)
     verdicts, columns = Verdicts(verdict_history(job.workspace)), ingested.columns
     parts, seed = Parts.of(job, "rank"), digest(run.manifest.input_hash)
     share = _SAMPLE_ROWS / (ingested.accepted + ingested.rejected)
@@ -94,6 +98,7 @@ def rank(job: Job) -> str:
     write_text(run.folder / SUMMARY, summary.model_dump_json())
     for name in run.manifest.supersedes:
         history.forget(job.workspace, name)
+    remove(judged.folder / ROWS)
     return f"{tally.flagged:,} of {ingested.accepted:,} records flagged"
 
 
@@ -110,7 +115,7 @@ def rank_part(
     table = arrow_part(parts.records, part)
     model, records, work = parts.model(), as_frame(table), parts.folder.parent
     keys = _keys(records, columns, verdicts)
-    files = (part_file(work / name, part) for name in ("micad", "peer-groups"))
+    files = (part_file(work / name, part) for name in (f"micad/{ROWS}", "peer-groups"))
     rows = pd.concat(map(pd.read_parquet, files), axis=1)
     cleared = records[ROW][keys.pop("cleared")]
     _leave(keys := keys.assign(flagged=rows["flagged"]), parts, part, "keys")

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 from micad import Detector
@@ -51,7 +50,8 @@ def test_stored_models_of_every_kind_rank_as_they_did(tmp_path, run_stages):
         again = run_stages(workspace.root, "score", tmp_path / "batch.csv")
         then, now = (pd.read_parquet(each.folder / "scores.parquet") for each in (run, again))
         assert set(then) <= set(now)
-        assert spearmanr(then["micad_score"], now["micad_score"])[0] > 0.7
+        # Sound records all score next to nothing, so their order among themselves says little.
+        assert then["micad_score"].corr(now["micad_score"]) > 0.9
 
 
 def test_old_runs_keep_their_results_and_can_be_explained(project):
