@@ -6,7 +6,6 @@ history for each check, and a scored file in the inbox. Prefect's own history st
 """
 
 import argparse
-import os
 import resource
 import shutil
 import subprocess
@@ -78,7 +77,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, metavar="ROWS", help="only measure a run's size")
     given = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        first, late, trial = (Path(scratch, name) for name in ("first", "late", "trial"))
+        first, late, saved = (Path(scratch, name) for name in ("first", "late", "saved"))
         (first / "inbox").mkdir(parents=True)
         for make in (synthetic.claims, synthetic.ledger) if given.size else ():
             make(given.size)[0].to_csv(file := first / "table.csv", index=False)
@@ -98,10 +97,11 @@ def main() -> None:
         for command in (["nightly"], ["score", "inbox/tonight.csv"]):
             seconds: dict[Path, list[float]] = {first: [], late: []}
             for project in [first, late] * given.repeats:
-                shutil.copytree(project / "micad-output", trial, copy_function=shutil.copy)
+                shutil.copytree(project / "micad-output", saved)
                 table[-given.rows :].to_csv(project / "inbox/tonight.csv", index=False)
-                seconds[project].append(micad(project, *command, "--out", os.fspath(trial)))
-                shutil.rmtree(trial)
+                seconds[project].append(micad(project, *command))
+                shutil.rmtree(project / "micad-output")
+                saved.rename(project / "micad-output")
             one, other = (min(each) for each in seconds.values())
             print(f"micad {command[0]}: {one:.1f} s, then {other:.1f} s: {other / one:.2f} times")
 

@@ -56,7 +56,7 @@ def compare_bucket(
     parts: Parts, comparison: Comparison, earlier: list[Path], records: pd.DataFrame, bucket: int
 ) -> Outcome:
     records = records.sort_values(ROW, ignore_index=True)
-    return comparison.run(parts.model(), records, bucket, map(history.read, earlier), own=parts.own)
+    return comparison.run(parts.model(), records, bucket, history.read(earlier), own=parts.own)
 
 
 def _whole(compare: partial[Outcome], files: list[Path]) -> Outcome:

@@ -58,7 +58,7 @@ def attempt(
             manifest.settings = stored_settings(job.settings)
             run.save()
             yield job
-            _supersede_others(workspace, run)
+            _supersede_others(job)
             manifest.state, manifest.scored_at = (
                 "completed",
                 manifest.scored_at or datetime.now(UTC),
@@ -117,12 +117,10 @@ def _record(workspace: Workspace, run: Run) -> None:
                 batch.follow(run)
 
 
-def _supersede_others(workspace: Workspace, run: Run) -> None:
+def _supersede_others(job: Job) -> None:
     """Mark the runs of the same batch: those that it mends, and earlier tries that did not end."""
-    manifest = run.manifest
-    if manifest.kind != "score":
-        return
-    for other in workspace.runs():
+    run, manifest = job.run, job.run.manifest
+    for other in job.runs if manifest.kind == "score" else ():
         theirs = other.manifest
         same = theirs.input_hash == manifest.input_hash or (
             (theirs.sources, theirs.options) == (manifest.sources, manifest.options)

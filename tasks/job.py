@@ -1,6 +1,7 @@
 """One attempt at a run: the settings and the model in force, and where its files lie."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -56,8 +57,23 @@ class Job:
 
     @cached_property
     def batches(self) -> list[Run]:
-        """Those, and the ones that this run is about to supersede."""
-        return [] if self.run.manifest.kind == "run" else self.workspace.batches(before=self.run)
+        """Those, and the ones that this run is about to supersede, in the order of their names.
+
+        Before means scored before: a run that is finished late sees those that have passed it.
+        """
+        end = self.run.manifest.scored_at or datetime.now(UTC)
+        return [
+            run
+            for run in self.runs
+            if (run.manifest.kind, run.manifest.state) == ("score", "completed")
+            and (run.manifest.scored_at or run.manifest.created) < end
+            and not run.superseded
+        ]
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        others = [] if self.run.manifest.kind == "run" else self.workspace.runs()
+        return [run for run in others if run.name != self.run.name]
 
     @property
     def exports(self) -> bool:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from micad.schemas.columns import KEY, ROW, RUN
@@ -25,7 +24,7 @@ def with_history(
     """
     tables = [reference.assign(**{RUN: REFERENCE}), *earlier]
     history = pd.concat(tables, ignore_index=True).reindex(columns=[*records, RUN])
-    order = pd.Series(np.repeat(np.arange(len(tables)), [len(each) for each in tables]))
+    order = pd.Series(pd.factorize(history[RUN])[0])
     newest = order == order.groupby(history[KEY]).transform("max")
     return history[newest & ~history[KEY].isin(records[KEY])].reset_index(drop=True)
 

@@ -1,8 +1,10 @@
 """What the checks across records remember of each scored batch, as Parquet by check and month."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from micad.schemas.columns import RUN
@@ -12,6 +14,7 @@ from micad.store.runs import Run
 
 MONTHS = 13  # that a batch looks back, so that a yearly payment is seen
 MOST_RECORDS = 2_000_000
+_RECORDS_AT_ONCE = 100_000
 
 
 def remember(
@@ -53,8 +56,15 @@ def recall(
     return kept[::-1]
 
 
-def read(file: Path) -> pd.DataFrame:
-    return pq.ParquetFile(file).read().to_pandas().assign(**{RUN: file.stem})
+def read(files: list[Path]) -> Iterator[pd.DataFrame]:
+    """Yield the files' records with RUN, many nights at a time: a frame for each costs more."""
+    tables: list[pa.Table] = []
+    for file in files:
+        table = pq.ParquetFile(file).read(use_threads=False).replace_schema_metadata()
+        tables.append(table.append_column(RUN, pa.repeat(file.stem, len(table))))
+        if file == files[-1] or sum(map(len, tables)) >= _RECORDS_AT_ONCE:
+            yield pa.concat_tables(tables, promote_options="permissive").to_pandas()
+            tables = []
 
 
 def _folder(workspace: Workspace) -> Path:

@@ -79,21 +79,6 @@ class Workspace:
                 found.append(Run(folder))
         return found
 
-    def batches(self, before: Run) -> list[Run]:
-        """Return the batches that were scored before a run was, less those superseded.
-
-        They come in the order of their names. One that was finished late sees those that passed it.
-        """
-        end = before.manifest.scored_at or datetime.now(UTC)
-        return [
-            run
-            for run in self.runs()
-            if (run.manifest.kind, run.manifest.state) == ("score", "completed")
-            and (run.manifest.scored_at or run.manifest.created) < end
-            and run.name != before.name
-            and not run.superseded
-        ]
-
     def run(self, name: str) -> Run:
         wanted = Path(name).name
         for folder in (self.root / home / wanted for home in ("runs", "trainings")):

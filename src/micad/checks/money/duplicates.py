@@ -57,7 +57,8 @@ def pairs_within(book: Book, references: References, numbers_invoices: bool) -> 
     """
     same = np.where(book.cents > 0, codes_of(book.party, book.cents), -1)
     pairs = [neighbours(same, np.zeros(len(book), int), 4)]
-    pairs += [neighbours(same, order, 1) for order in references.orders()]
+    many = np.where(sizes_of(same + 1) > 5, same, -1)  # of fewer, every pair is there already
+    pairs += [neighbours(many, order, 1) for order in references.orders(many >= 0)]
     first, second = np.divmod(np.unique(np.hstack(pairs).T @ [len(book), 1]), len(book))
     relation = references.relations(first, second)
     evidence = _by_reference(book, references, same, first, second, relation)

@@ -54,18 +54,18 @@ class References:
         """A code for the digits, where they are enough to tell an invoice from all others."""
         return self.of(np.where(self._digit_texts.str.len() >= _FEWEST_SHARED, self._digits, -1))
 
-    def orders(self) -> list[np.ndarray]:
-        """Return orders in which a reference lies next to its retyped forms."""
-        backwards = pd.factorize(pc.utf8_reverse(pa.array(self.bare)).to_pandas(), sort=True)[0]
+    def orders(self, among: np.ndarray) -> list[np.ndarray]:
+        """Return orders in which a reference lies next to its retyped forms, for some records."""
+        wanted = np.unique(self.code[among & self.known])
+        bare, orders = self.bare.take(wanted), np.full((3, len(self.bare)), -1)
         # A sum over the characters is the same for any order of them.
-        letters = (
-            self.bare.str.slice(0, _LONGEST).str.encode("utf-8").to_numpy().astype(f"S{_LONGEST}")
-        )
-        anagrams = pd.factorize(_WEIGHTS[letters.view(np.uint8).reshape(-1, _LONGEST)].sum(axis=1))[
-            0
+        letters = bare.str.slice(0, _LONGEST).str.encode("utf-8").to_numpy().astype(f"S{_LONGEST}")
+        orders[:, wanted] = [
+            pd.factorize(bare, sort=True)[0],
+            pd.factorize(pc.utf8_reverse(pa.array(bare)).to_pandas(), sort=True)[0],
+            pd.factorize(_WEIGHTS[letters.view(np.uint8).reshape(-1, _LONGEST)].sum(axis=1))[0],
         ]
-        forwards = pd.factorize(self.bare, sort=True)[0]
-        return [self.of(each) for each in (self._digits, forwards, backwards, anagrams)]
+        return [self.of(each) for each in (self._digits, *orders)]
 
     def relations(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return the relation of each pair of records. A blank is DIFFERENT from all."""
