@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from micad.model import tally
 from micad.ranking.alarms import false_alarms
-from micad.report import words
+from micad.report import charts, words
 from micad.report.page import render_page
 from micad.report.terminal import summary_lines
 from micad.schemas.recipe import HELD_OUT
@@ -150,6 +150,16 @@ def test_the_page_and_the_terminal_say_what_was_taken_and_left_out(orders):
         assert "'total' as the amount" in text
         assert "b.xlsx: read sheet 'Data'; passed over Notes." in text
         assert "Rows not scored: 1 ('units' is below the minimum" in text
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_history_stays_inside_its_chart(seed):
+    random = np.random.default_rng(seed)
+    signs = random.choice([[0], [1], [-1], [-1, 0, 1]][seed % 4], random.integers(2, 9))
+    amounts = signs * 10 ** random.normal(2, seed % 5, len(signs))
+    points = [(f"2025-01-{random.integers(1, 4):02}", each) for each in amounts.tolist()]
+    for dot in charts.history_chart("", points[1:], points[0]).dots:
+        assert charts.LEFT <= dot.x <= charts.RIGHT and charts.TOP <= dot.y <= charts.BOTTOM
 
 
 def test_false_alarms_are_bracketed():

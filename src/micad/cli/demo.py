@@ -12,7 +12,7 @@ from micad.cli.options import HERE, Place
 from micad.store.files import atomic
 from micad.tasks.request import open_run
 
-_LEDGER_ROWS = 3000
+_LEDGER_ROWS = 2000
 
 
 def run_demo(place: Place, rows: int) -> None:

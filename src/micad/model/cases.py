@@ -80,7 +80,7 @@ class Cases:
         terms = terms or [Term(name=score["top_variable"], points=score["micad_score"])]
         terms += [
             Term(name=name, kind=kind, points=score[kind])
-            for kind, name in {**_TERMS, "other": self._other(counted)}.items()
+            for kind, name in {**_TERMS, "other": self._other(counted, score)}.items()
             if isinstance(score.get(kind), float) and (kind != "other" or abs(score[kind]) > 1e-9)
         ]
         suspects = [
@@ -88,7 +88,7 @@ class Cases:
             for cell in cells
             for name in [cell["variable"]]
         ]
-        blamed = _blamed(suspects, counted)
+        blamed = _blamed(suspects, cells, counted)
         return Case(
             **{key: score[key] for key in ("row", "score", "flagged", "top_variable", "reason")},
             id=id_of(self._model, self._batch.records, k),
@@ -99,8 +99,10 @@ class Cases:
             detail=self._detail(k, suspects, blamed) if k < self._detailed else None,
         )
 
-    def _other(self, counted: list[dict[str, Any]]) -> str:
+    def _other(self, counted: list[dict[str, Any]], score: dict[str, Any]) -> str:
         """What the term `other` is made of."""
+        if self._model.fitted.roles.amount and score["flagged"] and score.get("other", 0) < 0:
+            return "Little money at stake"
         checks = dict.fromkeys(f["check"] for f in counted if f["check"] not in _OF_THE_ENGINE)
         parts = [f"{name} check" for name in checks]
         parts += ["money at stake"] if self._model.fitted.roles.amount and counted else []
@@ -228,11 +230,16 @@ def at_stake(found: list[dict[str, Any]]) -> float | None:
     return max((each["at_stake"] for each in found if each["at_stake"]), key=abs, default=None)
 
 
-def _blamed(suspects: list[Value], counted: list[dict[str, Any]]) -> list[Value]:
-    """Where another check raised the case, the engine's least usual values are beside the point."""
-    if not counted or any(each["check"] in _OF_THE_ENGINE for each in counted):
+def _blamed(
+    suspects: list[Value], cells: list[dict[str, Any]], counted: list[dict[str, Any]]
+) -> list[Value]:
+    """Leave out the values that are a little unusual, and have no part in what was found."""
+    checks = {each["check"] for each in counted}
+    if not checks or checks & _TERMS.keys():
         return suspects
     named = {each["variable"] for each in counted if each["check"] not in ("duplicate", "split")}
+    least = _WORTH_MENDING * max((each["contribution"] for each in cells), default=0)
+    named |= {c["variable"] for c in cells if "value" in checks and c["contribution"] >= least}
     return [each for each in suspects if each.name in named]
 
 

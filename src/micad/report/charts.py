@@ -10,6 +10,7 @@ from micad.report.words import counted, figure, percent
 from micad.schemas.summary import Histogram, Labelled, Night
 
 LEFT, RIGHT, TOP, BOTTOM = 58, 462, 28, 170
+_WIDE = 20  # times a party's usual amount
 
 
 @dataclass
@@ -135,11 +136,21 @@ def history_chart(title: str, others: Sequence[tuple[str, float]], own: tuple[st
     points = [(date.fromisoformat(day).toordinal(), amount) for day, amount in (*others, own)]
     days, amounts = zip(*points, strict=True)
     first, span = min(days) - 1, max(days) - min(days) + 2
-    ticks = _ticks(min(0, *amounts), max(0, *amounts))
-    low, high = min(0, *amounts), ticks[-1]  # one small refund must not take a third of the room
+    ticks, sizes = _ticks(min(0, *amounts), max(0, *amounts)), sorted(map(abs, amounts))
+    unit = sizes[-1] * 1e3 or 1  # asinh(amount / unit) is linear below it, and logarithmic above
+    if sizes[-1] > _WIDE * (usual := sizes[(len(sizes) - 1) // 2]) > 0:
+        least, most = math.floor(math.log10(usual)), math.ceil(math.log10(sizes[-1]))
+        powers = [10.0**k for k in range(most, least - 1, -math.ceil((most - least + 1) / 5))]
+        ticks, unit = sorted([0, *powers, *(-each for each in powers)]), powers[-1] / 3
+    low = min(0, *amounts)
+    high = next((tick for tick in ticks if tick >= max(amounts) and tick > low), ticks[-1])
+
+    def height(amount: float) -> float:
+        bottom, own, top = (math.asinh(each / unit) for each in (low, amount, high))
+        return _y((own - bottom) / (top - bottom))
 
     def dot(day: int, amount: float, width: float, tone: str) -> Bar:
-        x, y = _x((day - first) / span), _y((amount - low) / (high - low))
+        x, y = _x((day - first) / span), height(amount)
         return Bar(x, y, width, tone, f"{date.fromordinal(day)}: {amount:,.2f}")
 
     named = sorted({first + round(span * share) for share in (0.1, 0.5, 0.9)})
@@ -147,7 +158,7 @@ def history_chart(title: str, others: Sequence[tuple[str, float]], own: tuple[st
         "",
         title,
         [(min(_x((day - first) / span), RIGHT - 22), str(date.fromordinal(day))) for day in named],
-        [(_y((tick - low) / (high - low)), _short(tick)) for tick in ticks if tick >= low],
+        [(height(tick), _short(tick)) for tick in ticks if low <= tick <= high],
         dots=[*(dot(*each, 6, "point") for each in points[:-1]), dot(*points[-1], 10, "marked")],
     )
 

@@ -54,6 +54,8 @@ class Kind(BaseModel):
         value = f"{self.value:,.15g}" if isinstance(self.value, float) else self.value or "blank"
         if self.test == "negative":
             value = "negative" + (f", down to {value}" if self.value else "")
+        elif (self.check, self.variable) == ("value", self.column):
+            return f"The {self.column} {value}" if self.value != "" else f"A blank {self.column}"
         subject = findings if self.check or self.variable else "Any record"
         return f"{subject} where {self.column} is {value}"
 

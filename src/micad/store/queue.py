@@ -74,6 +74,10 @@ def page_of(database: Database, view: View) -> tuple[list[Row], Row]:
         shown as (select id from found order by {order} limit {PAGE} offset ?)
         select *, (select total(stake) from records where case_id = cases.id and counts) as signed,
             (select name from records where case_id = cases.id and counts limit 1) as name,
+            (select value from records r join evidence e on e.id = r.id
+                join runs on runs.name = run,
+                json_each(record) where case_id = cases.id and size = 1 and counts
+                and json_each.key = json_extract(about, '$.entity')) as party,
             (select text from headlines where case_id = cases.id) as headline
         from (select count(*) as count, total(stake) as money from found)
             left join shown left join cases using (id) order by {order}""",
