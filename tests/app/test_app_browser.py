@@ -68,7 +68,7 @@ def test_a_morning_by_keyboard_alone(page, home, cases):
     fill(page, "/", "1010101")
     go(page, "Enter")
     assert "q=1010101" in page.url
-    assert page.locator(".queue .name a").all_text_contents() == [second]
+    assert page.locator(".queue .state .note").all_text_contents() == ["bo"]
 
 
 def test_a_duplicate_stands_beside_its_twin_and_its_history(page, cases):

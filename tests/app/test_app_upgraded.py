@@ -15,7 +15,7 @@ def home(tmp_path):
 
 
 def test_its_cases_verdicts_and_runs_are_there(home, ann, cases):
-    assert cases(status="confirmed") and cases()
+    assert len(cases(status="confirmed")) == 4 and len(cases(status="dismissed")) == 2
     paths = ["/", "/trends", "/learning", "/exceptions", "/runs"]
     paths += [f"/cases/{case['id']}" for case in cases(status="all")[:10]]
     paths += [f"/exceptions/new?case={cases()[0]['id']}"]

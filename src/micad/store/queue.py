@@ -17,6 +17,7 @@ STATUSES = {
         name: f"{RAISED} and status = '{name}'"
         for name in ("follow up", "confirmed", "dismissed", "excepted")
     },
+    "confirmed": "size > 0 and status = 'confirmed'",  # a random record may be wrong too
     "all": RAISED,
     SAMPLE: f"size > 0 and cases.kind = '{SAMPLE}' and {OPEN}",
 }
