@@ -11,7 +11,6 @@ from micad.checks.conditional.location_scale import (
     bin_pmf,
     interval_probabilities,
 )
-from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Inputs
 from micad.core.plain import stored
 
@@ -48,7 +47,7 @@ class Components:
                 rows.extend(interval_probabilities(ends, *self.density.predict(linear)))
             if self.forest:
                 # About the chance that an error gives the code: from there on it is no evidence.
-                enough = np.minimum(rows[0] / (1.001 - self.marginal.max()), 0.7) + 9 * ("e" in P.x)
+                enough = np.minimum(rows[0] / (1.001 - self.marginal.max()), 0.7)
                 shares = self.forest.probabilities(linear.ranks, codes, enough)
                 rows.extend(shares + self._unknown(linear) * (rows[0] - shares))
         for table in self.tables:

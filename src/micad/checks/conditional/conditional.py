@@ -5,7 +5,6 @@ other values its bin. A category has a class alone.
 """
 
 import numpy as np
-from scipy.special import expit
 
 from micad.checks.conditional.constraints import Constraint
 from micad.checks.conditional.discretizer import Discretizer
@@ -17,7 +16,6 @@ from micad.checks.conditional.predictors import Design, Inputs
 from micad.core.plain import stored
 
 NO_EVIDENCE = -10.0
-_MOVED_POINTS = (10, 100, 1000, 0.1, 0.01, -1)
 
 
 @stored
@@ -74,22 +72,19 @@ class Conditional:
         if self.number and self.bins:
             odd = np.flatnonzero((evidence > P.slips_from) & (codes >= self.number.first_bin))
             evidence[odd] += self._slip_evidence(fold, inputs.take(odd), codes[odd])
-            further = np.append(np.zeros(self.number.first_bin), self.bins.tail)[codes]
-            further += P.wrong_sign * (values * self.bins.sign < 0)
-            # A far value that the other values foretold is no error for being far.
-            far = np.flatnonzero(further)
-            evidence[far] += further[far] * expit(2 * evidence[far] + 1)
+            evidence += np.append(np.zeros(self.number.first_bin), self.bins.tail)[codes]
+            evidence += P.wrong_sign * (values * self.bins.sign < 0)
         if self.carried:
             agrees = self.carried.residuals(view.values, values, relative=0.1) <= 1
             return np.where(agrees, evidence - P.carried, NO_EVIDENCE)
         if self.constraint and self.violations:
             residuals = self.constraint.residuals(view.values, values)
-            evidence[residuals <= 1] = np.minimum(evidence[residuals <= 1], 0) - P.satisfied
+            evidence[residuals <= 1] = NO_EVIDENCE
             broken = np.flatnonzero(residuals > 1)
             surprise, own = self._surprise(fold, inputs.take(broken)), evidence[broken]
             most = np.minimum(2 * surprise - 1, 3 + surprise)
             violation = np.minimum(P.violation_slope * np.log(residuals[broken]), most)
-            evidence[broken] = np.maximum(violation + np.maximum(own, 0) / 2, own)
+            evidence[broken] = np.maximum(violation, own)
         return evidence
 
     def by_constraint(self, fold: int, view: View) -> np.ndarray:
@@ -98,21 +93,6 @@ class Conditional:
             return np.full(len(view), np.nan)
         holds = self._surprise(fold, self.inputs(view)) > np.log(2)
         return np.where(holds, self.constraint.predict(view.values), np.nan)
-
-    def repair_odds(self, fold: int, actual: np.ndarray, repaired: np.ndarray) -> np.ndarray:
-        """Return log odds that tell apart the numbers of a constraint, which all violate it alike.
-
-        They favour a repair that gives a more usual value, or only moves the decimal point.
-        """
-        if not (self.number and self.bins and self.constraint and self.violations):
-            return np.zeros(len(actual))
-        marginals = self.classes.folds[fold].marginal, self.bins.mixture.folds[fold].marginal
-        oddness = np.log(self._errors() / _joint(*marginals))
-        slack = 2 * self.constraint.tolerance
-        slips = [np.abs(actual / by - repaired) <= slack * max(1, 1 / by) for by in _MOVED_POINTS]
-        moved = np.any(slips, axis=0) & (np.abs(actual - repaired) > 30 * slack)
-        before, after = self.number.codes(actual), self.number.codes(repaired)
-        return oddness[before] - oddness[after] + P.moved_point * moved
 
     def _errors(self) -> np.ndarray:
         """q of each code."""

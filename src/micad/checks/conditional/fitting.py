@@ -93,9 +93,6 @@ def _fit_bins(data: TrainingSet, number: Discretizer, bins: np.ndarray, values: 
 
     data = replace(data, codes=bins, marginal=marginal, bounds=bounds)
     data.z = z.clip(-P.z_limit, P.z_limit)
-    # A handful of values far beyond all others would vouch for one another.
-    far = tail_evidence(bounds, z[rows])[bins[rows]] > 2.5
-    rows = rows[~far] if far.sum() < max(10, len(rows) / 1000) else rows
     mixture = fit_mixture(some := data.take(rows))
     gross = _gross_errors(mixture, some, number, values[rows])
     if gross.any():

@@ -85,7 +85,7 @@ def fit_mixture(data: TrainingSet) -> Mixture:
         folds[fold].forest = Forest.fit(linear.ranks, nominal, codes[fold], ordered, trial)
         folds[fold].usual_variance = float(np.quantile(linear.variance, P.coverage))
 
-    grow_forest(0, trial="t" not in P.x)
+    grow_forest(0, trial=True)
     found = held_out(0)
     end = len(found) - len(keys)
     pays = _gains(found, np.delete(found, range(end - len(FOREST_WIDTHS), end), axis=0))
@@ -99,8 +99,7 @@ def fit_mixture(data: TrainingSet) -> Mixture:
     for each in folds:
         each.tables = list(compress(each.tables, used))
     # These two also take in the reference's own errors, which would excuse further ones.
-    trust = min(weights[:2].sum() / P.clean_marginal_weight, 1)
-    weights[:2] *= trust ** (0.5 if data.z is None else 1)
+    weights[:2] *= np.sqrt(min(weights[:2].sum() / P.clean_marginal_weight, 1))
     # So does any component whose weight rests on a handful of records.
     weights *= weights / (weights + P.trusted_records / max(len(data.codes), 1))
     classes = 1 / folds[0].flat.max() if data.z is None else 2
@@ -139,8 +138,7 @@ def _fit_densities(
     errors, variance = np.empty((2, len(z)))
     ranks, corrections = np.empty((len(trained[0].ranks), len(z)), np.uint8), []
     for fold, (linear, rows) in enumerate(zip(trained, inside, strict=True)):
-        depth = P.depth + (len(rows) > P.deeper_from)
-        correction = Boosted.fit(linear.ranks, z[rows] - linear.centre, P.location_trees, depth)
+        correction = Boosted.fit(linear.ranks, z[rows] - linear.centre, P.location_trees, P.depth)
         held = np.flatnonzero(data.fold == fold)
         new = folds[fold].linear_stage(data.inputs.take(held))
         errors[held] = z[held] - new.centre - correction.predict(new.ranks)

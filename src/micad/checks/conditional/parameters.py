@@ -34,8 +34,7 @@ class Parameters:
     # Boosting
     location_trees: int = 120  # budget
     scale_trees: int = 48  # budget
-    depth: int = 3  # tuned: one more for the location, from `deeper_from` records
-    deeper_from: int = 500  # tuned
+    depth: int = 3  # tuned
     learning_rate: float = 0.2  # budget
     subsample: float = 0.6  # tuned: of records and predictors, for each tree
     tree_records: int = 6000  # budget
@@ -94,10 +93,7 @@ class Parameters:
     max_violations: float = 0.11  # tuned: a share of the records
     max_residual: float = 0.2  # tuned: of the number's spread, for a formula that is kept
     violation_slope: float = 2.5  # tuned: evidence for each log of the residual in tolerances
-    satisfied: float = 3  # tuned: evidence taken away where a constraint holds
-    moved_point: float = 5  # tuned: log odds for a repair that only moves the decimal point
     carried: float = 1  # tuned: log odds against an error that was carried into a total
-    x: str = ""
     # Dates
     years_earlier: float = 2  # tuned: than the reference's span, without evidence
     years_later: float = 15  # tuned: later dates are what every night brings
@@ -108,7 +104,6 @@ class Parameters:
     sharpness: float = 1.5  # tuned: of the softplus
     strong: float = 0.5  # tuned: evidence above log(1 / false alarm rate)
     suspects: int = 4  # budget
-    localise_below: float = 1  # budget: how far under the offset errors are still localised
     coverage: float = 0.9  # derived: documented
     likely: float = 0.25  # tuned: the probability from which a level is called the expected one
     background_records: int = 6  # budget
