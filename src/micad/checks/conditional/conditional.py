@@ -9,7 +9,7 @@ import numpy as np
 from micad.checks.conditional.constraints import Constraint
 from micad.checks.conditional.discretizer import Discretizer
 from micad.checks.conditional.features import View
-from micad.checks.conditional.location_scale import MIDDLING, interval_probabilities
+from micad.checks.conditional.location_scale import DEVIATION, MIDDLING, interval_probabilities
 from micad.checks.conditional.mixture import Mixture
 from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Design, Inputs
@@ -26,6 +26,7 @@ class Bins:
     errors: np.ndarray  # q of each bin
     tail: np.ndarray  # further evidence against each bin
     sign: int  # that nearly all values have, or 0
+    sign_foretold: bool  # both signs occur, and the other values tell which
     possible: np.ndarray  # the least and the greatest value that can be expected
 
 
@@ -109,8 +110,13 @@ class Conditional:
         bins, (factors, shares) = codes - number.first_bin, np.transpose(P.slips)
         ends = number.scale.from_z(number.bounds[[bins, bins + 1]])
         meant = np.sort(number.scale.to_z(ends[:, None] / factors[:, None]), axis=0)
-        p = interval_probabilities(meant, *components.location_and_scale(inputs))[MIDDLING]
-        return np.log1p(P.slip * sum(shares[:, None] * p) / self.bins.errors[bins])
+        location, scale = components.location_and_scale(inputs)
+        p = interval_probabilities(meant, location, scale)[MIDDLING]
+        gain = np.log1p(P.slip * sum(shares[:, None] * p) / self.bins.errors[bins])
+        # The sign is wrong where all of the expected range lies on the other side of 0.
+        near = number.scale.from_z(location + np.array([[-2], [2]]) * DEVIATION * scale)
+        opposite = (near * ends.sum(axis=0) < 0).all(axis=0)
+        return gain + P.wrong_sign * (self.bins.sign_foretold & opposite)
 
     def _surprise(self, fold: int, inputs: Inputs) -> np.ndarray:
         """-log p(violation): little where the other values foretell one, as for untaxed goods."""

@@ -12,7 +12,7 @@ from micad.checks.conditional.error_model import bin_errors, class_errors, tail_
 from micad.checks.conditional.features import BLANK, NEW, Feature, View
 from micad.checks.conditional.forest import MOST_CODES
 from micad.checks.conditional.location_scale import DEVIATION, smoothing_kernel
-from micad.checks.conditional.mixture import Mixture, TrainingSet, fit_mixture
+from micad.checks.conditional.mixture import TrainingSet, fit_mixture
 from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Design
 
@@ -94,20 +94,26 @@ def _fit_bins(data: TrainingSet, number: Discretizer, bins: np.ndarray, values: 
     data = replace(data, codes=bins, marginal=marginal, bounds=bounds)
     data.z = z.clip(-P.z_limit, P.z_limit)
     mixture = fit_mixture(some := data.take(rows))
-    gross = _gross_errors(mixture, some, number, values[rows])
+    gross, foretold = np.zeros(len(rows), dtype=bool), False
+    if mixture.folds[0].density:
+        location, scale = np.zeros((2, len(rows)))
+        for fold, each in enumerate(mixture.folds):
+            own = np.flatnonzero(some.fold == fold)
+            location[own], scale[own] = each.location_and_scale(some.inputs.take(own))
+        foretold = usual_sign(values[rows] * number.scale.from_z(location)) > 0
+        gross = _gross_errors(number, values[rows], location, scale, foretold)
     if gross.any():
         rows = rows[~gross]
         mixture = fit_mixture(data.take(rows))
     errors, tail = bin_errors(number, marginal(bins[rows])), tail_evidence(bounds, z[rows])
     # Where errors have proved common, a stray value is all the likelier to be another.
     tail += np.log(max(gross.sum() / max(len(gross), 1) / P.error_rate, 1))
-    return Bins(
-        mixture, errors, tail, sign, _possible(np.append(values[rows], number.masses), sign)
-    )
+    possible = _possible(np.append(values[rows], number.masses), sign)
+    return Bins(mixture, errors, tail, sign, foretold and not sign, possible)
 
 
 def _gross_errors(
-    mixture: Mixture, data: TrainingSet, number: Discretizer, values: np.ndarray
+    number: Discretizer, values: np.ndarray, location: np.ndarray, scale: np.ndarray, signed: bool
 ) -> np.ndarray:
     """Values that lie far off, with a gap between them and the rest, where heavy tails have none.
 
@@ -115,16 +121,12 @@ def _gross_errors(
     """
     none = np.zeros(len(values), dtype=bool)
     # Among small counts, three where one is usual is no gross error.
-    if not mixture.folds[0].density or (len(np.unique(values)) < 15 and np.ptp(values) < 15):
+    if len(np.unique(values)) < 15 and np.ptp(values) < 15:
         return none
-    location, scale = np.zeros((2, len(values)))
-    for fold, each in enumerate(mixture.folds):
-        rows = np.flatnonzero(data.fold == fold)
-        location[rows], scale[rows] = each.location_and_scale(data.inputs.take(rows))
     expected, apart = number.scale.from_z(location), np.abs(number.scale.to_z(values) - location)
     threefold = np.abs(values - expected) > 2 * np.minimum(np.abs(values), np.abs(expected))
     deviations = apart / (DEVIATION * scale)
-    if not usual_sign(values * expected):  # where the other sign recurs, as refunds do, it is sound
+    if not signed:  # where the other sign recurs, as refunds do, it is sound
         deviations[values * expected < 0] = 0
     for near, far, fewest in P.gross_gaps:  # in deviations; the least excess over the shoulder
         gross = (threefold | (apart > 2)) & (deviations > far)
