@@ -32,12 +32,14 @@ class Dependency:
     """For each of the sorted `groups`, the hashes of a key: its commonest value of `target`.
 
     `top` counts that value, `runner_up` the next, and `size` the group's records, blanks too.
+    One that is not `strict` has true exceptions, as a street that lies in two districts is.
     """
 
     keys: list[str]
     target: str
     kind: str
     accuracy: float
+    strict: bool
     groups: np.ndarray
     usual: np.ndarray
     texts: list[str]
@@ -161,6 +163,8 @@ def _differences(
     plain = ~np.isin(value, each.usual)
     in_doubt = batch.judgement.rival[rows] == batch.expectations.places.get(each.target, -2)
     kept = plain | (margin > 0) | ((margin == 0) & (in_doubt | ~loud | ~np.isin(blamed, each.keys)))
+    overwhelming = (each.top >= _FEWEST_RECORDS) & (each.top > 10 * each.runner_up)
+    kept &= (value == 0) | each.strict | overwhelming[group]
     kept &= (each.top > each.runner_up)[group] | (value == 0)
     sure = each.certainty(group)
     key_is_right = np.where(
@@ -273,15 +277,29 @@ def _fit(
     mixed = (bdtrc(groups["next"] - 1, groups["filled"], errors) < 1e-3) & (
         4 * groups["next"] > groups["size"]
     )
+    loose = not (tight or (binomial and scattered))
+    strict = loose or not _has_true_exceptions(pairs, groups, errors)
+    mixed |= ((len(keys) > 1) | (groups["next"] > 2)) & (groups["size"] < 0.75 * groups["filled"])
     groups = groups[(groups["size"] > len(keys)) & ~(mixed & tight)]
     dependency = Dependency(
         keys,
         str(target.name),
         kind_of(target),
         float(accuracy),
+        strict,
         groups.index.to_numpy(np.uint64),
         groups["value"].to_numpy(np.uint64),
         [str(as_text(each)) for each in target.take(groups["min"]).tolist()],
         *(groups[name].to_numpy(np.int32) for name in ("size", "next", "filled", "records")),
     )
-    return _Candidate(dependency, not (tight or (binomial and scattered))) if len(groups) else None
+    return _Candidate(dependency, loose) if len(groups) else None
+
+
+def _has_true_exceptions(pairs: pd.DataFrame, groups: pd.DataFrame, errors: float) -> bool:
+    """Mistakes scatter over the other keys' values, whereas a true exception comes again."""
+    odd = pairs[pairs["value"].to_numpy() != groups["value"][pairs["key"]].to_numpy()]
+    odd = odd[odd["value"].isin(groups["value"])]
+    shares = pairs.groupby("value")["size"].sum() / pairs["size"].sum()
+    rates = errors * groups["filled"][odd["key"]].to_numpy() * shares[odd["value"]].to_numpy()
+    again, by_chance = (odd["size"] > 1).sum(), (1 - np.exp(-rates)).sum()
+    return bool(again - by_chance >= max(0.15 * len(odd), 2.5))

@@ -52,6 +52,8 @@ class Form:
         by_shape = values.groupby("shape")["count"].agg(["sum", "size", "max"]).sort_values("sum")
         if len(values) < _FEWEST or "9" not in (usual := by_shape.index[-1]):
             return None
+        if len(re.findall(r"\bA{3,}\b", usual)) > 1 and " " in usual:  # words, and no code
+            return None
         shares = by_shape["sum"] / counts.sum()
         some = counts.index.to_series()[:: len(counts) // 2000 + 1]
         schemes = (
@@ -71,7 +73,7 @@ class Form:
         counts_up = not zeros and _counts_up(values, usual)
         patterns = sorted({_pattern(each, counts_up=counts_up) for each in by_shape.index[sound]})
         sound |= by_shape.index.str.fullmatch("|".join(patterns))
-        if shares[~sound].sum() > 1 - _USUAL or ((~sound).sum() > 0 and _is_motley(shares[~sound])):
+        if shares[~sound].sum() > 1 - _USUAL or _is_motley(shares[~sound], usual):
             return cls(usual, [], False, scheme) if scheme else None
         return cls(usual, patterns, zeros, scheme)
 
@@ -194,9 +196,10 @@ def _counts_up(values: pd.DataFrame, usual: str) -> bool:
     return bool(10 ** (width - 1) <= numbers.min() <= 10 ** (width - 1) + reach)
 
 
-def _is_motley(shares: pd.Series) -> bool:
+def _is_motley(shares: pd.Series, usual: str) -> bool:
     """Whether other shapes are a long tail of the column's own, and no set of mistakes."""
-    return bool(len(shares) > 25 and shares.sum() > PERVASIVE)
+    slips = 4 * len(usual)  # the shapes that one keystroke can make of it
+    return bool(len(shares) > min(slips, 25) and (len(usual) < 4 or shares.sum() > PERVASIVE))
 
 
 def _found(name: str, texts: pd.Series, words: str, **fields: object) -> pd.DataFrame:

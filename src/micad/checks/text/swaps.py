@@ -7,7 +7,7 @@ import pandas as pd
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, findings, joined
 from micad.checks.money.roles import is_money
-from micad.core.encoding import encode
+from micad.core.encoding import UNSEEN, encode
 from micad.core.plain import stored
 from micad.core.wording import show
 
@@ -48,9 +48,12 @@ class Swaps(Check):
             table = batch.records[names].take(some["row"]).set_axis(names[::-1], axis=1)
             swapped[np.ix_([one, other], some.index)] = encode(pair, table)
         trials["left"] = batch.engine.judge(swapped, own=batch.own, localised=False).micad_scores()
-        trials = trials[trials["left"] < _SOUND * batch.threshold].sort_values(
-            "left", kind="stable"
-        )
+        # A category that is new to the other column too is no better there.
+        for side in (trials["one"], trials["other"]):
+            named = np.array([each.kind == "category" for each in variables])[side]
+            trials.loc[named & (swapped[side, trials.index] == UNSEEN), "left"] = np.inf
+        trials = trials[trials["left"] < _SOUND * batch.threshold]
+        trials = trials.sort_values("left", kind="stable")
         found = []
         for (one, other), some in trials.drop_duplicates("row").groupby(["one", "other"]):
             names, rows = [variables[one].name, variables[other].name], some["row"].to_numpy()
