@@ -16,7 +16,7 @@ from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.states import Cancelled, State
 
 _SILENT_SECONDS = 15
-_GOING = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
+_GOING = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}, "name": None}}
 
 
 @contextmanager
