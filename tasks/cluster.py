@@ -1,7 +1,8 @@
 """Doing pieces of work on Dask. They get paths, never Prefect's context or its password."""
 
 import logging
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -54,15 +55,17 @@ class Cluster(Runner, ExitStack):
         return self.enter_context(Client(self.enter_context(cluster)))
 
     def spread(self, pieces: Sequence[Piece], *, threaded: bool) -> list[Any]:
+        return list(self.each([piece.do for piece in pieces]))
+
+    def each(self, work: Sequence[Callable[[], Any]]) -> Iterator[Any]:
+        """Yield the results in order. Each waits on its worker until it is wanted."""
         submit, retries = self.client.submit, len(RETRY_SECONDS)
-        futures = [submit(Piece.do, each, pure=False, retries=retries) for each in pieces]
-        results = []
-        for future in futures:
-            results.append(future.result())
+        futures = [submit(operator.call, each, pure=False, retries=retries) for each in work]
+        for done, future in enumerate(futures, 1):
+            yield future.result()
             future.release()
-            if len(results) % _A_LINE_EVERY == 0:
-                log.info("  %d of %d done", len(results), len(futures))
-        return results
+            if done % _A_LINE_EVERY == 0:
+                log.info("  %d of %d done", done, len(futures))
 
     def by_buckets(
         self, files: Sequence[Path], buckets: int, function: Callable[[pd.DataFrame, int], Any]

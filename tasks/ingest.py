@@ -9,6 +9,7 @@ from micad.config import parse_settings
 from micad.schemas.columns import Column
 from micad.store.files import digest, write_json
 from micad.store.model_info import read_info
+from micad.tasks.cluster import Cluster
 from micad.tasks.job import Job
 from micad.tasks.request import is_remote, real_source, source_name
 from micad.tasks.runner import NoBatch, log
@@ -67,7 +68,14 @@ def ingest(job: Job) -> str:
     rejected, sift = run.folder / "rejected.parquet", increment.new_rows if increment else None
     try:
         found = reading.ingest(
-            sources, settings, job.records, rejected, columns=columns, progress=progress, sift=sift
+            sources,
+            settings,
+            job.records,
+            rejected,
+            columns=columns,
+            progress=progress,
+            sift=sift,
+            spread=job.workers.each if isinstance(job.workers, Cluster) and not increment else None,
         )
     except reading.NoRows:
         if run.manifest.kind != "score" or len(sources) > 1 or run.manifest.scored_at:

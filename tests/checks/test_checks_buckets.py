@@ -27,7 +27,9 @@ def test_buckets_find_the_duplicates_within_and_across_parties(table):
 
 @pytest.mark.parametrize("dask", [None, pytest.param("local", marks=pytest.mark.server)])
 def test_chunks_and_workers_change_no_result(table, run_stages, tmp_path, dask):
-    table[0].to_parquet(path := tmp_path / "ledger.parquet")
+    (path := tmp_path / "parts").mkdir()
+    for start in range(0, 3001, 1100):
+        table[0][start : start + 1100].to_parquet(path / f"part-{start:04}.parquet")
     compute = {"chunk_rows": 1000, "dask": dask}
     run = run_stages(tmp_path / "out", "run", path, id="payment_id", compute=compute)
     wanted = Detector(id="payment_id").fit_score(table[0])

@@ -2,10 +2,14 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from micad.config import InputError, Settings
@@ -14,7 +18,7 @@ from micad.reading.databases import Sift
 from micad.reading.names import require, resolve
 from micad.reading.roles import describe, recall
 from micad.reading.screening import Screen
-from micad.reading.spool import Spool
+from micad.reading.spool import Part, Spool, Spread
 from micad.reading.totals import SET_ASIDE
 from micad.schemas.columns import Column
 
@@ -40,17 +44,20 @@ def ingest(
     columns: Sequence[Column] | None = None,
     progress: Callable[[int], None] | None = None,
     sift: Sift | None = None,
+    spread: Spread | None = None,
 ) -> Ingested:
     """Read `sources` as one table, and write its `records` and its `rejected` rows as Parquet.
 
     With a model's `columns`, the table is read in their kinds and formats. `progress` is called
     with the number of rows done so far. If too many rows are refused, only `rejected` is written.
+    With `spread`, several files are read by workers, and `records` is a folder of files.
     """
     for path in (records, rejected):
         path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".reading-", dir=records.parent) as scratch:
         folder, stored = Path(scratch), [column.name for column in columns or ()]
-        spool = Spool(sources, settings, stored, folder, sift)
+        spool = Spool(_for_reading(settings), stored, folder)
+        spool.read(sources, sift, spread)
         if columns is None:
             settings = resolve(settings, spool.samples)
             found = describe(spool.samples, settings)
@@ -60,19 +67,13 @@ def ingest(
             found = recall(columns, spool.samples, settings)
         _require_columns(spool, columns or found, settings, stored)
 
-        screen, size = Screen(found, spool.types, settings), settings.compute.chunk_rows
-        with (
-            ChunkWriter(folder / "records", screen.records, size) as good,
-            ChunkWriter(folder / "rejected", screen.rejected, size) as bad,
-        ):
-            done = 0
-            for part in spool.parts:
-                for accepted, refused in screen.split(part, named=len(spool.parts) > 1):
-                    good.write(accepted)
-                    bad.write(refused)
-                    done += len(accepted[0]) + len(refused[0])
-                    if progress:
-                        progress(done)
+        make = partial(Screen, found, spool.types, _for_reading(settings))
+        screen, size = make(), settings.compute.chunk_rows
+        if spread and len(spool.parts) > 1:
+            _screen_apart(make, screen, spool.parts, folder, size, spread)
+        else:
+            files = folder / "records", folder / "rejected"
+            _screen(screen, spool.parts, *files, size, len(spool.parts) > 1, progress)
         shutil.move(folder / "rejected", rejected)
         _check_share(screen, settings, rejected)
         if columns is None:
@@ -87,6 +88,65 @@ def ingest(
         choices=spool.choices,
         strays=dict(+screen.strays),
     )
+
+
+def _for_reading(settings: Settings) -> Settings:
+    """The settings without those of the machine, which workers have no need to know."""
+    return Settings.model_validate(settings.of_model())
+
+
+def _screen(
+    screen: Screen,
+    parts: list[Part],
+    records: Path,
+    rejected: Path,
+    size: int,
+    named: bool,
+    progress: Callable[[int], None] | None = None,
+) -> None:
+    with (
+        ChunkWriter(records, screen.records, size) as good,
+        ChunkWriter(rejected, screen.rejected, size) as bad,
+    ):
+        for part in parts:
+            for accepted, refused in screen.split(part, named=named):
+                good.write(accepted)
+                bad.write(refused)
+                if progress:
+                    progress(screen.read + len(accepted[0]) + len(refused[0]))
+
+
+def _screen_apart(
+    make: Callable[[], Screen],
+    whole: Screen,
+    parts: list[Part],
+    folder: Path,
+    size: int,
+    spread: Spread,
+) -> None:
+    (folder / "records").mkdir()
+    files = [
+        (folder / "records" / f"{k:06}.parquet", folder / f"rejected-{k}")
+        for k in range(len(parts))
+    ]
+    starts = accumulate((part.rows for part in parts), initial=0)
+    pieces = [
+        partial(_screen_one, make, replace(part, kept=True), start, *own, size)
+        for part, start, own in zip(parts, starts, files, strict=False)
+    ]
+    with ChunkWriter(folder / "rejected", whole.rejected, size) as bad:
+        for screen, (_, rejected) in zip(spread(pieces), files, strict=True):
+            whole.merge(screen)
+            bad.write(pq.read_table(rejected))
+
+
+def _screen_one(
+    make: Callable[[], Screen], part: Part, start: int, records: Path, rejected: Path, size: int
+) -> Screen:
+    screen = make()
+    screen.read = start
+    _screen(screen, [part], records, rejected, size, named=True)
+    return screen
 
 
 def _require_columns(

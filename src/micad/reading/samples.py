@@ -19,15 +19,17 @@ class Sample:
         self._bytes = max(200_000_000 // max(width, 20), 100_000)
         self._keys = np.empty(0)
         self._cut = 1.0
-        self._random = np.random.default_rng(0)
+        self._random, self._file = np.random.default_rng(0), 0
 
     @property
     def texts(self) -> pa.Array:
         """The values that were written as text."""
         return as_text(self.values.filter(~self.typed))
 
-    def add(self, array: pa.Array) -> None:
-        """Take in the next cells, as a tidy array."""
+    def add(self, array: pa.Array, file: int = 0) -> None:
+        """Take in the next cells, as a tidy array. Each `file` has its own keys, wherever read."""
+        if file != self._file:
+            self._random, self._file = np.random.default_rng(file), file
         count = len(array) - array.null_count
         if not count:
             return
@@ -39,11 +41,19 @@ class Sample:
         typed = np.full(len(fresh), not is_text(fresh))
         if fresh.type == MIXED:
             typed, fresh = flags(fresh.field("number").is_valid()), as_text(fresh)
+        self._take_in(fresh, keys[kept], typed, count)
+
+    def merge(self, later: "Sample") -> None:
+        self.separator = later.separator
+        if later.filled:
+            self._take_in(later.values, later._keys, later.typed, later.filled)
+
+    def _take_in(self, fresh: pa.Array, keys: np.ndarray, typed: np.ndarray, count: int) -> None:
         parts = [self.values, fresh] if self.filled else [fresh]
         if parts[0].type != parts[-1].type:
             numeric = all(map(is_numeric, parts))
             parts = [p.cast(pa.float64(), safe=False) if numeric else as_text(p) for p in parts]
-        self.values, self._keys = pa.concat_arrays(parts), np.append(self._keys, keys[kept])
+        self.values, self._keys = pa.concat_arrays(parts), np.append(self._keys, keys)
         self.typed = np.append(self.typed, typed)
         self.filled += count
         size = min(self.size, max(self._bytes * len(self._keys) // (self.values.nbytes + 1), 50))

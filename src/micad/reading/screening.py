@@ -47,6 +47,14 @@ class Screen:
             [c for c in columns if c.name in settings.columns], settings.columns
         )
 
+    def merge(self, later: "Screen") -> None:
+        self.read, self.causes = later.read, self.causes + later.causes
+        self.anomalies, self.normals = (
+            self.anomalies + later.anomalies,
+            self.normals + later.normals,
+        )
+        self.strays += later.strays
+
     def split(self, part: Part, *, named: bool) -> Iterator[tuple[list[pa.Array], list[pa.Array]]]:
         """Yield each block's records and rejected rows; if `named`, reasons name the file."""
         totals = Totals(self._columns, part.rows)

@@ -39,9 +39,16 @@ _DAMAGE = (
 
 
 def read_parts(
-    source: str, options: ReadingSettings, choices: dict[str, Any], sift: Sift | None = None
+    source: str,
+    options: ReadingSettings,
+    choices: dict[str, Any],
+    sift: Sift | None = None,
+    only: slice = slice(None),
 ) -> Iterator[tuple[str, Iterator[Block]]]:
-    """Yield each file or query of `source`: its name for messages, and its blocks of rows."""
+    """Yield each file or query of `source`: its name for messages, and its blocks of rows.
+
+    Of a folder, `only` some files may be read.
+    """
     shown = redact(source)
     if is_database(source):
         yield shown, _checked(shown, read_query(source, options, choices, sift))
@@ -55,7 +62,7 @@ def read_parts(
             raise InputError(f"The folder {shown} holds no table. Check the path.")
         choices.update(format="folder", files={})
         passed = [f"file '{file.relative_to(path).as_posix()}'" for file in others]
-        for file in files:
+        for file in files[only]:
             inner = file.relative_to(path)
             name = f"{shown.rstrip('/')}/{inner.as_posix()}"
             own = choices["files"].setdefault(inner.as_posix(), {})

@@ -1,6 +1,7 @@
 """Reading a run's Parquet files a part at a time, or a few of their rows."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,23 @@ _CELLS_AT_ONCE = 2_000_000
 
 
 def count_parts(path: Path) -> int:
-    return pq.read_metadata(path).num_row_groups
+    return len(_parts(path))
+
+
+def _parts(path: Path) -> list[tuple[Path, int]]:
+    """Each row group, with its file. Records that several workers read are a folder of files."""
+    return [
+        (file, k) for file in _files(path) for k in range(_groups(file, file.stat().st_ctime_ns))
+    ]
+
+
+def _files(path: Path) -> list[Path]:
+    return sorted(path.glob("[0-9]*")) if path.is_dir() else [path]
+
+
+@lru_cache(maxsize=10_000)
+def _groups(file: Path, changed: int) -> int:
+    return pq.read_metadata(file).num_row_groups
 
 
 def read_part(path: Path, part: int, columns: Sequence[str] | None = None) -> pd.DataFrame:
@@ -27,6 +44,7 @@ def read_part(path: Path, part: int, columns: Sequence[str] | None = None) -> pd
 
 
 def arrow_part(path: Path, part: int, columns: Sequence[str] | None = None) -> pa.Table:
+    path, part = _parts(path)[part]
     with pq.ParquetFile(path) as file:
         wanted = _among(file, columns)
         return file.read_row_group(part, wanted).select(wanted)
@@ -57,6 +75,8 @@ def extract_of(records: Path) -> Path:
 def _picked(
     path: Path, key: str, wanted: Sequence[int] | str, columns: Sequence[str] | None
 ) -> pa.Table:
+    if path.is_dir():
+        return pa.concat_tables(_picked(file, key, wanted, columns) for file in _files(path))
     with pq.ParquetFile(path) as file:
         names = _among(file, columns)
         found, size = [file.schema_arrow.empty_table().select(names)], _CELLS_AT_ONCE // len(names)
