@@ -18,7 +18,7 @@ from micad.tasks.job import Job
 def likeliest(
     job: Job, model: Model, room: int, apart: pd.Series
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Return the findings and the scores of up to `room` unflagged records without a verdict.
+    """Return the findings and the scores of up to `room` unflagged records without a label.
 
     The forest must find each likelier an anomaly than not. The rows `apart` are left out.
     """
@@ -29,7 +29,7 @@ def likeliest(
     wanted = [("learnt", ">", least), ("flagged", "=", False)]
     rows = pd.read_parquet(folder / "scores.parquet", columns=["row", "score"], filters=wanted)
     known = pd.read_parquet(
-        job.run.work / "keys.parquet", columns=["row"], filters=[("verdict_key", ">", 0)]
+        job.run.work / "keys.parquet", columns=["row"], filters=[("label", ">=", 0)]
     )
     rows = rows[~rows["row"].isin(known["row"]) & ~rows["row"].isin(apart)].nlargest(room, "score")
     if rows.empty:

@@ -105,10 +105,12 @@ def test_faint_fraud_fills_the_review_budget_and_few_are_flagged(tmp_path, run_s
     table.to_csv(tmp_path / "verdicts.csv", index=False)
     take_in(home, tmp_path / "verdicts.csv")
     assert learn(home).version
-    night = orders(tmp_path / "night.csv", 4)
+    night = pd.concat([orders(tmp_path / "night.csv", 4), table.query("verdict == 'normal'")])
+    night.drop(columns="verdict").to_csv(tmp_path / "night.csv", index=False)
     summary = run_stages(home.root, "score", tmp_path / "night.csv", review_budget=40).summary()
     assert summary.rows.flagged < 20 and len(summary.queue) == 40
-    assert (night["desk"][[case.row for case in summary.queue]] == "c").mean() > 0.9
+    rows = [case.row for case in summary.queue]
+    assert (night["desk"].take(rows) == "c").mean() > 0.9 and max(rows) < 600
     assert "desk = c" in summary.queue[-1].reason
     with transaction(home.root) as database:
         assert page_of(database, View(run=summary.run))[1]["count"] == 40
