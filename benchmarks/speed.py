@@ -1,4 +1,4 @@
-"""Measure time and memory, beside an isolation forest and MICAD on scikit-learn's default forests.
+"""Measure time and memory, beside an isolation forest.
 
 Each measurement is a process of its own. docs/benchmarks.md explains them.
 """
@@ -7,6 +7,7 @@ import argparse
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,9 +16,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
-from sklearn.ensemble import IsolationForest, RandomForestClassifier
+from sklearn.ensemble import IsolationForest
 
 from micad import Detector
+from micad.model.comparing import compare_in_memory
+from micad.reading import conform
+from micad.synthetic import ledger
 
 _CHUNK = 250_000
 # A process starts with its parent's peak memory, so a small one stands between.
@@ -26,6 +30,11 @@ import resource, subprocess, sys, time
 started = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True)
 print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+_SCRIPT = """
+import sys, pandas, sklearn.ensemble
+table = pandas.read_csv(sys.argv[1]).select_dtypes("number").fillna(0)
+sklearn.ensemble.IsolationForest().fit(table).score_samples(table)
 """
 _LEVELS = (3, 6, 10, 15, 60, 2000)
 
@@ -72,23 +81,32 @@ def isolation_forest(table: pd.DataFrame) -> None:
     IsolationForest(n_jobs=2, random_state=0).fit(matrix).score_samples(matrix)
 
 
-def default_forests(table: pd.DataFrame) -> None:
-    """The published method as one would first write it. The widest category would not fit."""
-    table = table.drop(columns="group5_0")
-    quartiles = {
-        name: pd.qcut(table[name], 4, duplicates="drop") for name in table.select_dtypes("number")
-    }
-    codes = table.assign(**quartiles).apply(lambda values: pd.factorize(values)[0])
-    for name in codes:
-        others = codes.drop(columns=name)
-        RandomForestClassifier(n_jobs=2, random_state=0).fit(others, codes[name]).predict(others)
-
-
 def detector(table: pd.DataFrame) -> None:
     Detector().fit_score(table)
 
 
-IN_MEMORY = {each.__name__: each for each in (detector, isolation_forest, default_forests)}
+def across_records(table: pd.DataFrame) -> float:
+    """Return the seconds of the checks across records alone."""
+    model = Detector().fit(table[:20_000]).model_
+    batch = model.batch(conform(table, model.recipe.columns, model.recipe.settings), own=True)
+    started = time.perf_counter()
+    compare_in_memory(model, batch)
+    return time.perf_counter() - started
+
+
+def with_names(table: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Add a column of so many synthetic firms, of which a few have most records."""
+    random = np.random.default_rng(0)
+    parts = [a + b + c for a in "bcdfghklmnprstvw" for b in "aeiou" for c in ("", "n", "r", "l")]
+    names = [f"{a}{b}{c} {d}{e}".title() for a, b, c, d, e in random.choice(parts, (count, 5))]
+    weights = random.pareto(1.5, count) + 0.3
+    chosen = random.choice(count, len(table), p=weights / weights.sum())
+    return table.assign(firm=pd.array(names, "str").take(chosen))
+
+
+IN_MEMORY: dict[str, Callable[[pd.DataFrame], float | None]] = {
+    each.__name__: each for each in (detector, isolation_forest, across_records)
+}
 
 
 def report(title: str, *arguments: object) -> None:
@@ -109,49 +127,45 @@ def measure(folder: Path, full: bool) -> None:
     def command(title: str, *arguments: object) -> None:
         report(f"micad {title}", "-m", "micad", *arguments, "--out", folder / "out")
 
-    small, medium, large = (
-        write(folder / f"{rows}.parquet", rows) for rows in (10**3, 10**5, 10**6)
-    )
-    report("micad --help", "-m", "micad", "--help")
+    def saved(name: str, table: pd.DataFrame) -> Path:
+        table.to_parquet(folder / name)
+        return folder / name
+
+    small, large = write(folder / "small.csv", 10**3), write(folder / "large.parquet", 10**6)
     command("run, 1,000 rows, first in its workspace", "run", small)
     command("run, 1,000 rows", "run", small)
-    for name in list(IN_MEMORY)[: 3 if full else 2]:
-        in_memory(name, "100,000 rows", medium)
-    in_memory(
-        "detector", "100,000 rows, 200 variables", write(folder / "wide.parquet", 10**5, copies=10)
-    )
-    for name in ("detector", "isolation_forest"):
+    report("a script with an isolation forest, 1,000 rows", "-c", _SCRIPT, small)
+    for name in ("isolation_forest", "detector"):
         in_memory(name, "1,000,000 rows", large)
-    in_memory(
-        "detector",
-        "1,000,000 rows, a category of 100,000",
-        write(folder / "many.parquet", 10**6, widest=10**5),
-    )
     command("run, 1,000,000 rows", "run", large)
-    command("train, 1,000,000 rows", "train", large)
-    for suffix in ("parquet", "csv") if full else ():
-        for rows in (10**6, 10**7):
-            command(
-                f"score, {rows:,} rows of {suffix}",
-                "score",
-                write(folder / f"batch.{suffix}", rows),
-            )
+    named = saved("named.parquet", with_names(pd.read_parquet(large), 10**5))
+    command("run, 1,000,000 rows and 100,000 names", "run", named)
+    for copies in (5, 10):
+        wide = write(folder / "wide.parquet", 10**5, copies=copies)
+        command(f"run, 100,000 rows of {20 * copies} variables", "run", wide)
+    payments = ledger(10**6, fault_share=0.001)[0]
+    command("run, 1,000,000 payments", "run", saved("ledger.parquet", payments))
+    in_memory("across_records", "1,000,000 payments", folder / "ledger.parquet")
+    payments.loc[::10, ["vendor", "amount"]] = "Harbour Estates", 950.0
+    in_memory("across_records", "100,000 of them equal", saved("equal.parquet", payments))
+    if full:
+        command("train, 1,000,000 rows", "train", large)
+        for suffix in ("parquet", "csv"):
+            batch = write(folder / f"batch.{suffix}", 10**7)
+            command(f"score, 10,000,000 rows of {suffix}", "score", batch)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--full", action="store_true", help="add the default forests and 10,000,000 rows"
-    )
+    parser.add_argument("--full", action="store_true", help="add 10,000,000 rows")
     parser.add_argument(
         "--one", nargs=2, metavar=("NAME", "TABLE"), help="time one detector on one table"
     )
     arguments = parser.parse_args()
     if arguments.one:
-        table = pd.read_parquet(arguments.one[1]).drop(columns="id")
+        table = pd.read_parquet(arguments.one[1]).drop(columns="id", errors="ignore")
         started = time.perf_counter()
-        IN_MEMORY[arguments.one[0]](table)
-        print(time.perf_counter() - started)
+        print(IN_MEMORY[arguments.one[0]](table) or time.perf_counter() - started)
     else:
         with TemporaryDirectory() as folder:
             measure(Path(folder), arguments.full)

@@ -1,11 +1,18 @@
 """A batch of millions is compared in buckets. Here the buckets are made small."""
 
+import os
+from contextlib import suppress
+
+import httpx
 import pandas as pd
+import psutil
 import pytest
+from distributed import Client
 
 from micad import Detector
 from micad.model import comparing
 from micad.synthetic import ledger
+from micad.tasks.cluster import Cluster
 
 
 @pytest.fixture
@@ -37,3 +44,18 @@ def test_chunks_and_workers_change_no_result(table, run_stages, tmp_path, dask):
     assert list(scores["score"]) == list(wanted.rows["score"])
     found = pd.read_parquet(run.folder / "findings.parquet")
     assert list(found["message"]) == list(wanted.findings["message"])
+
+
+@pytest.mark.server
+def test_a_local_cluster_listens_on_loopback_and_serves_no_stranger():
+    with Cluster("local") as cluster:
+        assert cluster.client.scheduler.address.startswith("tls://127.0.0.1:")
+        processes = [psutil.Process(pid) for pid in cluster.client.run(os.getpid).values()]
+        ports = [c.laddr for p in processes for c in p.net_connections() if c.status == "LISTEN"]
+        ports.append(("127.0.0.1", cluster.client.cluster.scheduler.http_server.port))
+        assert {host for host, _ in ports} == {"127.0.0.1"}
+        for _, port in ports:
+            with suppress(httpx.TransportError):
+                assert httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_error
+        with pytest.raises(OSError):
+            Client(cluster.client.scheduler.address.replace("tls", "tcp"), timeout=1)
