@@ -1,6 +1,7 @@
 """Serving a workspace's flows on their schedules, one run at a time."""
 
 import asyncio
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
@@ -46,6 +47,8 @@ def serve(
         (learn, times.learn_cron, given),
         (pipeline, None, {"workspace": given["workspace"]}),
     ]
+    # The runner would work in /tmp/runner_storage, which belongs to whoever used Prefect first.
+    shared, tempfile.tempdir = tempfile.tempdir, str(workspace.folder("prefect"))
     # The limit is the runner's own, so a run that died holds no slot on the server.
     runner = Runner(
         name=deployment_name(nightly, workspace),
@@ -54,6 +57,7 @@ def serve(
         query_seconds=_POLL_SECONDS,
         prefetch_seconds=0,
     )
+    tempfile.tempdir = shared
     with get_client(sync_client=True) as client, watching_server():
         deployments = [
             runner.add_flow(

@@ -9,11 +9,14 @@ import subprocess
 import sys
 import threading
 from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
 import pytest
+
+from micad.store.ledger import Batch, ledger
 
 SETTINGS = """
 [publish]
@@ -119,6 +122,24 @@ def test_a_night_without_a_file_shows_as_that(server):
     run = server.ended("inbox")
     assert run["state_name"] == "NoFile"
     assert "nothing was checked" in server.artifacts(run)[0]["data"]
+
+
+def test_a_night_tells_of_an_overdue_batch_and_is_red_while_one_is_written(
+    server, home, notices, micad
+):
+    with ledger(home.workspace) as book:
+        for days in range(2, 20):
+            arrived = datetime.now(UTC) - timedelta(days)
+            book.batches[str(days)] = Batch(name="", state="scored", arrived=arrived)
+    micad("nightly", cwd=home.folder)
+    assert (server.ended("inbox")["state_name"], len(told(notices, "overdue"))) == ("Overdue", 1)
+
+    (writing := home.inbox / "writing.csv").write_text("order_id,co")
+    (config := home.folder / "patient.toml").write_text("[nightly]\nsettle_seconds = 9999")
+    done = micad("nightly", "--config", config, cwd=home.folder, status=1)
+    assert "writing.csv: waiting. It is still being written" in done.stderr
+    assert server.ended("inbox", ["FAILED"])["state_name"] == "Waiting"
+    writing.unlink()
 
 
 def test_a_night_goes_on_past_a_killed_and_a_bad_file_and_tells_of_each(
