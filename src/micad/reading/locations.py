@@ -11,8 +11,6 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from urllib.parse import quote, unquote
 
-import fsspec
-
 from micad.config import InputError, suggestion
 from micad.reading.folders import is_table, list_folder
 
@@ -108,6 +106,8 @@ def _digest(file: Path) -> str:
 
 
 def _download(source: str, copy: Path) -> None:
+    import fsspec
+
     failed = f"Cannot fetch {redact(source)}"
     try:
         if _HTTP.match(source):
@@ -137,6 +137,7 @@ def _download(source: str, copy: Path) -> None:
 
 def _download_http(source: str, copy: Path) -> None:
     import aiohttp  # slow to import, and seldom needed
+    import fsspec
 
     client = {"timeout": aiohttp.ClientTimeout(connect=60, sock_read=60), "trust_env": True}
     # A signed URL must reach the server exactly as it was given.

@@ -11,7 +11,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
 from filelock import Timeout
 
 from micad.config import InputError
@@ -146,6 +145,8 @@ def _server(home: Path, port: int, *, ui: bool) -> Iterator[subprocess.Popen[byt
 
 
 def _await(url: str, process: subprocess.Popen[bytes] | None, log: Path) -> None:
+    import httpx
+
     deadline = time.monotonic() + _START_SECONDS
     with httpx.Client(trust_env=False, verify=False) as client:
         while time.monotonic() < deadline and (process is None or process.poll() is None):
@@ -157,6 +158,7 @@ def _await(url: str, process: subprocess.Popen[bytes] | None, log: Path) -> None
 
 
 def _check(url: str) -> None:
+    import httpx
     from prefect.client.orchestration import get_client
 
     from micad.reading.locations import redact

@@ -125,7 +125,7 @@ class Format(Check):
 
     def run(self, batch: Batch) -> Outcome:
         records = batch.records
-        found = [form.findings(name, records[name]) for name, form in self.forms.items()]
+        found = [findings(), *(form.findings(n, records[n]) for n, form in self.forms.items())]
         for name in self.garbled.keys() & set(records):
             if len(texts := records[name][_is_garbled(records[name])]):
                 mended = texts.map(_ungarbled)
@@ -134,8 +134,7 @@ class Format(Check):
                 own = _found(name, texts, "holds garbled characters", **fields)
                 found.append(_as_one(own) if self.garbled[name] > PERVASIVE else own)
         for name, shares in self.affixes.items():
-            dressed = written_name(name) in records and records[written_name(name)].count()
-            if shares and (dressed or (len(shares) > 1 and written_name(name) in records)):
+            if shares and written_name(name) in records:
                 found.append(_odd_units(records, name, shares))
         return Outcome(joined(found))
 
@@ -240,6 +239,8 @@ def _odd_units(records: pd.DataFrame, name: str, shares: dict[str, float]) -> pd
     """A rare unit flags its record. One that recurs, or a unit left off, is a matter of style."""
     usual, affixes = next(iter(shares)), _affixes(records, name)
     odd = affixes[(affixes != usual) & ((affixes != "") | (len(shares) > 1))]
+    if odd.empty:
+        return odd.to_frame()
     words = f"is written with '{show(usual)}' elsewhere" if usual else "has no unit elsewhere"
     found = _found(name, written(records.loc[odd.index], name), words)
     rare = (odd.map(shares).fillna(0) < 0.01).to_numpy(bool) & (odd != "").to_numpy()
