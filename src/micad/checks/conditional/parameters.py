@@ -108,7 +108,7 @@ class Parameters:
     likely: float = 0.25  # tuned: the probability from which a level is called the expected one
     background_records: int = 6  # budget
     # Rarity
-    subset: int = 32  # tuned: records
+    subset: int = 32  # tuned: records, or half the root of their number if that is less
     rarity_records: int = 512  # budget
     rarity_weight: float = 0.5  # tuned
     least_numeric: float = 0.45  # tuned: distances say less among categories, but never nothing

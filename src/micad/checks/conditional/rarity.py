@@ -23,6 +23,7 @@ class Sample:
     weights: np.ndarray  # of the squared differences; for a category, its cost
     points: np.ndarray  # (places, records)
     hashes: np.ndarray  # a record passes over one copy of itself
+    subsets: int
 
     def to_points(self, raw: np.ndarray) -> np.ndarray:
         points = np.nan_to_num(raw[self.places], nan=-2)
@@ -33,9 +34,9 @@ class Sample:
     def distances(self, raw: np.ndarray) -> np.ndarray:
         """Return the mean distance to the nearest record of each subset."""
         out, squares = np.zeros(raw.shape[1]), np.empty(len(self.hashes), "f4")
-        queries, subsets = self.to_points(raw).T.copy(), max(len(squares) // P.subset, 1)
+        queries, own = self.to_points(raw).T.copy(), content_hashes(raw)
         sample = self.points, self.hashes, self.weights, len(self.scales)
-        nearest_in_subsets(queries, content_hashes(raw), *sample, subsets, squares, out)
+        nearest_in_subsets(queries, own, *sample, self.subsets, squares, out)
         return out
 
 
@@ -63,7 +64,9 @@ class Rarity:
         hashes = content_hashes(some)
         hashes[pd.Index(hashes).duplicated()] = 0
         scales = [_plain_scale(each) for each in filled]
-        sample = Sample(places, scales, costs.astype(np.float32), np.empty(0), hashes)
+        # A subset is a small part of any reference, or it would hold a member of every cluster.
+        subsets = max(len(hashes) // int(np.clip(np.sqrt(raw.shape[1]) / 2, 2, P.subset)), 1)
+        sample = Sample(places, scales, costs.astype(np.float32), np.empty(0), hashes, subsets)
         sample.points = sample.to_points(some)
         known = np.sort(sample.distances(raw[:, : P.screening_records]))
         rarity = cls(sample, known, [_working_scale(each) for each in filled], 0, [])
