@@ -85,7 +85,8 @@ class Learnt(Check):
         for kind in (False, True):
             above = order[(~kept & (loud == kind))[order]]
             share = self.out_of_fold.normal_share(np.array(self.cut), loud=kind)
-            kept[above[: round(len(above) * float(share))]] = True
+            count = round(len(above) * float(share))
+            kept[above[((np.arange(count) + 0.5) * len(above) / count).astype(int)]] = True
         return kept
 
     def unlearnt(self, engine: Engine, judgement: Judgement) -> np.ndarray:
