@@ -26,7 +26,7 @@ def replay(client: SyncPrefectClient, workspace: Workspace, config: Path | None)
     for run in workspace.runs(trainings=True):
         seen = flow_run_of(run) or run.manifest.format_version == 1
         if not seen and run.state not in ("pending", "running"):
-            with suppress(InputError, OSError), run.hold():
+            with suppress(InputError, OSError):
                 _replay(client, workspace, run, shares_values(config))
 
 

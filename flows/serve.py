@@ -71,7 +71,6 @@ def serve(
         ]
         _retire(client, workspace, deployments, own_server)
         mark_dead_runs(workspace)
-        replay(client, workspace, config)
         if workspace.current():
             client.create_flow_run_from_deployment(cast(UUID, deployments[0]))
         ready()

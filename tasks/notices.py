@@ -57,7 +57,8 @@ def notify(config: Path | str | None, subject: str, text: str, link: str = "") -
         with block.raise_on_failure():
             block.notify("\n".join([subject, text, link]).strip(), subject=subject)
     except Exception as error:  # its message may hold the webhook's address, which is a secret
-        answer = re.search(r"(?i)(?:error|status)\W*(?:code\W*)?([45]\d\d)\b", str(error))
+        said = getattr(error, "log", None) or str(error)
+        answer = re.search(r"(?i)(?:error|status)\W*(?:code\W*)?([45]\d\d)\b", said)
         with logging_to_run():
             log.error(
                 "Could not send '%s' through the block '%s': %s%s.",

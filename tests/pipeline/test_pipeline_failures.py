@@ -19,7 +19,7 @@ pytestmark = pytest.mark.server  # each starts several processes
 
 @pytest.fixture(scope="module")
 def table(tmp_path_factory, night):
-    return night(tmp_path_factory.mktemp("table") / "claims.csv", 0, 30_000)
+    return night(tmp_path_factory.mktemp("table") / "claims.csv", 0, 8000)
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +87,7 @@ def test_a_write_that_fails_leaves_nothing_half_done(
     limited = [
         "bash",
         "-c",
-        'ulimit -f 150; exec "$@"',
+        'ulimit -f 40; exec "$@"',
         "-",
         sys.executable,
         "-m",
@@ -143,7 +143,7 @@ def test_dask_gives_the_same_scores_though_a_worker_is_killed(
             client.wait_for_workers(2, timeout=120)
             pids = client.run(os.getpid)
             (tmp_path / "micad.toml").write_text(
-                f'[compute]\ndask = "{cluster.scheduler_address}"\nchunk_rows = 5000'
+                f'[compute]\ndask = "{cluster.scheduler_address}"\nchunk_rows = 2000'
             )
             with start(tmp_path, clean_env, "run", table) as process:
                 while not (

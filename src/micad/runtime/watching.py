@@ -21,13 +21,14 @@ _GOING = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}, "nam
 
 @contextmanager
 def every(seconds: float, step: Callable[[], Any]) -> Iterator[None]:
-    """Repeat `step` in the background. One that fails is tried again the next time."""
+    """Do `step` in the background, now and again. One that fails is tried again the next time."""
     ended = Event()
 
     def repeat() -> None:
-        while not ended.wait(seconds):
+        while not ended.is_set():
             with suppress(Exception):
                 step()
+            ended.wait(seconds)
 
     Thread(target=repeat, daemon=True).start()
     try:
