@@ -17,6 +17,7 @@ import sys
 import time
 from dataclasses import replace
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -93,7 +94,12 @@ def measure(workspace: Workspace, link: str) -> None:
     summary = workspace.runs()[-1].summary()
     for what, id in {"flagged": summary.queue[0].id, "unknown": "x", "sound": "P00002001"}.items():
         command = [sys.executable, "-m", "micad", "explain", id, "--out", workspace.root]
-        report(f"micad explain, {what}", lambda c=command: subprocess.run(c, capture_output=True))
+        report(f"micad explain, {what}", partial(explain, command, 2 if id == "x" else 0))
+
+
+def explain(command: list, status: int) -> None:
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
 
 
 def report(what: str, work) -> None:

@@ -189,7 +189,7 @@ class Recorder:
         values = [Value(name=name, text=text) for name, text in record["shown"].items()]
         stake = at_stake(found)
         if score and (case := self._described.get(row)):
-            own = {"at_stake": stake} if found else {}
+            own: dict[str, Any] = {"at_stake": stake} if found else {}
             own |= {"detail": case.detail or Detail(record=values), "members": [], "size": 1}
             return case.model_copy(update=own)
         reason = (score and scored.get("reason")) or (found and found[0]["message"]) or ""

@@ -129,9 +129,9 @@ def listed(database: Database) -> list[dict[str, Any]]:
     cases = database.execute(
         "select exception, count(*) from cases where status = 'excepted' group by exception"
     )
-    held, cases = (dict(map(tuple, each)) for each in (held, cases))
+    by_reason, by_id = (dict(map(tuple, each)) for each in (held, cases))
     return [
-        {**each, "cases": cases.get(each["id"], 0), "held": held.get(each["why"], 0)}
+        {**each, "cases": by_id.get(each["id"], 0), "held": by_reason.get(each["why"], 0)}
         for each in database.execute(
             f"select *, {_IN_FORCE} as active from exceptions order by active desc, id desc"
         )

@@ -70,8 +70,9 @@ def page_of(database: Database, view: View) -> tuple[list[Row], Row]:
     """Return a page of cases, and the `count` and the money at `stake` of all that match."""
     where, values = view.where()
     order = ", ".join(f"{each} desc" for each in _ORDERS[view.sort])
+    once = "" if view.q or view.column else "not"  # a search costs more than keeping its result
     rows = database.execute(
-        f"""with found as materialized (select id, stake, score from cases where {where}),
+        f"""with found as {once} materialized (select id, stake, score from cases where {where}),
         shown as (select id from found order by {order} limit {PAGE} offset ?)
         select *, (select total(stake) from records where case_id = cases.id and counts) as signed,
             (select name from records where case_id = cases.id and counts limit 1) as name,

@@ -86,6 +86,8 @@ create table if not exists cases (
     confirmed real not null default 0
 );
 create index if not exists cases_by_checks on cases (checks);
+create index if not exists cases_by_stake on cases (stake, score, -id, size, kind, status, checks);
+create index if not exists cases_by_score on cases (score, -id, size, kind, status, checks);
 create index if not exists cases_by_day on cases (day, kind, status, confirmed, size);
 create index if not exists cases_by_assignee on cases (assignee);
 create table if not exists headlines (case_id integer primary key, text text not null);
