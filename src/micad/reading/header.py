@@ -60,7 +60,8 @@ def find_header(rows: Rows) -> tuple[int, list[str]]:
 
 def _spread(names: list[str]) -> list[str]:
     """Return the name above each column, where a name reaches over the blanks to its right."""
-    return list(accumulate([name.strip() for name in names], lambda left, name: name or left))
+    spread = accumulate(map(str.strip, names), lambda left, name: name or left)
+    return list(spread)
 
 
 def _joined(upper: list[str], lower: list[str]) -> list[str]:
