@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from statistics import median_high
 
@@ -60,7 +60,7 @@ def find_header(rows: Rows) -> tuple[int, list[str]]:
 
 def _spread(names: list[str]) -> list[str]:
     """Return the name above each column, where a name reaches over the blanks to its right."""
-    spread = accumulate(map(str.strip, names), lambda left, name: name or left)
+    spread: Iterator[str] = accumulate(map(str.strip, names), lambda left, name: name or left)
     return list(spread)
 
 
