@@ -189,6 +189,8 @@ class Calibrated:
         repaired = raw.copy()
         for model, rows, view in self._oddest(variable, fold, raw):
             found, actual = expect(model, fold, view)[0], view.values[model.place]
+            if model.violations and model.number:  # a formula may call for what never occurs
+                found = found.clip(*model.number.scale.from_z(model.number.limits))
             feature = self.features[model.place]
             repaired[variable, rows] = self._as_values(variable, feature, found, raw[:, rows])[0]
             if model.carried:
