@@ -52,6 +52,8 @@ def test_stored_models_of_every_kind_rank_as_they_did(tmp_path, run_stages):
         assert set(then) <= set(now)
         # Sound records all score next to nothing, so their order among themselves says little.
         assert then["micad_score"].corr(now["micad_score"]) > 0.9
+        before_verdicts = pd.read_parquet(again.work / "keys.parquet")["flagged"]
+        assert before_verdicts[then["flagged"]].sum() >= 0.8 * then["flagged"].sum()
 
 
 def test_old_runs_keep_their_results_and_can_be_explained(project):
