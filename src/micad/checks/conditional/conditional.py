@@ -16,6 +16,7 @@ from micad.checks.conditional.predictors import Design, Inputs
 from micad.core.plain import stored
 
 NO_EVIDENCE = -10.0
+_MOVED_POINTS = (10, 100, 1000, 0.1, 0.01, -1)
 
 
 @stored
@@ -94,6 +95,15 @@ class Conditional:
             return np.full(len(view), np.nan)
         holds = self._surprise(fold, self.inputs(view)) > np.log(2)
         return np.where(holds, self.constraint.predict(view.values), np.nan)
+
+    def repair_odds(self, actual: np.ndarray, repaired: np.ndarray) -> np.ndarray:
+        """Return log odds for a repair that only moves the decimal point. They tell apart the
+        numbers of an exact constraint, which all violate it alike."""
+        if not (self.constraint and self.violations):
+            return np.zeros(len(actual))
+        slack = 2 * self.constraint.tolerance
+        slips = [np.abs(actual / by - repaired) <= slack * max(1, 1 / by) for by in _MOVED_POINTS]
+        return P.moved_point * (np.any(slips, axis=0) & (np.abs(actual - repaired) > 30 * slack))
 
     def _errors(self) -> np.ndarray:
         """q of each code."""

@@ -185,15 +185,16 @@ class Calibrated:
         period = self._period(variable)
         return period.as_dates(feature, expected, raw) if period else expected
 
-    def _repair(self, fold: int, variable: int, raw: np.ndarray) -> np.ndarray:
-        repaired = raw.copy()
+    def _repair(self, fold: int, variable: int, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        repaired, odds = raw.copy(), np.zeros(raw.shape[1])
         for model, rows, view in self._oddest(variable, fold, raw):
             found, actual = expect(model, fold, view)[0], view.values[model.place]
             if model.violations and model.number:  # a formula may call for what never occurs
                 found = found.clip(*model.number.scale.from_z(model.number.limits))
             feature = self.features[model.place]
             repaired[variable, rows] = self._as_values(variable, feature, found, raw[:, rows])[0]
+            odds[rows] = model.repair_odds(actual, found[0])
             if model.carried:
                 total = self.features[model.carried.total() or 0].variable
                 repaired[total, rows] = model.carried.carry(raw[total, rows], actual, found[0])
-        return repaired
+        return repaired, odds

@@ -9,7 +9,8 @@ import numpy as np
 from micad.checks.conditional.parameters import P
 from micad.core.engine import NOBODY
 
-Repair = Callable[[int, np.ndarray], np.ndarray]  # puts the expected value in place of a variable
+# Takes a variable and records; returns the records repaired, and further log odds for the repair.
+Repair = Callable[[int, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass
@@ -48,17 +49,17 @@ def localise(
     rank, record = np.nonzero(np.take_along_axis(evidence, suspects, 0) > worth)
     variable, trial = suspects[rank, record], np.arange(len(rank))
 
-    repaired = raw[:, records[record]]
+    repaired, further = raw[:, records[record]], np.zeros(len(trial))
     for suspect in np.unique(variable):
         own = variable == suspect
-        repaired[:, own] = repair(suspect, repaired[:, own])
+        repaired[:, own], further[own] = repair(suspect, repaired[:, own])
     left = weigh(repaired)
     left[variable, trial] = -np.inf
 
     # log odds = the suspect's evidence - 2 sum(softplus(evidence left - worth))
     odds, trials = np.full(suspects.shape, -np.inf), np.zeros(suspects.shape, dtype=int)
     remaining = sum(np.logaddexp(0, left - worth))
-    odds[rank, record] = evidence[variable, record] - 2 * remaining
+    odds[rank, record] = evidence[variable, record] + further - 2 * remaining
     odds -= 2 * P.margin * (weights[suspects] == 0)  # of two alike, the one that counts is named
     trials[rank, record] = trial
     (best, second), each = np.argsort(-odds, axis=0, kind="stable")[:2], np.arange(len(records))

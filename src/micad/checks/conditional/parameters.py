@@ -93,6 +93,7 @@ class Parameters:
     max_violations: float = 0.11  # tuned: a share of the records
     max_residual: float = 0.2  # tuned: of the number's spread, for a formula that is kept
     violation_slope: float = 2.5  # tuned: evidence for each log of the residual in tolerances
+    moved_point: float = 5  # tuned: log odds for a repair that only moves the decimal point
     carried: float = 1  # tuned: log odds against an error that was carried into a total
     # Dates
     years_earlier: float = 2  # tuned: than the reference's span, without evidence
