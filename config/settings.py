@@ -84,6 +84,10 @@ class Settings(Section):
         """Return those that a model remembers. Where and when the work runs is the machine's."""
         return {key: value for key, value in self.given().items() if key not in _OPERATIONS}
 
+    def for_workers(self) -> "Settings":
+        """Return these without the machine's own, so that workers get no database's URL."""
+        return Settings.model_validate(self.of_model())
+
 
 def parse_settings(*layers: Mapping[str, Any], source: str = "the settings") -> Settings:
     """Validate `layers`, of which a later one overrides an earlier one key by key."""

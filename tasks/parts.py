@@ -27,8 +27,7 @@ class Parts:
 
     @classmethod
     def of(cls, job: Job, stage: str) -> Self:
-        # The workers get only what bears on the model, and so no database's URL.
-        settings = Settings.model_validate(job.model().recipe.settings.of_model())
+        settings = job.model().recipe.settings.for_workers()
         model, folder = job.workspace.model_of(job.run), job.run.work / stage
         return cls(job.records, count_parts(job.records), model, settings, job.own, folder)
 

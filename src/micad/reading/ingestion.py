@@ -56,7 +56,7 @@ def ingest(
         path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".reading-", dir=records.parent) as scratch:
         folder, stored = Path(scratch), [column.name for column in columns or ()]
-        spool = Spool(_for_reading(settings), stored, folder)
+        spool = Spool(settings.for_workers(), stored, folder)
         spool.read(sources, sift, spread)
         if columns is None:
             settings = resolve(settings, spool.samples)
@@ -67,7 +67,7 @@ def ingest(
             found = recall(columns, spool.samples, settings)
         _require_columns(spool, columns or found, settings, stored)
 
-        make = partial(Screen, found, spool.types, _for_reading(settings))
+        make = partial(Screen, found, spool.types, settings.for_workers())
         screen, size = make(), settings.compute.chunk_rows
         if spread and len(spool.parts) > 1:
             _screen_apart(make, screen, spool.parts, folder, size, spread)
@@ -88,11 +88,6 @@ def ingest(
         choices=spool.choices,
         strays=dict(+screen.strays),
     )
-
-
-def _for_reading(settings: Settings) -> Settings:
-    """The settings without those of the machine, which workers have no need to know."""
-    return Settings.model_validate(settings.of_model())
 
 
 def _screen(
