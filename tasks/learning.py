@@ -9,10 +9,10 @@ import pandas as pd
 from micad.config import given_settings, over_model
 from micad.feedback.identity import Verdicts
 from micad.feedback.kinds import adopt
-from micad.feedback.outcome import Outcome, Weight
 from micad.feedback.training import FEWEST_OF_EACH, TooFewVerdicts, TrainingSet
 from micad.model.model import Model
 from micad.model_files import load_model, save_model
+from micad.report.learning import Outcome, Weight
 from micad.store.database import now, transaction
 from micad.store.files import remove
 from micad.store.layout import Workspace

@@ -27,7 +27,7 @@ from micad.schemas.outputs import CELLS, SCORES, id_name
 from micad.schemas.summary import SUMMARY
 from micad.store import history
 from micad.store.files import atomic, digest, remove, write_text
-from micad.store.records import arrow_part, as_frame, pick, read_rejected
+from micad.store.records import arrow_part, pick, read_rejected, to_frame
 from micad.store.verdicts import history as verdict_history
 from micad.tasks.filling import likeliest
 from micad.tasks.job import Job
@@ -113,7 +113,7 @@ def rank_part(
 ) -> tuple[Tally, pd.Series, pd.DataFrame, pd.DataFrame]:
     """Return a part's tally, its flagged records' scores, its findings, and a `share` of it."""
     table = arrow_part(parts.records, part)
-    model, records, work = parts.model(), as_frame(table), parts.folder.parent
+    model, records, work = parts.model(), to_frame(table), parts.folder.parent
     keys = _keys(records, columns, verdicts)
     files = (part_file(work / name, part) for name in (f"micad/{ROWS}", "peer-groups"))
     rows = pd.concat(map(pd.read_parquet, files), axis=1)

@@ -11,6 +11,7 @@ from micad.app import server as app
 from micad.config import InputError
 from micad.config.operations import AppSettings
 from micad.store import users
+from micad.store.layout import Workspace
 
 PASSWORD = "a long enough phrase"
 
@@ -102,7 +103,8 @@ def test_every_answer_has_a_strict_content_policy(home, ann):
     assert "script-src 'sha256-" in policy and "frame-ancestors 'none'" in policy
 
 
-def test_leaving_loopback_needs_an_address_behind_tls(home):
+def test_leaving_loopback_needs_an_address_behind_tls(tmp_path):
+    home = Workspace(tmp_path)
     with pytest.raises(InputError, match="TLS"), app.serving(home, None, AppSettings(host="::")):
         pass
 

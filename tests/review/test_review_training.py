@@ -7,13 +7,12 @@ from sklearn.metrics import roc_auc_score
 
 from micad import Detector, synthetic
 from micad.feedback.delong import Comparison, compare_rankings
-from micad.feedback.examples import Examples
 from micad.feedback.leaks import find_leaks
-from micad.feedback.outcome import Outcome, Weight
-from micad.feedback.trainer import balance
+from micad.feedback.trainer import FeedbackTrainer, balance
 from micad.feedback.training import TooFewVerdicts, TrainingSet, with_verdicts
 from micad.model.fitting import Fit
 from micad.model.recipes import without
+from micad.report.learning import Outcome, Weight
 from micad.schemas.columns import LABEL
 
 NAMES = ["desk", "injury", "treatment", "age", "days", "bill", "medicines", "fee", "total"]
@@ -155,12 +154,14 @@ def test_too_few_verdicts_say_what_is_needed(start, anomalies):
 def test_identical_records_share_a_fold_and_count_as_one_witness(start):
     model, table, _ = start
     anomalous = np.tile(np.arange(40) < 15, 20)
-    examples = Examples.judged(model, pd.concat([table[:40]] * 20), anomalous)
-    for train, test in examples.folds(5):
+    trainer = FeedbackTrainer(model, pd.concat([table[:40]] * 20).assign(**{LABEL: anomalous}))
+    for train, test in trainer.folds(trainer.reviewed, 5):
         assert not set(train % 40) & set(test % 40)
     before, after = np.random.default_rng(0).random((2, 40)) + np.outer([0, 0.1], anomalous[:40])
     once = compare_rankings(anomalous[:40], np.arange(40), before, after)
-    copied = compare_rankings(anomalous, examples.groups, np.tile(before, 20), np.tile(after, 20))
+    assert once.auroc[1] == pytest.approx(roc_auc_score(anomalous[:40], after))
+    groups = trainer.groups[trainer.reviewed]
+    copied = compare_rankings(anomalous, groups, np.tile(before, 20), np.tile(after, 20))
     assert copied.p_value == pytest.approx(once.p_value)
 
 

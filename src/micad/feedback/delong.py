@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import norm, rankdata
+import pandas as pd
+from scipy.special import ndtr
 
 LEVEL = 0.01  # strict, since a schedule tries again and again
 
@@ -25,13 +26,17 @@ def compare_rankings(
     anomalous: np.ndarray, groups: np.ndarray, before: np.ndarray, after: np.ndarray
 ) -> Comparison:
     """`after` must beat `before`, and also a blind guess, which `before` may not."""
-    from sklearn.metrics import average_precision_score, roc_auc_score
+    from sklearn.metrics import average_precision_score
 
     return Comparison(
-        (roc_auc_score(anomalous, before), roc_auc_score(anomalous, after)),
+        (auroc(anomalous, before), auroc(anomalous, after)),
         (average_precision_score(anomalous, before), average_precision_score(anomalous, after)),
         max(delong_test(anomalous, groups, each, after) for each in (before, 0 * before)),
     )
+
+
+def auroc(anomalous: np.ndarray, scores: np.ndarray) -> float:
+    return float(_placements(anomalous, scores)[anomalous].mean())
 
 
 def delong_test(
@@ -42,12 +47,10 @@ def delong_test(
     gain = gains[anomalous].mean()
     influence = (gains - gain) / np.where(anomalous, anomalous.sum(), (~anomalous).sum())
     by_group = np.bincount(np.unique(groups, return_inverse=True)[1], influence)
-    return float(norm.sf(gain / max(np.linalg.norm(by_group), 1e-9)))
+    return float(ndtr(-gain / max(np.linalg.norm(by_group), 1e-9)))
 
 
 def _placements(anomalous: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """For each record, the share of the other class against which it is ranked rightly."""
-    below = rankdata(scores)
-    for members in (anomalous, ~anomalous):
-        below[members] = (below[members] - rankdata(scores[members])) / (~members).sum()
-    return np.where(anomalous, below, 1 - below)
+    below = pd.Series(scores).rank() - pd.Series(scores).groupby(anomalous).rank()
+    return np.where(anomalous, below / (~anomalous).sum(), 1 - below / anomalous.sum())

@@ -10,9 +10,8 @@ from micad.checks.learnt.term import Learnt
 from micad.config import InputError, parse_settings
 from micad.config.operations import LearningSettings
 from micad.feedback.delong import Comparison, compare_rankings
-from micad.feedback.examples import Examples, groups_of
 from micad.feedback.leaks import find_leaks
-from micad.feedback.trainer import FeedbackTrainer
+from micad.feedback.trainer import FeedbackTrainer, groups_of, weighted
 from micad.model.calibration import calibrated
 from micad.model.fitting import Fit
 from micad.model.model import Model
@@ -33,8 +32,8 @@ def with_verdicts(model: Model) -> Model:
     """Return a freshly fitted model, once it has learnt from the verdicts of its recipe."""
     if (verdicts := model.recipe.verdicts) is None:
         return model
-    examples = Examples.judged(model, verdicts, verdicts[LABEL].to_numpy() == 1)
-    return calibrated(FeedbackTrainer.of(model).fit(examples)[0])
+    trainer = FeedbackTrainer(model, verdicts)
+    return calibrated(trainer.fit(trainer.reviewed)[0])
 
 
 class TrainingSet:
@@ -51,15 +50,14 @@ class TrainingSet:
     @cached_property
     def leaks(self) -> dict[str, str]:
         """The variables that give the verdict away, each with the sign of it."""
-        recipe = self.model.recipe
-        heard = [name for name in recipe.variables if recipe.settings.weights.get(name, 1)]
+        heard = weighted(self.model)
         found = find_leaks(self.table[heard], self.anomalous)
         if len(found) == len(heard):
             raise InputError(
                 "Every variable gives the verdict away, so none is left to learn from. "
                 "Train on a table without the fields that are filled in after a review."
             )
-        return dict.fromkeys(recipe.leaks, "earlier verdicts showed it") | found
+        return dict.fromkeys(self.model.recipe.leaks, "earlier verdicts showed it") | found
 
     @cached_property
     def start(self) -> Model:
@@ -73,33 +71,28 @@ class TrainingSet:
 
     @cached_property
     def comparison(self) -> Comparison:
-        groups = self._examples.groups
+        groups = self._trainer.groups[self._trainer.reviewed]
         return compare_rankings(self.anomalous, groups, self._before(), self._held_out)
 
     @cached_property
     def fitted(self) -> tuple[Model, dict[str, float]]:
         """The model that has learnt from all the verdicts, and each variable's importance."""
-        model, importances = self._trainer.fit(self._examples)
+        model, importances = self._trainer.fit(self._trainer.reviewed)
         verdicts = self.table[[*model.recipe.variables, LABEL]].assign(**{HELD_OUT: self._held_out})
         model = replace(model, recipe=replace(model.recipe, verdicts=verdicts))
         return calibrated(model), importances
 
     @cached_property
-    def _examples(self) -> Examples:
-        examples = Examples.judged(self.start, self.table, self.anomalous)
-        self._require_enough(examples.groups)
-        return examples
-
-    @cached_property
     def _trainer(self) -> FeedbackTrainer:
-        return FeedbackTrainer.of(self.start)
+        self._require_enough(groups_of(self.start, self.table))
+        return FeedbackTrainer(self.start, self.table)
 
     @cached_property
     def _held_out(self) -> np.ndarray:
         """Each record's score by a model whose forest and weights come from the other folds."""
         scores = np.empty(len(self.table))
-        for train, test in self._examples.folds(_FOLDS):
-            model, _ = self._trainer.fit(self._examples.take(train))
+        for train, test in self._trainer.folds(self._trainer.reviewed, _FOLDS):
+            model, _ = self._trainer.fit(train)
             scores[test] = model.terms(model.batch(self.table.take(test), own=True))
         return scores
 
@@ -107,7 +100,7 @@ class TrainingSet:
         """The scores to beat, with no credit for leaks or for verdicts that were trained on."""
         model, verdicts = self.model, self.model.recipe.verdicts
         if verdicts is None or not model.check(Learnt) or set(self.leaks) - set(model.recipe.leaks):
-            return self._examples.base
+            return self._trainer.base[self._trainer.reviewed]
         seen = verdicts[HELD_OUT].reindex(self.table.index).to_numpy()
         return np.where(np.isnan(seen), model.terms(model.batch(self.table, own=True)), seen)
 

@@ -1,6 +1,5 @@
 """A run as Markdown, for Prefect's UI. Every name and value in it is escaped."""
 
-from collections.abc import Iterable, Sequence
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from urllib.parse import urlsplit
 
 from micad.core.escaping import markdown_text
 from micad.report import words
+from micad.report.tables import markdown_table
 from micad.schemas.summary import Summary
 
 _TOP_CASES = 20
@@ -39,8 +39,8 @@ def run_artifacts(summary: Summary, folder: Path, *, values: bool, app: str = ""
         found["top-cases"] = _top_cases(summary, values)
     found["variable-quality"] = _quality(summary.variables, values)
     if summary.labelled:
-        header, *rows = words.detector_table(summary.labelled)
-        found["detectors"] = _join(words.labels_line(summary.labelled), _table(header, rows))
+        table = markdown_table(*words.detector_table(summary.labelled))
+        found["detectors"] = _join(words.labels_line(summary.labelled), table)
     return found
 
 
@@ -73,9 +73,9 @@ def _overview(summary: Summary, folder: Path, values: bool) -> str:
             for each in summary.incidents
         ),
         words.feed_line(summary),
-        _table(header, [[*counts, words.false_alarms(summary)]]),
+        markdown_table(header, [*counts, words.false_alarms(summary)]),
         words.false_alarm_line(summary),
-        _table(["Rejected because", "Rows"], causes) if causes else "",
+        markdown_table(["Rejected because", "Rows"], *causes) if causes else "",
         f"Report: {markdown_text(folder / 'report.html')}",
     )
 
@@ -88,7 +88,7 @@ def _top_cases(summary: Summary, values: bool) -> str:
         + [words.money(case.at_stake)] * stakes
         for case in top
     ]
-    table = _table(header + ["At stake"] * stakes, rows)
+    table = markdown_table(header + ["At stake"] * stakes, *rows)
     return _join(table, words.queue_line(summary, len(top)), "" if values else _WITHHELD)
 
 
@@ -101,13 +101,8 @@ def _quality(variables: dict[str, dict[str, Any]], values: bool) -> str:
     return _join(
         "How much of a plain guess's error the other values take away, in records that the model "
         "had not seen.",
-        _table(["Variable", "Predictable", *["Predictions"] * values], rows),
+        markdown_table(["Variable", "Predictable", *["Predictions"] * values], *rows),
     )
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = ["| " + " | ".join(map(markdown_text, row)) + " |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|" + " :-- |" * len(header), *lines[1:]])
 
 
 def _join(*parts: str) -> str:

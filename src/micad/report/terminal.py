@@ -6,6 +6,7 @@ from pathlib import Path
 
 from micad.core.escaping import terminal_text
 from micad.report import words
+from micad.report.tables import terminal_table
 from micad.schemas.summary import Case, Summary
 
 _TOP_CASES = 5
@@ -20,7 +21,7 @@ def summary_lines(summary: Summary, folder: Path) -> list[str]:
     counts += f", {rows.cleared:,} cleared by earlier verdicts" * bool(rows.cleared)
     lines += [f"{words.headline(summary)}.", f"{counts}."]
     if top:
-        lines += ["", *_table([case.name, case.headline] for case in top), ""]
+        lines += ["", *terminal_table([case.name, case.headline] for case in top), ""]
     lines += map(terminal_text, words.note_lines(summary))
     return [*lines, f"Report: {folder / 'report.html'}"]
 
@@ -56,13 +57,13 @@ def case_lines(case: Case, summary: Summary, decided: Sequence[str] = ()) -> lis
         *lines,
         "",
         "The record" + " (* marks a suspect value)" * case.flagged,
-        *_table([["", "column", "value", "expected"], *record]),
+        *terminal_table([["", "column", "value", "expected"], *record]),
         "",
         "How the score adds up",
-        *_table([*terms, ["Score", f"{case.score:7.2f}"]]),
+        *terminal_table([*terms, ["Score", f"{case.score:7.2f}"]]),
         "",
         "Comparable records",
-        *_table([*row, mark] for row, mark in compared),
+        *terminal_table([*row, mark] for row, mark in compared),
     ]
 
 
@@ -70,9 +71,3 @@ def print_lines(lines: Iterable[str]) -> None:
     """Print, also where the terminal's encoding lacks a letter."""
     encoding = sys.stdout.encoding or "utf-8"
     print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
-
-
-def _table(rows: Iterable[Sequence[str]]) -> list[str]:
-    cells = [[terminal_text(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

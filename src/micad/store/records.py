@@ -40,7 +40,7 @@ def _groups(file: Path, changed: int) -> int:
 
 def read_part(path: Path, part: int, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """Return one row group, in those of `columns` that the file has."""
-    return as_frame(arrow_part(path, part, columns))
+    return to_frame(arrow_part(path, part, columns))
 
 
 def arrow_part(path: Path, part: int, columns: Sequence[str] | None = None) -> pa.Table:
@@ -60,11 +60,11 @@ def pick(
 ) -> pd.DataFrame:
     """Return the rows whose `key` is among the numbers `wanted`, or reads as the text `wanted`."""
     if key != ROW or isinstance(wanted, str) or not extract_of(path).exists():
-        return as_frame(_picked(path, key, wanted, columns))
+        return to_frame(_picked(path, key, wanted, columns))
     table = _picked(extract_of(path), ROW, wanted, columns and [*columns, ROW])
     others = np.setdiff1d(wanted, table[ROW]).tolist()
     table = pa.concat_tables([table, _picked(path, ROW, others, table.column_names)]).sort_by(ROW)
-    return as_frame(table if columns is None or ROW in columns else table.drop_columns(ROW))
+    return to_frame(table if columns is None or ROW in columns else table.drop_columns(ROW))
 
 
 def extract_of(records: Path) -> Path:
@@ -103,7 +103,7 @@ def _among(file: pq.ParquetFile, columns: Sequence[str] | None) -> list[str]:
     return names if columns is None else [name for name in dict.fromkeys(columns) if name in names]
 
 
-def as_frame(table: pa.Table) -> pd.DataFrame:
+def to_frame(table: pa.Table) -> pd.DataFrame:
     """Whole numbers with blanks would turn into floats, and long ids would lose digits."""
     columns = dict(zip(table.column_names, map(to_series, table.columns), strict=True))
     return pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=False)
@@ -129,4 +129,4 @@ def read_rejected(run: Path, columns: Sequence[Column]) -> pd.DataFrame:
     for column, cells in zip(columns, table.columns[2:], strict=True):
         arrays[column.name] = convert(plain(cells), column)[0]
         arrays[written_name(column.name)] = cells
-    return as_frame(pa.table(arrays))
+    return to_frame(pa.table(arrays))

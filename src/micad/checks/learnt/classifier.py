@@ -1,15 +1,16 @@
 """A random forest that tells confirmed anomalies from normal records, as plain data."""
 
+from functools import reduce
+
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from micad.core.encoding import Variable
 from micad.core.parallel import cores, in_threads
 from micad.core.plain import stored
 from micad.core.trees import Trees
 
-Evidence = dict[str, np.ndarray]  # the engine's, by variable
+Evidence = pd.DataFrame  # the engine's: (records, variables)
 
 _LEVELS_OF_ANOMALIES, _COMMON_LEVELS = 40, 24
 _LARGEST = 1e30  # scikit-learn's trees work in single precision
@@ -32,7 +33,7 @@ class FeedbackFeatures:
         cls, table: pd.DataFrame, evidence: Evidence, anomalous: np.ndarray
     ) -> "FeedbackFeatures":
         variables = [_variable(name, table[name], anomalous) for name in evidence]
-        found = (_features(each, table, evidence[each.name]) for each in variables)
+        found = (_features(each, table, evidence) for each in variables)
         usual = [pd.DataFrame(each.T).median().fillna(0).to_numpy(np.float32) for each in found]
         return cls(variables, usual)
 
@@ -45,7 +46,7 @@ class FeedbackFeatures:
         parts = []
         for variable, usual in zip(self.variables, self.usual, strict=True):
             if variable.name in evidence:
-                found = _features(variable, table, evidence[variable.name])
+                found = _features(variable, table, evidence)
                 parts.append(np.where(np.isnan(found), usual[:, None], found))
             else:
                 parts.append(np.broadcast_to(usual[:, None], (len(usual), len(table))))
@@ -85,29 +86,26 @@ class FeedbackClassifier:
         shares = np.concatenate([each.tree_.value[:, 0, 1] for each in forest.estimators_])
         return cls(features, grown, shares, _attributions(grown, shares, features.owners()))
 
-    def proba(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each record's probability, and the attributions: (variables, records)."""
-        leaves, count = self.trees.leaves(x.T).T.ravel(), len(self.trees.roots)
-        reached = csr_array(
-            (np.ones(len(leaves), np.float32), leaves, np.arange(len(x) + 1) * count),
-            shape=(len(x), len(self.shares)),
-        )
-        return reached @ self.shares / count, (reached @ self.attributions).T.astype(float) / count
+    def proba(self, x: np.ndarray) -> np.ndarray:
+        return self._mean_of_leaves(self.shares, x)
 
-    def predict_proba(
-        self, table: pd.DataFrame, evidence: Evidence
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def predict_proba(self, table: pd.DataFrame, evidence: Evidence) -> np.ndarray:
         """As `proba`, for a table of any length."""
 
-        def predict_block(start: int) -> tuple[np.ndarray, np.ndarray]:
-            rows = slice(start, start + _BLOCK)
-            some = {name: each[rows] for name, each in evidence.items()}
-            return self.proba(self.features.of(table.iloc[rows], some))
+        def predict(rows: slice) -> np.ndarray:
+            return self.proba(self.features.of(table.iloc[rows], evidence.iloc[rows]))
 
-        proba, parts = zip(
-            *in_threads(predict_block, range(0, len(table) or 1, _BLOCK)), strict=True
-        )
-        return np.concatenate(proba), np.concatenate(parts, axis=1)
+        blocks = [slice(start, start + _BLOCK) for start in range(0, len(table) or 1, _BLOCK)]
+        return np.concatenate(in_threads(predict, blocks))
+
+    def attribute(self, table: pd.DataFrame, evidence: Evidence) -> np.ndarray:
+        """Return each variable's part in each record's probability: (records, variables)."""
+        return self._mean_of_leaves(self.attributions, self.features.of(table, evidence))
+
+    def _mean_of_leaves(self, values: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Tree by tree, so that a record's sum is rounded alike in any batch."""
+        leaves = self.trees.leaves(x.T)
+        return reduce(np.add, (values[each] for each in leaves)) / len(leaves)
 
 
 def _variable(name: str, values: pd.Series, anomalous: np.ndarray) -> Variable:
@@ -118,16 +116,16 @@ def _variable(name: str, values: pd.Series, anomalous: np.ndarray) -> Variable:
     return Variable(name, every.kind, keys, keys, len(keys))
 
 
-def _features(variable: Variable, table: pd.DataFrame, evidence: np.ndarray) -> np.ndarray:
+def _features(variable: Variable, table: pd.DataFrame, evidence: Evidence) -> np.ndarray:
     """Dates move on, so of a date only the weekday and the time of day count."""
-    values = variable.encode(table)
+    values, against = variable.encode(table), evidence[variable.name].to_numpy()
     if variable.kind == "category":
         own = [values == level for level in range(len(variable.keys))]
     elif variable.kind == "date":
         own = [(np.floor(values) + 3) % 7, values % 1]
     else:
         own = [np.clip(values, -_LARGEST, _LARGEST)]
-    return np.array([*own, np.isnan(values), np.clip(evidence, -_LARGEST, _LARGEST)], np.float32)
+    return np.array([*own, np.isnan(values), np.clip(against, -_LARGEST, _LARGEST)], np.float32)
 
 
 def _attributions(trees: Trees, shares: np.ndarray, owners: np.ndarray) -> np.ndarray:

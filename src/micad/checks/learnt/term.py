@@ -57,15 +57,13 @@ class Learnt(Check):
         """
         judgement, known = batch.judgement, self.out_of_fold
         evidence = evidence_of(batch.engine, judgement)
-        proba, _ = self.classifier.predict_proba(batch.records, evidence)
+        proba = self.classifier.predict_proba(batch.records, evidence)
         # The forest is too sure of the records that it was trained on.
         held_out = pd.Series(known.proba).groupby(known.hashes).mean()
         seen = held_out.reindex(record_hashes(batch.records[list(evidence)])).to_numpy()
         proba = np.where(np.isnan(seen), proba, seen)
-        unlearnt, base = (
-            self.unlearnt(batch.engine, judgement),
-            judgement.micad_scores() + judgement.rarity,
-        )
+        unlearnt = self.unlearnt(batch.engine, judgement)
+        base = judgement.micad_scores() + judgement.rarity
         loud, gross = unlearnt > self.unit, unlearnt > _GROSS * self.unit
         scaled = self.anchored(proba, loud, rate)
         cleared = (known.loud & ~known.anomalous).sum() / (known.loud.sum() + 1)
@@ -104,7 +102,8 @@ class Learnt(Check):
     def run(self, batch: Batch) -> Outcome:
         """The term never takes the flag from a gross wrong value."""
         engine, judgement, threshold = batch.engine, batch.judgement, batch.threshold
-        proba, moves = self.classifier.predict_proba(batch.records, evidence_of(engine, judgement))
+        evidence = evidence_of(engine, judgement)
+        proba = self.classifier.predict_proba(batch.records, evidence)
         base = judgement.micad_scores() + judgement.rarity
         term = self.term(proba, base)
         gross = self.unlearnt(engine, judgement) > _GROSS * self.unit
@@ -116,11 +115,11 @@ class Learnt(Check):
         names = [variable.name for variable in self.classifier.features.variables]
         about = [
             [names[k] for k in np.argsort(-each, kind="stable")[:_MOST_NAMED] if each[k] >= least]
-            for each in moves[:, rows].T
+            for each in self.classifier.attribute(batch.records.take(rows), evidence.take(rows))
             for least in [min(_WORTH_NAMING * each.max(), each.max())]
         ]
-        evidence = STRONG + term[rows] - threshold
-        return Outcome(findings(self.name, rows, evidence, counted=term[rows], about=about), term)
+        strength = STRONG + term[rows] - threshold
+        return Outcome(findings(self.name, rows, strength, counted=term[rows], about=about), term)
 
     def describe(self, batch: Batch, found: pd.DataFrame) -> pd.DataFrame:
         values = values_in(batch, found["row"].tolist(), found["about"].tolist())
@@ -131,7 +130,7 @@ class Learnt(Check):
 def evidence_of(engine: Engine, judgement: Judgement) -> Evidence:
     """Return the evidence against each variable that has a say in the score."""
     found = zip(engine.variables, engine.weights, judgement.evidence, strict=True)
-    return {variable.name: evidence for variable, weight, evidence in found if weight > 0}
+    return pd.DataFrame({each.name: own for each, weight, own in found if weight > 0}, copy=False)
 
 
 def _log_odds(proba: np.ndarray | float) -> np.ndarray:

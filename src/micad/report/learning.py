@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from micad.core.escaping import markdown_text
 from micad.feedback.delong import LEVEL, Comparison
+from micad.report.tables import markdown_table, terminal_table
 
 Table = list[list[str]]
 
@@ -49,7 +50,9 @@ class Outcome:
             f"Leak: {name!r} is left out, since {sign}. Add it to `ignore` before you train anew."
             for name, sign in self.leaks.items()
         ]
-        tables = map(_aligned, (self._measures(), self._weights()))
+        tables = (
+            "\n".join(terminal_table(each, "")) for each in (self._measures(), self._weights())
+        )
         return "\n\n".join([self.opening, *leaks, *tables, self.decision])
 
     def artifacts(self) -> dict[str, str]:
@@ -57,9 +60,9 @@ class Outcome:
         lines = map(markdown_text, (self.decision, self.opening))
         leaks = [["Left out", "Why"], *map(list, self.leaks.items())]
         return {
-            "before-and-after": "\n\n".join([*lines, _markdown(self._measures())]),
-            "weights": _markdown(self._weights()),
-            "leaks": _markdown(leaks) if self.leaks else "No field gives the verdict away.",
+            "before-and-after": "\n\n".join([*lines, markdown_table(*self._measures())]),
+            "weights": markdown_table(*self._weights()),
+            "leaks": markdown_table(*leaks) if self.leaks else "No field gives the verdict away.",
         }
 
     def _measures(self) -> Table:
@@ -73,14 +76,3 @@ class Outcome:
             for each in self.weights
         ]
         return [["Weight of", "before", "after" if self.version else "tried", "importance"], *rows]
-
-
-def _aligned(table: Table) -> str:
-    table = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in table]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
-
-
-def _markdown(table: Table) -> str:
-    header, *rows = (f"| {' | '.join(map(markdown_text, row))} |" for row in table)
-    return "\n".join([header, "|---" * len(table[0]) + "|", *rows])
