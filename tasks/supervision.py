@@ -57,6 +57,7 @@ def mark_dead_runs(workspace: Workspace) -> None:
             with suppress(ObjectNotFound), get_client(sync_client=True) as client:
                 dead = client.read_flow_run(id)
                 if dead.state and (dead.state.is_running() or dead.state.is_crashed()):
+                    mark.write_text("")  # should the rest fail, it is repeated without the notice
                     text = "Its process died, as one does that runs out of memory."
                     sent = notify(config, f"micad crashed on {dead.name}", text)
                     end_run(client, id, Crashed(message=text if sent else f"{text} {UNSENT}"))

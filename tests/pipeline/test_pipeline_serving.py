@@ -16,6 +16,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from micad.store.layout import Workspace
 from micad.store.ledger import Batch, ledger
 
 SETTINGS = """
@@ -237,6 +238,32 @@ def test_a_worker_finishes_a_cancelled_batch_and_shows_a_notice_that_was_not_sen
     assert [run["state_name"] for run in (server.finished(night), batch)] == ["NoticeFailed"] * 2
     (error,) = [line["message"] for line in server.logs(batch) if line["level"] == ERROR]
     assert "404" in error
+
+
+def test_a_crash_is_told_once_though_the_server_refuses_to_end_its_run(
+    server, home, notices, clean_env
+):
+    marking = """
+import sys, httpx, pytest
+from micad.store.layout import Workspace
+from micad.tasks import supervision
+def refusing(*_):
+    raise httpx.ReadTimeout("busy")
+workspace, end_run, supervision.end_run = Workspace(sys.argv[1]), supervision.end_run, refusing
+for _ in range(3):
+    pytest.raises(httpx.ReadTimeout, supervision.mark_dead_runs, workspace)
+supervision.end_run = end_run
+supervision.mark_dead_runs(workspace)
+"""
+    flow = server.post("/flows/", name="micad")
+    run = server.post("/flow_runs/", flow_id=flow["id"], name="lost", state={"type": "RUNNING"})
+    (config := home.folder / "desk.toml").write_text(SETTINGS.format(block="desk"))
+    unserved = Workspace(home.folder / "unserved")
+    (unserved.folder("staging") / f"flow-run-{run['id']}").write_text(str(config))
+    subprocess.run(
+        [sys.executable, "-c", marking, unserved.root], env=clean_env | server.env, check=True
+    )
+    assert (server.finished(run)["state_type"], len(told(notices, "lost"))) == ("CRASHED", 1)
 
 
 def test_a_server_on_another_machine_gets_no_value_and_an_io_error_is_retried(
