@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow.parquet as pq
-import sqlalchemy as sa
 
 from micad.config import InputError, Settings, given_settings
 from micad.reading.databases import engine_for
@@ -20,6 +19,9 @@ from micad.tasks.job import Job
 from micad.tasks.request import real_source
 from micad.tasks.runner import Runner, log
 from micad.tasks.stage import stage
+
+if TYPE_CHECKING:  # it takes a tenth of a second, and most runs need no database
+    import sqlalchemy as sa
 
 _MARK = "micad_format"  # the column by which micad knows a table for its own
 _TEXTS = ("check", "variable", "value", "expected", "group", "message")
@@ -86,7 +88,9 @@ def _row(finding: dict[str, Any], id: str) -> dict[str, Any]:
     }
 
 
-def _write_verdicts(workspace: Workspace, database: sa.Connection, table: sa.Table) -> None:
+def _write_verdicts(workspace: Workspace, database: "sa.Connection", table: "sa.Table") -> None:
+    import sqlalchemy as sa
+
     with transaction(workspace.root) as cases:
         runs = {name for (name,) in cases.execute("select name from runs")}
         decided = cases.execute(
@@ -110,8 +114,10 @@ def _write_verdicts(workspace: Workspace, database: sa.Connection, table: sa.Tab
 @contextmanager
 def _connected(
     workspace: Workspace, settings: Settings, config: Path | str | None, runner: Runner
-) -> Iterator[tuple[sa.Connection, sa.Table]]:
+) -> Iterator[tuple["sa.Connection", "sa.Table"]]:
     """Yield one transaction, and the table, which is made if it is not there."""
+    import sqlalchemy as sa
+
     url = real_source(str(settings.publish.url), runner, config)
     schema, _, name = settings.publish.table.rpartition(".")
     table = sa.Table(

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import sqlalchemy as sa
 from pydantic import BaseModel
 
 from micad.config import InputError, suggestion
@@ -63,13 +62,15 @@ class Increment:
         self._hashes, self._places = array("Q"), array("d")
 
     def query(self, url: str) -> str:
+        from sqlalchemy import make_url
+
         query, since = str(self._nightly.query).strip().rstrip(";"), self._last.since
         if since is None:
             return query
         bound = str(math.floor(since))
         if self._last.kind == "time":  # a day compares rightly with stamps, and with any ISO text
             bound = f"'{datetime.fromtimestamp(since, UTC):%Y-%m-%d}'"
-        dialect = sa.make_url(url.replace("postgres://", "postgresql://")).get_dialect()()
+        dialect = make_url(url.replace("postgres://", "postgresql://")).get_dialect()()
         column = "q." + dialect.identifier_preparer.quote(self._last.column)
         return f"select * from (\n{query}\n) q where {column} >= {bound} or {column} is null"
 
