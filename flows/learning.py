@@ -23,11 +23,11 @@ def learn(workspace: str, config: str | None = None) -> State[Any]:
             learning = Learning(home, config)
         except TooFewVerdicts as error:  # waiting for verdicts is no failure
             return Completed(name="TooFewVerdicts", message=str(error), data=str(error))
-        runner.step("gather-verdicts", lambda: f"{len(learning.set.table):,} verdicts")
-        runner.step("find-leaks", learning.find_leaks)
-        runner.step("cross-validate", learning.cross_validate)
-        runner.step("fit", learning.fit)
-        runner.step("publish", learning.publish)
+        runner.do("gather-verdicts", lambda: f"{len(learning.set.table):,} verdicts")
+        runner.do("find-leaks", learning.find_leaks)
+        runner.do("cross-validate", learning.cross_validate)
+        runner.do("fit", learning.fit)
+        runner.do("publish", learning.publish)
         outcome = learning.outcome()
         for name, page in outcome.artifacts().items():
             create_markdown_artifact(

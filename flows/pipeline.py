@@ -23,7 +23,7 @@ from micad.tasks.artifacts import publish_artifacts
 from micad.tasks.attempt import attempt
 from micad.tasks.notices import UNSENT, notify_of_run
 from micad.tasks.orchestration import PrefectRunner
-from micad.tasks.progress import Progress
+from micad.tasks.progress import progress_bar
 from micad.tasks.runner import NothingToDo, log
 from micad.tasks.supervision import on_crashed, shares_values, supervised
 
@@ -55,7 +55,7 @@ def pipeline(workspace: str, run: str) -> State[Any]:
     with supervised(home, opened.title, opened.manifest.config):
         try:
             with attempt(home, opened, runner, str(flow_run.id)) as job:
-                runner.progress = Progress(opened.title, stage_names(opened.manifest))
+                runner.done = progress_bar(opened.title, stage_names(opened.manifest))
                 FLOWS[opened.manifest.kind](job)
                 publish_artifacts(home, opened, values=runner.shares_values)
                 notify_of_run(job)

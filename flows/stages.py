@@ -62,6 +62,6 @@ def stage_names(manifest: Manifest) -> list[str]:
     """Return the stages of a run, by going through its flow without doing them."""
     names: list[str] = []
     exports = manifest.settings.get("publish", {}).get("url")
-    job = SimpleNamespace(do=lambda name, perform: names.append(name), exports=exports)
+    job = SimpleNamespace(do=lambda name, work: names.append(name), exports=exports)
     FLOWS[manifest.kind](cast(Job, job))
     return names

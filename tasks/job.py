@@ -47,8 +47,8 @@ class Job:
                 stored.pop("exceptions", None)
             self.settings = over_model(self.settings, stored)
 
-    def do(self, stage: str, perform: Callable[[str, "Job"], str | None]) -> None:
-        self.runner.do(stage, perform, self)
+    def do(self, stage: str, work: Callable[[], str | None]) -> None:
+        self.runner.do(stage, work)
         self.done.append(stage)
 
     def earlier(self) -> list[Run]:

@@ -44,7 +44,7 @@ def tidy_up(night: Night) -> list[Outcome]:
     for step, wanted in ((verdicts, settings.publish.url), (prune, settings.keep.days)):
         try:
             if wanted:
-                runner.step(step.__name__, step)
+                runner.do(step.__name__, step)
         except (InputError, OSError) as error:
             failed.append(Outcome(f"The task '{step.__name__}'", "failed", "", str(error)))
     return failed

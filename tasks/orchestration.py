@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from prefect import Task, task
@@ -17,7 +16,7 @@ from micad.config import InputError
 from micad.core.parallel import cores
 from micad.runtime.launch import count_tasks
 from micad.runtime.withholding import Withheld, revealing, withholding
-from micad.tasks.progress import Progress, logging_to_run
+from micad.tasks.progress import logging_to_run
 from micad.tasks.runner import RETRY_SECONDS, NothingToDo, Piece, Runner, log, may_pass
 
 _A_LINE_EVERY = 5  # seconds
@@ -39,11 +38,11 @@ OPTIONS: dict[str, Any] = {
 
 
 @task(**OPTIONS)
-def do_stage(work: Callable[[], str | None], shares_values: bool) -> State[Any]:
+def do_stage(name: str, work: Callable[[], str | None], shares_values: bool) -> State[Any]:
     """Ends as Reused where there was nothing to do. Its data lists what ends the run early."""
     with logging_to_run(), withholding(shares_values):
         try:
-            line = work()
+            log.info("%s: %s", name, (line := work()) or "reused")
         except NothingToDo as end:
             return Completed(name=type(end).__name__, message=str(end), data={"ends": [end]})
     return Completed(name="Completed" if line else "Reused", message=line, data={"ends": []})
@@ -58,7 +57,7 @@ def do_piece(name: str, piece: Callable[[], Any], shares_values: bool) -> Any:
 @dataclass
 class PrefectRunner(Runner):
     shares_values: bool = False
-    progress: Progress | None = None
+    done: Callable[[str], None] = lambda stage: None
 
     def secret(self, name: str) -> str:
         try:
@@ -67,24 +66,14 @@ class PrefectRunner(Runner):
             raise InputError(f"Prefect has no secret '{name}'. Add it under Blocks.") from None
         return str(block.get())
 
-    def do(self, name: str, perform: Callable[[str, Any], str | None], job: Any) -> None:
+    def do(self, name: str, work: Callable[[], str | None]) -> None:
         count_tasks(1)
         named: Any = do_stage.with_options(name=name, task_run_name=name)
         with revealing():
-            done = named(partial(perform, name, job), self.shares_values)
+            done = named(name, work, self.shares_values)
         for end in (done.result() if isinstance(done, State) else done)["ends"]:
             raise end
-        if self.progress:
-            self.progress.show(name)
-
-    def step(self, name: str, work: Callable[[], str]) -> None:
-        """Do a step that keeps nothing on disk, as a task of its name."""
-
-        def perform(name: str, _: None) -> str:
-            log.info("%s: %s", name, line := work())
-            return line
-
-        self.do(name, perform, None)
+        self.done(name)
 
     def spread(self, pieces: Sequence[Piece], *, threaded: bool) -> list[Any]:
         if len(pieces) == 1:

@@ -1,10 +1,9 @@
 """Telling Prefect how far a run has come."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import cast
-from uuid import UUID
+from typing import Any
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.context import FlowRunContext, TaskRunContext
@@ -14,16 +13,15 @@ from micad.core.escaping import markdown_text
 from micad.tasks.runner import log
 
 
-class Progress:
-    """A run's progress bar in the UI."""
+def progress_bar(title: str, stages: list[str]) -> Callable[[str], None]:
+    """Put a run's progress bar in the UI, and return what moves it past a stage."""
+    bar: Any = create_progress_artifact(0.0, description=(title := markdown_text(title)))
 
-    def __init__(self, title: str, stages: list[str]) -> None:
-        self._title, self._stages = markdown_text(title), stages
-        self._artifact = cast(UUID, create_progress_artifact(0.0, description=self._title))
+    def show(done: str) -> None:
+        percent = 100 * (stages.index(done) + 1) / len(stages)
+        update_progress_artifact(bar, percent, description=f"{title}: {done} done")
 
-    def show(self, done: str) -> None:
-        percent = 100 * (self._stages.index(done) + 1) / len(self._stages)
-        update_progress_artifact(self._artifact, percent, description=f"{self._title}: {done} done")
+    return show
 
 
 @contextmanager

@@ -61,11 +61,11 @@ class Runner:
     def secret(self, name: str) -> str:
         raise InputError(f"The secret '{name}' is Prefect's, and no server is in use.")
 
-    def do(self, name: str, perform: Callable[[str, Any], str | None], job: Any) -> None:
-        """Do a stage, and again after an error that may pass."""
+    def do(self, name: str, work: Callable[[], str | None]) -> None:
+        """Do a stage, and again after an error that may pass. It gives no line if reused."""
         for seconds in [*RETRY_SECONDS, None]:
             try:
-                perform(name, job)
+                log.info("%s: %s", name, work() or "reused")
                 return
             except OSError as error:
                 if seconds is None or not may_pass(error):

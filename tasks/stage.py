@@ -1,6 +1,5 @@
 """The decorator that makes a function a stage, which is reused while its inputs are the same."""
 
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,8 +11,6 @@ from micad.config import InputError
 from micad.store.files import checksum, code_version, digest, remove
 from micad.store.runs import Run, StageRecord
 from micad.tasks.job import Job
-
-log = logging.getLogger("micad")
 
 Work = Callable[[Job], str]
 STAGES: dict[str, "Stage"] = {}
@@ -30,7 +27,7 @@ class Stage:
     editable: tuple[str, ...]
 
     def __call__(self, job: Job) -> None:
-        job.do(self.name, perform)
+        job.do(self.name, lambda: _perform(self, job))
 
 
 def stage(
@@ -47,12 +44,11 @@ def stage(
     return lambda work: STAGES.setdefault(name, Stage(name, work, outputs, inputs, editable))
 
 
-def perform(name: str, job: Job) -> str | None:
+def _perform(stage: Stage, job: Job) -> str | None:
     """Do a stage, which outdates the later ones, and return its line. None means reused."""
-    stage, run, stages = STAGES[name], job.run, job.run.manifest.stages
-    inputs = digest(
-        [code_version(), [stages[each].outputs for each in job.done], stage.inputs(job)]
-    )
+    name, run, stages = stage.name, job.run, job.run.manifest.stages
+    earlier = [stages[each].outputs for each in job.done]
+    inputs = digest([code_version(), earlier, stage.inputs(job)])
     last = stages.get(name)
     if name == "ingest" and job.source_gone:
         if not (last and last.inputs and last.outputs == _outputs(stage, job)):
@@ -61,14 +57,10 @@ def perform(name: str, job: Job) -> str | None:
                 f"stage, or delete {run.folder} to give the batch up."
             )
         inputs = last.inputs
-    if (
-        last
-        and last.state == "completed"
-        and (last.inputs, last.outputs) == (inputs, _outputs(stage, job))
-    ):
+    same = last and last.state == "completed" and last.inputs == inputs
+    if last and same and last.outputs == _outputs(stage, job):
         last.reused = True
         run.save()
-        log.info("%s: reused", name)
         return None
 
     outdated = [stage, *(STAGES[each] for each in stages if each not in (*job.done, name))]
@@ -89,21 +81,15 @@ def perform(name: str, job: Job) -> str | None:
         record.seconds = round(time.monotonic() - started, 2)
     record.state, record.outputs = "completed", _outputs(stage, job)
     run.save()
-    log.info("%s: %s", name, line)
     return line
 
 
 def _keep_edits(stage: Stage, run: Run) -> None:
     """Set aside a file that someone has written in, such as a review sheet with its verdicts."""
     record = run.manifest.stages.get(stage.name)
-    for name in stage.editable:
-        path = run.folder / name
-        if (
-            record
-            and name in record.outputs
-            and path.exists()
-            and checksum(path) != record.outputs[name]
-        ):
+    written = record.outputs if record else {}
+    for name in written.keys() & stage.editable:
+        if (path := run.folder / name).exists() and checksum(path) != written[name]:
             path.rename(path.with_stem(f"{path.stem}-edited-{datetime.now(UTC):%Y%m%d-%H%M%S}"))
 
 
