@@ -1,7 +1,7 @@
 """What a column was taken for. A model stores these, so that later batches are read alike."""
 
 import unicodedata
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -33,6 +33,10 @@ class Column(BaseModel):
     units: tuple[tuple[str, float], ...] = ()  # affixes and their factors, such as ("#kg", 1)
     placeholders: tuple[str, ...] = ()  # numbers or days that stand for "none"
     yes_no: tuple[str, str] | None = None  # how the reference spells yes and no
+
+    def but(self, **changes: Any) -> Self:
+        """Return a copy with these `changes`."""
+        return self.model_copy(update=changes)
 
 
 def written_name(name: str) -> str:

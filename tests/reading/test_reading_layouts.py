@@ -2,6 +2,7 @@
 
 import csv
 import io
+from itertools import chain
 
 import numpy as np
 import openpyxl
@@ -11,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from micad.config import InputError
+from micad.reading import text_files
 from micad.reading.fields import split_fields, split_rows
 
 
@@ -102,6 +104,34 @@ def test_subtotals_under_any_label(read, orders, label, columns, above):
     assert result.summary.causes == {"a totals row": 4}
 
 
+@pytest.mark.parametrize("label", ["Average", "Keskiarvo", ""])
+@pytest.mark.parametrize("columns", [slice(None), [1, 4, 5]])
+def test_averages_under_any_label(read, orders, label, columns):
+    table = orders.iloc[:, columns]
+    for parts in ([table], [part for _, part in table.groupby("region")]):
+        means = [part.mean(numeric_only=True).round(2).to_dict() for part in parts]
+        rows = [pd.DataFrame([{"region": label, **each}]) for each in means]
+        whole = pd.concat(chain(*zip(parts, rows, strict=True)))
+        read(whole.to_csv(index=False)).assert_holds(table)
+
+
+@pytest.mark.parametrize("columns", [slice(None), [1, 5]])
+def test_a_footer_of_statistics(read, orders, columns, monkeypatch):
+    monkeypatch.setattr(text_files, "_BLOCK", 2_000)
+    table = orders.iloc[:, columns]
+    footer = table.select_dtypes("number").agg(["median", "min", "max", "mean", "std", "count"])
+    footer = footer.round(1 if columns == slice(None) else 2).reset_index(names="region")
+    read(pd.concat([table, footer]).to_csv(index=False)).assert_holds(table)
+
+
+def test_records_that_resemble_statistics(read):
+    rows = [f"{('Good', 'Average')[row % 2]},{row % 5 + 1}" for row in range(40)]
+    assert read("\n".join(["grade,stars", *rows, "Average,3", "Max,4"])).summary.rejected == 0
+    bills = np.random.default_rng(0).lognormal(5, 1, 40)
+    filled = pd.DataFrame({"bill": [bills.mean(), *bills, bills.mean()], "ward": "A"})
+    assert read(filled).summary.rejected == 0
+
+
 def test_subtotals_of_subtotals(read, orders):
     table, parts = orders.sort_values(["region", "item"], ignore_index=True), []
 
@@ -131,6 +161,10 @@ def test_records_with_blanks_are_not_subtotals(read, seed):
         ("cp1253", ["γραφείο", "λάμπα", "ράφι"]),
         ("mac_roman", ["Stühle", "Tür", "Bänke"]),
         ("cp1250", ["krzesło", "półka", "łóżko"]),
+        ("cp1250", ["Plzeň", "České Budějovice", "Brno"]),
+        ("cp1257", ["kėdė", "stalas", "lempa"]),
+        ("cp1257", ["Rīga", "Liepāja", "Ventspils"]),
+        ("cp1254", ["İstanbul", "Eskişehir", "Ankara"]),
     ],
 )
 def test_a_legacy_encoding_is_asked_for(read, orders, encoding, words):
@@ -141,8 +175,16 @@ def test_a_legacy_encoding_is_asked_for(read, orders, encoding, words):
     read(content, reading={"encoding": encoding}).assert_holds(table)
 
 
-def test_western_text_is_not_garbled(read, orders):
-    words = ["Ações", "Größe", "pääte", "“déjà”", "£££", "5 m²", "à l’été", "SÃO JOÃO", "Nº 5 °C"]
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["Ações", "Größe", "pääte", "“déjà”", "£££", "5 m²", "à l’été", "SÃO JOÃO", "Nº 5 °C"],
+        ["Zoë", "Chloë", "Citroën"],
+        ["Þór", "Guðmundur", "Reykjavík"],
+        ["naïve"],
+    ],
+)
+def test_western_text_is_not_garbled(read, orders, words):
     table = orders.assign(item=np.resize(words, 200))
     read(table.to_csv(index=False).encode("cp1252")).assert_holds(table)
 
@@ -192,10 +234,46 @@ def test_a_header_of_two_rows(read, saved, orders, merged):
     read(saved(merge, Data=[*head, *orders.itertuples(index=False)])).assert_holds(orders)
 
 
-def test_repeated_names_take_their_group(read):
-    rows = "".join(f"t{row},{row},2.5,3,4.5\n" for row in range(9))
-    names = list(read("town,Spring,,Autumn,\n,qty,sum,qty,sum\n" + rows).kinds)
-    assert names == ["town", "Spring qty", "Spring sum", "Autumn qty", "Autumn sum"]
+@pytest.mark.parametrize(
+    ("head", "names"),
+    [
+        ("town,A,,B,|,qty,sum,qty,sum", "A qty,A sum,B qty,B sum"),
+        ("town,Sold,,,|,A,,B,|,qty,sum,qty,sum", "A qty,A sum,B qty,B sum"),
+        ("town,X,,Y,|,A,,A,|,qty,sum,qty,sum", "X A qty,X A sum,Y A qty,Y A sum"),
+        (",X,X,Y,Y|,A,A,A,A|town,qty,sum,qty,sum", "X A qty,X A sum,Y A qty,Y A sum"),
+        ("town,A,A,A,A|,2025,2025,2026,2026|,n,m,n,m", "2025 n,2025 m,2026 n,2026 m"),
+        ("town,2025,2025,2026,2026|,n,m,n,m", "2025 n,2025 m,2026 n,2026 m"),
+        ("town,A,,B,|,2025,2026,2025,2026", "A 2025,A 2026,B 2025,B 2026"),
+        (",qty,qty,sum,sum|item,A,B,A,B|town,,,,", "qty A,qty B,sum A,sum B"),
+        ("what,qty,qty,sum,sum|item,A,B,A,B|town,,,,", "qty A,qty B,sum A,sum B"),
+    ],
+)
+def test_repeated_names_take_their_groups(read, head, names):
+    result = read("\n".join([*head.split("|"), *(f"t{row},{row},2.5,3,4.5" for row in range(9))]))
+    assert list(result.kinds) == ["town", *names.split(",")]
+    assert result.summary.read == 9
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_header_of_three_rows(read, saved, orders, merged):
+    def merge(sheet):
+        for cells in ("A1:A3", "B1:B3", "C1:C3", "D1:D3", "E1:F1", "E2:F2") * merged:
+            sheet.merge_cells(cells)
+
+    head = [[*orders.columns[:4], "Figures"], [None] * 4 + ["Net"], [None] * 4 + ["qty", "amount"]]
+    read(saved(merge, Data=[*head, *orders.itertuples(index=False)])).assert_holds(orders)
+
+
+@pytest.mark.parametrize(
+    "below", [",,,,pcs,EUR\n,,,,int,float\n", "Order,Area,Article,Day,Pieces,Price\na,b,c,d,e,f\n"]
+)
+def test_rows_that_describe_the_columns(read, orders, below):
+    read(orders.to_csv(index=False).replace("\n", "\n" + below, 1)).assert_holds(orders)
+
+
+def test_a_first_record_without_figures_stays_below_two_rows_of_names(read):
+    rows = "".join(f"t{row},{row},2.5\n" for row in range(9))
+    assert read("town,Sold,\n,qty,sum\nfirst,,\n" + rows).records["town"][0] == "first"
 
 
 def test_months_as_names(read, saved, orders):

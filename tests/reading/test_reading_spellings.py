@@ -73,12 +73,24 @@ def test_another_unit_is_a_stray_and_another_spelling_is_not():
         ["2-1-20", "3-4-11", "1-2-15", "4-7-32"],
         [f"Apr-{day:02}" for day in range(1, 20)],
         [4000, 4100, 4210, 6300, 8400],
+        ["4000.1", "4000.10", "4000.2", "4000.20", "6300.15"],
+        [f"2.{section}" for section in range(1, 13)],
     ],
 )
 def test_codes_are_known_by_their_values(codes):
     column, values, _ = taken(codes * 20)
     assert column.kind == "category"
     assert values.tolist() == [*map(str, codes)] * 20
+
+
+def test_a_code_with_a_point_or_a_number_in_two_spellings():
+    for codes in (["250.0", "250.00", "401.9"], ["4000.10", "4000.20", "6300.15"]):
+        assert taken(codes * 20, "gl_code")[1].tolist() == codes * 20
+    joined = ["4500.5", "3200.2"] * 20 + ["4500.50", "3200.20"] * 20
+    for cells in (["4.5", "4.50", "3.25"] * 20, joined):
+        column = taken(cells)[0]
+        assert column.kind == "number"
+        assert f"{cells[0]} and {cells[0]}0 are one number" in column.note
 
 
 def test_long_text_is_no_category_however_often_it_repeats():

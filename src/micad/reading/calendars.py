@@ -4,11 +4,11 @@ import unicodedata
 from collections import Counter, defaultdict
 from datetime import datetime
 from functools import cache
+from itertools import product
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
-from babel.dates import get_month_names
 
 # No Croatian: its listopad is October, and the Czech and Polish one November.
 _LANGUAGES = "de de_AT fr es it pt nl sv da nb fi pl cs sk hu ro tr ru uk bg el id ca sl et lt lv"
@@ -35,15 +35,15 @@ def zone_offsets(name: str, moments: np.ndarray) -> np.ndarray:
 @cache
 def _months(languages: str) -> dict[str, int]:
     """The names in `languages`, and their first letters, where these mean one month only."""
+    from babel.dates import get_month_names
+
     names, starts = defaultdict(set, mrz={3}), defaultdict(set)
-    for language in languages.split():
-        for width in ("wide", "abbreviated"):
-            for context in ("format", "stand-alone"):
-                for month, name in get_month_names(width, context, language).items():
-                    word = _unaccented(name.lower().rstrip(".").split()[-1])
-                    names[word].add(month)
-                    for length in (3, 4):
-                        starts[word[:length]].add(month)
+    for form in product(("wide", "abbreviated"), ("format", "stand-alone"), languages.split()):
+        for month, name in get_month_names(*form).items():
+            word = _unaccented(name.lower().rstrip(".").split()[-1])
+            names[word].add(month)
+            for length in (3, 4):
+                starts[word[:length]].add(month)
     return {name: min(months) for name, months in (starts | names).items() if len(months) == 1}
 
 

@@ -72,13 +72,9 @@ def parse_dates(array: pa.Array, day_first: bool | None, *, counts: bool = True)
     return on_distinct(texts, lambda distinct: _parse(distinct, bool(day_first), counts))
 
 
-def order_votes(texts: pa.Array) -> tuple[int, int, int]:
-    """Count the values that need the day first, need the month first, or differ with the order."""
-    texts = texts.filter(~matches(texts, r"\d{4}.*"))
-    day, month = (np.asarray(parse_dates(texts, first)) for first in (True, False))
-    by_day, by_month = ~np.isnat(day), ~np.isnat(month)
-    either = by_day & by_month & (day != month)
-    return int((by_day & ~by_month).sum()), int((by_month & ~by_day).sum()), int(either.sum())
+def by_both_orders(array: pa.Array, *, counts: bool = True) -> np.ndarray:
+    """Return the dates as read with the day first and with the month first, shaped (2, cells)."""
+    return np.array([np.asarray(parse_dates(array, day, counts=counts)) for day in (True, False)])
 
 
 def seems_year_first(texts: pa.Array) -> bool:

@@ -8,18 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from micad.config.reading import Kind
-from micad.reading.cells import (
-    LETTERS,
-    STAMP,
-    as_text,
-    blank_words,
-    flags,
-    is_numeric,
-    is_text,
-    matches,
-)
-from micad.reading.dates import parse_dates, seem_codes
-from micad.reading.numerals import CLOCK, parse_numbers
+from micad.reading.cells import LETTERS, STAMP, as_text, blank_words, is_numeric, is_text, matches
+from micad.reading.dates import by_both_orders, parse_dates, seem_codes
+from micad.reading.numerals import CLOCK, by_both_marks, parse_numbers
 from micad.reading.placeholders import NO_DATE
 from micad.reading.samples import Sample
 from micad.reading.units import find_units
@@ -50,6 +41,7 @@ _LONG = 200  # characters on average; a model keeps its categories in memory
 _NEARLY_ALL = 0.9
 _STRAY_SHARE = 0.36  # about a third
 _CODE_SHAPE = rf"[{LETTERS}]+[-_/]?\d[\w./-]*|\d+[-_/]?([{LETTERS}]\w*|\+)|\d+[-_/][\d_/-]+"
+_PADDED = r"\d+[.,]\d+0"
 
 RUNNING = "a running number"
 
@@ -70,9 +62,9 @@ def id_rank(name: str) -> int:
 def guess_kind(name: str, sample: Sample, *, quantity: bool = False) -> Guess:
     """Return what the sampled column holds. With `quantity`, digits are never a code or an id."""
     values = sample.values
-    if is_text(values) and (pc.mean(pc.utf8_length(values)).as_py() or 0) > _LONG:
-        return Guess("text", "long text")
     if is_text(values):
+        if (pc.mean(pc.utf8_length(values)).as_py() or 0) > _LONG:
+            return Guess("text", "long text")
         values = values.filter(~blank_words(values))
     if not len(values):
         return Guess("empty", "no values")
@@ -93,8 +85,7 @@ def guess_kind(name: str, sample: Sample, *, quantity: bool = False) -> Guess:
         return _guess_text(name, sample)
     numbers = np.asarray(parse_numbers(values, "."))
     if is_text(values) and np.isnan(numbers).any():
-        units = find_units(values)
-        reads = [np.asarray(parse_numbers(values, mark, units)) for mark in (".", ",")]
+        reads = by_both_marks(values, find_units(values))
         usual, other = sorted(reads, key=lambda read: np.isnan(read).sum())
         numbers = np.where(np.isnan(usual) & sample.typed.any(), other, usual)
     strays = np.isnan(numbers)
@@ -157,19 +148,45 @@ def _are_accounts(numbers: np.ndarray) -> bool:
     return bool(one_width and repeated and not years and not prices and len(codes) < 0.35 * steps)
 
 
+def _twins(texts: pa.Array) -> str:
+    """Name two of `texts` that differ only in the zeros that end their decimals, if any do."""
+    padded = texts.filter(pc.ends_with(texts, "0"))
+    padded = padded.filter(matches(padded, _PADDED))
+    for zeros in ("0", "0+") if len(padded) else ():
+        bare = pc.replace_substring_regex(padded, rf"([.,]\d+?){zeros}$", r"\1")
+        if (place := pc.index(pc.is_in(bare, texts), True).as_py()) >= 0:
+            return f"{bare[place]} and {padded[place]}"
+    return ""
+
+
+def _are_dotted_codes(texts: pa.Array, named: bool, twins: bool) -> bool:
+    """Whether values such as 4000.1 and 4000.10 are accounts or sections, and not fractions."""
+    distinct = pc.unique(texts).to_pylist()
+    widths = {len(re.split("[.,]", text)[0]) for text in distinct}
+    accounts = (
+        len(widths) == 1 and min(widths) >= (3 if twins else 4) and len(distinct) <= len(texts) / 3
+    )
+    if named or not twins:
+        return named and (twins or accounts)
+    # Sections are counted: 2.10 follows 2.9, and there is no 2.05.
+    tens = (re.split("([.,])", text) for text in distinct if re.fullmatch(_PADDED, text))
+    counted = {f"{whole}{mark}{int(part) - 1}" for whole, mark, part in tens} <= set(distinct)
+    if counted and not matches(texts, r"\d+[.,]0\d+").any():
+        return True
+    # Where two exports were joined, one way of writing ends before the other starts.
+    padded, short = (np.flatnonzero(matches(texts, form)) for form in (_PADDED, r"\d+[.,]\d"))
+    return accounts and not (len(short) and (padded[-1] < short[0] or short[-1] < padded[0]))
+
+
 def _are_dates(values: pa.Array, *, counts: bool) -> bool:
     values = values.take(np.arange(0, len(values), max(len(values) // 2_000, 1)))
     values = values.filter(~matches(as_text(values), NO_DATE + "|-?infinity"))
     if not len(values):
         return False
-    day, month = (parse_dates(values, first, counts=counts) for first in (True, False))
-    strays = flags(pc.and_(day.is_null(), month.is_null()))
-    if strays.mean() >= 0.5:
-        return False
+    strays = np.isnat(by_both_orders(values, counts=counts)).all(axis=0)
     # Words among dates are slips; digits that are often no date are a code of a similar shape.
-    return bool(
-        matches(as_text(values.filter(strays)), r".*\d.*").sum() <= max(len(values) / 10, 1)
-    )
+    digits = matches(as_text(values.filter(strays)), r".*\d.*").sum()
+    return bool(strays.mean() < 0.5 and digits <= max(len(values) / 10, 1))
 
 
 def _guess_digits(
@@ -188,14 +205,21 @@ def _guess_digits(
     dated |= _named(name, ".*ed|due") and 36_526 <= first < last < 50_000  # days since 2000
     if dated and _are_dates(values, counts=True):
         return Guess("date", "a date held as a number")
-    if (numbers != np.round(numbers)).any() or low < 0 or np.isinf(numbers).any():
+    coded = _named(name, _ID) or _named(name, _CODE)
+    fractions = (numbers != np.round(numbers)).any()
+    if low < 0 or np.isinf(numbers).any() or (fractions and not (coded or is_text(values))):
         return Guess("number")
-
     texts = as_text(values)
+    twins = _twins(texts)
+    if fractions or twins:
+        if _are_dotted_codes(texts, coded, bool(twins)):
+            return _guess_text(name, sample)._replace(note="a code with a point")
+        note = f'{twins} are one number; if they are codes, set kind = "category"'
+        return Guess("number", note if twins else "")
+
     distinct = sample.distinct_share(texts)
     if distinct >= _NEARLY_ALL and _named(name, _ID):
         return Guess("id", "an identifier")
-    coded = _named(name, _ID) or _named(name, _CODE)
     many = len(np.unique(numbers)) >= 10
     packed = not coded and many and any(19 * n < first < last < 21 * n for n in (1e6, 1e12))
     if packed and matches(texts.filter(parse_dates(texts, True).is_null()), NO_DATE).all():
@@ -228,8 +252,6 @@ def _guess_text(name: str, sample: Sample) -> Guess:
     words = 1 + pc.mean(pc.count_substring(texts, " ")).as_py()
     if (distinct >= _NEARLY_ALL and words >= 1.5) or (distinct > 0.5 and words >= 5):
         return Guess("text", "free text")
-    return (
-        Guess("id", "a code that hardly ever repeats")
-        if distinct >= _NEARLY_ALL
-        else Guess("category")
-    )
+    if distinct >= _NEARLY_ALL:
+        return Guess("id", "a code that hardly ever repeats")
+    return Guess("category")

@@ -64,16 +64,9 @@ def split_affixes(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
     return pc.replace_substring_regex(affixes, r"[. ]", ""), numbers
 
 
-def decimal_votes(texts: pa.Array, units: Units = ()) -> tuple[int, int, int]:
-    """Count the values that need a decimal point, need a decimal comma, or differ with the mark."""
-    plain = matches(texts, r"-?\d+(\.(\d\d?|\d{4,}))?")  # most values, which need no parsing
-    points = flags(pc.match_substring(texts, "."))
-    marked = texts.filter(~plain & (points | flags(pc.match_substring(texts, ","))))
-    point, comma = (np.asarray(parse_numbers(marked, mark, units)) for mark in (".", ","))
-    by_point, by_comma = ~np.isnan(point), ~np.isnan(comma)
-    either = by_point & by_comma & (point != comma)
-    need_point = (by_point & ~by_comma).sum() + (plain & points).sum()
-    return int(need_point), int((by_comma & ~by_point).sum()), int(either.sum())
+def by_both_marks(array: pa.Array, units: Units = ()) -> np.ndarray:
+    """Return the numbers as read with a decimal point and with a comma, shaped (2, cells)."""
+    return np.array([parse_numbers(array, mark, units) for mark in (".", ",")])
 
 
 def _parse(texts: pa.Array, decimal: Mark, units: Units) -> pa.Array:

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from micad.reading.cells import LETTERS, as_text, blank_words, matches
-from micad.reading.dates import parse_dates
+from micad.reading.dates import by_both_orders
 
 NO_DATE = r"[0 :./t-]*0|9{8}|9999-99-99|99[./]99[./]9999|10000-01-01.*"
 _DIGITS = r"(9[,. ']?)+9[78]?|8{3,}|7{3,}|3276[78]|65535|214748364[78]|4294967295|\d{20,}"
@@ -56,7 +56,7 @@ def _could_be(texts: pa.Array, dates: bool) -> np.ndarray:
     """Which of `texts` have a placeholder's form: a run of nines, a type's limit, a remote day."""
     if not dates:
         return matches(texts, _NUMBER)
-    day, month = (np.asarray(parse_dates(texts, first)) for first in (True, False))
+    day, month = by_both_orders(texts)
     either = np.where(np.isnat(day), month, day)
     # A real date in the other order of day and month is a stray.
     sure = (np.isnat(day) == np.isnat(month)) | matches(texts, r"(3[01]\D+12|12\D+3[01])\D.*")

@@ -20,42 +20,31 @@ def describe(samples: Mapping[str, Sample], settings: Settings) -> list[Column]:
     """Return what each column is and how it is used. `settings` must spell names as `samples`."""
     if settings.id is not None and settings.id == settings.label:
         raise InputError(f"'{settings.id}' is both the id and the label. Change one of them.")
-    columns = [_describe(name, sample, settings) for name, sample in samples.items()]
-    others = {*settings.ignore, settings.entity, settings.label}
-    ids = [c for c in columns if c.kind == "id" and c.name not in others]
     fullest = max((sample.filled for sample in samples.values()), default=0)
+    columns = [_describe(name, sample, settings) for name, sample in samples.items()]
     for place, column in enumerate(columns):
-        scrap = UNNAMED.fullmatch(column.name) and samples[column.name].filled <= min(
-            2, fullest / 30
-        )
-        if scrap and column.role == "variable":
-            columns[place] = Column(
-                name=column.name, kind="text", role="left out", note="a stray cell"
-            )
-    ids = [c for c in ids if c.note != RUNNING and 2 * samples[c.name].filled > fullest]
+        scrap = UNNAMED.fullmatch(column.name) and column.role == "variable"
+        if scrap and samples[column.name].filled <= min(2, fullest / 30):
+            columns[place] = _left_out(column.name, "a stray cell")
+    others = {*settings.ignore, settings.entity, settings.label}
+    ids = [c for c in columns if c.kind == "id" and c.name not in others and c.note != RUNNING]
+    ids = [c for c in ids if 2 * samples[c.name].filled > fullest]
     if ids and settings.id is None:
-        best = max(ids, key=lambda c: (_set_as_id(c, settings), id_rank(c.name)))
-        columns[columns.index(best)] = best.model_copy(update={"role": "id"})
-    return [
-        _with_spellings(c, samples[c.name], settings) for c in settle(columns, samples, settings)
-    ]
+        best = max(ids, key=lambda c: (_rules(c.name, settings).kind == "id", id_rank(c.name)))
+        columns[columns.index(best)] = best.but(role="id")
+    columns = settle(columns, samples, settings)
+    return [_with_spellings(column, samples[column.name], settings) for column in columns]
 
 
 def recall(
     stored: Sequence[Column], samples: Mapping[str, Sample], settings: Settings
 ) -> list[Column]:
     """Return the `stored` columns that the batch has, and then its other columns."""
-    columns = [column for column in stored if column.name in samples]
-    known = {column.name for column in stored}
-    columns += [
-        Column(name=name, kind="text", role="left out", note="not in the model")
-        for name in samples
-        if name not in known
-    ]
-    for place, column in enumerate(columns):
-        if column.name == settings.label and column.role == "left out":
-            columns[place] = _describe(column.name, samples[column.name], settings)
-    return settle(columns, samples, settings)
+    columns = {column.name: column for column in stored if column.name in samples}
+    columns |= {n: _left_out(n, "not in the model") for n in samples if n not in columns}
+    if (label := settings.label or "") in columns and columns[label].role == "left out":
+        columns[label] = _describe(label, samples[label], settings)
+    return settle(list(columns.values()), samples, settings)
 
 
 def _with_spellings(column: Column, sample: Sample, settings: Settings) -> Column:
@@ -64,20 +53,21 @@ def _with_spellings(column: Column, sample: Sample, settings: Settings) -> Colum
         return column
     yes_no = find_yes_no(sample.values)
     if yes_no and (column.kind == "category" or yes_no == ("1", "0")):
-        return column.model_copy(update={"yes_no": yes_no})
-    rules = settings.columns.get(column.name, ColumnSettings())
-    if column.kind == "category" or not rules.placeholders:
+        return column.but(yes_no=yes_no)
+    if column.kind == "category" or not _rules(column.name, settings).placeholders:
         return column
-    typed, _ = convert(
-        sample.values.filter(sample.typed), column.model_copy(update={"decimal": "."})
-    )
+    typed, _ = convert(sample.values.filter(sample.typed), column.but(decimal="."))
     found = find_placeholders(pa.concat_arrays([typed, convert(sample.texts, column)[0]]))
     note = "; ".join(filter(None, [column.note, " or ".join(found) + " means none"]))
-    return column.model_copy(update={"placeholders": found, "note": note}) if found else column
+    return column.but(placeholders=found, note=note) if found else column
 
 
-def _set_as_id(column: Column, settings: Settings) -> bool:
-    return settings.columns.get(column.name, ColumnSettings()).kind == "id"
+def _rules(name: str, settings: Settings) -> ColumnSettings:
+    return settings.columns.get(name, ColumnSettings())
+
+
+def _left_out(name: str, note: str) -> Column:
+    return Column(name=name, kind="text", role="left out", note=note)
 
 
 def _describe(name: str, sample: Sample, settings: Settings) -> Column:
@@ -85,7 +75,7 @@ def _describe(name: str, sample: Sample, settings: Settings) -> Column:
         return Column(name=name, kind="id", role="id", note="named in the settings")
     if name == settings.label:
         return Column(name=name, kind="category", role="label", note="never a predictor")
-    rules = settings.columns.get(name, ColumnSettings())
+    rules, weighted = _rules(name, settings), settings.weights.get(name)
     quantity = name == settings.amount or any(isinstance(n, float) for n in (rules.min, rules.max))
     guess = guess_kind(name, sample, quantity=quantity)
     grouping = name in (settings.entity, settings.peer_groups.by)
@@ -94,11 +84,9 @@ def _describe(name: str, sample: Sample, settings: Settings) -> Column:
         guess = Guess(rules.kind, "set in the settings", digits)
     elif not rules.kind and name == settings.reference and guess.kind != "id":
         guess = Guess("text", "the reference")
-    elif guess.note == RUNNING and settings.weights.get(name):
+    elif guess.note == RUNNING and weighted:
         guess = Guess("number")
-    elif (
-        not rules.kind and guess.kind in ("id", "text") and (grouping or settings.weights.get(name))
-    ):
+    elif not rules.kind and guess.kind in ("id", "text") and (grouping or weighted):
         guess = Guess("category")
     elif not rules.kind and guess.kind == "number" and name == settings.entity:
         guess = Guess("category", "a code written in digits", digits=True)

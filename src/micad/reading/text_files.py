@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, cast
 
-import chardet
 import numpy as np
 import pyarrow.compute as pc
 
@@ -19,15 +18,18 @@ _BLOCK = 8_000_000
 _EVIDENCE = 65_536
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 # What other encodings look like in Windows-1252: a word of accents alone, three in a row,
-# a sign among letters, or the two bytes of a UTF-8 character.
+# a sign among letters, the two bytes of a UTF-8 character, or a Turkish İ or ş.
 _GARBLED = re.compile(
     r"^(?=.*[À-ÿ])[^a-zA-Z]{2,}$|(?=.{0,2}[À-ÿ])[^a-zA-Z]{3}"
-    r"|[a-z][£¥³¹¼¾¿ŸŠŽŒƒ‡ˆ‰†‹›][a-z]|[ÂÃÄÅ][^a-zA-ZÀ-ÿ]"
+    r"|[a-z][£¥³¹¼¾¿ŸŠŽŒƒ‡ˆ‰†‹›][a-z]|[ÂÃÄÅ][^a-zA-ZÀ-ÿ]|^Ý|[a-z]þ"
 )
+_LATIN = ["cp1252", "cp1250", "cp1254", "cp1257"]  # in which any word is letters alone
 
 
 def find_encoding(path: Path) -> str:
     """Return the encoding of `path`, judged by its start and its first part that is not ASCII."""
+    import chardet
+
     with _open(path) as stream:
         evidence = part = stream.read(_EVIDENCE) + stream.readline(_EVIDENCE)
         while part.isascii() and (part := stream.read(_EVIDENCE) + stream.readline(_EVIDENCE)):
@@ -81,6 +83,29 @@ def check_garbling(block: Block) -> None:
             f"The text is garbled when read as Windows-1252, as in '{garbled[0][:30]}'. Set "
             "reading.encoding to the file's encoding, such as 'cp1251', 'gbk' or 'utf-8'."
         )
+    if words:
+        _check_language(sorted(words))
+
+
+def _check_language(words: list[str]) -> None:
+    """Refuse words that are far likelier in a language of another Latin code page."""
+    import chardet
+
+    text = " ".join(words)
+    data = text.encode("cp1252")
+    guesses = chardet.detect_all(data, ignore_threshold=True, include_encodings=_LATIN)
+    reads = [
+        (g["confidence"], e, data.decode(e, "replace")) for g in guesses if (e := g["encoding"])
+    ]
+    western = max((confidence for confidence, _, read in reads if read == text), default=0)
+    for confidence, encoding, read in reads[:1]:
+        # One word can look foreign by chance, so the margin falls as the words grow in number.
+        if read != text and confidence > (1.5 + 8 / len(words)) * western:
+            ours, theirs = next(p for p in zip(words, read.split(" "), strict=True) if p[0] != p[1])
+            raise InputError(
+                f"'{ours[:30]}' in Windows-1252 is more likely '{theirs[:30]}' in {encoding}. Set "
+                f"reading.encoding to 'cp{encoding[-4:]}' if so, or else to 'cp1252'."
+            )
 
 
 def starts_as_json(path: Path) -> bool:

@@ -6,10 +6,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from babel import Locale
 
 from micad.reading.cells import LETTERS, matches
-from micad.reading.numerals import SCALES, Units, parse_numbers, split_affixes
+from micad.reading.numerals import SCALES, Units, by_both_marks, split_affixes
 
 _SHARED = 0.2  # of the cells; a rarer affix is a slip
 # A12, R 12, 12B, 4th and 12 High Street name something.
@@ -28,7 +27,7 @@ def find_units(texts: pa.Array) -> Units:
     affixes, digits = split_affixes(texts)
     if affixes.null_count > (1 - _SHARED) * len(texts) or codes.all():
         return ()
-    numbers = np.fmax(*(np.asarray(parse_numbers(digits, mark)) for mark in (".", ",")))
+    numbers = np.fmax(*by_both_marks(digits))
     cells = pd.DataFrame({"affix": affixes.to_pylist(), "number": numbers, "code": codes}).dropna()
     seen = cells.groupby("affix").agg(
         rows=("number", "size"),
@@ -54,10 +53,8 @@ def find_units(texts: pa.Array) -> Units:
         family = [a for a in usual.index if _same_unit(a, top, seen["middle"])]
     else:
         return ()
-    if (
-        seen["rows"][family].sum() < _SHARED * len(texts)
-        or seen["distinct"][family].sum() < several
-    ):
+    rows, distinct = seen.loc[family, ["rows", "distinct"]].sum()
+    if rows < _SHARED * len(texts) or distinct < several:
         return ()
     return tuple(SCALES.items()) if family is scales else tuple((affix, 1.0) for affix in family)
 
@@ -74,10 +71,9 @@ def _same_unit(affix: str, top: str, middles: pd.Series) -> bool:
 @cache
 def _currencies() -> frozenset[str]:
     """The ISO codes, and the signs used at home in the larger economies, as affixes spell them."""
+    from babel import Locale
+
     homes = "en_ZA en_PK en_KE en_MY id_ID es_PE es_BO de_CH sv_SE pl_PL cs_CZ hu_HU ro_RO ru_RU"
-    signs = [
-        sign for home in homes.split() for sign in Locale.parse(home).currency_symbols.values()
-    ]
-    return frozenset(
-        re.sub(r"[. ]", "", name).lower() for name in [*Locale("en").currencies, *signs]
-    )
+    signs = [s for home in homes.split() for s in Locale.parse(home).currency_symbols.values()]
+    names = [*Locale("en").currencies, *signs]
+    return frozenset(re.sub(r"[. ]", "", name).lower() for name in names)
