@@ -15,7 +15,6 @@ import shutil
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -45,9 +44,10 @@ def build(workspace: Workspace, cases: int, nights: int) -> None:
     for kind, part in (("train", table[:2000]), ("score", table[2000:])):
         part.to_csv(source := workspace.folder("demo") / f"{kind}.csv", index=False)
         run_here(workspace, run := open_run(workspace, kind, [str(source)], None, {}))
-    real = Recorder(workspace, Run(run.folder)).night()
-    drawn = [case for case in real.cases if case.checks == [SAMPLE]]
-    raised = [case for case in real.cases if case.checks != [SAMPLE]]
+    recorder = Recorder(workspace, run := Run(run.folder), run.summary())
+    real, payments = recorder.cases(), recorder.payments()
+    drawn = [each for each in real if each.case["kind"] == SAMPLE]
+    raised = [each for each in real if each.case["kind"] != SAMPLE]
     for k in range(nights):
         day = date(2025, 1, 1) + timedelta(k)
         name = f"{day:%Y%m%d}-020000-000000-night"
@@ -57,17 +57,18 @@ def build(workspace: Workspace, cases: int, nights: int) -> None:
         for row, case in enumerate(own):
             (member, *_), id, amount = case.members, f"N{k}-{row}", round(random.lognormal(6, 2), 2)
             changes = {"payment_id": id, "amount": amount, "vendor": f"V{random.integers(3000)}"}
-            member.keys, member.name, member.row = [random.bytes(8).hex()], id, row
-            member.record = json.dumps(json.loads(member.record) | changes)
-            member.cells, member.stake = member.cells | changes, member.stake and amount
+            member.keys, member.cells = [random.bytes(8).hex()], member.cells | changes
+            member.record |= {"name": id, "stake": member.record["stake"] and amount}
+            values = json.loads(member.evidence["record"]) | changes
+            member.evidence |= {"row": row, "record": values}
             member.words += " " + " ".join(map(str, changes.values()))
-            case.day, case.members = str(day), [member]
-        paid = [(f"V{random.integers(3000)}", str(day), each) for *_, each in real.payments[:3000]]
-        about = real.run | {"name": name, "title": f"{day} night.csv", "day": str(day)}
+            case.case["day"], case.members = str(day), [member]
+        paid = [(f"V{random.integers(3000)}", str(day), each) for *_, each in payments[:3000]]
+        about = recorder.about() | {"name": name, "title": f"{day} night.csv", "day": str(day)}
         with transaction(workspace.root, write=True) as database:
-            store(database, replace(real, run=about, cases=own, payments=paid))
-            last = database.execute("select id, case_id from records order by id desc limit 60")
-            for record, case in last.fetchall():
+            store(database, about, own, paid, [])
+            last = database.rows("select id, case_id from records order by id desc limit 60")
+            for record, case in last:
                 verdict = "anomaly" if random.random() < 0.5 else "normal"
                 decisions.act(database, case, "a", "decided", "", {"verdicts": [(record, verdict)]})
 

@@ -1,6 +1,6 @@
 """All that is told about a run: the one source of the page, sheet, artifacts and terminal."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
@@ -8,6 +8,7 @@ from micad.schemas.columns import Column
 from micad.schemas.feed import Drift, Incident
 
 SUMMARY = "work/summary.json"
+ROLES = ("entity", "amount", "date", "reference", "materiality")
 
 
 class Scale(BaseModel):
@@ -85,8 +86,8 @@ class Case(BaseModel):
     top_variable: str
     reason: str
     at_stake: float | None
-    suspects: list[Value]
-    terms: list[Term]
+    suspects: list[Value] = []
+    terms: list[Term] = []
     detail: Detail | None
     findings: list[Finding] = []
     group: str | None = None
@@ -104,6 +105,13 @@ class Case(BaseModel):
     @property
     def name(self) -> str:
         return f"row {self.row}" if self.id is None else self.id
+
+    def with_twins(self, shown: dict[int, dict[str, str]], id: str | None) -> Self:
+        """Fill in the records of this batch that the findings name. `shown` has them by row."""
+        for other in (other for each in self.findings for other in each.related if not other.run):
+            other.values = shown.get(other.row, other.values)
+            other.id = other.values.get(id or "")
+        return self
 
 
 class Rows(BaseModel):
@@ -172,7 +180,19 @@ class Labelled(BaseModel):
     curves: dict[str, dict[str, list[float]]]
 
 
-class Summary(BaseModel):
+class About(BaseModel):
+    """What the page of a case needs of its run. The database keeps this much."""
+
+    id: str | None
+    amount: str | None
+    entity: str | None
+    date: str | None = None
+    threshold: float
+    rules: list[Rule]
+    columns: list[Column]
+
+
+class Summary(About):
     """`own` says that the records were the model's reference too. `queue` is best first."""
 
     run: str
@@ -182,14 +202,9 @@ class Summary(BaseModel):
     method: str
     own: bool
     reference_records: int
-    id: str | None
-    amount: str | None
-    entity: str | None
-    date: str | None = None
     reference: str | None = None
     materiality: float = 0.0
     rows: Rows
-    threshold: float
     false_alarms: Alarms
     feed: Literal["unchecked", "small", "checked"]
     incidents: list[Incident]
@@ -205,12 +220,10 @@ class Summary(BaseModel):
     flags: dict[str, int]
     groups: list[Group]
     variables: dict[str, dict[str, Any]]
-    rules: list[Rule]
     entities: list[Entity]
     entity_findings: int
     repeats: list[tuple[str, str]]
     repeated: int
     causes: dict[str, int]
-    columns: list[Column]
     sources: dict[str, dict[str, Any]]
     labelled: Labelled | None

@@ -1,6 +1,5 @@
 """The tasks of learning from verdicts. They share their work in memory, and each returns a line."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 
@@ -41,11 +40,8 @@ class Learning:
         self.origin, model = self._first_model(verdicts)
         table = verdicts.records(model.recipe.columns)
         unfit = len(verdicts) - len(table)
-        self.note = (
-            f" {unfit:,} verdicts lack variables of the model, or were given twice."
-            if unfit
-            else ""
-        )
+        note = f" {unfit:,} verdicts lack variables of the model, or were given twice."
+        self.note = note if unfit else ""
         learning = over_model(given, model.recipe.settings.given()).learning
         try:
             self.set = TrainingSet(model, table, learning)
@@ -71,9 +67,8 @@ class Learning:
         workspace, comparison = self.workspace, self.set.comparison
         if not comparison.won:
             return "no model stored"
-        note = "{:,} verdicts, AUROC {:.3f} to {:.3f}".format(
-            len(self.set.table), *comparison.auroc
-        )
+        before, after = comparison.auroc
+        note = f"{len(self.set.table):,} verdicts, AUROC {before:.3f} to {after:.3f}"
         with workspace.lock("learning"):
             folder = workspace.folder("staging") / "learnt"
             remove(folder)
@@ -107,9 +102,9 @@ class Learning:
             self.workspace.current(),
             self.current,
         )
-        told = json.dumps({**asdict(outcome), "decision": outcome.decision})
+        told = {**asdict(outcome), "decision": outcome.decision}
         with transaction(self.workspace.root, write=True) as database:
-            database.execute("insert into lessons values (null, ?, ?)", [now(), told])
+            database.insert("lessons", taken=now(), outcome=told)
         return outcome
 
     def _first_model(self, verdicts: Verdicts) -> tuple[str, Model]:

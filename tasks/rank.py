@@ -39,7 +39,8 @@ from micad.tasks.summary import summarise, trend
 
 _SAMPLE_ROWS = 20_000
 _MOST_QUIET = 1000  # records of a part with findings that flag none, in the extract
-_WORK = ("keys", "cases", "listed")
+_EXTRACTS = ("listed_records", "listed_scores", "listed_keys")  # which `pick` reads first
+_WORK = ("keys", "cases", *_EXTRACTS)
 _OUTPUTS = ("scores.parquet", "cells.parquet", "findings.parquet")
 
 
@@ -73,7 +74,7 @@ def rank(job: Job) -> str:
         _leave(keys.assign(flagged=False), parts, parts.count, "keys")
         found.append(_with_ids(with_texts(broken), refused, model.recipe.id))
     targets = {"scores": run.folder, "cells": run.folder, "keys": run.work}
-    targets |= {"listed": run.work} if parts.count > 1 else {}
+    targets |= dict.fromkeys(_EXTRACTS if parts.count > 1 else (), run.work)
     pieces = [Piece(f"write {n}", join_parts, (parts, n, to)) for n, to in targets.items()]
     job.workers.spread(pieces, threaded=False)
     remove(parts.folder)
@@ -127,12 +128,11 @@ def rank_part(
     found = read_findings(part_file(work / "micad", part, "findings"))
     tally = Tally(model.fitted.ranker, seed, rows, keys)
     shown = np.r_[twins, tally.random_rows, found["row"][found["points"] == 0][:_MOST_QUIET]]
-    _leave(
-        table.filter(np.isin(records[ROW], shown) | rows["flagged"].to_numpy()),
-        parts,
-        part,
-        "listed",
-    )
+    listed = np.isin(records[ROW], shown) | rows["flagged"].to_numpy()
+    for name, some in zip(
+        _EXTRACTS, (table.filter(listed), rows[listed], keys[listed]), strict=True
+    ):
+        _leave(some, parts, part, name)
     return (
         tally,
         rows["score"].set_axis(rows["row"])[rows["flagged"].to_numpy()],

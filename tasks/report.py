@@ -1,16 +1,12 @@
 """The report stage: render the stored summary and findings, and record the cases."""
 
-import pandas as pd
-
-from micad.feedback.recording import record_run
+from micad.feedback.recording import Recorder
 from micad.report.metrics import metrics_of
-from micad.report.page import write_page
+from micad.report.page import page_of
 from micad.report.words import counted
 from micad.report.workbook import sheet_rows, write_workbook
-from micad.schemas.columns import ROW
-from micad.store.files import atomic, write_json
+from micad.store.files import atomic, write_json, write_text
 from micad.store.ids import INDEX, write_index
-from micad.store.records import in_order, pick, read_rejected
 from micad.tasks.job import Job
 from micad.tasks.stage import stage
 
@@ -21,18 +17,9 @@ def report(job: Job) -> str:
     write_json(folder / "metrics.json", metrics_of(summary))
     write_index(folder, summary.id)
     rows = sheet_rows(summary, job.settings.review_budget)
-    records, refused = pick(job.records, ROW, rows), read_rejected(folder, job.ingested().columns)
-    if len(refused := refused[refused[ROW].isin(rows)]):
-        records = pd.concat([records.astype(object), refused.astype(object)])
+    recorder = Recorder(job.workspace, job.run, summary, also=rows)
     with atomic(folder / "review.xlsx") as draft:
-        write_workbook(
-            draft,
-            summary,
-            in_order(records, ROW, rows),
-            pick(job.run.work / "keys.parquet", "row", rows).set_index("row")["key"],
-            pick(folder / "scores.parquet", "row", rows).set_index("row"),
-            pick(folder / "findings.parquet", "row", rows, ["row", "variable", "at_stake"]),
-        )
-    record_run(job.workspace, job.run)
-    write_page(job.workspace, job.run)
+        write_workbook(draft, summary, recorder.listed, rows)
+    recorder.record()
+    write_text(folder / "report.html", page_of(job.workspace, summary))
     return f"{counted(len(summary.queue), 'case')} in the queue"

@@ -10,7 +10,7 @@ from micad.model.tally import Tally
 from micad.monitoring.feed import LEAST_ROWS, FeedCheck
 from micad.ranking.alarms import false_alarms
 from micad.schemas.columns import ROW, Column
-from micad.schemas.summary import Alarms, Case, Entity, Night, Rows, Rule, Summary
+from micad.schemas.summary import ROLES, Alarms, Case, Entity, Night, Rows, Rule, Summary
 from micad.store.files import read_json
 from micad.store.records import in_order, pick, read_parts, read_rejected
 from micad.store.runs import Run
@@ -21,7 +21,6 @@ _DETAILED_CELLS = 20_000
 _MOST_LISTED = 20
 _MOST_MEMBERS = 200  # of a group, that a case lists
 _NIGHTS = 30
-_ROLES = ("entity", "amount", "date", "reference")
 
 
 def summarise(
@@ -49,8 +48,7 @@ def summarise(
         own=job.own,
         reference_records=recipe.records,
         id=next((column.name for column in ingested.columns if column.role == "id"), None),
-        **{key: getattr(fitted.roles, key) for key in _ROLES},
-        materiality=fitted.roles.materiality,
+        **{key: getattr(fitted.roles, key) for key in ROLES},
         rows=rows,
         threshold=ranker.threshold,
         # There cannot be more false alarms than flags.
@@ -69,7 +67,7 @@ def summarise(
         flags=dict(tally.flags.most_common()),
         groups=tally.groups(model),
         variables=fitted.quality,
-        rules=[Rule.model_validate(rule) for rule in fitted.engine.rules()],
+        rules=[Rule(**rule) for rule in fitted.engine.rules()],
         entities=[Entity.model_validate(each) for each in entities[:_MOST_LISTED]],
         entity_findings=len(entities),
         repeats=repeats,
@@ -99,7 +97,8 @@ def _described(job: Job, model: Model, cases: pd.DataFrame, found: pd.DataFrame)
     found = found[found["row"].isin(leads)]
     twins = [r["row"] for each in found["related"].dropna() for r in each if not r["run"]]
     records = pick(job.records, ROW, [*leads, *twins])
-    scored = [row for row in leads if row in set(records[ROW])]
+    values = dict(zip(records[ROW], shown_values(model.recipe.columns, records), strict=True))
+    scored = [row for row in leads if row in values]
     parts = sorted((run.work / "micad").glob("*-cells.parquet"))
     described = Cases(
         model,
@@ -112,12 +111,7 @@ def _described(job: Job, model: Model, cases: pd.DataFrame, found: pd.DataFrame)
     ).all()
     refused = read_rejected(run.folder, job.ingested().columns)
     described += rejected_cases(model, refused[refused[ROW].isin(leads)], found)
-    values = dict(zip(records[ROW], shown_values(model.recipe.columns, records), strict=True))
-    for other in (r for case in described for each in case.findings for r in each.related):
-        if not other.run:
-            other.values = values.get(other.row, other.values)
-            other.id = other.values.get(model.recipe.id or "")
-    by_row = {case.row: case for case in described}
+    by_row = {case.row: case.with_twins(values, model.recipe.id) for case in described}
     return [_of_group(by_row[each.row], each) for each in cases.itertuples()]
 
 
@@ -152,6 +146,6 @@ def _repeats(job: Job, model: Model) -> tuple[list[tuple[str, str]], int]:
         pairs += part.head(_MOST_LISTED - len(pairs)).to_numpy().tolist()
         count += len(part)
     rows = [row for pair in pairs for row in pair]
-    found = pick(job.records, ROW, rows, [ROW, model.recipe.id or ROW])
+    found = pick(job.records, ROW, rows, [model.recipe.id or ROW])
     names = {row: id_of(model, found, k) or f"row {row}" for k, row in enumerate(found[ROW])}
     return [(names[row], names[first]) for row, first in pairs], count

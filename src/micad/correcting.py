@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from micad import reading
 from micad.checks.base import written
 from micad.config import InputError, Settings, parse_settings
+from micad.feedback.locating import columns_of
 from micad.ranking.repairs import confident, repaired
 from micad.reading.cells import as_text, plain, to_series
 from micad.reading.names import align
@@ -18,7 +19,7 @@ from micad.reading.values import convert
 from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import read_findings
 from micad.store import records as stored
-from micad.store.files import atomic, read_json
+from micad.store.files import atomic
 from micad.store.layout import Workspace
 from micad.store.runs import Run
 
@@ -36,14 +37,12 @@ def write_corrected(
     confident repairs go in too, wherever no reviewer decided otherwise.
     """
     if to.suffix.lower() not in _SUFFIXES:
-        raise InputError(
-            f"Cannot write {to.name}. End its name with one of {', '.join(_SUFFIXES)}."
-        )
+        suffixes = ", ".join(_SUFFIXES)
+        raise InputError(f"Cannot write {to.name}. End its name with one of {suffixes}.")
     for path in (to, changes_file(to)):
         if path.exists():
             raise InputError(f"{path} is there already. Remove it, or name another file with --to.")
-    ingested = reading.Ingested.model_validate(read_json(run.work / "ingested.json"))
-    settings, columns = parse_settings(run.manifest.settings), {c.name: c for c in ingested.columns}
+    settings, columns = parse_settings(run.manifest.settings), {c.name: c for c in columns_of(run)}
     table, choices = _as_saved(run, settings, list(columns.values()))
     names = align(table.column_names, columns, settings.rename)
     changes = accepted.rename(columns={"value": "expected"}).assign(by="reviewer")
@@ -82,24 +81,15 @@ def _as_saved(
 ) -> tuple[pa.Table, dict[str, Any]]:
     """The run's one file while it is unchanged. Otherwise its rows, as the run has kept them."""
     (source, *others), choices = run.manifest.sources, dict[str, Any]()
-    if (
-        not others
-        and Path(source).is_file()
-        and reading.fingerprint(source) == run.manifest.input_hash
-    ):
+    alone = not others and Path(source).is_file()
+    if alone and reading.fingerprint(source) == run.manifest.input_hash:
         parts = read_parts(source, settings.reading, choices)
-        blocks = [
-            pa.table(block.arrays, block.names) for _, own in parts for block in own if len(block)
-        ]
-        if (
-            choices["format"] == "parquet"
-            and (whole := pq.read_table(source)).num_columns == blocks[0].num_columns
-        ):
+        blocks = [pa.table(b.arrays, b.names) for _, own in parts for b in own if len(b)]
+        whole = pq.read_table(source) if choices["format"] == "parquet" else None
+        if whole is not None and whole.num_columns == blocks[0].num_columns:
             return whole, choices
         if len({each.schema for each in blocks}) > 1:  # a word among a sheet's numbers
-            blocks = [
-                pa.table(map(as_text, map(plain, each)), each.column_names) for each in blocks
-            ]
+            blocks = [pa.table(map(as_text, map(plain, b)), b.column_names) for b in blocks]
         if len({each.schema for each in blocks}) == 1:
             return pa.concat_tables(blocks), choices
     refused = pd.read_parquet(run.folder / "rejected.parquet").drop(columns="reason")
@@ -125,46 +115,36 @@ def harmless(texts: pd.Series) -> pd.Series:
     return texts.mask(texts.str.contains(_FORMULA), "'" + texts)
 
 
+def harmless_table(table: pd.DataFrame) -> pd.DataFrame:
+    names = harmless(pd.Series(table.columns, dtype="str"))
+    return table.apply(lambda c: harmless(c) if c.dtype == "str" else c).set_axis(names, axis=1)
+
+
 def _write(table: pa.Table, path: Path, suffix: str, choices: dict[str, Any]) -> None:
     if suffix == ".parquet":
         pq.write_table(table, path)
         return
     frame = pd.DataFrame(dict(enumerate(map(to_series, table.columns))))
+    frame.columns = table.column_names  # which may repeat
     if suffix == ".jsonl":
-        frame = frame.set_axis(table.column_names, axis=1)
-        frame.to_json(
-            path,
-            orient="records",
-            lines=True,
-            date_format="iso",
-            double_precision=15,
-            force_ascii=False,
-        )
+        exact: dict[str, Any] = {"date_format": "iso", "double_precision": 15, "force_ascii": False}
+        frame.to_json(path, orient="records", lines=True, **exact)
     elif suffix == ".xlsx":
         if len(frame) > _SHEET_ROWS:
             raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows. Write CSV or Parquet instead.")
-        options = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
+        plainly = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
         with (
             path.open("wb") as file,
-            pd.ExcelWriter(file, "xlsxwriter", engine_kwargs=options) as book,
+            pd.ExcelWriter(file, "xlsxwriter", engine_kwargs=plainly) as book,
         ):
-            frame.to_excel(
-                book,
-                sheet_name=choices.get("sheet", "Corrected"),
-                header=table.column_names,
-                index=False,
-            )
+            frame.to_excel(book, sheet_name=choices.get("sheet", "Corrected"), index=False)
     else:
-        names = pd.Series(table.column_names, dtype="str")
         if choices.get("format") != "csv":  # what was a formula in a CSV source was one already
-            frame, names = (
-                frame.apply(lambda c: harmless(c) if c.dtype == "str" else c),
-                harmless(names),
-            )
+            frame = harmless_table(frame)
         separator = choices.get("separator", "\t" if suffix == ".tsv" else ",")
         encoding = choices.get("encoding", "utf-8").replace("ascii", "utf-8")
         try:
-            frame.to_csv(path, sep=separator, header=list(names), index=False, encoding=encoding)
+            frame.to_csv(path, sep=separator, index=False, encoding=encoding)
         except UnicodeEncodeError as error:
             raise InputError(
                 f"The source's encoding, {encoding}, has no '{error.object[error.start]}'. "

@@ -1,5 +1,6 @@
 """Finding one record among a workspace's runs, and describing it, flagged or not."""
 
+from pathlib import Path
 from typing import Any
 
 from micad.config import InputError
@@ -8,8 +9,8 @@ from micad.report import words
 from micad.schemas.columns import ROW
 from micad.schemas.summary import SUMMARY, Case, Summary
 from micad.store import decisions
-from micad.store.database import transaction
-from micad.store.ids import INDEX, rows_of, write_index
+from micad.store.database import AMONG, transaction
+from micad.store.ids import INDEX, id_texts, rows_of, sources, write_index
 from micad.store.layout import Workspace
 from micad.store.runs import Run
 
@@ -24,14 +25,10 @@ def explain(
         raise InputError("Give either a record's id, or its place with --row N.")
     place, looked = str(row if name is None else name).strip(), []
     for each in [workspace.run(run)] if run else workspace.runs()[::-1]:
-        if (
-            (run or not each.superseded)
-            and each.manifest.state == "completed"
-            and (each.folder / SUMMARY).exists()
-        ):
+        state = each.manifest.state if run else each.state  # a superseded run must be named
+        if state == "completed" and (each.folder / SUMMARY).exists():
             looked.append(each.name)
-            rows = _rows(each, place, by_id=name is not None)
-            if rows and (found := _look_in(workspace, each, place, rows, by_id=name is not None)):
+            if found := _look_in(workspace, each, place, by_id=name is not None):
                 return found
     if not looked:
         raise InputError(
@@ -48,29 +45,26 @@ def explain(
 def decided(workspace: Workspace, run: str, row: int) -> list[str]:
     """Return the verdict in force on a record, and then who did what to it."""
     with transaction(workspace.root) as database:
-        known = database.execute(
+        known = database.pairs(
             "select key, case_id from sightings join aliases using (record)"
             " join records on id = record where run = ? and row = ?",
-            [run, row],
-        ).fetchall()
-        keys = [key for key, _ in known] or _keys(workspace.run(run), row)
-        events = dict.fromkeys(
-            tuple(event)
-            for case in {case for _, case in known} or [None]
-            for event in decisions.timeline(database, keys, case)
+            run,
+            row,
         )
-        given = decisions.verdict_on(database, keys)
-    return ([f"Verdict: {words.verdict(given)}"] if given else []) + [
+        keys = list(known) or _keys(workspace.run(run), row)
+        events = decisions.timeline(database, keys, list(known.values()))
+        last = f"select verdict, user, taken, max(seq) from verdicts where key {AMONG}"
+        given = database.row(last, keys)
+    return ([f"Verdict: {words.verdict(given)}"] if given["verdict"] else []) + [
         f"  {words.moment(taken)}  {user or 'somebody'} {action} {text}".rstrip()
-        for taken, user, action, text in sorted(events)
+        for taken, user, action, text in events
     ]
 
 
 def _keys(run: Run, row: int) -> list[str]:
-    from micad.store.records import pick
+    from micad.store.listed import keys_of
 
-    found = pick(run.work / "keys.parquet", "row", [row], ["key", "verdict_key"])
-    return [f"{int(key):016x}" for name in found for key in found[name].dropna() if key]
+    return keys_of(run, [row]).get(row, [])
 
 
 def _rows(run: Run, place: str, *, by_id: bool) -> list[int]:
@@ -83,8 +77,10 @@ def _rows(run: Run, place: str, *, by_id: bool) -> list[int]:
 
 
 def _look_in(
-    workspace: Workspace, run: Run, place: str, rows: list[int], *, by_id: bool
+    workspace: Workspace, run: Run, place: str, *, by_id: bool
 ) -> tuple[Summary, list[Case]] | None:
+    if not (rows := _rows(run, place, by_id=by_id)):
+        return None
     summary = run.summary()
     column = summary.id if by_id else None
     stored = {
@@ -94,21 +90,27 @@ def _look_in(
     }
     if set(rows) <= stored.keys():
         return summary, [stored[row] for row in rows]
-    from micad.store.records import pick
-
-    records = pick(run.work / "records.parquet", column or ROW, place)
+    records, refused = (_read(*each, rows, place) for each in sources(run.folder, column))
     if len(records):
         return summary, _cases(workspace, run, summary, records)
-    refused = pick(run.folder / "rejected.parquet", column or "row", place)
     if len(refused):
         cause = f"The run {run.name} rejected it: {refused['reason'][0]}."
         raise InputError(terminal_text(f"The record '{place}' was not scored. {cause}"))
     return None
 
 
+def _read(file: Path, key: str, column: str | None, rows: list[int], id: str) -> Any:
+    """Those of the `rows` that have the id, and not only its hash."""
+    from micad.store.records import pick
+
+    found = pick(file, key, rows)
+    if column and len(found):
+        found = found[[each == id for each in id_texts(found[column]).to_pylist()]]
+    return found.reset_index(drop=True)
+
+
 def _cases(workspace: Workspace, run: Run, summary: Summary, records: Any) -> list[Case]:
     """The run kept no cells for a record that it let pass, so the model is asked again."""
-    import pandas as pd
 
     from micad.model.cases import Cases
     from micad.model_files import load_model
@@ -129,7 +131,6 @@ def _cases(workspace: Workspace, run: Run, summary: Summary, records: Any) -> li
     cells["contribution"] += shares.mask(kept, 0).groupby(row).transform("sum") * first
     found = with_texts(judged.findings[:0])
     if (path := run.folder / "findings.parquet").exists():
-        found = pd.concat([read_findings(path, each, each) for each in rows])
-    return Cases(
-        model, records, scores, cells[kept], found, own=summary.own, detailed=len(rows)
-    ).all()
+        found = read_findings(path, rows=rows.tolist())
+    cases = Cases(model, records, scores, cells[kept], found, own=summary.own, detailed=len(rows))
+    return cases.all()

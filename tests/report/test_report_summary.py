@@ -13,6 +13,7 @@ from micad.report import charts, words
 from micad.report.page import render_page
 from micad.report.terminal import summary_lines
 from micad.schemas.recipe import HELD_OUT
+from micad.store.ids import id_texts
 from micad.store.layout import Workspace
 from micad.store.records import pick
 from micad.tasks.job import Job
@@ -171,13 +172,15 @@ def test_false_alarms_are_bracketed():
     assert false_alarms(known, 6.0, 0.001, 1000).high == pytest.approx(1)
 
 
-def test_picking_spans_parts_and_keeps_long_ids(tmp_path, monkeypatch):
-    monkeypatch.setattr("micad.store.records._CELLS_AT_ONCE", 6)
+def test_picking_spans_parts_and_keeps_long_ids(tmp_path):
     ids = pd.array([None if k == 9 else 2**62 + k for k in range(50)], dtype="Int64")
     pd.DataFrame({"row": range(50), "id": ids}).to_parquet(tmp_path / "t", row_group_size=20)
     found = pick(tmp_path / "t", "row", [49, 9, 0, 20])
     assert found["id"].tolist() == [2**62, pd.NA, 2**62 + 20, 2**62 + 49]
-    assert pick(tmp_path / "t", "id", str(2**62 + 33))["row"].tolist() == [33]
+    assert id_texts(found["id"]).to_pylist()[1:3] == ["", str(2**62 + 20)]
+    (tmp_path / "work").mkdir()
+    found[::2].to_parquet(tmp_path / "work/listed_t", index=False)
+    assert pick(tmp_path / "t", "row", [49, 9, 0, 20]).equals(found)
 
 
 def test_a_model_gets_no_credit_for_verdicts_that_it_learnt_from(orders):

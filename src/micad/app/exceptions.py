@@ -34,12 +34,12 @@ def proposal_page(
     visit: Visiting, view: Viewing, case: int | None = None, kind: str | None = None
 ) -> Response:
     with visit.database() as database:
-        opened = Opened.of(database, case) if case else None
-        kinds = proposals(database, case) if case else []
-        kinds = list(dict.fromkeys([*kinds, *([Kind.model_validate_json(kind)] if kind else [])]))
+        opened = Opened(database, case) if case else None
+        given = [Kind.model_validate_json(kind)] if kind else []
+        kinds = list(dict.fromkeys([*(proposals(database, case) if case else []), *given]))
         if not kinds:
             raise InputError("This case's records have nothing in common to except. Dismiss it.")
-        chosen = Kind.model_validate_json(kind) if kind else kinds[0]
+        chosen = (given or kinds)[0]
         effect = exceptions.effect(database, chosen)
     return visit.page("fine", view=view, o=opened, kinds=kinds, chosen=chosen, effect=effect)
 
@@ -56,8 +56,9 @@ def add(visit: Visiting, view: Viewing) -> Response:
         made = exceptions.add(database, visit.user, kind, wish.note.strip(), wish.until)
         if not wish.case:
             return go("/exceptions")
-        did = decisions.made_exception(database, wish.case, visit.user, kind.words(), made)
-        return onward(database, view, wish.case, did=did)
+        about = {"case_id": wish.case, "change": {"exception": made}}  # undoing revokes it
+        did = decisions.note(database, visit.user, "made an exception:", kind.words(), **about)
+    return onward(visit, view, wish.case, did=did)
 
 
 @router.post("/exceptions/{id}/revoke")

@@ -62,10 +62,8 @@ def login_page(request: Request, token: str = "", next: str = "/") -> Response:
 @router.post("/login")
 def log_in(request: Request, form: Form) -> Response:
     root, next = request.app.state.site.workspace.root, form.get("next", "/")
-    name, address = (
-        form.get("name", "").strip()[:100],
-        request.client.host if request.client else "",
-    )
+    name = form.get("name", "").strip()[:100]
+    address = request.client.host if request.client else ""
     try:
         return _enter(request, users.log_in(root, name, form.get("password", ""), address), next)
     except InputError as error:
@@ -84,8 +82,6 @@ def _enter(request: Request, session: str, next: str) -> Response:
     site: Site = request.app.state.site
     local = next.startswith("/") and next.isprintable() and next[1:2] not in ("/", "\\")
     response = go(next if local else "/")
-    secure = bool(site.settings.url)
-    response.set_cookie(
-        site.cookie, session, users.SECONDS["session"], httponly=True, secure=secure
-    )
+    seconds, secure = users.SECONDS["session"], bool(site.settings.url)
+    response.set_cookie(site.cookie, session, seconds, httponly=True, secure=secure)
     return response

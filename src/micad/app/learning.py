@@ -15,14 +15,14 @@ router = APIRouter()
 @router.get("/learning")
 def learning_page(visit: Visiting) -> Response:
     with visit.database() as database:
-        counts = database.execute(
+        counts = database.pairs(
             "select verdict, count(*) from (select verdict, max(seq) from verdicts"
             " indexed by verdicts_on_records where record != '{}' group by key) group by verdict"
         )
-        last = database.execute("select * from lessons order by seq desc limit 1").fetchone()
+        last = database.row("select * from lessons order by seq desc limit 1")
         return visit.page(
             "learning",
-            counts=dict(map(tuple, counts)),
+            counts=counts,
             fewest=FEWEST_OF_EACH,
             dismissals=LEARNT_FROM,
             job=visit.site.jobs.get(("learn",)),

@@ -15,7 +15,7 @@ from starlette.background import BackgroundTask
 
 from micad.app.site import Visit, Visiting, go
 from micad.config import InputError
-from micad.correcting import harmless, write_corrected
+from micad.correcting import harmless_table, write_corrected
 from micad.flows.stages import stage_names
 from micad.reading import is_table, redact
 from micad.report.page import page_of, policy
@@ -45,13 +45,12 @@ def runs_page(visit: Visiting, page: Annotated[int, Query(ge=1)] = 1) -> Respons
             runs[folder.name] = Run(folder)
     with visit.database() as database:
         recorded = queue.of_runs(database, list(runs))
-    more = page * _PAGE < len(folders)
     return visit.page(
         "runs",
         runs=runs,
         recorded=recorded,
         page=page,
-        more=more,
+        more=page * _PAGE < len(folders),
         waiting=waiting(visit.workspace),
         prefect=_in_prefect(visit, filter(None, runs.values())),
     )
@@ -86,7 +85,8 @@ def download(visit: Visiting, name: str, file: str) -> Response:
         raise HTTPException(404, "This run has not scored a table, so it has no files yet.")
     if file == "report.html":
         rules = f"{policy()}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-        return HTMLResponse(page_of(workspace, run), headers={"Content-Security-Policy": rules})
+        page = page_of(workspace, run.summary())
+        return HTMLResponse(page, headers={"Content-Security-Policy": rules})
     if file in _STORED and (run.folder / file).exists():
         return FileResponse(run.folder / file, filename=f"{run.name}-{file}")
     made = re.fullmatch(r"corrected\.(csv|xlsx|parquet)|corrected-changes\.csv|findings\.csv", file)
@@ -95,10 +95,8 @@ def download(visit: Visiting, name: str, file: str) -> Response:
     folder = Path(mkdtemp(prefix=".download-", dir=workspace.folder("staging")))
     try:
         if file == "findings.csv":
-            table = of_findings(workspace, run).drop(columns="related")
-            table = table.apply(lambda cells: harmless(cells) if cells.dtype == "str" else cells)
-            header = list(harmless(table.columns.to_series()))
-            table.to_csv(folder / file, header=header, index=False, encoding="utf-8-sig")
+            table = harmless_table(of_findings(workspace, run).drop(columns="related"))
+            table.to_csv(folder / file, index=False, encoding="utf-8-sig")
         else:
             to = folder / f"corrected.{made[1] or 'parquet'}"
             write_corrected(workspace, run, to, accepted(workspace, run), auto=False)
@@ -138,19 +136,18 @@ async def check(
 
 
 async def _receive(request: Request, path: Path, megabytes: int) -> None:
+    name, most = path.name, megabytes * 10**6
     large = InputError(
-        f"{path.name} is larger than the limit of {megabytes:,} MB. Use `micad score` on it, or "
+        f"{name} is larger than the limit of {megabytes:,} MB. Use `micad score` on it, or "
         "raise app.upload_megabytes."
     )
-    if int(request.headers.get("content-length", 0)) > megabytes * 10**6:
+    if int(request.headers.get("content-length", 0)) > most:
         raise large
     if not is_table(path):
-        raise InputError(
-            f"{path.name} is not named like a table. Give CSV, Excel, Parquet or JSON."
-        )
+        raise InputError(f"{name} is not named like a table. Give CSV, Excel, Parquet or JSON.")
     with path.open("wb") as stream:
         async for chunk in request.stream():
-            if stream.tell() + len(chunk) > megabytes * 10**6:
+            if stream.tell() + len(chunk) > most:
                 raise large
             stream.write(chunk)
 

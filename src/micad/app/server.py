@@ -33,6 +33,8 @@ log = logging.getLogger("micad")
 
 _ASSETS = {"app.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _REFRESH_SECONDS = 10
+_INVALID = (RequestValidationError, ValidationError)
+_REFUSED = (Refusal, InputError, OverflowError, sqlite3.OperationalError, *_INVALID)
 
 
 def create_app(workspace: Workspace, config: Path | None, settings: AppSettings) -> FastAPI:
@@ -44,9 +46,8 @@ def create_app(workspace: Workspace, config: Path | None, settings: AppSettings)
     for module in (guard, cases, exceptions, trends, runs, learning):
         app.include_router(module.router)
     app.get("/static/{name}")(_asset)
-    for error in (Refusal, InputError, RequestValidationError, ValidationError, OverflowError):
-        app.exception_handler(error)(_refuse)
-    app.exception_handler(sqlite3.OperationalError)(_refuse)
+    for error in _REFUSED:
+        app.add_exception_handler(error, _refuse)
     return app
 
 
@@ -88,9 +89,8 @@ def serving(workspace: Workspace, config: Path | None, settings: AppSettings) ->
 def one_time_link(workspace: Workspace) -> str:
     """Return a link that logs in whoever can write to the workspace, under their login name."""
     with transaction(workspace.root, write=True) as database:
-        return (
-            f"{app_url(workspace)}/login?token={users.issue(database, 'link', getpass.getuser())}"
-        )
+        token = users.issue(database, "link", getpass.getuser())
+    return f"{app_url(workspace)}/login?token={token}"
 
 
 def _listen(settings: AppSettings) -> socket.socket:
@@ -140,7 +140,7 @@ def _refuse(request: Request, error: Exception) -> Response:
     status, text, headers = 400, str(error), None
     if isinstance(error, Refusal):
         status, text, headers = error.status_code, error.detail, error.headers
-    elif isinstance(error, RequestValidationError | ValidationError):
+    elif isinstance(error, _INVALID):
         first = error.errors()[0]
         text = f"'{(first['loc'] or ['value'])[-1]}' is not valid: {first['msg']}."
     elif isinstance(error, sqlite3.OperationalError):

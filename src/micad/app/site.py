@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, quote, urlencode
@@ -23,15 +23,10 @@ from micad.store.layout import Workspace
 _FORM_BYTES = 100_000
 
 
-@dataclass
 class Site:
-    workspace: Workspace
-    config: Path | None
-    settings: AppSettings
-    jobs: Jobs = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.jobs = Jobs(self.workspace, self.config)
+    def __init__(self, workspace: Workspace, config: Path | None, settings: AppSettings) -> None:
+        self.workspace, self.config, self.settings = workspace, config, settings
+        self.jobs = Jobs(workspace, config)
         # Cookies ignore the port, so each workspace needs a name of its own.
         self.cookie = f"micad-{digest(str(self.workspace.root))[:8]}"
 
@@ -41,20 +36,17 @@ class Visit:
     """A request of a user who is logged in. Each of their forms must carry `token`."""
 
     site: Site
+    workspace: Workspace
     user: str
     token: str
     form: dict[str, str]
     did: int  # the event that led to this page, if any
 
-    @property
-    def workspace(self) -> Workspace:
-        return self.site.workspace
-
     def database(self, *, write: bool = False) -> AbstractContextManager[Database]:
         return transaction(self.workspace.root, write=write)
 
-    def page(self, name: str, status: int = 200, **values: Any) -> HTMLResponse:
-        return page(name, status, visit=self, **values)
+    def page(self, name: str, **values: Any) -> HTMLResponse:
+        return page(name, visit=self, **values)
 
 
 def page(name: str, status: int = 200, **values: Any) -> HTMLResponse:
@@ -98,7 +90,7 @@ def _visit(request: Request, form: Form, did: int = 0) -> Visit:
     sent = form.get("token") or request.headers.get("x-token", "")
     if request.method != "GET" and not hmac.compare_digest(sent.encode(), token.encode()):
         raise HTTPException(403, "This form is from an earlier login. Load the page anew.")
-    request.state.visit = Visit(site, user, token, form, did)
+    request.state.visit = Visit(site, site.workspace, user, token, form, did)
     return request.state.visit
 
 

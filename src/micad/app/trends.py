@@ -4,76 +4,74 @@ import json
 from collections import Counter, defaultdict
 from datetime import date, timedelta
 from functools import cache
-from typing import Literal, get_args
+from typing import Literal
 
 from fastapi import APIRouter, Response
 
 from micad.app.site import Visiting
-from micad.feedback.misses import Misses, misses
+from micad.feedback.misses import misses
 from micad.report.charts import stacked_chart
-from micad.store import queue
 from micad.store.cases import SAMPLE
 
 _MOST_PERIODS = 36
 _MOST_INCIDENTS = 10
-
-Period = Literal["day", "week", "month"]
-_PERIODS: tuple[Period, ...] = get_args(Period)
+_TALLIES = """select day, kind, status, count(*), total(confirmed) from cases where size > 0
+    group by day, kind, status"""
+# The runs that count, each with its random records `checked`, and those `found` wrong.
+_RUNS = f"""select day, name, title, unflagged, incidents, checked, found from runs left join (
+        select run as name, count(*) as checked, sum(verdict = 'anomaly') as found
+        from cases cross join records on case_id = cases.id
+            cross join sightings on record = records.id
+        where cases.kind = '{SAMPLE}' and status in ('confirmed', 'dismissed') group by run
+    ) using (name) where not superseded order by day desc, name desc"""
 
 router = APIRouter()
 
 
 @router.get("/trends")
-def trends_page(visit: Visiting, by: Period | None = None) -> Response:
+def trends_page(visit: Visiting, by: Literal["day", "week", "month"] | None = None) -> Response:
     with visit.database() as database:
-        tallies, runs = queue.tallies(database), queue.samples(database)
+        tallies, runs = database.rows(_TALLIES), database.rows(_RUNS)
     days = {each["day"] for each in (*tallies, *runs)}
-    by = by or next((p for p in _PERIODS[:2] if len(_span(days, p)) <= _MOST_PERIODS), "month")
-    whole: Counter[str] = Counter()
-    periods, checks = (
-        defaultdict[str, Counter[str]](Counter),
-        defaultdict[str, Counter[str]](Counter),
-    )
-    for day, check, status, cases, money in tallies:
-        if check != SAMPLE:
-            for counts in (whole, periods[_period(day, by)], checks[check]):
-                counts["open" if status == "follow up" else status] += cases
-                counts["raised"] += cases
-                counts["money"] += money
+    unit = by or next((p for p in ("day", "week") if len(_span(days, p)) <= _MOST_PERIODS), "month")
+    periods: dict[str, Counter[str]] = defaultdict(Counter)
+    checks: dict[str, Counter[str]] = defaultdict(Counter)
+    for day, check, status, cases, money in (each for each in tallies if each["kind"] != SAMPLE):
+        for counts in (periods[_period(day, unit)], checks[check]):
+            counts["open" if status == "follow up" else status] += cases
+            counts["raised"] += cases
+            counts["money"] += money
     for run in runs:
-        sampled = {name: int(run[name]) for name in ("checked", "found", "unflagged")} | {
-            "sampled": 1
-        }
-        for counts in (whole, periods[_period(run["day"], by)]):
-            counts.update(
-                sampled if run["checked"] else {}, runs=1, broken=run["incidents"] != "[]"
-            )
-    shown = _span(days, by)[-_MOST_PERIODS:]
+        counts = periods[_period(run["day"], unit)]
+        counts.update(runs=1, broken=run["incidents"] != "[]")
+        if run["checked"]:
+            counts.update({key: run[key] for key in ("checked", "found", "unflagged")}, sampled=1)
+    whole, shown = sum(periods.values(), Counter[str]()), _span(days, unit)[-_MOST_PERIODS:]
 
     def layer(*names: str) -> list[float]:
         return [sum(periods[each][name] for name in names) for each in shown]
 
-    cases = {
+    layers = {
         "marked: confirmed": layer("confirmed"),
         "point: open": layer("open"),
         "less: dismissed or excepted": layer("dismissed", "excepted"),
     }
-    money = {"marked: confirmed": layer("money")}
-    incidents = [(run, text) for run in reversed(runs) for text in json.loads(run["incidents"])]
+    incidents = [(run, text) for run in runs for text in json.loads(run["incidents"])]
     return visit.page(
         "trends",
-        by=by,
+        by=unit,
         whole=whole,
         periods=[(each, periods[each]) for each in reversed(shown)],
         checks=sorted(checks.items(), key=lambda each: -each[1]["raised"]),
-        cases=shown and stacked_chart("Cases", shown, cases),
-        money=whole["money"] and stacked_chart("Money", shown, money),
-        missed=_missed,
+        cases=shown and stacked_chart("Cases", shown, layers),
+        money=whole["money"]
+        and stacked_chart("Money", shown, {"marked: confirmed": layer("money")}),
+        missed=lambda counts: misses(counts["found"], counts["checked"], counts["unflagged"]),
         incidents=incidents[:_MOST_INCIDENTS],
     )
 
 
-def _span(days: set[str], by: Period) -> list[str]:
+def _span(days: set[str], by: str) -> list[str]:
     """The periods from the first day's to the last day's, empty ones too; or the last few."""
     if not days:
         return []
@@ -83,12 +81,8 @@ def _span(days: set[str], by: Period) -> list[str]:
 
 
 @cache
-def _period(day: str, by: Period) -> str:
+def _period(day: str, by: str) -> str:
     """A week is named for its Monday."""
     if by == "week":
         return str((given := date.fromisoformat(day)) - timedelta(given.weekday()))
     return day[:7] if by == "month" else day
-
-
-def _missed(counts: Counter[str]) -> Misses:
-    return misses(counts["found"], counts["checked"], counts["unflagged"])

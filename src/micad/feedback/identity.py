@@ -94,12 +94,10 @@ class Verdicts:
             some = records.take(pairs["row"])
             cells = zip(some[name], written(some, name), pairs["place"], strict=True)
             same = [
-                bool(
-                    _forms(value, text) & _forms(self._values[k][name], self._written[k].get(name))
-                )
+                _forms(value, text) & _forms(self._values[k][name], self._written[k].get(name))
                 for value, text, k in cells
             ]
-            pairs = pairs[np.array(same, bool)]
+            pairs = pairs[np.fromiter(map(bool, same), bool)]
         return pairs["row"].to_numpy(), pairs["place"].to_numpy()
 
 

@@ -3,25 +3,26 @@
 import getpass
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from micad.config import InputError
-from micad.feedback.locating import columns_of, id_of, locate, values_of
+from micad.feedback.locating import cells, columns_of, id_of, locate
 from micad.feedback.misses import misses
 from micad.feedback.recording import record_earlier_runs
 from micad.reading import read_text_table
 from micad.reading.names import find
 from micad.store.corrections import parsed
 from micad.store.database import transaction
-from micad.store.decisions import take_remarks, take_verdicts
+from micad.store.decisions import take_remark, take_verdicts
 from micad.store.files import digest
 from micad.store.layout import Workspace
+from micad.store.listed import Listed
 from micad.store.runs import Run
-from micad.store.verdicts import history
+from micad.store.verdicts import history, pack
 
 _WORDS = ("anomaly", "normal")
-_REMARKS = ("comment", "correct column", "correct value")
 _MOST_QUOTED = 10
 
 
@@ -70,14 +71,17 @@ def take_in(
             f"{file} needs a column 'verdict', and the id column, 'key' or 'row' to name the "
             f"records. Its columns are {_quoted(header)}."
         )
-    comments, corrections, faults = _remarks(lines, runs)
+    lines = lines[lines[column] + cells(lines, "comment") + cells(lines, "correct value") != ""]
+    found = locate(lines, runs)
+    remarks, faults = _remarks(lines, found, runs)
     lines = lines[lines[column] != ""]
-    if lines.empty and not (comments or corrections or faults):
+    if lines.empty and not (remarks or faults):
         raise InputError(f"{file} has no verdict. Write 'anomaly' or 'normal' under 'verdict'.")
-    said = lines[[name for name in header if name in naming] + [column]]
-    source = digest(said.assign(**{column: said[column].str.lower()}).to_numpy().tolist())
-    given = locate(lines, runs).assign(verdict=lines[column].str.lower(), source=source)
-    worded = given["verdict"].isin(_WORDS)
+    names, verdicts = lines[[name for name in header if name in naming]], lines[column].str.lower()
+    source = digest(pd.concat([names, verdicts], axis=1).to_numpy().tolist())
+    given = found.loc[lines.index].assign(verdict=verdicts, source=source)
+    worded = verdicts.isin(_WORDS)
+    usable = worded & (given["run"] != "")
 
     record_earlier_runs(workspace)
     with workspace.lock("verdicts"):
@@ -85,48 +89,44 @@ def take_in(
         own = past[(past["source"] == source) & (not again)]
         # Unless a run is named, an id that was placed once is not placed anew in a later run.
         repeated = given["key"].isin(own["key"]) | (given["named"].isin(own["named"]) & (not run))
-        usable = worded & (given["run"] != "")
-        problems = _problems(given[worded & ~usable & ~repeated], said, lines[column][~worded])
-        problems += faults
-        if not ((usable | repeated).any() or comments or corrections):
+        problems = _problems(given[worded & ~usable & ~repeated], names, lines[column][~worded])
+        problems += faults[:_MOST_QUOTED]
+        if not ((usable | repeated).any() or remarks):
             raise InputError(" ".join([f"No verdict of {file} could be used.", *problems]))
-        new = given[usable & ~repeated].assign(record="", written="")
-        for each in runs:
-            if (chosen := new["run"] == each.name).any():
-                new.loc[chosen, ["record", "written"]] = values_of(
-                    each, new["row"][chosen].tolist()
-                ).to_numpy()
+        new = given[usable & ~repeated].drop(columns="ambiguous")
+        packed, user = _with_values(new, runs), getpass.getuser()
         with transaction(workspace.root, write=True) as database:
-            take_verdicts(database, user := getpass.getuser(), new.to_dict("records"))
-            remarks = take_remarks(database, user, comments, corrections, again=again)
+            take_verdicts(database, user, packed)
+            kept = sum(take_remark(database, user, *each, again=again) for each in remarks)
 
-    sample = find("sample", header)
-    drawn = given[usable & (lines[sample].str.lower() == "random" if sample else False)]
+    drawn = given[usable & (cells(lines, "sample").str.lower() == "random")]
     counts = _differing(new, past), int((repeated & worded).sum()), _differing(own, past)
-    return Intake(new, *counts, remarks, problems, _misses(drawn, runs))
+    return Intake(new, *counts, kept, problems, _misses(drawn, runs))
+
+
+def _with_values(verdicts: pd.DataFrame, runs: list[Run]) -> list[dict[str, Any]]:
+    packed = {}
+    for run in runs:
+        if rows := verdicts["row"][verdicts["run"] == run.name].tolist():
+            values = Listed(run, columns := columns_of(run), rows).values
+            packed |= {(run.name, row): pack(values[row], columns) for row in rows}
+    return [each | packed[each["run"], each["row"]] for each in verdicts.to_dict("records")]
 
 
 def _remarks(
-    lines: pd.DataFrame, runs: list[Run]
-) -> tuple[list[tuple[str, str]], list[tuple[str, str, str]], list[str]]:
-    """The comments and the corrections, each after its record's key, and why some are unusable."""
-    names = [find(name, list(lines.columns)) for name in _REMARKS]
-    said = pd.DataFrame(
-        {k: lines[name] if name else "" for k, name in enumerate(names)}, lines.index
-    )
-    said = said[(said[0] != "") | (said[2] != "")]
-    found, homes = locate(lines.loc[said.index], runs), {run.name: run for run in runs}
-    comments, corrections, faults = [], [], []
-    for (text, variable, value), key, run in zip(
-        said.to_numpy(), found["key"], found["run"], strict=True
-    ):
-        comments += [(key, text)] if run and text else []
+    lines: pd.DataFrame, found: pd.DataFrame, runs: list[Run]
+) -> tuple[list[tuple[str, str | None, str]], list[str]]:
+    """Each remark's key, corrected column if any, and text; and why some are unusable."""
+    remarks: list[tuple[str, str | None, str]] = []
+    said = (cells(lines, name) for name in ("comment", "correct column", "correct value"))
+    faults, homes = [], {run.name: run for run in runs}
+    for key, run, text, variable, value in zip(found["key"], found["run"], *said, strict=True):
+        remarks += [(key, None, text)] if run and text else []
         try:
-            if value:
-                corrections.append((key, *_correction(homes.get(run), variable, value)))
+            remarks += [(key, *_correction(homes.get(run), variable, value))] if value else []
         except InputError as error:
             faults.append(f"Skipped a correct value: {error}")
-    return comments, corrections, faults[:_MOST_QUOTED]
+    return remarks, faults
 
 
 def _correction(run: Run | None, variable: str, value: str) -> tuple[str, str]:
@@ -156,15 +156,13 @@ def _finished_runs(workspace: Workspace, name: str | None) -> list[Run]:
 
 def _differing(some: pd.DataFrame, past: pd.DataFrame) -> int:
     """The number of records for which `some` verdicts end otherwise than the `past` ones."""
-    both = some.drop_duplicates("key", keep="last").merge(
-        past.drop_duplicates("key", keep="last"), on="key"
-    )
-    return int((both["verdict_x"] != both["verdict_y"]).sum())
+    now, before = (dict(zip(each["key"], each["verdict"], strict=True)) for each in (some, past))
+    return sum(verdict != before.get(key, verdict) for key, verdict in now.items())
 
 
-def _problems(lost: pd.DataFrame, said: pd.DataFrame, words: pd.Series) -> list[str]:
-    cells = said.loc[lost.index].iloc[:, :-1].to_numpy()
-    names = pd.Series([next(filter(None, line), "") for line in cells], lost.index, dtype="str")
+def _problems(lost: pd.DataFrame, naming: pd.DataFrame, words: pd.Series) -> list[str]:
+    texts = [next(filter(None, line), "") for line in naming.loc[lost.index].to_numpy()]
+    names = pd.Series(texts, lost.index, dtype="str")
     kinds = {
         "the verdict is neither 'anomaly' nor 'normal'": words,
         "unknown record": names[~lost["ambiguous"]],

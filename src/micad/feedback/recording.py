@@ -2,9 +2,7 @@
 
 import json
 import logging
-from collections import defaultdict
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any
 
@@ -15,13 +13,14 @@ import pyarrow as pa
 from micad.feedback.identity import Verdicts
 from micad.model.cases import at_stake, finding_of, shown_values
 from micad.schemas.columns import ROW
-from micad.schemas.findings import as_text, read_findings
-from micad.schemas.summary import Case, Detail, Finding, Value
-from micad.store.cases import SAMPLE, Member, Night, Raised, store
+from micad.schemas.findings import as_text
+from micad.schemas.summary import About, Case, Detail, Summary, Value
+from micad.store.cases import SAMPLE, Member, Raised, store
 from micad.store.database import AMONG, transaction
 from micad.store.exceptions import ON_A_VALUE
 from micad.store.layout import Workspace
-from micad.store.records import pick, read_parts, read_rejected
+from micad.store.listed import Listed, Plain
+from micad.store.records import read_parts
 from micad.store.runs import Run
 from micad.store.verdicts import pack
 
@@ -30,223 +29,196 @@ log = logging.getLogger("micad")
 MOST_RECORDS = 20_000  # of a run's best cases
 _MOST_MEMBERS = 5_000
 _MOST_QUIET = 1_000  # of a group that flags no record
-_FLAGS = ["row", "score", "flagged"]
 _MOST_LETTERS = 2_000  # of a cell, that are searched
 _PAYMENTS_OF_A_PARTY, _MOST_PAYMENTS = 100, 20_000
-
-
-def record_run(workspace: Workspace, run: Run) -> None:
-    night = Recorder(workspace, run).night()
-    with transaction(workspace.root, write=True) as database:
-        store(database, night)
+_DRAWN = "Not flagged. Drawn at random, to estimate what is missed"
 
 
 def record_earlier_runs(workspace: Workspace) -> None:
     """Record the finished runs that the database lacks, such as those of an earlier micad."""
     with transaction(workspace.root) as database:
-        known = {name for (name,) in database.execute("select name from runs")}
+        known = set(database.column("select name from runs"))
     runs = [run for run in workspace.runs() if run.manifest.state == "completed"]
-    superseded = {name for run in runs for name in run.manifest.supersedes}
-    for run in (run for run in runs if run.name not in known | superseded):
+    known |= {name for run in runs for name in run.manifest.supersedes}
+    for run in (run for run in runs if run.name not in known):
         try:
-            record_run(workspace, run)
+            Recorder(workspace, run, run.summary()).record()
         except (OSError, ValueError, pa.ArrowException) as error:  # the others still count
             log.warning("The cases of run %s cannot be read: %s", run.name, error)
 
 
 class Recorder:
-    def __init__(self, workspace: Workspace, run: Run) -> None:
-        self.workspace, self.run, self.summary = workspace, run, run.summary()
-        self.columns, self.drawn = self.summary.columns, self.summary.random_rows
-        self.cases, self.unlisted = self._queue()
-        self.rows = sorted({*self.drawn, *(row for case in self.cases for row in case["kept"])})
-        self.found: dict[int, list[dict[str, Any]]] = defaultdict(list)
-        if (path := run.folder / "findings.parquet").exists() and self.rows:
-            found = read_findings(path, rows=self.rows).sort_values("points", ascending=False)
-            for each in found.astype(object).where(found.notna(), None).to_dict("records"):
-                self.found[each["row"]].append(each)
-        twins = [r for own in self.found.values() for f in own for r in f["related"] or ()]
-        wanted = [*self.rows, *(each["row"] for each in twins if not each["run"])]
-        refused = read_rejected(run.folder, self.columns)
-        parts = pick(run.work / "records.parquet", ROW, wanted), refused[refused[ROW].isin(wanted)]
-        self.parts = [each.reset_index(drop=True) for each in parts if len(each)]
-        self.records = {row: record for part in self.parts for row, record in self._read(part)}
-        scores = pick(run.folder / "scores.parquet", "row", self.rows)
-        self.scores = scores.set_index("row").to_dict("index")
+    """`listed` has the records of the cases, of the random sample, and the rows in `also`."""
 
-    def night(self) -> Night:
-        s, manifest = self.summary, self.run.manifest
-        about = {"id", "entity", "amount", "date", "threshold", "rules", "columns"}
-        run = {
+    def __init__(
+        self, workspace: Workspace, run: Run, summary: Summary, also: Iterable[int] = ()
+    ) -> None:
+        self.workspace, self.run, self.summary = workspace, run, summary
+        self.queue, self.unlisted = _queue(run)
+        self.queue += [(0.0, None, [row], 0) for row in summary.random_rows]
+        self.rows = {row for _, _, rows, _ in self.queue for row in rows}
+        self.listed = listed = Listed(run, summary.columns, [*self.rows, *also])
+        self.shown: dict[int, dict[str, str]] = {}
+        for table in listed.tables:
+            self.shown.update(zip(table[ROW], shown_values(summary.columns, table), strict=True))
+            self._add_earlier_keys(table)
+        self.cells = {row: self._cells(listed.values[row]) for row in self.rows}
+        self.described = {c.row: c for c in summary.queue if c.flagged or not c.group}
+        # The table's period is known by a date, and its middle by the random sample.
+        self.date = summary.date or next((c.name for c in summary.columns if c.kind == "date"), "")
+        days = sorted(filter(None, (self.cells[row].get(self.date) for row in summary.random_rows)))
+        self.day = days[len(days) // 2][:10] if days else f"{run.manifest.created:%Y-%m-%d}"
+
+    def record(self) -> None:
+        found = self.about(), self.cases(), self.payments()
+        with transaction(self.workspace.root, write=True) as database:
+            store(database, *found, self.run.manifest.supersedes)
+
+    def about(self) -> dict[str, Any]:
+        """Return the run's row of `runs`."""
+        return {
             "name": self.run.name,
             "title": self.run.title,
             "day": self.day,
-            "unflagged": s.rows.scored - s.rows.flagged,
+            "unflagged": self.summary.rows.scored - self.summary.rows.flagged,
             "unlisted": self.unlisted,
-            "incidents": json.dumps([each.message for each in s.incidents]),
-            "held_back": json.dumps(s.held_back),
-            "about": s.model_dump_json(include=about),
+            "incidents": [each.message for each in self.summary.incidents],
+            "held_back": self.summary.held_back,
+            "about": self.summary.model_dump_json(include=set(About.model_fields)),
         }
-        drawn = [{"row": row, "score": 0.0, "rows": [row], "kept": [row]} for row in self.drawn]
-        cases = [self._raised(each) for each in (*self.cases, *drawn)]
-        return Night(
-            run, manifest.created.isoformat(), cases, manifest.supersedes, self._payments()
-        )
 
-    def _queue(self) -> tuple[list[dict[str, Any]], int]:
-        """The cases within the limits, each with the rows that are `kept`; and how many are not."""
-        if (path := self.run.work / "cases.parquet").exists():
-            cases = pd.read_parquet(path)
-        else:  # in format 1, each flagged record was a case
-            scores = pd.read_parquet(self.run.folder / "scores.parquet", columns=_FLAGS)
-            cases = scores[scores["flagged"]].sort_values("score", ascending=False)
-            cases = cases.assign(rows=[[row] for row in cases["row"]], group=None)
-        most = np.where(cases["score"] > 0, _MOST_MEMBERS, _MOST_QUIET)
-        sizes = np.minimum([len(rows) for rows in cases["rows"]], most)
-        listed = cases[sizes.cumsum() <= MOST_RECORDS].to_dict("records")
-        for case, size in zip(listed, sizes, strict=False):
-            case["kept"] = list(dict.fromkeys(map(int, case["rows"][:size])))
-        return listed, len(cases) - len(listed)
+    def cases(self) -> list[Raised]:
+        return [self._raised(*each) for each in self.queue]
 
-    def _read(self, records: pd.DataFrame) -> Iterator[tuple[int, dict[str, Any]]]:
-        rows, packed = records[ROW].tolist(), pack(records, self.columns)
-        keys = pick(self.run.work / "keys.parquet", "row", rows).set_index("row").to_dict("index")
-        typed = records.filter([each.name for each in self.columns]).astype(object)
-        typed = typed.where(typed.notna(), None).to_dict("records")
-        numbers = {each.name for each in self.columns if each.kind == "number"}
-        shown, twins = shown_values(self.columns, records), self._seen_before(records)
-        for k, row in enumerate(rows):
-            own = [keys[row].get(name) for name in ("key", "verdict_key")] if row in keys else []
-            cells = {
-                name: v if name in numbers and v is not None else (as_text(v) or "")[:_MOST_LETTERS]
-                for name, v in typed[k].items()
-            }
-            known = [*(f"{int(key):016x}" for key in own if key), *filter(None, [twins[k]])]
-            stored = {name: packed[name].iat[k] for name in ("record", "written")}
-            yield row, {"keys": known, "shown": shown[k], "cells": cells, **stored}
+    def payments(self) -> list[tuple[str, str, float]]:
+        """Return each party's latest in the reference and the batch; those of cases first."""
+        party, date, _ = names = [self.summary.entity or "", self.date, self.summary.amount or ""]
+        if len(set(names) - {""}) < len(names):
+            return []
+        ours, table = {cells.get(party) for cells in self.cells.values()}, None
+        reference = self.workspace.model_of(self.run) / "reference.parquet"
+        for path in (reference, self.run.work / "records.parquet"):
+            for part in (each for each in read_parts(path, names) if list(each) == names):
+                part = part.dropna().astype({party: "str"})
+                part = part.assign(ours=part[party].isin(ours))
+                table = pd.concat([table, part[part["ours"]] if path == reference else part])
+                table = table.drop_duplicates().sort_values(["ours", date])
+                table = table.groupby(party).tail(_PAYMENTS_OF_A_PARTY).tail(_MOST_PAYMENTS)
+        rows = [] if table is None else table[names].itertuples(index=False)
+        return [(name, str(day)[:10], amount) for name, day, amount in rows]
 
-    def _seen_before(self, records: pd.DataFrame) -> list[str | None]:
-        """Each record's key in the runs whose columns differed, where it has a stored case."""
-        if self.summary.id not in records:
-            return [None] * len(records)
-        with transaction(self.workspace.root) as database:
-            stored = pd.read_sql(
-                "select key, null as verdict, record, written from records join evidence using (id)"
-                f" where name {AMONG} and record != '{{}}' order by id",
-                database,
-                params=[json.dumps(list(map(as_text, records[self.summary.id].tolist())))],
-            )
-        known = Verdicts(stored)
-        keys = [*known.table["key"], None]
-        return [keys[k] for k in known.places(records, self.columns)]
+    def _add_earlier_keys(self, records: pd.DataFrame) -> None:
+        """A record with a stored case had another key in a run whose columns differed."""
+        if self.summary.id in records:
+            with transaction(self.workspace.root) as database:
+                stored = database.rows(
+                    "select key, null, record, written from records join evidence using (id)"
+                    f" where name {AMONG} and record != '{{}}' order by id",
+                    list(map(as_text, records[self.summary.id].tolist())),
+                )
+            known = Verdicts(pd.DataFrame(stored, columns=["key", "verdict", "record", "written"]))
+            for row, k in zip(
+                records[ROW], known.places(records, self.summary.columns), strict=True
+            ):
+                self.listed.keys[row] += [known.table["key"][k]] if k >= 0 else []
 
-    def _raised(self, case: dict[str, Any]) -> Raised:
-        group = case["group"] if isinstance(case.get("group"), str) else None
-        members = [self._member(row, group, case["score"]) for row in case["kept"]]
-        found = self._findings(case["row"], group, case["score"])
-        checks = list(dict.fromkeys(each["check"] for each in found)) or ["value"]
+    def _cells(self, values: Plain) -> dict[str, Any]:
+        """What a filter compares: numbers, and the rest as text."""
+        own = ((each, values[each.name]) for each in self.summary.columns if each.name in values)
+        return {
+            c.name: v
+            if c.kind == "number" and v is not None
+            else (as_text(v) or "")[:_MOST_LETTERS]
+            for c, v in own
+        }
+
+    def _raised(self, score: float, group: str | None, rows: list[int], more: int) -> Raised:
+        found = self._findings(rows[0], group, score)
+        checks = list(dict.fromkeys(each["check"] for each in found))
+        checks = checks or ["value" if score or group else SAMPLE]
         trusted = all(each["variable"] != self.date for each in found)
-        day = ((trusted and self.records[case["row"]]["cells"].get(self.date)) or self.day)[:10]
-        more = len(set(case["rows"])) - len(members)
-        drawn = not (group or case["score"])
-        return Raised([SAMPLE] if drawn else checks, day, case["score"], group, members, more)
+        case = {
+            "kind": checks[0],
+            "checks": f",{','.join(checks)},",
+            "raised": self.run.manifest.created.isoformat(),
+            "day": ((trusted and self.cells[rows[0]].get(self.date)) or self.day)[:10],
+            "score": score,
+            "more": more,
+        }
+        return Raised(case, group, [self._member(row, group, score) for row in rows])
 
-    def _findings(self, row: int, group: str | None, score: float) -> list[dict[str, Any]]:
+    def _findings(self, row: int, group: str | None, score: float) -> list[Plain]:
         """A group that flags no record is about its own cells, and the others about the rest."""
+        found = self.listed.findings[row]
         if score:
-            return [each for each in self.found[row] if each["points"] > 0] or self.found[row]
-        return [each for each in self.found[row] if group and each["group"] == group]
+            return [each for each in found if each["points"] > 0] or found
+        return [each for each in found if group and each["group"] == group]
 
     def _member(self, row: int, group: str | None, score: float) -> Member:
-        record, found = self.records[row], self._findings(row, group, score)
-        told = self._told(row, found, score, drawn=not (group or score))
-        keys, packed = record["keys"], (record["record"], record["written"])
+        found, keys, cells = (
+            self._findings(row, group, score),
+            self.listed.keys[row],
+            self.cells[row],
+        )
+        told, packed = (
+            self._told(row, found, score),
+            pack(self.listed.values[row], self.summary.columns),
+        )
+        texts = [told.name, *self.shown[row].values(), *json.loads(packed["written"]).values()]
+        texts += [*(each for each in cells.values() if isinstance(each, str)), told.reason]
         if group and not score:  # a verdict on such a cell says nothing about its record
             cell = f"{found[0]['check']} {found[0]['variable']}"
             keys = [blake2b(f"{key} {cell}".encode(), digest_size=8).hexdigest() for key in keys]
-            packed = "{}", "{}"
-        kinds = {"value" if each["check"] in ON_A_VALUE else each["check"] for each in found}
-        variables = {each["variable"] for each in found}
-        texts = [*record["shown"].values(), *json.loads(record["written"]).values()]
-        texts += [each for each in record["cells"].values() if isinstance(each, str)]
-        return Member(
-            keys,
-            row,
-            told.name,
-            kinds.pop() if len(kinds) == 1 else None,
-            variables.pop() if len(variables) == 1 else None,
-            told.at_stake,
-            told.reason,
-            *packed,
-            told.model_dump_json(exclude_defaults=True),
-            " ".join(dict.fromkeys([told.name, *texts, told.reason])),
-            record["cells"],
-        )
+            packed = dict.fromkeys(packed, "{}")
+        record = {
+            "kind": _only("value" if f["check"] in ON_A_VALUE else f["check"] for f in found),
+            "variable": _only(each["variable"] for each in found),
+            "stake": told.at_stake,
+            "name": told.name,
+        }
+        evidence = {"row": row, **packed, "told": told.model_dump_json(exclude_defaults=True)}
+        return Member(keys, told.reason, record, evidence, " ".join(dict.fromkeys(texts)), cells)
 
-    def _told(self, row: int, found: list[dict[str, Any]], score: float, *, drawn: bool) -> Case:
+    def _told(self, row: int, found: list[Plain], score: float) -> Case:
         """The summary's account of a record, or else what its findings and values give."""
-        record, scored = self.records[row], self.scores.get(row, {})
-        values = [Value(name=name, text=text) for name, text in record["shown"].items()]
-        stake = at_stake(found)
-        if score and (case := self._described.get(row)):
-            own: dict[str, Any] = {"at_stake": stake} if found else {}
-            own |= {"detail": case.detail or Detail(record=values), "members": [], "size": 1}
-            return case.model_copy(update=own)
-        reason = (score and scored.get("reason")) or (found and found[0]["message"]) or ""
+        detail = Detail(record=[Value(name=n, text=text) for n, text in self.shown[row].items()])
+        if score and (case := self.described.get(row)):
+            own = {"detail": case.detail or detail, "members": [], "size": 1}
+            return case.model_copy(update=own | ({"at_stake": at_stake(found)} if found else {}))
+        scored, drawn = self.listed.scores.get(row, {}), _DRAWN if not score else ""
+        top = found[0]["variable"] if found else score and scored["top_variable"]
         return Case(
             row=row,
-            id=as_text(record["cells"].get(self.summary.id) or None),
+            id=as_text(self.cells[row].get(self.summary.id or "") or None),
             score=scored.get("score", score),
             flagged=bool(score),
-            top_variable=(found[0]["variable"] if found else score and scored["top_variable"])
-            or "",
-            reason="Not flagged. Drawn at random, to estimate what is missed" if drawn else reason,
-            at_stake=stake,
-            suspects=[],
-            terms=[],
-            findings=[self._with_twins(finding_of(each)) for each in found],
-            detail=Detail(record=values),
-        )
+            top_variable=top or "",
+            reason=(score and scored.get("reason")) or (found[0]["message"] if found else drawn),
+            at_stake=at_stake(found),
+            findings=list(map(finding_of, found)),
+            detail=detail,
+        ).with_twins(self.shown, self.summary.id)
 
-    def _with_twins(self, finding: Finding) -> Finding:
-        for other in finding.related:
-            if not other.run and other.row in self.records:
-                other.values = self.records[other.row]["shown"]
-                other.id = other.values.get(self.summary.id or "")
-        return finding
 
-    @cached_property
-    def _described(self) -> dict[int, Case]:
-        return {case.row: case for case in self.summary.queue if case.flagged or not case.group}
+def _queue(run: Run) -> tuple[list[tuple[float, str | None, list[int], int]], int]:
+    """The cases within the limits, and how many are not.
 
-    @cached_property
-    def date(self) -> str | None:
-        """The column that gives a record its period."""
-        dates = (each.name for each in self.columns if each.kind == "date")
-        return self.summary.date or next(dates, None)
+    Each is its score, its group, the rows that are kept, and the number of its other rows.
+    """
+    if (path := run.work / "cases.parquet").exists():
+        cases = pd.read_parquet(path)
+    else:  # in format 1, each flagged record was a case
+        scores = pd.read_parquet(run.folder / "scores.parquet", columns=["row", "score", "flagged"])
+        cases = scores[scores["flagged"]].sort_values("score", ascending=False)
+        cases = cases.assign(rows=[[row] for row in cases["row"]], group=None)
+    most = np.where(cases["score"] > 0, _MOST_MEMBERS, _MOST_QUIET)
+    sizes, listed = np.minimum([len(rows) for rows in cases["rows"]], most), []
+    for case, size in zip(cases[sizes.cumsum() <= MOST_RECORDS].itertuples(), sizes, strict=False):
+        kept = list(dict.fromkeys(map(int, case.rows[:size])))
+        group = case.group if isinstance(case.group, str) else None
+        listed.append((case.score, group, kept, len(set(case.rows)) - len(kept)))
+    return listed, len(cases) - len(listed)
 
-    @cached_property
-    def day(self) -> str:
-        """The middle of the table's period, which the random sample gives; or the run's day."""
-        days = sorted(filter(None, (self.records[r]["cells"].get(self.date) for r in self.drawn)))
-        return days[len(days) // 2][:10] if days else f"{self.run.manifest.created:%Y-%m-%d}"
 
-    def _payments(self) -> list[tuple[str, str, float]]:
-        """Each party's latest payments in the reference and the batch; those of cases first."""
-        names = [self.summary.entity, self.date, self.summary.amount]
-        if None in names or len(set(names)) < len(names):
-            return []
-        party, date, _ = wanted = list(map(str, names))
-        ours = {self.records[row]["cells"].get(party) for row in self.rows}
-        reference = self.workspace.model_of(self.run) / "reference.parquet"
-        table = None
-        for path in (reference, self.run.work / "records.parquet"):
-            for part in read_parts(path, wanted):
-                if len(part.columns) == len(wanted):
-                    part = part.dropna().astype({party: "str"})
-                    part = part.assign(ours=part[party].isin(ours))
-                    table = pd.concat([table, part[part["ours"]] if path == reference else part])
-                    table = table.drop_duplicates().sort_values(["ours", date])
-                    table = table.groupby(party).tail(_PAYMENTS_OF_A_PARTY).tail(_MOST_PAYMENTS)
-        rows = [] if table is None else table[wanted].itertuples(index=False)
-        return [(name, str(day)[:10], amount) for name, day, amount in rows]
+def _only(values: Iterable[str | None]) -> str | None:
+    return distinct.pop() if len(distinct := set(values)) == 1 else None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import accumulate, pairwise
+from typing import Any
 
 from micad.report.words import counted, figure, percent
 from micad.schemas.summary import Histogram, Labelled, Night
@@ -131,7 +132,7 @@ def stacked_chart(title: str, periods: Sequence[str], layers: dict[str, Sequence
     return Chart("", title, across, [(_y(t / ticks[-1]), _short(t)) for t in ticks], bars)
 
 
-def history_chart(title: str, others: Sequence[tuple[str, float]], own: tuple[str, float]) -> Chart:
+def history_chart(title: str, others: Sequence[Any], own: tuple[str, float]) -> Chart:
     """A party's amounts by day, with one of them marked."""
     points = [(date.fromisoformat(day).toordinal(), amount) for day, amount in (*others, own)]
     days, amounts = zip(*points, strict=True)

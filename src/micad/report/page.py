@@ -3,14 +3,14 @@
 import base64
 import hashlib
 from collections.abc import Mapping
-from functools import cache
+from functools import partial
 from typing import Any
 
 from micad.report import words
 from micad.report.templating import environment
 from micad.schemas.summary import Summary
 from micad.store.database import transaction
-from micad.store.decisions import runs_decided_after, standing
+from micad.store.decisions import standing
 from micad.store.files import write_text
 from micad.store.layout import Workspace
 from micad.store.runs import Run
@@ -19,15 +19,11 @@ MOST_BYTES = 4_800_000
 _TEMPLATE_BYTES = 40  # around each case's evidence
 
 
-def page_of(workspace: Workspace, run: Run) -> str:
+def page_of(workspace: Workspace, summary: Summary) -> str:
     """Return a run's page, with the verdicts that are in force now."""
     with transaction(workspace.root) as database:
-        verdicts = {row: words.verdict(each) for row, each in standing(database, run.name).items()}
-    return render_page(run.summary(), verdicts)
-
-
-def write_page(workspace: Workspace, run: Run) -> None:
-    write_text(run.folder / "report.html", page_of(workspace, run))
+        given = standing(database, summary.run)
+    return render_page(summary, {row: words.verdict(each) for row, each in given.items()})
 
 
 def refresh_pages(workspace: Workspace, after: int) -> None:
@@ -36,31 +32,22 @@ def refresh_pages(workspace: Workspace, after: int) -> None:
     Those of format 1 stay as they were.
     """
     with transaction(workspace.root) as database:
-        folders = [workspace.root / "runs" / name for name in runs_decided_after(database, after)]
-    for folder in folders:
-        if all((folder / name).exists() for name in ("report.html", "findings.parquet")):
-            write_page(workspace, Run(folder))
-
-
-def render_page(summary: Summary, verdicts: Mapping[int, str] | None = None) -> str:
-    """Return the page. Where it would be too large, the last cases lose their evidence, then go."""
-
-    def render(panels: list[str]) -> str:
-        return (
-            environment()
-            .get_template("report.html")
-            .render(
-                s=summary,
-                queue=queue,
-                panels=panels,
-                verdicts=verdicts or {},
-                script=_script(),
-                policy=policy(),
-            )
+        names = database.column(
+            "select distinct s.run from verdicts cross join aliases a using (key)"
+            " cross join sightings s on s.record = a.record where seq > ?",
+            after,
         )
+    for folder in (workspace.root / "runs" / name for name in names):
+        if all((folder / name).exists() for name in ("report.html", "findings.parquet")):
+            write_text(folder / "report.html", page_of(workspace, Run(folder).summary()))
 
+
+def render_page(summary: Summary, verdicts: Mapping[int, str] = {}) -> str:
+    """Return the page. Where it would be too large, the last cases lose their evidence, then go."""
+    page = environment().get_template("report.html")
+    render = partial(page.render, s=summary, verdicts=verdicts, script=_script(), policy=policy())
     queue, panels = summary.queue, []
-    while (room := MOST_BYTES - len(render([]).encode())) < 0 and queue:
+    while (room := MOST_BYTES - len(render(queue=queue, panels=[]).encode())) < 0 and queue:
         queue = queue[: len(queue) * 3 // 4]
     macros: Any = environment().get_template("evidence.html").module
     for case in queue:
@@ -68,7 +55,7 @@ def render_page(summary: Summary, verdicts: Mapping[int, str] | None = None) -> 
         if (room := room - len(panel.encode()) - _TEMPLATE_BYTES) < 0:
             break
         panels.append(panel)
-    return render(panels)
+    return render(queue=queue, panels=panels)
 
 
 def policy() -> str:
@@ -78,6 +65,5 @@ def policy() -> str:
     return f"{others}; script-src 'sha256-{hashed}'"
 
 
-@cache
 def _script() -> str:
     return environment().get_template("report.js").render()

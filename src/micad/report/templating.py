@@ -17,6 +17,7 @@ def environment(*packages: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        optimized=False,  # folding constants takes longer than rendering a report
     )
     templates.globals.update(words=words, charts=charts)
     templates.filters.update(

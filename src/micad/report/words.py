@@ -2,9 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from micad.schemas.columns import Column
 from micad.schemas.feed import Drift
@@ -13,6 +12,7 @@ from micad.schemas.summary import Case, Finding, Labelled, Related, Rule, Summar
 SAID = {"anomaly": "confirmed", "normal": "dismissed"}
 _LEAST_SHIFT = 0.1
 _LEAST_NEW = 0.01
+_USES = {"id": "Names the record", "label": "The known answer", "left out": "Left out"}
 _DETECTORS = {
     "score": "Combined score",
     "micad_score": "Wrong values (MICAD)",
@@ -119,14 +119,9 @@ def related_line(other: Related) -> str:
 def further_findings(case: Case) -> list[Finding]:
     """Return the findings that say more than the case's reason does, and no cell's twice."""
     told = {each.variable for each in case.findings if each.message[1:] in case.reason} - {None}
+    new = [f for f in case.findings if f.related or f.message[1:] not in case.reason]
     return [
-        each
-        for each in case.findings
-        if each.related
-        or (
-            each.message[1:] not in case.reason
-            and (each.variable not in told or each.check == "rule")
-        )
+        each for each in new if each.related or each.variable not in told or each.check == "rule"
     ]
 
 
@@ -215,8 +210,7 @@ def reading_lines(summary: Summary) -> list[str]:
     return lines + ([f"Rows not scored: {', '.join(causes)}."] if causes else [])
 
 
-@dataclass
-class Quality:
+class Quality(NamedTuple):
     """`skill` is the share of a plain guess's error that the other values take away."""
 
     name: str
@@ -304,9 +298,8 @@ def shifts(summary: Summary) -> list[tuple[Drift, str]]:
         if abs(each.blank_now - each.blank_before) >= least:
             changes.append(f"blanks {percent(each.blank_before)} to {percent(each.blank_now)}")
         if each.new_share >= _LEAST_NEW and not each.moves_on:
-            changes.append(
-                f"{counted(each.new_categories, 'new value')} ({percent(each.new_share)})"
-            )
+            new = counted(each.new_categories, "new value")
+            changes.append(f"{new} ({percent(each.new_share)})")
         if moved or changes:
             found.append((each, "; ".join(changes) or "another mix of values"))
     return found
@@ -316,16 +309,12 @@ def column_uses(columns: list[Column]) -> list[tuple[str, list[str]]]:
     """Return each way in which columns were read, with their names. The checked ones come first."""
     uses: dict[str, list[str]] = {}
     for column in sorted(columns, key=lambda each: each.role != "variable"):
-        use = {
-            "variable": f"Checked as a {column.kind}",
-            "id": "Names the record",
-            "label": "The known answer",
-            "left out": "Left out",
-        }[column.role]
-        notes = [column.note] * (column.role != "id")
-        notes += ["decimal comma"] * (column.decimal == ",") + ["day first"] * bool(
-            column.day_first
-        )
+        use = _USES.get(column.role, f"Checked as a {column.kind}")
+        notes = [column.note if column.role != "id" else ""]
+        notes += [
+            "decimal comma" if column.decimal == "," else "",
+            "day first" if column.day_first else "",
+        ]
         use = f"{use}: {', '.join(filter(None, notes))}".removesuffix(": ")
         uses.setdefault(use, []).append(column.name)
     return list(uses.items())

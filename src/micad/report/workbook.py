@@ -7,14 +7,22 @@ from typing import Any
 import pandas as pd
 import xlsxwriter
 
-from micad.schemas.columns import ROW, match_key
+from micad.schemas.columns import match_key
 from micad.schemas.findings import as_text
-from micad.schemas.summary import Summary
+from micad.schemas.summary import Case, Summary
+from micad.store.listed import Listed
 
-_OURS = {  # with their widths
-    **{"verdict": 11, "key": 6, "sample": 9, "reason": 70},
-    **{"comment": 24, "correct column": 16, "correct value": 16},
-    **{"score": 8, "at stake": 12, "row": 8},
+_OURS = {  # with their widths and styles
+    "verdict": (11, "verdict"),
+    "key": (6, "key"),
+    "sample": (9, "text"),
+    "reason": (70, "reason"),
+    "comment": (24, "verdict"),
+    "correct column": (16, "text"),
+    "correct value": (16, "verdict"),
+    "score": (8, "score"),
+    "at stake": (12, "money"),
+    "row": (8, "plain"),
 }
 _STYLES: dict[str, dict[str, Any]] = {
     "plain": {},
@@ -51,61 +59,53 @@ def sheet_rows(summary: Summary, budget: int) -> list[int]:
     return list(dict.fromkeys([*rows, *summary.random_rows]))
 
 
-def write_workbook(
-    path: Path,
-    summary: Summary,
-    records: pd.DataFrame,
-    keys: pd.Series,
-    scores: pd.DataFrame,
-    found: pd.DataFrame,
-) -> None:
-    """Write the `records` of `sheet_rows`. Their `keys` and `scores` are by row."""
+def write_workbook(path: Path, summary: Summary, listed: Listed, rows: list[int]) -> None:
     leads = {case.row: case for case in reversed(summary.queue)}
-    stakes = found.dropna(subset="at_stake").drop_duplicates("row").set_index("row")["at_stake"]
-    named = found.groupby("row")["variable"].agg(set)
     ids = [summary.id] if summary.id else []
     ours = [name for name in _OURS if name != "at stake" or summary.amount]
-    theirs = [c.name for c in summary.columns if c.name in records and c.name not in ids]
+    present = {name for table in listed.tables for name in table} - set(ids)
+    theirs = [column.name for column in summary.columns if column.name in present]
     codes = {column.name for column in summary.columns if column.kind == "id"}
-    values = {
-        name: [as_text(each) if name in codes else each for each in records[name].tolist()]
-        for name in (*ids, *theirs)
-    }
     names = _free_names([*(f"{n} (id)" if match_key(n) in _OURS else n for n in ids), *theirs])
     header = [*names[: len(ids)], *ours, *names[len(ids) :]]
     options = {"constant_memory": True, "tmpdir": path.parent}
     with path.open("wb") as stream, xlsxwriter.Workbook(stream, options) as book:
         sheet = _Sheet(book, "Review")
         for place, name in enumerate(header):
-            sheet.page.set_column(place, place, _OURS.get(name, min(max(len(name) + 4, 13), 30)))
+            width = _OURS[name][0] if name in _OURS else min(max(len(name) + 4, 13), 30)
+            sheet.page.set_column(place, place, width)
             sheet.put(0, place, name, "header")
-        for k, row in enumerate(records[ROW].tolist()):
-            case, drawn = leads.get(row), row in summary.random_rows and row not in leads
-            suspects = {each.name for each in case.suspects} if case else named.get(row, set())
-            reason = case.headline if case else scores["reason"].get(row) or "A rejected row."
-            own = {
-                "verdict": (None, "verdict"),
-                "key": (f"{summary.run}/{row}/{keys[row]:016x}", "key"),
-                "sample": ("random" if drawn else "flagged", "text"),
-                "reason": ("Not flagged; drawn at random." if drawn else reason, "reason"),
-                "comment": (None, "verdict"),
-                "correct column": (None if drawn else scores["top_variable"].get(row), "text"),
-                "correct value": (None, "verdict"),
-                "score": (None if drawn else scores["score"].get(row), "score"),
-                "at stake": (stakes.get(row), "money"),
-                "row": (row, "plain"),
-            }
-            cells = [(values[name][k], "text") for name in ids] + [own[name] for name in ours]
-            for place, (value, style) in enumerate(cells):
-                sheet.put(k + 1, place, value, style)
-            for place, name in enumerate(theirs, len(cells)):
-                sheet.put(k + 1, place, values[name][k], suspect=name in suspects)
-        last, verdict = max(len(records), 1), len(ids)
+        for k, row in enumerate(rows, 1):
+            case, own = leads.get(row), _own_cells(summary, listed, row, leads.get(row))
+            suspects = {each["variable"] for each in listed.findings[row]}
+            suspects = {each.name for each in case.suspects} if case else suspects
+            values = {n: as_text(v) if n in codes else v for n, v in listed.values[row].items()}
+            cells = [(values.get(name), "text", False) for name in ids]
+            cells += [(own.get(name), _OURS[name][1], False) for name in ours]
+            cells += [(values.get(name), "", name in suspects) for name in theirs]
+            for place, cell in enumerate(cells):
+                sheet.put(k, place, *cell)
+        last, verdict = max(len(rows), 1), len(ids)
         choice = {"validate": "list", "source": ["anomaly", "normal"]}
         sheet.page.data_validation(1, verdict, last, verdict, choice)
         sheet.page.autofilter(0, 0, last, len(header) - 1)
         sheet.page.freeze_panes(1, verdict + 1)
         book.add_worksheet("How to").write_column(0, 0, _HELP)
+
+
+def _own_cells(summary: Summary, listed: Listed, row: int, case: Case | None) -> dict[str, Any]:
+    """`case` is the one that the record leads."""
+    stakes = (each["at_stake"] for each in listed.findings[row] if each["at_stake"] is not None)
+    key, scored = f"{summary.run}/{row}/{listed.keys[row][0]}", listed.scores.get(row, {})
+    own = {"key": key, "row": row, "at stake": next(stakes, None)}
+    if row in summary.random_rows and not case:
+        return own | {"sample": "random", "reason": "Not flagged; drawn at random."}
+    own["reason"] = case.headline if case else scored.get("reason") or "A rejected row."
+    return own | {
+        "sample": "flagged",
+        "correct column": scored.get("top_variable"),
+        "score": scored.get("score"),
+    }
 
 
 class _Sheet:
@@ -121,10 +121,8 @@ class _Sheet:
             for suspect in (False, True)
         }
 
-    def put(
-        self, row: int, place: int, value: Any, style: str = "", *, suspect: bool = False
-    ) -> None:
-        if value is None or pd.isna(value):
+    def put(self, row: int, place: int, value: Any, style: str, suspect: bool = False) -> None:
+        if value is None:
             self.page.write_blank(row, place, None, self._formats[style or "plain", suspect])
         elif isinstance(value, int | float) and math.isfinite(value):
             self.page.write_number(row, place, value, self._formats[style or "plain", suspect])

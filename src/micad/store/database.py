@@ -1,11 +1,13 @@
 """The workspace's SQLite database: cases, what people decided, and who may log in."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -13,8 +15,37 @@ from micad.config import InputError
 from micad.store.files import FORMAT_VERSION
 
 DATABASE = "review/micad.db"
-Database = sqlite3.Connection
-AMONG = "in (select value from json_each(?))"  # any number of values, as one JSON parameter
+AMONG = "in (select value from json_each(?))"  # takes a list of any length
+
+
+class Database(sqlite3.Connection):
+    """Takes a statement's values as arguments, and lists and dictionaries as JSON."""
+
+    def rows(self, sql: str, *values: Any) -> list[sqlite3.Row]:
+        plain = [json.dumps(each) if isinstance(each, list | dict) else each for each in values]
+        return self.execute(sql, plain).fetchall()
+
+    do = rows  # for a statement that returns none
+
+    def row(self, sql: str, *values: Any) -> Any:
+        """Return the first row, or None."""
+        return next(iter(self.rows(sql, *values)), None)
+
+    def value(self, sql: str, *values: Any) -> Any:
+        """Return the first value of the first row, or None."""
+        return next(iter(self.column(sql, *values)), None)
+
+    def column(self, sql: str, *values: Any) -> list[Any]:
+        return [row[0] for row in self.rows(sql, *values)]
+
+    def pairs(self, sql: str, *values: Any) -> dict[Any, Any]:
+        return {row[0]: row[1] for row in self.rows(sql, *values)}
+
+    def insert(self, table: str, **row: Any) -> int:
+        """Return the new row's number."""
+        names, marks = ", ".join(row), ", ".join("?" * len(row))
+        sql = f"insert into {table} ({names}) values ({marks}) returning rowid"
+        return self.value(sql, *row.values())
 
 
 @contextmanager
@@ -24,14 +55,13 @@ def transaction(root: Path, *, write: bool = False) -> Iterator[Database]:
     for folder in (root, path.parent):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
-        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as connection:
-            connection.row_factory = sqlite3.Row
-            _prepare(connection, path)
+        with closing(Database(path, timeout=60, isolation_level=None)) as database, database:
+            database.row_factory = sqlite3.Row
+            _prepare(database, path)
             if write:  # a scan is quicker through a small cache, and a night's inserts are not
-                connection.execute("pragma cache_size = -65536")
-            with connection:
-                connection.execute("begin immediate" if write else "begin")
-                yield connection
+                database.do("pragma cache_size = -65536")
+            database.do("begin immediate" if write else "begin")
+            yield database
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
             raise
@@ -42,15 +72,15 @@ def now() -> str:
     return datetime.now(UTC).isoformat()
 
 
-def _prepare(connection: Database, path: Path) -> None:
-    version = connection.execute("pragma user_version").fetchone()[0]
+def _prepare(database: Database, path: Path) -> None:
+    version = database.value("pragma user_version")
     if version > FORMAT_VERSION:
         raise InputError(f"The verdicts in {path} were stored by a newer micad. Upgrade micad.")
-    connection.execute("pragma synchronous = full")
+    database.do("pragma synchronous = full")
     if not version:
         schema = files("micad.store").joinpath("schema.sql").read_text()
         with FileLock(path.with_suffix(".lock")):  # changing the journal waits for nobody
-            connection.executescript(
+            database.executescript(
                 f"pragma journal_mode = wal; begin immediate; {schema}"
                 f"pragma user_version = {FORMAT_VERSION}; commit"
             )

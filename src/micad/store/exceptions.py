@@ -1,6 +1,5 @@
 """Kinds of record that reviewers declared fine, and the cases that each takes out."""
 
-import json
 from datetime import date
 from sqlite3 import Row
 from typing import Any, Literal, Self
@@ -82,63 +81,55 @@ def effect(database: Database, kind: Kind) -> Row:
     `confirmed` counts the cases with any confirmed record of the kind, and `example` is one.
     """
     covered, values = kind.covered()
-    return database.execute(
+    return database.row(
         f"""select count(*) filter (where covered = size and {OPEN}) as open,
             count(*) filter (where covered = size and not {OPEN}) as past,
             total(covered) filter (where status = 'dismissed') as dismissed,
             count(*) filter (where wrong) as confirmed, max(id) filter (where wrong) as example
         from ({covered}) cross join cases using (id) where {RAISED}""",
-        values,
-    ).fetchone()
+        *values,
+    )
 
 
-def add(database: Database, user: str, kind: Kind, note: str, until: date | None) -> int | None:
+def add(database: Database, user: str, kind: Kind, note: str, until: date | None) -> int:
     """Make an exception. The open cases that it covers leave the queue, without a verdict."""
     why = f"{note} ({kind.words()})" if note else kind.words()
-    made = database.execute(
-        "insert into exceptions (kind, why, until, user, taken) values (?, ?, ?, ?, ?)",
-        [kind.model_dump_json(), why, until and until.isoformat(), user, now()],
-    ).lastrowid
+    row = {"kind": kind.model_dump_json(), "why": why, "until": until and until.isoformat()}
+    made = database.insert("exceptions", **row, user=user, taken=now())
     covered, values = kind.covered()
-    database.execute(
+    database.do(
         f"update cases set exception = ?, status = 'excepted' from ({covered}) found"
         f" where found.id = cases.id and covered = size and {RAISED} and {OPEN}",
-        [made, *values],
+        made,
+        *values,
     )
     return made
 
 
-def revoke(database: Database, user: str, id: int) -> int:
-    """End an exception, and return how many cases are open again."""
-    database.execute(
-        "update exceptions set revoked_by = ?, revoked = ? where id = ? and revoked is null",
-        [user, now(), id],
-    )
-    cases = database.execute(
-        "update cases set exception = null where exception = ? returning id, status", [id]
-    ).fetchall()
-    settle(database, [each["id"] for each in cases])
-    return sum(each["status"] == "excepted" for each in cases)
+def revoke(database: Database, user: str, id: int) -> None:
+    """End an exception, and open its cases again."""
+    ending = "update exceptions set revoked_by = ?, revoked = ? where id = ? and revoked is null"
+    database.do(ending, user, now(), id)
+    reopening = "update cases set exception = null where exception = ? returning id"
+    settle(database, database.column(reopening, id))
 
 
-def listed(database: Database) -> list[dict[str, Any]]:
+def listed(database: Database) -> list[Row]:
     """Return all exceptions, newest first, with their `cases` and the findings `held` back."""
-    held = database.execute(
-        "select key, sum(value) from runs, json_each(held_back) where not superseded group by key"
+    return database.rows(
+        f"""select exceptions.*, {_IN_FORCE} as active, coalesce(cases, 0) as cases,
+            coalesce(held, 0) as held
+        from exceptions left join (
+            select exception as id, count(*) as cases from cases
+            where status = 'excepted' group by 1
+        ) using (id) left join (
+            select key as why, sum(value) as held from runs, json_each(held_back)
+            where not superseded group by 1
+        ) using (why) order by active desc, id desc"""
     )
-    cases = database.execute(
-        "select exception, count(*) from cases where status = 'excepted' group by exception"
-    )
-    by_reason, by_id = (dict(map(tuple, each)) for each in (held, cases))
-    return [
-        {**each, "cases": by_id.get(each["id"], 0), "held": by_reason.get(each["why"], 0)}
-        for each in database.execute(
-            f"select *, {_IN_FORCE} as active from exceptions order by active desc, id desc"
-        )
-    ]
 
 
 def kinds(database: Database, *, ever: bool = False) -> dict[Kind, str]:
     """Return the kinds that are excepted now, or `ever` were, each with its reason."""
-    found = database.execute(f"select kind, why from exceptions where ? or {_IN_FORCE}", [ever])
-    return {Kind(**json.loads(kind)): why for kind, why in found}
+    found = database.rows(f"select kind, why from exceptions where ? or {_IN_FORCE}", ever)
+    return {Kind.model_validate_json(kind): why for kind, why in found}

@@ -15,82 +15,46 @@ from micad.reading.totals import SET_ASIDE
 from micad.reading.values import convert
 from micad.schemas.columns import CAUSE, ROW, Column, written_name
 
-_CELLS_AT_ONCE = 2_000_000
+Names = Sequence[str] | None  # those of these columns that a file has, or else all
 
 
 def count_parts(path: Path) -> int:
     return len(_parts(path))
 
 
-def _parts(path: Path) -> list[tuple[Path, int]]:
-    """Each row group, with its file. Records that several workers read are a folder of files."""
-    return [
-        (file, k) for file in _files(path) for k in range(_groups(file, file.stat().st_ctime_ns))
-    ]
-
-
-def _files(path: Path) -> list[Path]:
-    return sorted(path.glob("[0-9]*")) if path.is_dir() else [path]
-
-
-@lru_cache(maxsize=10_000)
-def _groups(file: Path, changed: int) -> int:
-    return pq.read_metadata(file).num_row_groups
-
-
-def read_part(path: Path, part: int, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    """Return one row group, in those of `columns` that the file has."""
-    return to_frame(arrow_part(path, part, columns))
-
-
-def arrow_part(path: Path, part: int, columns: Sequence[str] | None = None) -> pa.Table:
-    path, part = _parts(path)[part]
-    with pq.ParquetFile(path) as file:
-        wanted = _among(file, columns)
-        return file.read_row_group(part, wanted).select(wanted)
-
-
-def read_parts(path: Path, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
+def read_parts(path: Path, columns: Names = None) -> Iterator[pd.DataFrame]:
     for part in range(count_parts(path)):
         yield read_part(path, part, columns)
 
 
-def pick(
-    path: Path, key: str, wanted: Sequence[int] | str, columns: Sequence[str] | None = None
-) -> pd.DataFrame:
-    """Return the rows whose `key` is among the numbers `wanted`, or reads as the text `wanted`."""
-    if key != ROW or isinstance(wanted, str) or not extract_of(path).exists():
-        return to_frame(_picked(path, key, wanted, columns))
-    table = _picked(extract_of(path), ROW, wanted, columns and [*columns, ROW])
-    others = np.setdiff1d(wanted, table[ROW]).tolist()
-    table = pa.concat_tables([table, _picked(path, ROW, others, table.column_names)]).sort_by(ROW)
-    return to_frame(table if columns is None or ROW in columns else table.drop_columns(ROW))
+def read_part(path: Path, part: int, columns: Names = None) -> pd.DataFrame:
+    return to_frame(arrow_part(path, part, columns))
 
 
-def extract_of(records: Path) -> Path:
-    """A large run keeps a copy of the records that cases are likely to show."""
-    return records.with_name("listed.parquet")
-
-
-def _picked(
-    path: Path, key: str, wanted: Sequence[int] | str, columns: Sequence[str] | None
-) -> pa.Table:
-    if path.is_dir():
-        return pa.concat_tables(_picked(file, key, wanted, columns) for file in _files(path))
+def arrow_part(path: Path, part: int, columns: Names = None) -> pa.Table:
+    """A part is a row group."""
+    path, part = _parts(path)[part]
     with pq.ParquetFile(path) as file:
-        names = _among(file, columns)
-        found, size = [file.schema_arrow.empty_table().select(names)], _CELLS_AT_ONCE // len(names)
-        for part in range(
-            file.num_row_groups if key in file.schema_arrow.names and len(wanted) else 0
-        ):
-            places = _matches(file.read_row_group(part, [key])[key], wanted)
-            batches = file.iter_batches(size + 1, [part], names)
-            while len(places):
-                batch = next(batches)
-                here = places < len(batch)
-                found.append(pa.table(batch.take(places[here])).select(names))
-                places = places[~here] - len(batch)
-    return pa.concat_tables(found)
+        return file.read_row_group(part, names := _among(file, columns)).select(names)
+
+
+def pick(path: Path, key: str, rows: Sequence[int], columns: Names = None) -> pd.DataFrame:
+    """Return, in the order of `key`, the rows in which that is among `rows`.
+
+    A large run keeps an extract of each large file, with the rows that cases are likely to show.
+    """
+    work = path.parent if path.parent.name == "work" else path.parent / "work"
+    found, left = [], np.array(rows, np.int64)
+    for each in filter(Path.exists, [work / f"listed_{path.name}", *_files(path)]):
+        with pq.ParquetFile(each) as file:
+            names = _among(file, columns and [key, *columns])
+            found.append(file.schema_arrow.empty_table().select(names))
+            for part in range(file.num_row_groups if len(left) else 0):
+                keys = file.read_row_group(part, [key])[key].to_numpy()
+                if (wanted := np.isin(keys, left)).any():
+                    found.append(file.read_row_group(part, names).select(names).filter(wanted))
+        left = np.setdiff1d(left, pa.concat_tables(found)[key])
+    return to_frame(pa.concat_tables(found).sort_by(key))
 
 
 def in_order(table: pd.DataFrame, key: str, rows: Sequence[int]) -> pd.DataFrame:
@@ -98,24 +62,10 @@ def in_order(table: pd.DataFrame, key: str, rows: Sequence[int]) -> pd.DataFrame
     return table.take(pd.Index(table[key]).get_indexer(rows)).reset_index(drop=True)
 
 
-def _among(file: pq.ParquetFile, columns: Sequence[str] | None) -> list[str]:
-    names = file.schema_arrow.names
-    return names if columns is None else [name for name in dict.fromkeys(columns) if name in names]
-
-
 def to_frame(table: pa.Table) -> pd.DataFrame:
     """Whole numbers with blanks would turn into floats, and long ids would lose digits."""
     columns = dict(zip(table.column_names, map(to_series, table.columns), strict=True))
     return pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=False)
-
-
-def _matches(values: pa.ChunkedArray, wanted: Sequence[int] | str) -> np.ndarray:
-    if not isinstance(wanted, str):
-        return np.flatnonzero(np.isin(values.to_numpy(), wanted))
-    if pa.types.is_floating(values.type):
-        return np.flatnonzero(values.to_numpy() == pd.to_numeric(wanted, errors="coerce"))
-    texts = pc.utf8_trim_whitespace(values.cast(pa.string()))
-    return np.flatnonzero(pc.equal(texts, wanted.strip()).fill_null(False).to_numpy())
 
 
 def read_rejected(run: Path, columns: Sequence[Column]) -> pd.DataFrame:
@@ -130,3 +80,24 @@ def read_rejected(run: Path, columns: Sequence[Column]) -> pd.DataFrame:
         arrays[column.name] = convert(plain(cells), column)[0]
         arrays[written_name(column.name)] = cells
     return to_frame(pa.table(arrays))
+
+
+def _parts(path: Path) -> list[tuple[Path, int]]:
+    return [
+        (each, k) for each in _files(path) for k in range(_groups(each, each.stat().st_ctime_ns))
+    ]
+
+
+def _files(path: Path) -> list[Path]:
+    """Records that several workers read are a folder of files."""
+    return sorted(path.glob("[0-9]*")) if path.is_dir() else [path]
+
+
+@lru_cache(maxsize=10_000)
+def _groups(file: Path, changed: int) -> int:
+    return pq.read_metadata(file).num_row_groups
+
+
+def _among(file: pq.ParquetFile, columns: Names) -> list[str]:
+    names = file.schema_arrow.names
+    return names if columns is None else [name for name in dict.fromkeys(columns) if name in names]

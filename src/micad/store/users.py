@@ -35,64 +35,57 @@ def add(root: Path, name: str, password: str) -> None:
         raise InputError(f"A password needs at least {FEWEST_LETTERS} characters.")
     hashed = _HASHER.hash(password)
     with transaction(root, write=True) as database:
-        database.execute("replace into users values (?, ?)", [name, hashed])
-        database.execute("delete from tokens where user = ?", [name])
-        database.execute("delete from attempts where name = ?", [name])
+        database.do("replace into users values (?, ?)", name, hashed)
+        database.do("delete from tokens where user = ?", name)
+        database.do("delete from attempts where name = ?", name)
 
 
 def remove(root: Path, name: str) -> None:
     with transaction(root, write=True) as database:
-        if not database.execute("delete from users where name = ?", [name]).rowcount:
+        if not database.rows("delete from users where name = ? returning 1", name):
             raise InputError(f"There is no user {name!r}. `micad users list` shows them.")
-        database.execute("delete from tokens where user = ?", [name])
+        database.do("delete from tokens where user = ?", name)
 
 
 def names(database: Database) -> list[str]:
-    return [name for (name,) in database.execute("select name from users order by name")]
+    return database.column("select name from users order by name")
 
 
 def log_in(root: Path, name: str, password: str, address: str) -> str:
     """Return a session's token. An attempt counts before it is tried, so none slips by a race."""
     with transaction(root, write=True) as database:
-        database.execute("delete from attempts where at < ?", [time.time() - _WINDOW])
-        by_name, by_address = database.execute(
-            "select total(name = ?), total(address = ?) from attempts", [name, address]
-        ).fetchone()
+        database.do("delete from attempts where at < ?", time.time() - _WINDOW)
+        tried = "select total(name = ?), total(address = ?) from attempts"
+        by_name, by_address = database.row(tried, name, address)
         if by_name >= _MOST_BY_NAME or by_address >= _MOST_BY_ADDRESS:
             raise TooManyAttempts(f"Too many attempts. Try again in {_WINDOW // 60} minutes.")
-        database.execute("insert into attempts values (?, ?, ?)", [name, address, time.time()])
-        user = database.execute("select * from users where name = ?", [name]).fetchone()
+        database.do("insert into attempts values (?, ?, ?)", name, address, time.time())
+        user = database.row("select * from users where name = ?", name)
     if user is None:
         _HASHER.hash(password)  # as slow as for a name that exists
     else:
         with suppress(VerificationError):
             _HASHER.verify(user["hash"], password)
             with transaction(root, write=True) as database:
-                database.execute("delete from attempts where name = ?", [name])
+                database.do("delete from attempts where name = ?", name)
                 return issue(database, "session", user["name"])
     raise InputError("The name or the password is wrong.")
 
 
 def issue(database: Database, kind: Token, user: str) -> str:
-    token = secrets.token_urlsafe(32)
-    database.execute("delete from tokens where expires < ?", [time.time()])
-    database.execute(
-        "insert into tokens values (?, ?, ?, ?)",
-        [_hashed(token), kind, user, time.time() + SECONDS[kind]],
-    )
+    token, expires = secrets.token_urlsafe(32), time.time() + SECONDS[kind]
+    database.do("delete from tokens where expires < ?", time.time())
+    database.insert("tokens", hash=_hashed(token), kind=kind, user=user, expires=expires)
     return token
 
 
 def holder(database: Database, kind: Token, token: str) -> str | None:
-    found = database.execute(
-        "select user from tokens where hash = ? and kind = ? and expires > ?",
-        [_hashed(token), kind, time.time()],
-    ).fetchone()
-    return found and found["user"]
+    valid = "select user from tokens where hash = ? and kind = ? and expires > ?"
+    return database.value(valid, _hashed(token), kind, time.time())
 
 
 def spend(database: Database, token: str) -> None:
-    database.execute("delete from tokens where hash = ?", [_hashed(token)])
+    database.do("delete from tokens where hash = ?", _hashed(token))
 
 
 def _hashed(token: str) -> str:
