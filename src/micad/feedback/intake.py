@@ -105,7 +105,7 @@ def take_in(
 
 
 def _with_values(verdicts: pd.DataFrame, runs: list[Run]) -> list[dict[str, Any]]:
-    packed = {}
+    packed: dict[tuple[str, int], dict[str, str]] = {}
     for run in runs:
         if rows := verdicts["row"][verdicts["run"] == run.name].tolist():
             values = Listed(run, columns := columns_of(run), rows).values

@@ -116,7 +116,7 @@ def utility_chart(labelled: Labelled) -> Chart:
     )
 
 
-def stacked_chart(title: str, periods: Sequence[str], layers: dict[str, Sequence[float]]) -> Chart:
+def stacked_chart(title: str, periods: Sequence[str], layers: dict[str, list[float]]) -> Chart:
     """Bars by period. Each layer is named `tone: words`, and the first lies at the bottom."""
     totals = [list(accumulate(values)) for values in zip(*layers.values(), strict=True)]
     ticks, step = _ticks(0, max(4, *(each[-1] for each in totals))), 1 / max(len(periods), 8)

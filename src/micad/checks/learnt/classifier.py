@@ -10,8 +10,6 @@ from micad.core.parallel import cores, in_threads
 from micad.core.plain import stored
 from micad.core.trees import Trees
 
-Evidence = pd.DataFrame  # the engine's: (records, variables)
-
 _LEVELS_OF_ANOMALIES, _COMMON_LEVELS = 40, 24
 _LARGEST = 1e30  # scikit-learn's trees work in single precision
 _BLOCK = 8192
@@ -22,7 +20,8 @@ _MOST_LEAVES = 256
 class FeedbackFeatures:
     """What the forest sees of each variable: its value, whether it is blank, and its evidence.
 
-    Levels are known by their text, since a retrained engine numbers them anew.
+    `evidence` is the engine's, with a column for each variable that has a say. Levels are known
+    by their text, since a retrained engine numbers them anew.
     """
 
     variables: list[Variable]
@@ -30,7 +29,7 @@ class FeedbackFeatures:
 
     @classmethod
     def fit(
-        cls, table: pd.DataFrame, evidence: Evidence, anomalous: np.ndarray
+        cls, table: pd.DataFrame, evidence: pd.DataFrame, anomalous: np.ndarray
     ) -> "FeedbackFeatures":
         variables = [_variable(name, table[name], anomalous) for name in evidence]
         found = (_features(each, table, evidence) for each in variables)
@@ -41,7 +40,7 @@ class FeedbackFeatures:
         """Return the place of each feature's variable."""
         return np.repeat(np.arange(len(self.usual)), [len(each) for each in self.usual])
 
-    def of(self, table: pd.DataFrame, evidence: Evidence) -> np.ndarray:
+    def of(self, table: pd.DataFrame, evidence: pd.DataFrame) -> np.ndarray:
         """Return (records, features). A variable without evidence is alike in every record."""
         parts = []
         for variable, usual in zip(self.variables, self.usual, strict=True):
@@ -89,7 +88,7 @@ class FeedbackClassifier:
     def proba(self, x: np.ndarray) -> np.ndarray:
         return self._mean_of_leaves(self.shares, x)
 
-    def predict_proba(self, table: pd.DataFrame, evidence: Evidence) -> np.ndarray:
+    def predict_proba(self, table: pd.DataFrame, evidence: pd.DataFrame) -> np.ndarray:
         """As `proba`, for a table of any length."""
 
         def predict(rows: slice) -> np.ndarray:
@@ -98,7 +97,7 @@ class FeedbackClassifier:
         blocks = [slice(start, start + _BLOCK) for start in range(0, len(table) or 1, _BLOCK)]
         return np.concatenate(in_threads(predict, blocks))
 
-    def attribute(self, table: pd.DataFrame, evidence: Evidence) -> np.ndarray:
+    def attribute(self, table: pd.DataFrame, evidence: pd.DataFrame) -> np.ndarray:
         """Return each variable's part in each record's probability: (records, variables)."""
         return self._mean_of_leaves(self.attributions, self.features.of(table, evidence))
 
@@ -116,7 +115,7 @@ def _variable(name: str, values: pd.Series, anomalous: np.ndarray) -> Variable:
     return Variable(name, every.kind, keys, keys, len(keys))
 
 
-def _features(variable: Variable, table: pd.DataFrame, evidence: Evidence) -> np.ndarray:
+def _features(variable: Variable, table: pd.DataFrame, evidence: pd.DataFrame) -> np.ndarray:
     """Dates move on, so of a date only the weekday and the time of day count."""
     values, against = variable.encode(table), evidence[variable.name].to_numpy()
     if variable.kind == "category":

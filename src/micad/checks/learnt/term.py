@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, findings
-from micad.checks.learnt.classifier import Evidence, FeedbackClassifier
+from micad.checks.learnt.classifier import FeedbackClassifier
 from micad.checks.value import values_in
 from micad.core.encoding import record_hashes
 from micad.core.engine import Engine, Judgement
@@ -127,7 +127,7 @@ class Learnt(Check):
         return found.assign(message=[like + listing(each) for each in values])
 
 
-def evidence_of(engine: Engine, judgement: Judgement) -> Evidence:
+def evidence_of(engine: Engine, judgement: Judgement) -> pd.DataFrame:
     """Return the evidence against each variable that has a say in the score."""
     found = zip(engine.variables, engine.weights, judgement.evidence, strict=True)
     return pd.DataFrame({each.name: own for each, weight, own in found if weight > 0}, copy=False)
