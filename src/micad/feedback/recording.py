@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from micad.feedback.identity import Verdicts
 from micad.model.cases import at_stake, finding_of, shown_values
-from micad.schemas.columns import ROW
+from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import as_text
 from micad.schemas.summary import About, Case, Detail, Summary, Value
 from micad.store.cases import SAMPLE, Member, Raised, store
@@ -62,7 +62,7 @@ class Recorder:
         for table in listed.tables:
             self.shown.update(zip(table[ROW], shown_values(summary.columns, table), strict=True))
             self._add_earlier_keys(table)
-        self.cells = {row: self._cells(listed.values[row]) for row in self.rows}
+        self.cells = {row: _cells(listed.values[row], summary.columns) for row in self.rows}
         self.described = {c.row: c for c in summary.queue if c.flagged or not c.group}
         # The table's period is known by a date, and its middle by the random sample.
         self.date = summary.date or next((c.name for c in summary.columns if c.kind == "date"), "")
@@ -117,20 +117,9 @@ class Recorder:
                     list(map(as_text, records[self.summary.id].tolist())),
                 )
             known = Verdicts(pd.DataFrame(stored, columns=["key", "verdict", "record", "written"]))
-            for row, k in zip(
-                records[ROW], known.places(records, self.summary.columns), strict=True
-            ):
+            places = known.places(records, self.summary.columns)
+            for row, k in zip(records[ROW], places, strict=True):
                 self.listed.keys[row] += [known.table["key"][k]] if k >= 0 else []
-
-    def _cells(self, values: Plain) -> dict[str, Any]:
-        """What a filter compares: numbers, and the rest as text."""
-        own = ((each, values[each.name]) for each in self.summary.columns if each.name in values)
-        return {
-            c.name: v
-            if c.kind == "number" and v is not None
-            else (as_text(v) or "")[:_MOST_LETTERS]
-            for c, v in own
-        }
 
     def _raised(self, score: float, group: str | None, rows: list[int], more: int) -> Raised:
         found = self._findings(rows[0], group, score)
@@ -155,15 +144,9 @@ class Recorder:
         return [each for each in found if group and each["group"] == group]
 
     def _member(self, row: int, group: str | None, score: float) -> Member:
-        found, keys, cells = (
-            self._findings(row, group, score),
-            self.listed.keys[row],
-            self.cells[row],
-        )
-        told, packed = (
-            self._told(row, found, score),
-            pack(self.listed.values[row], self.summary.columns),
-        )
+        found, keys = self._findings(row, group, score), self.listed.keys[row]
+        told, cells = self._told(row, found, score), self.cells[row]
+        packed = pack(self.listed.values[row], self.summary.columns)
         texts = [told.name, *self.shown[row].values(), *json.loads(packed["written"]).values()]
         texts += [*(each for each in cells.values() if isinstance(each, str)), told.reason]
         if group and not score:  # a verdict on such a cell says nothing about its record
@@ -218,6 +201,16 @@ def _queue(run: Run) -> tuple[list[tuple[float, str | None, list[int], int]], in
         group = case.group if isinstance(case.group, str) else None
         listed.append((case.score, group, kept, len(set(case.rows)) - len(kept)))
     return listed, len(cases) - len(listed)
+
+
+def _cells(values: Plain, columns: list[Column]) -> dict[str, Any]:
+    """What a filter compares: numbers, and the rest as text."""
+    cells = {}
+    for column in (each for each in columns if each.name in values):
+        value = values[column.name]
+        number = column.kind == "number" and value is not None
+        cells[column.name] = value if number else (as_text(value) or "")[:_MOST_LETTERS]
+    return cells
 
 
 def _only(values: Iterable[str | None]) -> str | None:

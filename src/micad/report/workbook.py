@@ -101,11 +101,8 @@ def _own_cells(summary: Summary, listed: Listed, row: int, case: Case | None) ->
     if row in summary.random_rows and not case:
         return own | {"sample": "random", "reason": "Not flagged; drawn at random."}
     own["reason"] = case.headline if case else scored.get("reason") or "A rejected row."
-    return own | {
-        "sample": "flagged",
-        "correct column": scored.get("top_variable"),
-        "score": scored.get("score"),
-    }
+    own["correct column"], own["score"] = scored.get("top_variable"), scored.get("score")
+    return own | {"sample": "flagged"}
 
 
 class _Sheet:

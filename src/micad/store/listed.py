@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -27,17 +28,19 @@ class Listed:
         if rows and path.exists():  # format 1 has none
             for each in sorted(_plain(read_findings(path, rows=rows)), key=lambda f: -f["points"]):
                 self.findings[each["row"]].append(each)
-        scores = pick(
-            run.folder / "scores.parquet", "row", rows, ["score", "top_variable", "reason"]
-        )
-        self.scores = {each["row"]: each for each in _plain(scores)}
+        self._run, self._rows = run, rows
         related = [r for own in self.findings.values() for f in own for r in f["related"] or ()]
-        rows += [each["row"] for each in related if not each["run"]]
+        rows = rows + [each["row"] for each in related if not each["run"]]
         refused = read_rejected(run.folder, columns)
         tables = pick(run.work / "records.parquet", ROW, rows), refused[refused[ROW].isin(rows)]
         self.tables = [table.reset_index(drop=True) for table in tables if len(table)]
         self.values = {each[ROW]: each for table in self.tables for each in _plain(table)}
         self.keys = keys_of(run, rows)
+
+    @cached_property
+    def scores(self) -> dict[int, Plain]:
+        path, names = self._run.folder / "scores.parquet", ["score", "top_variable", "reason"]
+        return {each["row"]: each for each in _plain(pick(path, "row", self._rows, names))}
 
 
 def keys_of(run: Run, rows: list[int]) -> dict[int, list[str]]:

@@ -45,7 +45,7 @@ def pick(path: Path, key: str, rows: Sequence[int], columns: Names = None) -> pd
     """
     work = path.parent if path.parent.name == "work" else path.parent / "work"
     found, left = [], np.array(rows, np.int64)
-    for each in filter(Path.exists, [work / f"listed_{path.name}", *_files(path)]):
+    for each in [*work.glob(f"listed_{path.name}"), *_files(path)]:
         with pq.ParquetFile(each) as file:
             names = _among(file, columns and [key, *columns])
             found.append(file.schema_arrow.empty_table().select(names))
