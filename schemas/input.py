@@ -32,26 +32,20 @@ def input_schema(
 
     A `unique` rule remembers what it has seen, so one schema serves all the chunks of one input.
     """
-    return pa.DataFrameSchema(
-        {
-            column.name: pa.Column(
-                _DTYPES.get(column.kind, str),
-                _checks(column, rules.get(column.name, ColumnSettings())),
-                nullable=True,
-            )
-            for column in columns
-        },
-        name="records",
-    )
+    ruled = {
+        c.name: pa.Column(_DTYPES.get(c.kind, str), _checks(c, rules[c.name]), nullable=True)
+        for c in columns
+        if c.name in rules
+    }
+    return pa.DataFrameSchema(ruled, name="records")
 
 
 def violations(schema: pa.DataFrameSchema, records: pd.DataFrame) -> pd.DataFrame:
     """Return the `index`, `column` and `check` of each value in `records` that breaks a rule."""
+    depth = ValidationDepth.SCHEMA_AND_DATA
     try:
         # PANDERA_* variables meant for another program must not switch the user's rules off.
-        with config_context(
-            validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA
-        ):
+        with config_context(validation_enabled=True, validation_depth=depth):
             schema.validate(records, lazy=True)
     except pa.errors.SchemaErrors as errors:
         cases = errors.failure_cases
@@ -75,9 +69,7 @@ def _checks(column: Column, rules: ColumnSettings) -> list[pa.Check]:
         tests[f"is above the maximum of {_shown(high)}"] = lambda values: ~(values > last)
     if rules.allowed is not None:
         allowed = _allowed(column, rules.allowed)
-        tests["is not an allowed value"] = lambda values: (
-            values.isna() | _keys(values).isin(allowed)
-        )
+        tests["is not an allowed value"] = lambda v: v.isna() | _keys(v).isin(allowed)
     if rules.unique:
         tests["repeats an earlier value"] = _FirstSeen()
     return [pa.Check(test, error=error, ignore_na=False) for error, test in tests.items()]

@@ -24,9 +24,9 @@ from micad.reading.fields import split_fields, split_rows
 def test_rows_and_fields_agree_with_the_csv_module(rows, size):
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
-    lines = text.getvalue().splitlines(keepends=True)
-    found = []
-    for part in split_rows(["".join(lines[n : n + size]) for n in range(0, len(lines), size)], ","):
+    lines = text.getvalue().encode().splitlines(keepends=True)
+    blocks, found = [b"".join(lines[n : n + size]) for n in range(0, len(lines), size)], []
+    for part in split_rows(blocks, ","):
         placed = {}
         for places, columns in split_fields(part.texts, ",", 3):
             cells = zip(*(column.to_pylist() for column in columns), strict=True)

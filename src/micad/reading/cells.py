@@ -1,7 +1,7 @@
 """Cells as Arrow arrays: from Python objects, to text, and what counts as blank."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -22,12 +22,16 @@ BLANK_WORDS = frozenset(
 _SPACES = " \t\r\n\v\f\0\x1a\xa0\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
 # The letters of most scripts. A pattern compiles many times faster with these than with \pL.
 LETTERS = r"a-zA-Zµ\x{c0}-\x{1fff}\x{3040}-\x{d7ff}"
-_IDLE_ZEROS = r"( 00:00:00)?\.0+$"
 NO_TEXT = pa.scalar(None, pa.string())
 STAMP = pa.timestamp("us")
 FIRST_DAY, LAST_DAY = np.datetime64("0001-01-01"), np.datetime64("9999-12-31")
 # Typed numbers among text. Each keeps its value, so that no decimal mark can change it.
 MIXED = pa.struct([("text", pa.string()), ("number", pa.float64())])
+
+Choices = dict[str, Any]  # how a source was read: its format, encoding, sheet and so on
+Faults = dict[int, tuple[str, str]]
+# Given a query's column names and its rows, it yields the rows to read.
+Sift = Callable[[list[str], Iterable[Sequence[Any]]], Iterator[Any]]
 
 
 @dataclass
@@ -40,7 +44,7 @@ class Block:
 
     names: list[str]
     arrays: list[pa.Array]
-    faults: dict[int, tuple[str, str]] = field(default_factory=dict)
+    faults: Faults = field(default_factory=dict)
     sheet: str = ""
 
     def __len__(self) -> int:
@@ -89,10 +93,8 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         return plain(array.dictionary_decode())
     if types.is_integer(kind) or types.is_boolean(kind) or types.is_duration(kind):
         return array
-    if kind == pa.float32():
-        array = array.cast(pa.string())  # by its shortest digits, so that 0.2 stays 0.2
-    if types.is_floating(kind):
-        return array.cast(pa.float64())
+    if types.is_floating(kind):  # a float32 by its shortest digits, so that 0.2 stays 0.2
+        return (array.cast(pa.string()) if kind == pa.float32() else array).cast(pa.float64())
     if types.is_timestamp(kind) or types.is_date(kind):
         return _stamps(array)
     if types.is_decimal(kind):
@@ -114,7 +116,11 @@ def _stamps(array: pa.Array) -> pa.Array:
     if not ((days < FIRST_DAY) | (days > LAST_DAY)).any():
         return array.cast(STAMP, safe=False)
     texts = pa.array(np.datetime_as_string(moments), pa.string(), mask=np.isnat(moments))
-    return pc.replace_substring_regex(pc.replace_substring(texts, "T", " "), _IDLE_ZEROS, "")
+    return _without_idle_zeros(pc.replace_substring(texts, "T", " "))
+
+
+def _without_idle_zeros(stamps: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(stamps, r"( 00:00:00)?\.0+$", "")
 
 
 def _mixed(texts: pa.Array, numbers: pa.Array) -> pa.Array:
@@ -168,10 +174,7 @@ def as_text(array: pa.Array) -> pa.Array:
     if pa.types.is_integer(array.type):
         return array.cast(pa.string())
     if pa.types.is_timestamp(array.type):
-        return on_distinct(
-            array,
-            lambda stamps: pc.replace_substring_regex(stamps.cast(pa.string()), _IDLE_ZEROS, ""),
-        )
+        return on_distinct(array, lambda stamps: _without_idle_zeros(stamps.cast(pa.string())))
     if pa.types.is_floating(array.type):
         # Within these sizes Arrow writes the same shortest digits as Python, and far faster.
         size = np.abs(np.asarray(array))
@@ -182,9 +185,7 @@ def as_text(array: pa.Array) -> pa.Array:
 
 
 def _texts(array: pa.Array) -> pa.Array:
-    return on_distinct(
-        array, lambda values: pa.array(map(cell_text, values.to_pylist()), pa.string())
-    )
+    return on_distinct(array, lambda cells: pa.array(map(cell_text, cells.to_pylist()), "str"))
 
 
 def tidy(array: pa.Array) -> pa.Array:
@@ -229,10 +230,8 @@ def to_series(array: pa.Array) -> pd.Series:
     if array.type == MIXED:
         array = as_text(array)
     if pa.types.is_integer(array.type) and array.null_count:
-        signed = pa.types.is_signed_integer(array.type)
-        return array.to_pandas(
-            types_mapper=lambda _: pd.Int64Dtype() if signed else pd.UInt64Dtype()
-        )
+        exact = pd.Int64Dtype() if pa.types.is_signed_integer(array.type) else pd.UInt64Dtype()
+        return array.to_pandas(types_mapper=lambda _: exact)
     return array.to_pandas()
 
 

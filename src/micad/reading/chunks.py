@@ -21,7 +21,7 @@ class ChunkWriter:
     _waiting: pa.Table
 
     def __init__(self, path: Path, schema: pa.Schema | None = None, rows: int = 250_000) -> None:
-        self._path, self._rows, self._background = path, rows, Background()
+        self._to, self._rows, self._background = path, rows, Background()
         self._writer: pq.ParquetWriter | None = None
         if schema is not None:
             self._open(schema)
@@ -42,9 +42,7 @@ class ChunkWriter:
 
     def _open(self, schema: pa.Schema) -> None:
         texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
-        self._writer = pq.ParquetWriter(
-            self._path, schema, use_dictionary=texts, compression="zstd"
-        )
+        self._writer = pq.ParquetWriter(self._to, schema, use_dictionary=texts, compression="zstd")
         self._waiting = schema.empty_table()
 
     def _flush(self) -> None:

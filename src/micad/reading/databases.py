@@ -1,27 +1,25 @@
 """The result of a SQL query."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
-from micad.reading.cells import Block, from_objects
+from micad.reading.cells import Block, Choices, Sift, from_objects
 from micad.reading.limits import in_blocks
 from micad.reading.locations import redact, scrub
 
 if TYPE_CHECKING:  # it takes a tenth of a second, and most runs need no database
     import sqlalchemy as sa
 
-# Given a query's column names and its rows, it yields the rows to read.
-Sift = Callable[[list[str], Iterable[Sequence[Any]]], Iterator[Any]]
 _LASTING = re.compile(r"(?i)authentication|does not exist|access denied|login failed|no password")
 
 
 def read_query(
-    source: str, options: ReadingSettings, choices: dict[str, Any], sift: Sift | None = None
+    source: str, options: ReadingSettings, sift: Sift | None, choices: Choices
 ) -> Iterator[Block]:
     """Yield the rows of `options.query`. The transaction is never committed."""
     import sqlalchemy as sa

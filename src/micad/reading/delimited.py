@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
-from micad.reading.cells import Block, empty_rows, matches, text_bytes
+from micad.reading.cells import Block, Choices, empty_rows, matches, text_bytes
 from micad.reading.fields import Rows, count_fields, split_fields, split_rows, with_doubled_quotes
 from micad.reading.header import HEAD_ROWS, find_header
 from micad.reading.limits import block_rows, check_width
@@ -25,13 +24,11 @@ _DECIMAL_COMMA = r"[-\d. ]+,\d+"
 _STAND_IN = "\x1f"  # for a separator of several bytes, which Arrow does not take
 
 
-def read_delimited(
-    path: Path, options: ReadingSettings, choices: dict[str, Any]
-) -> Iterator[Block]:
+def read_delimited(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[Block]:
     """Yield the rows below the header as text, and note in `choices` how they were read."""
     encoding = options.encoding or find_encoding(path)
     blocks = with_doubled_quotes(text_blocks(path, encoding))
-    first = next(blocks, "\n")
+    first = next(blocks, b"\n").decode()
     if re.match(r"(?i)\s*<(\?xml|!doctype|html|table|meta)", first):
         raise InputError("The file is a web page or XML. Save its table as CSV or as a workbook.")
     declared = re.match(r'(?i)"?sep=(.)"?[;,\t]*\n', first)
@@ -59,9 +56,11 @@ def read_delimited(
 
     yield Block(names, [pa.array([], pa.string())] * len(names))
     passed = header_line + rows.texts[place].as_py().count("\n") - 1
-    texts = chain([first.split("\n", passed)[-1]], blocks)
+    texts: Iterator[bytes] = chain([first.split("\n", passed)[-1].encode()], blocks)
+    if mark != separator:
+        texts = (text.replace(separator.encode(), mark.encode()) for text in texts)
     size = 2 * block_rows(len(names))  # short or empty lines swell to the full width
-    for rows in split_rows((t.replace(separator, mark) for t in texts if t), mark, passed + 1):
+    for rows in split_rows(filter(None, texts), mark, passed + 1):
         for start in range(0, len(rows.lines), size):
             block = _block(rows.take(start, start + size), mark, names, widths)
             if mark != separator:
@@ -70,7 +69,7 @@ def read_delimited(
 
 
 def _head(text: str, separator: str, line: int = 1) -> Rows:
-    texts, lines, unclosed = zip(*split_rows([text], separator, line), strict=True)
+    texts, lines, unclosed = zip(*split_rows([text.encode()], separator, line), strict=True)
     rows = Rows(pa.concat_arrays(texts), np.concatenate(lines), np.concatenate(unclosed))
     return rows.take(0, HEAD_ROWS)
 

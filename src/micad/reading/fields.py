@@ -15,7 +15,7 @@ from micad.reading.cells import matches, text_bytes
 from micad.reading.limits import MAX_CELL, check_width
 
 _QUOTED = '"[^"]*(?:""[^"]*)*"'
-_WELL_QUOTED = re.compile(rf"(?<![^,;|\s]){_QUOTED}(?![^,;|\s])")
+_WELL_QUOTED = re.compile(rf"(?<![^,;|\s]){_QUOTED}(?![^,;|\s])".encode())
 
 
 class Rows(NamedTuple):
@@ -29,22 +29,22 @@ class Rows(NamedTuple):
         return Rows(*(part[start:stop] for part in self))
 
 
-def with_doubled_quotes(blocks: Iterable[str]) -> Iterator[str]:
+def with_doubled_quotes(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Rewrite backslash escapes as CSV's doubled quotes, if more quotes then pair up."""
 
-    def doubled(text: str) -> str:
-        return "\\".join(part.replace('\\"', '""') for part in text.split("\\\\"))
+    def doubled(text: bytes) -> bytes:
+        return b"\\".join(part.replace(b'\\"', b'""') for part in text.split(b"\\\\"))
 
     escaped = False
     for text in blocks:
-        if not escaped and "\\" in text and (place := text.find('\\"')) >= 0:
-            near = text[text.rfind("\n", 0, place) + 1 : place + 100_000]
-            before, after = (_WELL_QUOTED.sub("", t).count('"') for t in (near, doubled(near)))
+        if not escaped and b"\\" in text and (place := text.find(b'\\"')) >= 0:
+            near = text[text.rfind(b"\n", 0, place) + 1 : place + 100_000]
+            before, after = (_WELL_QUOTED.sub(b"", t).count(b'"') for t in (near, doubled(near)))
             escaped = after < before
         yield doubled(text) if escaped else text
 
 
-def split_rows(blocks: Iterable[str], separator: str, line: int = 1) -> Iterator[Rows]:
+def split_rows(blocks: Iterable[bytes], separator: str, line: int = 1) -> Iterator[Rows]:
     """Yield the rows of blocks of lines. A stray quote costs its own line, not those after it."""
     mark, pad = f"\\x{ord(separator):02x}", " *" * (separator != " ")
     field = f'(?:{pad}{_QUOTED}{pad}|{pad}(?:[^" {mark}\\n][^{mark}\\n]*)?)'
@@ -52,12 +52,12 @@ def split_rows(blocks: Iterable[str], separator: str, line: int = 1) -> Iterator
     whole = re.compile(row.replace("*", "*+").encode())
     closed = re.compile(row.replace(_QUOTED, f"{_QUOTED}[^{mark}\\n]*").replace("*", "*+").encode())
     data = b""
-    for text in chain(blocks, [""]):
-        data += text.encode()
+    for text in chain(blocks, [b""]):
+        data += text
         bounds = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == 10) + 1)
         starts, unclosed = np.ones(len(bounds), bool), np.zeros(len(bounds), bool)
-        end = len(bounds) - 1
-        for odd in np.flatnonzero(~matches(_strings(data, bounds), row)) if b'"' in data else ():
+        end, quoted = len(bounds) - 1, b'"' in data
+        for odd in np.flatnonzero(~matches(_strings(data, bounds), row)) if quoted else ():
             if not starts[odd]:
                 continue
             if found := whole.match(data, bounds[odd]):
@@ -69,13 +69,14 @@ def split_rows(blocks: Iterable[str], separator: str, line: int = 1) -> Iterator
                 unclosed[odd] = not closed.match(data, bounds[odd], bounds[odd + 1])
         places = np.flatnonzero(starts[:end])
         texts = _strings(data, bounds[np.append(places, end)])
-        if pad and b' "' in data and pc.match_substring_regex(texts, f'(^|{mark}) +"').true_count:
+        spaced = quoted and pad and b" " in data  # a search for one byte is far quicker
+        if spaced and pc.match_substring_regex(texts, f'(^|{mark}) +"').true_count:
             texts = pc.replace_substring_regex(texts, f"(^|{mark}) *({_QUOTED})", r"\1\2")
         if unclosed.any():
             bare = pc.utf8_rtrim(texts.filter(unclosed[places]), "\n").to_pylist()
             cells = (t.replace('"', '""').replace(separator, f'"{separator}"') for t in bare)
-            quoted = pa.array([f'"{inner}"\n' for inner in cells])
-            texts = pc.replace_with_mask(texts, unclosed[places], quoted)
+            mended = pa.array([f'"{inner}"\n' for inner in cells])
+            texts = pc.replace_with_mask(texts, unclosed[places], mended)
         if end:
             yield Rows(texts, line + places, unclosed[places])
         data, line = data[bounds[end] :], line + end

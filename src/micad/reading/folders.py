@@ -30,9 +30,8 @@ def list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
     seen: set[Path] = set()
     for parent, folders, names in os.walk(folder, onerror=_raise_error, followlinks=True):
         here = Path(parent)
-        if any(any(here.glob(log)) for log in _LOGS) or (
-            here != folder and "_delta_log" in folders
-        ):
+        nested = here != folder and "_delta_log" in folders
+        if nested or any(any(here.glob(log)) for log in _LOGS):
             raise _versioned()
         # A writer keeps its unfinished work in folders such as _temporary.
         own = [name for name in folders if not name.startswith((".", "_")) or "=" in name]
@@ -53,11 +52,11 @@ def list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
     return sorted(parts), others
 
 
-def partition_values(inner: Path) -> dict[str, str | None]:
+def partition_values(inner: str) -> dict[str, str | None]:
     """Return the columns that the path of a part keeps in names such as `region=north`."""
-    names = [unquote(name.partition("=")[0]) for name in inner.parent.parts if "=" in name]
+    names = [unquote(name.partition("=")[0]) for name in inner.split("/")[:-1] if "=" in name]
     schema = pa.schema(dict.fromkeys(names, pa.string()))
-    keys = ds.get_partition_keys(ds.HivePartitioning(schema).parse(inner.as_posix()))
+    keys = ds.get_partition_keys(ds.HivePartitioning(schema).parse(inner))
     return {name: keys.get(name) for name in names}
 
 
@@ -89,10 +88,8 @@ def _live_files(folder: Path) -> set[Path]:
             if renamed or action.get("add", {}).get("deletionVector"):
                 raise _versioned()
             live |= {action["add"]["path"]} if "add" in action else set()
-    files = {folder / unquote(path) for path in live}
-    if not all(
-        file.is_file() and file.resolve().is_relative_to(folder.resolve()) for file in files
-    ):
+    files, root = {folder / unquote(path) for path in live}, folder.resolve()
+    if not all(file.is_file() and file.resolve().is_relative_to(root) for file in files):
         raise _versioned()
     return files
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import narwhals as nw
 import pandas as pd
 import pyarrow as pa
 
@@ -27,6 +26,8 @@ def as_frame(table: Any) -> pd.DataFrame:
     """Return a pandas, numpy, Arrow or polars table as a pandas frame, with its column names."""
     if isinstance(table, pd.DataFrame):
         return table
+    import narwhals as nw
+
     frame = nw.from_native(table, pass_through=True, allow_series=True)
     if isinstance(frame, nw.Series) and not isinstance(table, pd.Series):
         frame = frame.to_frame()
@@ -120,5 +121,5 @@ def _cells(values: pd.Series) -> pa.Array:
 
 def _sample(cells: pa.Array, width: int) -> Sample:
     sample = Sample(width)
-    sample.add(tidy(cells))
+    sample.add(cells)
     return sample

@@ -1,10 +1,9 @@
 """The ingest stage: from sources to a file of records and a file of rejected rows."""
 
 import shutil
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,11 +12,11 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from micad.config import InputError, Settings
+from micad.reading.cells import Sift
 from micad.reading.chunks import ChunkWriter
-from micad.reading.databases import Sift
 from micad.reading.names import require, resolve
 from micad.reading.roles import describe, recall
-from micad.reading.screening import Screen
+from micad.reading.screening import Counts, Screen
 from micad.reading.spool import Part, Spool, Spread
 from micad.reading.totals import SET_ASIDE
 from micad.schemas.columns import Column
@@ -56,7 +55,7 @@ def ingest(
         path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".reading-", dir=records.parent) as scratch:
         folder, stored = Path(scratch), [column.name for column in columns or ()]
-        spool = Spool(settings.for_workers(), stored, folder)
+        spool = Spool(settings, stored, folder)
         spool.read(sources, sift, spread)
         if columns is None:
             settings = resolve(settings, spool.samples)
@@ -67,81 +66,42 @@ def ingest(
             found = recall(columns, spool.samples, settings)
         _require_columns(spool, columns or found, settings, stored)
 
-        make = partial(Screen, found, spool.types, settings.for_workers())
-        screen, size = make(), settings.compute.chunk_rows
-        if spread and len(spool.parts) > 1:
-            _screen_apart(make, screen, spool.parts, folder, size, spread)
+        types = {name: sample.types for name, sample in spool.samples.items()}
+        screen = Screen(found, types, settings, named=len(spool.parts) > 1)
+        unique = any(rules.unique for rules in settings.columns.values())  # one must see all rows
+        if spread and len(spool.parts) > 1 and not unique:
+            counts = _screen_apart(screen, spool.parts, folder, spread)
         else:
-            files = folder / "records", folder / "rejected"
-            _screen(screen, spool.parts, *files, size, len(spool.parts) > 1, progress)
+            counts = screen.write(spool.parts, folder / "records", folder / "rejected", progress)
         shutil.move(folder / "rejected", rejected)
-        _check_share(screen, settings, rejected)
+        _check_share(counts.causes, spool.rows, settings, rejected)
         if columns is None:
-            _check_labels(screen, settings)
+            _check_labels(counts.labels, settings)
         (folder / "records").replace(records)
     return Ingested(
         columns=found,
-        read=screen.read,
-        accepted=screen.read - screen.causes.total(),
-        rejected=screen.causes.total(),
-        causes=dict(screen.causes.most_common()),
+        read=spool.rows,
+        accepted=spool.rows - counts.causes.total(),
+        rejected=counts.causes.total(),
+        causes=dict(counts.causes.most_common()),
         choices=spool.choices,
-        strays=dict(+screen.strays),
+        strays=dict(+counts.strays),
     )
 
 
-def _screen(
-    screen: Screen,
-    parts: list[Part],
-    records: Path,
-    rejected: Path,
-    size: int,
-    named: bool,
-    progress: Callable[[int], None] | None = None,
-) -> None:
-    with (
-        ChunkWriter(records, screen.records, size) as good,
-        ChunkWriter(rejected, screen.rejected, size) as bad,
-    ):
-        for part in parts:
-            for accepted, refused in screen.split(part, named=named):
-                good.write(accepted)
-                bad.write(refused)
-                if progress:
-                    progress(screen.read + len(accepted[0]) + len(refused[0]))
-
-
-def _screen_apart(
-    make: Callable[[], Screen],
-    whole: Screen,
-    parts: list[Part],
-    folder: Path,
-    size: int,
-    spread: Spread,
-) -> None:
+def _screen_apart(screen: Screen, parts: list[Part], folder: Path, spread: Spread) -> Counts:
     (folder / "records").mkdir()
-    files = [
-        (folder / "records" / f"{k:06}.parquet", folder / f"rejected-{k}")
-        for k in range(len(parts))
+    work = [
+        partial(
+            screen.write, [part], folder / f"records/{k:06}.parquet", folder / str(k), kept=True
+        )
+        for k, part in enumerate(parts)
     ]
-    starts = accumulate((part.rows for part in parts), initial=0)
-    pieces = [
-        partial(_screen_one, make, replace(part, kept=True), start, *own, size)
-        for part, start, own in zip(parts, starts, files, strict=False)
-    ]
-    with ChunkWriter(folder / "rejected", whole.rejected, size) as bad:
-        for screen, (_, rejected) in zip(spread(pieces), files, strict=True):
-            whole.merge(screen)
-            bad.write(pq.read_table(rejected))
-
-
-def _screen_one(
-    make: Callable[[], Screen], part: Part, start: int, records: Path, rejected: Path, size: int
-) -> Screen:
-    screen = make()
-    screen.read = start
-    _screen(screen, [part], records, rejected, size, named=True)
-    return screen
+    counts = Counts(*(sum(each, Counter()) for each in zip(*spread(work), strict=True)))
+    with ChunkWriter(folder / "rejected", screen.rejected) as rejected:
+        for k in range(len(parts)):
+            rejected.write(pq.read_table(folder / str(k)))
+    return counts
 
 
 def _require_columns(
@@ -157,22 +117,22 @@ def _require_columns(
     require(needed, list(spool.samples), parts[0].names, parts[0].name)
 
 
-def _check_share(screen: Screen, settings: Settings, rejected: Path) -> None:
-    faults = {cause: n for cause, n in screen.causes.most_common() if cause not in SET_ASIDE}
-    count, limit = sum(faults.values()), settings.reading.max_rejected_share
-    if count > limit * screen.read or screen.causes.total() == screen.read:
-        cause, rows = next(iter((faults or screen.causes).items()))
+def _check_share(causes: Counter[str], read: int, settings: Settings, rejected: Path) -> None:
+    faults = Counter({cause: count for cause, count in causes.items() if cause not in SET_ASIDE})
+    limit = settings.reading.max_rejected_share
+    if faults.total() > limit * read or causes.total() == read:
+        cause, rows = (faults or causes).most_common()[0]
         raise InputError(
-            f"{screen.causes.total():,} of {screen.read:,} rows were rejected, and the limit is "
+            f"{causes.total():,} of {read:,} rows were rejected, and the limit is "
             f"{limit:.0%}. The main cause, in {rows:,} of them: {cause}. They are in {rejected}. "
             "Mend the export, correct the column's kind, format or rules in the settings, "
             "or raise reading.max_rejected_share."
         )
 
 
-def _check_labels(screen: Screen, settings: Settings) -> None:
+def _check_labels(labels: Counter[float], settings: Settings) -> None:
     """A value that no record has is far more often a slip than a table without anomalies."""
-    for key, count in (("positive", screen.anomalies), ("negative", screen.normals)):
+    for key, count in (("positive", labels[1]), ("negative", labels[0])):
         value = getattr(settings, key)
         if settings.label is not None and value is not None and not count:
             raise InputError(

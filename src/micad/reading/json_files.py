@@ -10,7 +10,7 @@ from typing import Any
 
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
-from micad.reading.cells import Block, from_objects
+from micad.reading.cells import Block, Choices, from_objects
 from micad.reading.limits import BLOCK_CELLS, MAX_LINE, check_width, in_blocks
 from micad.reading.text_files import find_encoding, text_blocks
 
@@ -19,17 +19,10 @@ _LIST = re.compile(r'\s*(\{[^\[]*"\s*:\s*)?\[(?(1)(?=\s*\{))')
 _BETWEEN = re.compile(r"[\s,]*")
 
 
-class _Broken(dict[str, Any]):
-    """A line that is no object, as a row without cells."""
-
-    line = 0
-    text = ""
-
-
-def read_json(path: Path, options: ReadingSettings, choices: dict[str, Any]) -> Iterator[Block]:
+def read_json(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[Block]:
     """Yield the objects as rows. A line that is no object is a fault, kept in the first column."""
     encoding = options.encoding or find_encoding(path)
-    pieces = text_blocks(path, encoding, lines=False)
+    pieces = map(bytes.decode, text_blocks(path, encoding, lines=False))
     first = next(pieces, "")
     line, _, rest = first.strip().partition("\n")
     one_a_line = ".jsonl" in path.suffixes or (rest and _parse(line) is not None)
@@ -45,7 +38,7 @@ def read_json(path: Path, options: ReadingSettings, choices: dict[str, Any]) -> 
         objects = _lines(text_blocks(path, encoding))
     names: dict[str, None] = {}
     for gathered in in_blocks(objects):
-        names |= dict.fromkeys(chain(*gathered))
+        names |= dict.fromkeys(chain(*(each for each in gathered if isinstance(each, dict))))
         check_width(len(names))
         if not names:
             raise InputError("No line holds a JSON object. Export one a line, or a list of them.")
@@ -53,22 +46,19 @@ def read_json(path: Path, options: ReadingSettings, choices: dict[str, Any]) -> 
         for start in range(0, len(gathered), size):
             records, faults = gathered[start : start + size], {}
             for place, record in enumerate(records):
-                if isinstance(record, _Broken):
-                    records[place] = {next(iter(names)): record.text}
-                    reason = f"line {record.line} is not a JSON object"
+                if isinstance(record, tuple):
+                    records[place] = {next(iter(names)): record[1]}
+                    reason = f"line {record[0]} is not a JSON object"
                     faults[place] = ("the line is not a JSON object", reason)
             columns = [from_objects([record.get(name) for record in records]) for name in names]
             yield Block(list(names), columns, faults)
 
 
-def _lines(blocks: Iterator[str]) -> Iterator[dict[str, Any]]:
-    for number, line in enumerate(chain.from_iterable(map(io.StringIO, blocks)), 1):
-        if line.strip():
-            record = _parse(line)
-            if record is None:
-                record = _Broken()
-                record.line, record.text = number, line.strip()
-            yield record
+def _lines(blocks: Iterator[bytes]) -> Iterator[Any]:
+    """Yield each filled line's object, or else its number and its text."""
+    for number, line in enumerate(chain.from_iterable(map(io.BytesIO, blocks)), 1):
+        if text := line.decode().strip():
+            yield (number, text) if (record := _parse(text)) is None else record
 
 
 def _listed(text: str, pieces: Iterator[str], *, enveloped: bool) -> Iterator[dict[str, Any]]:

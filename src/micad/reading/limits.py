@@ -48,19 +48,20 @@ def check_width(width: int) -> None:
         )
 
 
-def check_cell(length: int, where: str) -> None:
-    """Refuse an overlong cell."""
-    if length > MAX_CELL:
-        raise InputError(
-            f"A cell in {where} is longer than the limit of {MAX_CELL:,} characters. "
-            "Shorten it, or export the table without that column."
-        )
-
-
 def check_packing(unpacked: int, packed: int) -> None:
     """Refuse a file that swells far more than a table does."""
     if unpacked > max(SMALL, MAX_PACKING * packed):
         raise InputError(
             f"The file unpacks to more than {MAX_PACKING} times its size, which is the limit. "
             "If it is a real table, pass it as plain CSV."
+        )
+
+
+def check_workbook(unpacked: int, packed: int) -> None:
+    """Refuse a workbook that is too large to be loaded whole."""
+    check_packing(unpacked, packed)
+    if unpacked > MAX_WORKBOOK:
+        raise InputError(
+            f"The workbook unpacks to more than the limit of {MAX_WORKBOOK:,} bytes. "
+            "Export the sheet as CSV."
         )

@@ -12,9 +12,7 @@ from tempfile import TemporaryDirectory
 from urllib.parse import quote, unquote
 
 from micad.config import InputError, suggestion
-from micad.reading.folders import is_table, list_folder
-
-__all__ = ["fingerprint", "is_database", "is_table", "is_url", "local", "redact", "scrub"]
+from micad.reading.folders import list_folder
 
 _DIALECTS = {"sqlite", "postgres", "postgresql", "mysql", "mariadb", "mssql", "oracle", "duckdb"}
 _HTTP = re.compile(r"(?i)https?://")

@@ -1,76 +1,103 @@
 """Choosing the reader for a source."""
 
 import gzip
-import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
-from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from python_calamine import CalamineError
 
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
-from micad.reading.cells import Block, is_text
-from micad.reading.databases import Sift, read_query
+from micad.reading.cells import Block, Choices, Sift, is_text
 from micad.reading.delimited import read_delimited
 from micad.reading.folders import list_folder, partition_values
 from micad.reading.json_files import read_json
-from micad.reading.limits import MAX_CELL, check_cell, check_width
+from micad.reading.limits import MAX_CELL, check_width
 from micad.reading.locations import is_database, local, redact
 from micad.reading.parquet import read_parquet
 from micad.reading.text_files import check_garbling, starts_as_json
-from micad.reading.workbooks import read_workbook
 
-_DAMAGE = (
-    CalamineError,
-    EOFError,
-    ParseError,
-    gzip.BadGzipFile,
-    zipfile.BadZipFile,
-    zlib.error,
-    pa.ArrowInvalid,
-)
+_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, pa.ArrowInvalid)
 
 
-def read_parts(
-    source: str,
-    options: ReadingSettings,
-    choices: dict[str, Any],
-    sift: Sift | None = None,
-    only: slice = slice(None),
-) -> Iterator[tuple[str, Iterator[Block]]]:
-    """Yield each file or query of `source`: its name for messages, and its blocks of rows.
+@dataclass
+class Table:
+    """One file or query: its name for messages, its reader, and how that came to read it."""
 
-    Of a folder, `only` some files may be read.
-    """
+    name: str
+    read: Callable[[Choices], Iterator[Block]]
+    choices: Choices
+    constants: dict[str, str | None] = field(default_factory=dict)  # from its folders' names
+
+    def blocks(self) -> Iterator[Block]:
+        """Yield the rows, held to the limits, and say in any refusal which file is meant."""
+        try:
+            for block in self.read(self.choices):
+                added = {k: v for k, v in self.constants.items() if k not in block.names}
+                block.arrays += [pa.repeat(pa.scalar(v, "str"), len(block)) for v in added.values()]
+                block.names = [*block.names, *added]
+                _check_limits(block)
+                yield block
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        except PermissionError:
+            raise InputError(f"No permission to read {self.name}. Check who may read it.") from None
+        except (*_DAMAGE, OSError) as error:
+            # Arrow reports damaged pages as an OSError, but without the system's error number.
+            if not isinstance(error, _DAMAGE) and (type(error) is not OSError or error.errno):
+                raise
+            raise InputError(
+                f"{self.name} is damaged, cut short or protected ({error}). Export it again."
+            ) from None
+
+
+@contextmanager
+def opened(
+    source: str, options: ReadingSettings, choices: Choices, sift: Sift | None = None
+) -> Iterator[list[Table]]:
+    """Yield the files or the query of `source`. `choices` comes to say how they were read."""
     shown = redact(source)
     if is_database(source):
-        yield shown, _checked(shown, read_query(source, options, choices, sift))
+        from micad.reading.databases import read_query  # SQLAlchemy is slow to import
+
+        yield [Table(shown, partial(read_query, source, options, sift), choices)]
         return
     with local(source) as path, _unchanged(path, shown):
         if not path.is_dir():
-            yield shown, _checked(shown, _read_file(path, options, choices))
+            yield [Table(shown, partial(_read_file, path, options), choices)]
             return
-        files, others = list_folder(path)
+        files, others = ([f.relative_to(path).as_posix() for f in fs] for fs in list_folder(path))
         if not files:
             raise InputError(f"The folder {shown} holds no table. Check the path.")
-        choices.update(format="folder", files={})
-        passed = [f"file '{file.relative_to(path).as_posix()}'" for file in others]
-        for file in files[only]:
-            inner = file.relative_to(path)
-            name = f"{shown.rstrip('/')}/{inner.as_posix()}"
-            own = choices["files"].setdefault(inner.as_posix(), {})
-            keys, blocks = partition_values(inner), _read_file(file, options, own)
-            yield name, _checked(name, (_with_columns(block, keys) for block in blocks))
-            passed += [f"{what} of '{inner.as_posix()}'" for what in own.get("passed_over", [])]
+        choices.update(format="folder", files={file: {} for file in files})
+        yield [
+            Table(
+                f"{shown.rstrip('/')}/{file}",
+                partial(_read_file, path / file, options),
+                own,
+                partition_values(file),
+            )
+            for file, own in choices["files"].items()
+        ]
+        passed = [f"file '{file}'" for file in others]
+        for file, own in choices["files"].items():
+            passed += [f"{what} of '{file}'" for what in own.get("passed_over", [])]
         if passed:
             choices["passed_over"] = passed
+
+
+def read_parts(
+    source: str, options: ReadingSettings, choices: Choices
+) -> Iterator[tuple[str, Iterator[Block]]]:
+    """Yield each file or query of `source` in turn: its name, and its blocks of rows."""
+    with opened(source, options, choices) as tables:
+        for table in tables:
+            yield table.name, table.blocks()
 
 
 @contextmanager
@@ -90,29 +117,18 @@ def _unchanged(path: Path, shown: str) -> Iterator[None]:
             raise InputError(f"{shown} changed while it was read. Run again once it is complete.")
 
 
-def _checked(name: str, blocks: Iterator[Block]) -> Iterator[Block]:
-    """Hold `blocks` to the limits, and say in any refusal which file is meant."""
-    try:
-        for block in blocks:
-            check_width(len(block.names))
-            for column, array in zip(block.names, block.arrays, strict=True):
-                if is_text(array) and (pc.max(pc.binary_length(array)).as_py() or 0) > MAX_CELL:
-                    check_cell(pc.max(pc.utf8_length(array)).as_py(), f"the column '{column}'")
-            yield block
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    except (*_DAMAGE, OSError) as error:
-        if isinstance(error, PermissionError):
-            raise InputError(f"No permission to read {name}. Check who may read it.") from None
-        # Arrow reports damaged pages as an OSError, but without the system's error number.
-        if not isinstance(error, _DAMAGE) and (type(error) is not OSError or error.errno):
-            raise
-        raise InputError(
-            f"{name} is damaged, cut short or protected ({error}). Export it again."
-        ) from None
+def _check_limits(block: Block) -> None:
+    check_width(len(block.names))
+    for column, array in zip(block.names, block.arrays, strict=True):
+        long = is_text(array) and (pc.max(pc.binary_length(array)).as_py() or 0) > MAX_CELL
+        if long and pc.max(pc.utf8_length(array)).as_py() > MAX_CELL:
+            raise InputError(
+                f"A cell in the column '{column}' is longer than the limit of {MAX_CELL:,} "
+                "characters. Shorten it, or export the table without that column."
+            )
 
 
-def _read_file(path: Path, options: ReadingSettings, choices: dict[str, Any]) -> Iterator[Block]:
+def _read_file(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[Block]:
     with path.open("rb") as file:
         start = file.read(4)
     name = path.name.lower().removesuffix(".gz")
@@ -124,6 +140,8 @@ def _read_file(path: Path, options: ReadingSettings, choices: dict[str, Any]) ->
     elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         if name.endswith(".zip"):
             raise InputError("A zip archive is not a table. Unpack it first.")
+        from micad.reading.workbooks import read_workbook
+
         yield from read_workbook(path, options, choices)
     else:
         as_json = name.endswith((".jsonl", ".ndjson", ".json")) or starts_as_json(path)
@@ -131,9 +149,3 @@ def _read_file(path: Path, options: ReadingSettings, choices: dict[str, Any]) ->
             if not options.encoding and choices["encoding"].endswith("1252") and len(block):
                 check_garbling(block)
             yield block
-
-
-def _with_columns(block: Block, constants: dict[str, str | None]) -> Block:
-    added = {name: value for name, value in constants.items() if name not in block.names}
-    arrays = [pa.repeat(pa.scalar(value, pa.string()), len(block)) for value in added.values()]
-    return replace(block, names=[*block.names, *added], arrays=[*block.arrays, *arrays])

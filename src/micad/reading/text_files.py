@@ -44,8 +44,8 @@ def find_encoding(path: Path) -> str:
     return found["encoding"].lower()
 
 
-def text_blocks(path: Path, encoding: str, *, lines: bool = True) -> Iterator[str]:
-    """Yield the text of `path` in blocks, of whole `lines` by default; line ends become `\\n`."""
+def text_blocks(path: Path, encoding: str, *, lines: bool = True) -> Iterator[bytes]:
+    """Yield `path` as blocks of UTF-8, of whole `lines` by default; line ends become `\\n`."""
     passed = 0
     try:
         with _open(path) as stream, io.TextIOWrapper(stream, encoding, "surrogateescape") as text:
@@ -57,9 +57,9 @@ def text_blocks(path: Path, encoding: str, *, lines: bool = True) -> Iterator[st
                         "Export the table with one record a line."
                     )
                 check_packing(stream.tell(), path.stat().st_size)
-                block = (block + rest).removeprefix("\ufeff")
-                passed += int((np.frombuffer(block.encode(), np.uint8) == 10).sum())
-                yield block + "\n" if lines and not block.endswith("\n") else block
+                data = (block + rest).removeprefix("\ufeff").encode()
+                passed += np.count_nonzero(np.frombuffer(data, np.uint8) == 10)
+                yield data + b"\n" if lines and not data.endswith(b"\n") else data
     except (UnicodeError, LookupError) as error:
         where = "The file"
         if isinstance(error, UnicodeEncodeError):  # at the surrogate that stands for a bad byte

@@ -4,25 +4,20 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from micad.config import InputError, suggestion
 from micad.config.reading import ReadingSettings
-from micad.reading.cells import Block, cell_text, from_objects
+from micad.reading.cells import Block, Choices, cell_text, from_objects
 from micad.reading.header import HEAD_ROWS, find_header
-from micad.reading.limits import (
-    MAX_SHEET,
-    MAX_SHEET_TEXT,
-    MAX_WORKBOOK,
-    check_packing,
-    check_width,
-    in_blocks,
-)
+from micad.reading.limits import MAX_SHEET, MAX_SHEET_TEXT, check_width, check_workbook, in_blocks
+from micad.reading.names import find
 from micad.reading.xlsx import Markup
 from micad.schemas.columns import match_key
 
@@ -98,36 +93,44 @@ class _Sheet:
             yield row
 
 
-def read_workbook(path: Path, options: ReadingSettings, choices: dict[str, Any]) -> Iterator[Block]:
+def read_workbook(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[Block]:
     """Yield the rows of the workbook's table, and note in `choices` which sheets hold it."""
-    _check_size(path)
-    with ExitStack() as stack:
-        book = stack.enter_context(
-            CalamineWorkbook.from_filelike(stack.enter_context(path.open("rb")))
-        )
-        archive = stack.enter_context(zipfile.ZipFile(path)) if zipfile.is_zipfile(path) else None
-        members = archive.namelist() if archive else []
-        markup = Markup(archive) if archive and "xl/workbook.xml" in members else None
-        sheets, refusals = [], []
-        for name in _candidates(book, options.sheet):
-            try:
-                sheets.append(
-                    _Sheet(book, markup, name, options.header_line, "content.xml" in members)
-                )
-            except InputError as refusal:
-                refusals.append((name, refusal))
-        sheets = _table(sheets)
-        for name, refusal_ in refusals:
-            if not sheets or (markup and markup.weight(name) > 2 * markup.weight(sheets[0].name)):
-                raise refusal_  # a cover must not stand in for a table that cannot be read
-        read = [sheet.name for sheet in sheets]
-        choices.update(format="workbook", sheet=read[0], header_line=sheets[0].place + 1)
-        if len(read) > 1:
-            choices["sheets"] = read
-        if passed := [f"sheet '{name}'" for name in book.sheet_names if name not in read]:
-            choices["passed_over"] = passed
-        for sheet in sheets:
-            yield from sheet.blocks()
+    try:
+        zipped = zipfile.ZipFile(path) if zipfile.is_zipfile(path) else nullcontext()
+        with zipped as archive, path.open("rb") as file:
+            members = (
+                {each.filename: each.file_size for each in archive.infolist()} if archive else {}
+            )
+            check_workbook(sum(members.values()), path.stat().st_size)
+            book = CalamineWorkbook.from_filelike(file)
+            markup = Markup(archive) if archive and "xl/workbook.xml" in members else None
+            sheets = _sheets(book, markup, options, ods="content.xml" in members)
+            read = [sheet.name for sheet in sheets]
+            choices.update(format="workbook", sheet=read[0], header_line=sheets[0].place + 1)
+            if len(read) > 1:
+                choices["sheets"] = read
+            if passed := [f"sheet '{name}'" for name in book.sheet_names if name not in read]:
+                choices["passed_over"] = passed
+            for sheet in sheets:
+                yield from sheet.blocks()
+    except (CalamineError, ParseError, zipfile.BadZipFile) as error:
+        raise EOFError(error) from None  # as any other file that is damaged
+
+
+def _sheets(
+    book: CalamineWorkbook, markup: Markup | None, options: ReadingSettings, *, ods: bool
+) -> list[_Sheet]:
+    sheets, refusals = [], {}
+    for name in _candidates(book, options.sheet):
+        try:
+            sheets.append(_Sheet(book, markup, name, options.header_line, ods))
+        except InputError as refusal:
+            refusals[name] = refusal
+    sheets = _table(sheets)
+    for name in refusals:
+        if not sheets or (markup and markup.weight(name) > 2 * markup.weight(sheets[0].name)):
+            raise refusals[name]  # a cover must not stand in for a table that cannot be read
+    return sheets
 
 
 def _table(sheets: list[_Sheet]) -> list[_Sheet]:
@@ -167,29 +170,13 @@ def _value(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
-def _check_size(path: Path) -> None:
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist())
-    check_packing(unpacked, path.stat().st_size)
-    if unpacked > MAX_WORKBOOK:
-        raise InputError(
-            f"The workbook unpacks to more than the limit of {MAX_WORKBOOK:,} bytes. "
-            "Export the sheet as CSV."
-        )
-
-
 def _candidates(workbook: CalamineWorkbook, wanted: str | None) -> list[str]:
     """Return the sheet asked for, or else the visible ones."""
     names = workbook.sheet_names
-    if wanted is not None:
-        names = [name for name in names if match_key(name) == match_key(wanted)]
-        if not names:
-            listed = ", ".join(f"'{name}'" for name in workbook.sheet_names)
-            hint = suggestion(wanted, workbook.sheet_names)
-            raise InputError(f"There is no sheet '{wanted}'.{hint} Set reading.sheet to: {listed}.")
-    else:
+    if wanted is None:
         shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-        names = [s.name for s in workbook.sheets_metadata if (s.typ, s.visible) == shown] or names
-    return names
+        return [s.name for s in workbook.sheets_metadata if (s.typ, s.visible) == shown] or names
+    if found := find(wanted, names):
+        return [found]
+    hint, listed = suggestion(wanted, names), ", ".join(f"'{name}'" for name in names)
+    raise InputError(f"There is no sheet '{wanted}'.{hint} Set reading.sheet to: {listed}.")
