@@ -12,7 +12,8 @@ from micad.core.sampling import lots
 from micad.model.model import Model
 from micad.model.recipes import without
 from micad.monitoring.calendar import usual_rows
-from micad.monitoring.feed import LEAST_ROWS, FeedCheck, Incident, check_feed
+from micad.monitoring.feed import LEAST_ROWS, FeedCheck, check_feed
+from micad.schemas.feed import Incident
 from micad.store.files import read_json, write_json
 from micad.store.model_info import read_info
 from micad.store.records import read_parts

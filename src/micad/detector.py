@@ -88,6 +88,7 @@ class Result:
         return f"{flagged:,} of {len(self.rows):,} records flagged; {cases:,} to review"
 
 
+@dataclass(eq=False, repr=False)
 class Detector(BaseEstimator):
     """Find the records of a table that are worth checking, and the wrong value in each.
 
@@ -95,23 +96,13 @@ class Detector(BaseEstimator):
     `settings` takes any other key of `micad.toml`, as a dictionary.
     """
 
-    def __init__(
-        self,
-        method: str | None = None,
-        weights: dict[str, float] | None = None,
-        id: str | None = None,
-        ignore: list[str] | None = None,
-        label: str | None = None,
-        false_alarm_rate: float | None = None,
-        settings: dict[str, Any] | None = None,
-    ) -> None:
-        self.method = method
-        self.weights = weights
-        self.id = id
-        self.ignore = ignore
-        self.label = label
-        self.false_alarm_rate = false_alarm_rate
-        self.settings = settings
+    method: str | None = None
+    weights: dict[str, float] | None = None
+    id: str | None = None
+    ignore: list[str] | None = None
+    label: str | None = None
+    false_alarm_rate: float | None = None
+    settings: dict[str, Any] | None = None
 
     def fit(self, table: Any, y: object = None) -> Self:
         """Learn what is usual from `table`, which needs 30 rows or more. `y` is ignored."""

@@ -18,9 +18,9 @@ from micad.core.variables import as_table
 class TableDetector(StoredEstimator, BaseEstimator, ABC):
     """An estimator that scores records against the reference on which it was fitted.
 
-    A subclass annotates its constructor's parameters, which are checked against those
-    annotations, and writes `_fit` and `_score`. Fitted state is plain data in attributes that end
-    in an underscore; `threshold_` is one of them. A score never depends on the rest of the batch.
+    A subclass annotates its parameters, which are checked against those annotations, and writes
+    `_fit` and `_score`. Fitted state is plain data in attributes that end in an underscore;
+    `threshold_` is one of them. A score never depends on the rest of the batch.
     """
 
     threshold_: float
@@ -36,8 +36,7 @@ class TableDetector(StoredEstimator, BaseEstimator, ABC):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return a finite score for each record; higher is stranger."""
-        check_is_fitted(self)
-        return self._score(as_table(X))
+        return self._score(self._batch(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return True for each record that is flagged."""
@@ -60,6 +59,10 @@ class TableDetector(StoredEstimator, BaseEstimator, ABC):
                 hint = suggestion(key, known) or f" Its keys are {', '.join(known)}."
                 raise InputError(f"Unknown key '{key}' in {where}.{hint}") from None
             raise InputError(f"Bad value for '{key}' in {where}: {cause}.") from None
+
+    def _batch(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self)
+        return as_table(X)
 
     @abstractmethod
     def _fit(self, table: pd.DataFrame) -> None:

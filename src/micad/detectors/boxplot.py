@@ -1,5 +1,7 @@
 """Tukey's boxplot rule."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,7 @@ from micad.core.variables import Columns, Positive, choose, filled, numbers
 from micad.detectors.base import TableDetector
 
 
+@dataclass(eq=False, repr=False)
 class Boxplot(TableDetector):
     """Flag a record with a number outside [Q1 - `factor` IQR, Q3 + `factor` IQR].
 
@@ -15,9 +18,8 @@ class Boxplot(TableDetector):
     quartiles are equal, every other value is outside the fences, and the further the stranger.
     """
 
-    def __init__(self, factor: Positive = 1.5, columns: Columns = None) -> None:
-        self.factor = factor
-        self.columns = columns
+    factor: Positive = 1.5
+    columns: Columns = None
 
     def _fit(self, table: pd.DataFrame) -> None:
         self.boxes_ = {}

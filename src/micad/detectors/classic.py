@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import poisson
+from scipy.special import pdtr
 
 from micad.core.encoding import Variable, content_hashes, scramble
 from micad.core.engine import NOBODY, Expected, Judgement
@@ -22,7 +22,7 @@ _MOST_LEAVES = 1024
 _MOST_ROWS = 20_000
 _MOST_LEVELS = 254  # rarer levels share one class
 _BLOCK = 8192
-_DRAWS = poisson.cdf(np.arange(8), 1)
+_DRAWS = pdtr(np.arange(8), 1)  # the Poisson distribution function
 
 
 @stored
@@ -87,10 +87,8 @@ class Classic:
         judged = [place for place, each in enumerate(self.variables) if each.kind != "date"]
         wrong = np.zeros(raw.shape)
         wrong[judged] = self._predict(raw, judged, own) != _classify(self.classes, raw)[judged]
-        count = raw.shape[1]
-        return Judgement(
-            wrong, wrong * self.weights[:, None], np.zeros(count), np.full(count, NOBODY)
-        )
+        count, weighted = raw.shape[1], wrong * self.weights[:, None]
+        return Judgement(wrong, weighted, np.zeros(count), np.full(count, NOBODY))
 
     def expect(self, raw: np.ndarray, variable: int, *, own: bool, context: bool) -> Expected:
         value, low, high = self.classes[variable].shown[:, self._predict(raw, [variable], own)[0]]

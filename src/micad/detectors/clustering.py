@@ -1,7 +1,6 @@
 """k-means for peer groups: quick on any table, with no cluster under a least size."""
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
 
 from micad.core.parallel import single_threaded
 from micad.core.space import closest
@@ -33,11 +32,8 @@ def find_centres(points: np.ndarray, count: int | None, min_size: float) -> np.n
         return _k_means(points, min(count, most), min_size)
     counts = range(2, min(most, _MOST_CLUSTERS) + 1)
     judged = points[np.random.default_rng(0).permutation(len(points))[:_SILHOUETTE_ROWS]]
-    distances = squareform(pdist(judged))
-    return max(
-        (_k_means(points, k, min_size) for k in counts),
-        key=lambda centres: _silhouette(distances, closest(judged, centres)),
-    )
+    tried = (_k_means(points, k, min_size) for k in counts)
+    return max(tried, key=lambda centres: _silhouette(judged, closest(judged, centres)))
 
 
 def drop_small(
@@ -66,8 +62,8 @@ def _k_means(points: np.ndarray, count: int, min_size: float) -> np.ndarray:
     return drop_small(points, np.rint(centres), min_size)[0]
 
 
-def _silhouette(distances: np.ndarray, labels: np.ndarray) -> float:
+def _silhouette(points: np.ndarray, labels: np.ndarray) -> float:
     from sklearn.metrics import silhouette_score
 
     defined = 1 < len(np.unique(labels)) < len(labels)
-    return float(silhouette_score(distances, labels, metric="precomputed")) if defined else 0.0
+    return float(silhouette_score(points, labels)) if defined else 0.0

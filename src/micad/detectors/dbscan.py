@@ -1,19 +1,20 @@
 """The noise points of DBSCAN (Ester, Kriegel, Sander and Xu, 1996)."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
-from sklearn.utils.validation import check_is_fitted
 
 from micad.core.space import UNIT
-from micad.core.variables import Columns, Positive, as_table
+from micad.core.variables import Columns, Positive
 from micad.detectors.neighbours import NeighbourDetector, SampleSize
 
 _LEAST_RADIUS = 0.25  # in spreads
 
 
+@dataclass(eq=False, repr=False)
 class Dbscan(NeighbourDetector):
     """Flag the records that belong to no dense cluster of the reference.
 
@@ -25,22 +26,14 @@ class Dbscan(NeighbourDetector):
     its neighbour search and single linkage give the same clusters in bounded memory.
     """
 
-    def __init__(
-        self,
-        radius: Positive | None = None,
-        min_points: Annotated[int, Field(ge=2, le=500)] = 10,
-        columns: Columns = None,
-        sample_size: SampleSize = 10_000,
-    ) -> None:
-        self.radius = radius
-        self.min_points = min_points
-        self.columns = columns
-        self.sample_size = sample_size
+    radius: Positive | None = None
+    min_points: Annotated[int, Field(ge=2, le=500)] = 10
+    columns: Columns = None
+    sample_size: SampleSize = 10_000
 
     def clusters(self, X: Any) -> np.ndarray:
         """Return each record's cluster, from 0 to `n_clusters_` - 1, or -1 for noise."""
-        check_is_fitted(self)
-        scores, nearest = self._reach(as_table(X))
+        scores, nearest = self._reach(self._batch(X))
         return np.where(self.flag(scores), -1, self.labels_[nearest])
 
     def _fit(self, table: pd.DataFrame) -> None:

@@ -1,5 +1,7 @@
 """Grubbs' two-sided test for an outlier in a normal sample."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
@@ -16,6 +18,7 @@ def critical_value(count: int, alpha: float) -> float:
     return float((count - 1) / np.sqrt(count) / np.sqrt(1 + (count - 2) / t**2))
 
 
+@dataclass(eq=False, repr=False)
 class Grubbs(TableDetector):
     """Flag a record with a number whose z = |x - mean| / s reaches Grubbs' critical value.
 
@@ -24,9 +27,8 @@ class Grubbs(TableDetector):
     last round. `rounds_` has each variable's rounds: `mean`, `deviation`, largest `z`, `critical`.
     """
 
-    def __init__(self, alpha: Probability = 0.05, columns: Columns = None) -> None:
-        self.alpha = alpha
-        self.columns = columns
+    alpha: Probability = 0.05
+    columns: Columns = None
 
     def _fit(self, table: pd.DataFrame) -> None:
         names = choose(table, "number", self.columns)

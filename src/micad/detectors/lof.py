@@ -1,5 +1,6 @@
 """The local outlier factor (Breunig, Kriegel, Ng and Sander, 2000)."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -14,6 +15,7 @@ from micad.detectors.neighbours import NeighbourDetector, SampleSize
 _STACK_HEIGHT = 0.5 * UNIT  # of as many equal records as there are neighbours
 
 
+@dataclass(eq=False, repr=False)
 class Lof(NeighbourDetector):
     """Score a record by how much sparser its surroundings are than those of its neighbours.
 
@@ -21,17 +23,10 @@ class Lof(NeighbourDetector):
     `sample_size` records of the reference, in the numeric variables or the `columns` named.
     """
 
-    def __init__(
-        self,
-        neighbours: Annotated[int, Field(ge=1, le=500)] = 15,
-        threshold: Positive = 2.0,
-        columns: Columns = None,
-        sample_size: SampleSize = 10_000,
-    ) -> None:
-        self.neighbours = neighbours
-        self.threshold = threshold
-        self.columns = columns
-        self.sample_size = sample_size
+    neighbours: Annotated[int, Field(ge=1, le=500)] = 15
+    threshold: Positive = 2.0
+    columns: Columns = None
+    sample_size: SampleSize = 10_000
 
     def _fit(self, table: pd.DataFrame) -> None:
         super()._fit(table)

@@ -1,5 +1,6 @@
 """Peer groups, as in Scott Mutchler's 2016 article on MICAD."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from micad.config import InputError
 from micad.core.space import closest, fit_scale, to_points
 from micad.core.variables import (
     Positive,
-    as_table,
     blocks,
     categories,
     choose,
@@ -34,6 +34,7 @@ _CLUSTER_CELLS = 300_000
 _LIMIT = 3  # spreads at which a value is cut for clustering, so that no sentinel draws a centre
 
 
+@dataclass(eq=False, repr=False)
 class PeerGroups(TableDetector):
     """Add a variable's weight for each number more than `deviations` from its group's mean.
 
@@ -43,24 +44,15 @@ class PeerGroups(TableDetector):
     '(other)', which is judged against the whole reference. A weight is 1 unless `weights` sets it.
     """
 
-    def __init__(
-        self,
-        by: str | None = None,
-        count: Annotated[int, Field(ge=1)] | None = None,
-        deviations: Positive = 4.0,
-        min_size: Annotated[int, Field(ge=2)] = 30,
-        weights: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] | None = None,
-    ) -> None:
-        self.by = by
-        self.count = count
-        self.deviations = deviations
-        self.min_size = min_size
-        self.weights = weights
+    by: str | None = None
+    count: Annotated[int, Field(ge=1)] | None = None
+    deviations: Positive = 4.0
+    min_size: Annotated[int, Field(ge=2)] = 30
+    weights: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] | None = None
 
     def assign(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the name of each record's group, and its peer score."""
-        check_is_fitted(self)
-        table = as_table(X)
+        table = self._batch(X)
         groups = self._groups(table)
         limits = self.deviations * self.deviations_ + 1e-12 * np.abs(self.means_)
         scores = np.zeros(len(table))

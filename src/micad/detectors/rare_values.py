@@ -1,19 +1,15 @@
 """Categories that are rare in a variable where rare ones are unusual."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
-from micad.core.variables import (
-    Columns,
-    Probability,
-    choose,
-    column,
-    count_categories,
-    look_up,
-)
+from micad.core.variables import Columns, Probability, choose, column, count_categories, look_up
 from micad.detectors.base import TableDetector
 
 
+@dataclass(eq=False, repr=False)
 class RareValues(TableDetector):
     """Flag a record whose category, with all that are as rare, holds under `share` of the records.
 
@@ -22,9 +18,8 @@ class RareValues(TableDetector):
     flagged, and a new supplier among thousands is not.
     """
 
-    def __init__(self, share: Probability = 0.01, columns: Columns = None) -> None:
-        self.share = share
-        self.columns = columns
+    share: Probability = 0.01
+    columns: Columns = None
 
     def _fit(self, table: pd.DataFrame) -> None:
         self.rarities_: dict[str, dict[str, float]] = {}
@@ -34,9 +29,8 @@ class RareValues(TableDetector):
             sizes = np.array(list(counts.values()))
             ordered, total = np.sort(sizes), sizes.sum()
             as_rare = ordered.cumsum()[np.searchsorted(ordered, sizes, side="right") - 1]
-            self.rarities_[name] = dict(
-                zip(counts, np.log10(total / as_rare).tolist(), strict=True)
-            )
+            rarities = np.log10(total / as_rare).tolist()
+            self.rarities_[name] = dict(zip(counts, rarities, strict=True))
             new = (sizes == 1).sum() / (total + 1) or min(1 / total, self.share) / 2
             self.unseen_[name] = float(-np.log10(new))
         self.threshold_ = float(np.log10(1 / self.share))

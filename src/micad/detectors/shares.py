@@ -1,5 +1,6 @@
 """Categories that are more common than the user expects."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -32,6 +33,7 @@ def _of_a_whole(expected: dict[str, dict[str, float]] | None) -> Any:
 Expected = dict[str, Annotated[dict[str, Annotated[float, Field(ge=0, le=1)]], Field(min_length=1)]]
 
 
+@dataclass(eq=False, repr=False)
 class Shares(TableDetector):
     """Flag the records of a category that holds more of the reference than `expected` says.
 
@@ -41,15 +43,9 @@ class Shares(TableDetector):
     occur scores 1000.
     """
 
-    def __init__(
-        self,
-        expected: Annotated[Expected | None, AfterValidator(_of_a_whole)] = None,
-        ratio: Annotated[float, Field(ge=1, lt=_LARGEST_RATIO)] = 1.25,
-        alpha: Probability = 0.01,
-    ) -> None:
-        self.expected = expected
-        self.ratio = ratio
-        self.alpha = alpha
+    expected: Annotated[Expected | None, AfterValidator(_of_a_whole)] = None
+    ratio: Annotated[float, Field(ge=1, lt=_LARGEST_RATIO)] = 1.25
+    alpha: Probability = 0.01
 
     def compare(self, X: Any) -> pd.DataFrame:
         """Return the `expected` and `actual` share of each `variable` and `value` in any table.
@@ -67,15 +63,13 @@ class Shares(TableDetector):
             rest = 1 - sum(shares.values())
             expected = np.array([*shares.values(), rest if rest > 1e-9 else 0])
             records = np.array([*listed, total - sum(listed)])
-            tail = np.minimum(
-                bdtr(records, total, expected), bdtr(total - records, total, 1 - expected)
-            )
+            tails = bdtr(records, total, expected), bdtr(total - records, total, 1 - expected)
             comparison = {
                 "variable": name,
                 "value": [*shares, None],
                 "expected": expected,
                 "actual": records / max(total, 1),
-                "p_value": np.minimum(2 * len(shares) * tail, 1),
+                "p_value": np.minimum(2 * len(shares) * np.minimum(*tails), 1),
             }
             found.append(pd.DataFrame(comparison))
         return pd.concat(found, ignore_index=True)
@@ -95,7 +89,6 @@ class Shares(TableDetector):
     def _score(self, table: pd.DataFrame) -> np.ndarray:
         scores = np.ones(len(table))
         for name, ratios in self.ratios_.items():
-            scores = np.maximum(
-                scores, look_up(column(table, name), ratios, self.unlisted_[name], 1)
-            )
+            found = look_up(column(table, name), ratios, self.unlisted_[name], blank=1)
+            scores = np.maximum(scores, found)
         return scores

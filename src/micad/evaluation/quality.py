@@ -19,10 +19,8 @@ def regression_quality(actual: ArrayLike, predicted: ArrayLike) -> dict[str, flo
     if not len(truth):
         return dict.fromkeys(["mse", "rmse", "mae", "nmse", "nmae"])
     with np.errstate(all="ignore"):
-        mse, mae = (
-            metrics.mean_squared_error(truth, guess),
-            metrics.mean_absolute_error(truth, guess),
-        )
+        mse = metrics.mean_squared_error(truth, guess)
+        mae = metrics.mean_absolute_error(truth, guess)
         # The mean of a constant can be off by a rounding error, which is no spread.
         spread = np.abs(truth - truth.mean()) * (truth.min() < truth.max())
         normalised = {"nmse": mse / np.mean(spread**2), "nmae": mae / spread.mean()}
@@ -48,7 +46,6 @@ def category_quality(actual: ArrayLike, predicted: ArrayLike) -> dict[str, Any]:
     found["baseline_accuracy"] = float(np.bincount(truth).max() / len(truth))
     if (count := len(classes)) <= _MOST_CLASSES:
         found["classes"] = [f"{c:.15g}" if isinstance(c, float) else str(c) for c in classes]
-        found["confusion"] = (
-            confusion_matrix(truth, guess).tolist() if count > 1 else [[len(truth)]]
-        )
+        matrix = confusion_matrix(truth, guess).tolist() if count > 1 else [[len(truth)]]
+        found["confusion"] = matrix
     return found

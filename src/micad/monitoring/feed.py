@@ -6,12 +6,11 @@ import pandas as pd
 from pydantic import BaseModel
 
 from micad.monitoring.calendar import like_days
-from micad.monitoring.drift import Drift, measure_drift
+from micad.monitoring.drift import measure_drift
 from micad.monitoring.feed_columns import pair_columns
 from micad.monitoring.feed_periods import moves_on
-from micad.monitoring.feed_rules import Incident, find_incident
-
-__all__ = ["LEAST_ROWS", "Drift", "FeedCheck", "Incident", "check_feed"]
+from micad.monitoring.feed_rules import find_incident
+from micad.schemas.feed import Drift, Incident
 
 LEAST_ROWS = 100
 _ROW_FACTOR = 3

@@ -34,10 +34,8 @@ class ColumnPair:
     def counts(self) -> tuple[np.ndarray, np.ndarray]:
         """The records of each category in the reference, and in the batch."""
         size = len(self.spellings)
-        return (
-            np.bincount(self.before.astype(int), minlength=size),
-            np.bincount(self.now.astype(int), minlength=size),
-        )
+        before, now = (np.bincount(v.astype(int), minlength=size) for v in (self.before, self.now))
+        return before, now
 
     @property
     def blank_shares(self) -> tuple[float, float]:
