@@ -112,7 +112,9 @@ def test_a_forest_gives_the_shares_among_like_records_and_spares_only_likely_one
     pmf, records = forest.pmf(ranks, np.array([0, 1.0, 0]), 3), np.arange(1500)
     assert pmf.sum(axis=1) == pytest.approx(1)
     assert pmf[ranks[0] > 30].mean(axis=0) == pytest.approx([0, 0.8, 0.2], abs=0.05)
-    full, quick = (forest.probabilities(ranks, codes, np.full(1500, k))[1] for k in (2, 0.5))
+    full, quick = (
+        forest.probabilities(ranks, codes, np.full(1500, k), [0, 1, 0])[1] for k in (2, 0.5)
+    )
     assert full == pytest.approx(pmf[records, codes])
     assert (quick != full).mean() > 0.5
     assert np.array_equal(quick[full < 0.1], full[full < 0.1])
@@ -140,5 +142,5 @@ def test_distances_to_subsets_are_those_of_scipy(random):
     own, hashes, found = np.ones(9, "u8"), np.zeros(32, "u8"), np.zeros(9)
     sample = points, hashes, np.ones(3, "f4"), 3
     nearest_in_subsets(queries.astype("f4"), own, *sample, 4, np.empty(32, "f4"), found)
-    exact = cdist(queries, points.T).reshape(9, -1, 4).min(axis=1).mean(axis=1)
+    exact = cdist(queries, points.T, "cityblock").reshape(9, -1, 4).min(axis=1).mean(axis=1)
     assert found == pytest.approx(exact, rel=1e-5)

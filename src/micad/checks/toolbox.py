@@ -6,7 +6,7 @@ import numpy as np
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined
 from micad.config import Settings
-from micad.core.encoding import in_content_order
+from micad.core.folds import in_content_order
 from micad.core.plain import stored
 from micad.core.variables import sample
 from micad.detectors.base import TableDetector

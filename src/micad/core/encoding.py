@@ -77,20 +77,6 @@ def scramble(bits: np.ndarray) -> np.ndarray:
     return bits ^ (bits >> np.uint64(31))
 
 
-def content_hashes(raw: np.ndarray) -> np.ndarray:
-    """Return a hash of each encoded record. The last digits of a number do not count."""
-    hashes = np.zeros(raw.shape[1], dtype=np.uint64)
-    for values in raw:
-        bits = np.where(np.isnan(values), np.inf, values).view(np.uint64)
-        hashes = scramble(hashes ^ ((bits + np.uint64(1 << 11)) >> np.uint64(12)))
-    return hashes
-
-
-def in_content_order(variables: list[Variable], table: pd.DataFrame) -> pd.DataFrame:
-    """Return the records shuffled by their content, so that the table's order has no bearing."""
-    return table.take(np.argsort(scramble(content_hashes(encode(variables, table))), kind="stable"))
-
-
 def record_hashes(frame: pd.DataFrame) -> np.ndarray:
     """Return a uint64 for each record's values: the same in any run, chunk and order of columns.
 

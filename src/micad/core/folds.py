@@ -7,12 +7,36 @@ So a record is judged by a model that has seen neither it nor a copy, in any bat
 import numpy as np
 import pandas as pd
 
-from micad.core.encoding import content_hashes, scramble
+from micad.core.encoding import Variable, encode, scramble
+from micad.core.kernels import kernel
+
+_scramble = kernel(scramble)
 
 
-def fold_count(records: int) -> int:
+def content_hashes(raw: np.ndarray) -> np.ndarray:
+    """Return a hash of each encoded record. The last digits of a number do not count."""
+    hashes = np.zeros(raw.shape[1], dtype=np.uint64)
+    _mix_in(np.ascontiguousarray(raw), hashes)
+    return hashes
+
+
+@kernel
+def _mix_in(raw: np.ndarray, hashes: np.ndarray) -> None:
+    for variable in range(len(raw)):
+        for i in range(len(hashes)):
+            value = raw[variable, i]
+            bits = np.float64(value if value == value else np.inf).view(np.uint64)
+            hashes[i] = _scramble(hashes[i] ^ ((bits + np.uint64(1 << 11)) >> np.uint64(12)))
+
+
+def in_content_order(variables: list[Variable], table: pd.DataFrame) -> pd.DataFrame:
+    """Return the records shuffled by their content, so that the table's order has no bearing."""
+    return table.take(np.argsort(scramble(content_hashes(encode(variables, table))), kind="stable"))
+
+
+def fold_count(records: int, variables: int) -> int:
     """Return the number of folds: small references can spare less of themselves."""
-    return 5 if records <= 10_000 else 3 if records <= 25_000 else 2
+    return 5 if records <= 10_000 else 3 if records * max(variables, 20) <= 500_000 else 2
 
 
 def fold_of(hashes: np.ndarray, folds: int) -> np.ndarray:

@@ -20,6 +20,11 @@ def sample_size(variables: int) -> int:
     return int(np.clip(20e6 / (variables * (min(variables, 24) + 10)), 12_000, 300_000))
 
 
+def within_budget(rows: int, variables: int) -> int:
+    """Return `rows` for up to 20 variables, and fewer for more, down to a quarter."""
+    return int(rows * np.clip(20 / variables, 0.25, 1))
+
+
 def lots(start: int, count: int) -> np.ndarray:
     """Return a number between 0 and 1 for each place, the same however a table is cut up."""
     return scramble(np.arange(start, start + count, dtype=np.uint64)) / 2.0**64

@@ -4,6 +4,10 @@ Coordinates are whole numbers, `UNIT` of them to a spread. Sums of their product
 floating point, so the way a matrix product splits its work can never change a score.
 """
 
+import operator
+from collections.abc import Iterable
+from functools import reduce
+
 import numpy as np
 
 UNIT = 1024
@@ -42,6 +46,11 @@ def to_points(values: np.ndarray, scale: np.ndarray, limit: float | None = None)
     np.clip(points, -limit, limit, out=points)
     points *= UNIT
     return np.rint(points, out=points)
+
+
+def mix(weights: Iterable[float], rows: Iterable[np.ndarray]) -> np.ndarray:
+    """Return weights @ rows, summed in a fixed order, so that it is the same in any batch."""
+    return reduce(operator.iadd, (weight * row for weight, row in zip(weights, rows, strict=True)))
 
 
 def closest(points: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from micad.core.kernels import kernel
 from micad.core.plain import stored
 
 _LANES = 512  # records that descend side by side
+_STEPS = 3  # that each takes before those in a leaf drop out
 
 
 @stored
@@ -67,9 +68,11 @@ def _descend(
                 still = 0
                 for k in range(moving):
                     i = lanes[k]
-                    node = at[i]
-                    value = columns[np.uint32(links[node, 0]), i]
-                    at[i] = links[node, 1] + ((value < bounds[node, 0]) | (value > bounds[node, 1]))
-                    lanes[np.uint32(still)] = i
-                    still += int(at[i] != node)
+                    node = last = at[i]
+                    for _ in range(_STEPS):
+                        value, last = columns[np.uint32(links[node, 0]), i], node
+                        outside = (value < bounds[node, 0]) | (value > bounds[node, 1])
+                        node = np.uint32(links[node, 1] + outside)
+                    at[i], lanes[np.uint32(still)] = node, i
+                    still += int(node != last)
                 moving = still

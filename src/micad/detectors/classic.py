@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy.special import pdtr
 
-from micad.core.encoding import Variable, content_hashes, scramble
+from micad.core.encoding import Variable, scramble
 from micad.core.engine import NOBODY, Expected, Judgement
-from micad.core.folds import shuffle
+from micad.core.folds import content_hashes, shuffle
 from micad.core.parallel import in_threads
 from micad.core.plain import stored
 from micad.core.trees import Trees

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from micad.core.encoding import content_hashes
+from micad.core.folds import content_hashes
 from micad.core.space import UNIT
 from micad.core.variables import Columns, Positive
 from micad.detectors.neighbours import NeighbourDetector, SampleSize

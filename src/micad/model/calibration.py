@@ -4,19 +4,20 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.learnt.term import Learnt
-from micad.core.sampling import lots
+from micad.core.sampling import lots, within_budget
 from micad.model.model import Model
 from micad.ranking.combine import Ranker, strong_evidence
 from micad.ranking.judging import run_checks
 
-_CALIBRATION_ROWS = 20_000
+_CALIBRATION_ROWS = 20_000  # of 20 variables
 _BEYOND_DOUBT = 1.5  # the evidence above the bar from which a finding is no false alarm
 
 
 def calibration_records(model: Model) -> pd.DataFrame:
     """Return the records of the reference on which scores are calibrated."""
     table = model.recipe.reference
-    return table[lots(0, len(table)) < _CALIBRATION_ROWS / len(table)]
+    rows = within_budget(_CALIBRATION_ROWS, len(model.recipe.variables))
+    return table[lots(0, len(table)) < rows / len(table)]
 
 
 def calibrated(model: Model) -> Model:

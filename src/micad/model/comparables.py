@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from micad.core.encoding import content_hashes, encode
+from micad.core.encoding import encode
+from micad.core.folds import content_hashes
 from micad.core.sampling import lots
 from micad.model.model import Model
 

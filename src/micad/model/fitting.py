@@ -10,10 +10,11 @@ from micad.checks.base import NotApplicable, Reference
 from micad.checks.conditional.plan import CalibratedPlan
 from micad.checks.money.roles import find_roles
 from micad.checks.wiring import FOR_CALIBRATED, FOR_EITHER_METHOD
-from micad.core.encoding import Variable, encode, fit_variables, in_content_order
+from micad.core.encoding import Variable, encode, fit_variables
 from micad.core.engine import Plan
+from micad.core.folds import in_content_order
 from micad.core.parallel import in_threads, single_threaded
-from micad.core.sampling import lots
+from micad.core.sampling import lots, within_budget
 from micad.detectors.classic import ClassicPlan
 from micad.detectors.peer_groups import PeerGroups
 from micad.model.calibration import calibrated
@@ -22,7 +23,7 @@ from micad.model.quality import prediction_quality
 from micad.ranking.combine import Ranker
 from micad.schemas.recipe import Recipe
 
-_QUALITY_ROWS = 1500
+_QUALITY_ROWS = 1500  # of 20 variables
 
 
 @dataclass
@@ -65,7 +66,9 @@ class Fit:
         table, by = in_content_order(self.variables, recipe.reference), settings.peer_groups.by
         peers = PeerGroups(**settings.peer_groups.model_dump(), weights=dict(settings.weights))
         peers.fit(table[list(dict.fromkeys([*recipe.variables, *filter(None, [by])]))])
-        some = table.take(np.argsort(lots(0, len(table)))[:_QUALITY_ROWS])
+        some = table.take(
+            np.argsort(lots(0, len(table)))[: within_budget(_QUALITY_ROWS, len(self.variables))]
+        )
         quality = prediction_quality(engine, encode(self.variables, some))
         unset = Ranker(np.inf, np.inf, np.empty(0))
         fitted = Fitted(reference.roles, engine, checks, skipped, unset, peers, quality)

@@ -13,16 +13,15 @@ from micad.checks.conditional.location_scale import (
 )
 from micad.checks.conditional.predictors import Inputs
 from micad.core.plain import stored
+from micad.core.space import mix
 
 
 @stored
 class Components:
-    """In the order of their weights: marginal, flat, densities, forest and tables."""
+    """In the order of their weights: marginal, flat, tables, densities and forest."""
 
     marginal: np.ndarray
-    flat: (
-        np.ndarray
-    )  # about even over the codes that occur: the other components seldom meet rare ones
+    flat: np.ndarray  # about even over the codes that occur: the others seldom meet rare ones
     bounds: np.ndarray  # of a number's bins
     linear: list[RandomEffects]
     tables: list[FrequencyTable]
@@ -37,40 +36,48 @@ class Components:
         assert self.density
         return self.density.predict(self.linear_stage(inputs))
 
-    def probabilities(self, inputs: Inputs, codes: np.ndarray) -> np.ndarray:
-        """Return each component's probability of each record's code: (components, records)."""
+    def probabilities(
+        self, inputs: Inputs, codes: np.ndarray, enough: np.ndarray, weights: np.ndarray | None
+    ) -> list[np.ndarray]:
+        """Return each component's probability of each record's code.
+
+        Where they give `enough` with a part of the forest, the rest of it is spared. Until the
+        `weights` are known, the forest must give that alone.
+        """
         rows = [self.marginal[codes], self.flat[codes]]
-        if self.density or self.forest:
-            linear = self.linear_stage(inputs)
-            if self.density:
-                ends = self.bounds[[codes, codes + 1]]
-                rows.extend(interval_probabilities(ends, *self.density.predict(linear)))
-            if self.forest:
-                # About the chance that an error gives the code: from there on it is no evidence.
-                enough = np.minimum(rows[0] / (1.001 - self.marginal.max()), 0.7)
-                shares = self.forest.probabilities(linear.ranks, codes, enough)
-                rows.extend(shares + self._unknown(linear) * (rows[0] - shares))
         for table in self.tables:
             rows.append(table.probabilities(inputs.codes[table.predictor], codes, self.marginal))
-        return np.array(rows)
+        if not self.linear:
+            return rows
+        linear = self.linear_stage(inputs)
+        if self.density:
+            ends = self.bounds[[codes, codes + 1]]
+            rows.extend(interval_probabilities(ends, *self.density.predict(linear)))
+        if self.forest:
+            if weights is None:
+                weights = np.repeat([0, 1 / len(FOREST_WIDTHS)], [len(rows), len(FOREST_WIDTHS)])
+            others, own = np.split(weights, [len(rows)])
+            shares = self.forest.probabilities(linear.ranks, codes, enough - mix(others, rows), own)
+            rows.extend(shares + self._unknown(linear) * (rows[0] - shares))
+        return rows
 
     def pmf(self, inputs: Inputs, weights: np.ndarray) -> np.ndarray:
         """Return the weighted sum of the components' probabilities, shaped (records, codes)."""
-        plain, weights = weights[0] * self.marginal + weights[1] * self.flat, weights[2:]
-        out = np.tile(plain, (inputs.codes.shape[1], 1))
-        if self.density or self.forest:
-            linear = self.linear_stage(inputs)
-            if self.density:
-                own, weights = np.split(weights, [len(WIDTHS)])
-                out += bin_pmf(self.bounds, *self.density.predict(linear), own)
-            if self.forest:
-                own, weights = np.split(weights, [len(FOREST_WIDTHS)])
-                shares = self.forest.pmf(linear.ranks, own, len(self.marginal))
-                out += shares + self._unknown(linear)[:, None] * (
-                    own.sum() * self.marginal - shares
-                )
-        for table, weight in zip(self.tables, weights, strict=True):
+        plain, tables, weights = np.split(weights, [2, 2 + len(self.tables)])
+        out = np.tile(mix(plain, [self.marginal, self.flat]), (inputs.codes.shape[1], 1))
+        for table, weight in zip(self.tables, tables, strict=True):
             out += weight * table.pmf(inputs.codes[table.predictor], self.marginal)
+        if not self.linear:
+            return out
+        linear = self.linear_stage(inputs)
+        if self.density:
+            own, weights = np.split(weights, [len(WIDTHS)])
+            out += bin_pmf(self.bounds, *self.density.predict(linear), own)
+        if self.forest:
+            shares = self.forest.pmf(linear.ranks, weights, len(self.marginal))
+            out += shares + self._unknown(linear)[:, None] * (
+                weights.sum() * self.marginal - shares
+            )
         return out
 
     def _unknown(self, linear: Prediction) -> np.ndarray:

@@ -52,10 +52,11 @@ class Conditional:
 
     def probabilities(self, fold: int, inputs: Inputs, codes: np.ndarray) -> np.ndarray:
         """Return p(code | the other features) for each record."""
-        p = self.classes.probabilities(fold, inputs, self.class_of_code[codes])
+        p = self.classes.probabilities(fold, inputs, self.class_of_code[codes], self.errors)
         if self.number and self.bins:
-            bins = codes - self.number.first_bin
-            p *= np.where(bins < 0, 1, self.bins.mixture.probabilities(fold, inputs, bins.clip(0)))
+            bins, errors = codes - self.number.first_bin, self.bins.errors * np.exp(self.bins.tail)
+            in_bin = self.bins.mixture.probabilities(fold, inputs, bins.clip(0), errors)
+            p *= np.where(bins < 0, 1, in_bin)
         return p
 
     def pmf(self, fold: int, view: View) -> np.ndarray:
@@ -132,7 +133,7 @@ class Conditional:
         """-log p(violation): little where the other values foretell one, as for untaxed goods."""
         assert self.violations
         violated = np.ones(inputs.codes.shape[1], dtype=int)
-        return -np.log(self.violations.probabilities(fold, inputs, violated))
+        return -np.log(self.violations.probabilities(fold, inputs, violated, np.ones(2)))
 
 
 def inputs_of(

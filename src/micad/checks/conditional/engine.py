@@ -14,9 +14,9 @@ from micad.checks.conditional.features import CALENDAR, Feature, View, view_of
 from micad.checks.conditional.localisation import localise
 from micad.checks.conditional.parameters import P
 from micad.checks.conditional.rarity import Rarity
-from micad.core.encoding import Variable, content_hashes
+from micad.core.encoding import Variable
 from micad.core.engine import NOBODY, Expected, Judgement
-from micad.core.folds import fold_of, shuffle
+from micad.core.folds import content_hashes, fold_of, shuffle
 from micad.core.parallel import in_threads
 from micad.core.plain import stored
 
@@ -131,7 +131,8 @@ class Calibrated:
 
     def _shares(self, evidence: np.ndarray) -> np.ndarray:
         """Each value's part of the score: next to nothing below the offset, and linear above."""
-        return np.logaddexp(0, P.sharpness * (evidence - self.offset)) / P.sharpness
+        above = P.sharpness * (evidence - self.offset)
+        return (np.maximum(above, 0) + np.log1p(np.exp(-np.abs(above)))) / P.sharpness
 
     def _unit(self) -> float:
         return float(np.median(self.weights[self.weights > 0]))

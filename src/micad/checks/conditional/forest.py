@@ -9,16 +9,18 @@ import numpy as np
 from micad.checks.conditional.parameters import P
 from micad.core.kernels import kernel
 from micad.core.plain import stored
+from micad.core.space import mix
 from micad.core.trees import Trees
 
 MOST_CODES = 1 << 16
 FOREST_WIDTHS = np.array([0, *P.ancestors])
 _TRIAL_ROWS = 192  # on which a split is judged
+_VECTOR = 32  # codes that are compared at once
 
 
 @stored
 class Forest:
-    """`ranges` is shaped (nodes, widths, 2): a start and a length in `members`."""
+    """`ranges` is shaped (nodes, widths, 2): a start and a length in its tree's `members`."""
 
     trees: Trees
     ranges: np.ndarray
@@ -47,40 +49,40 @@ class Forest:
             int(np.clip(len(ranks), *P.split_trials)),
         )
         work = [np.zeros(each, np.int32) for each in (2 * classes.max() + 2, _TRIAL_ROWS, size)]
-        nodes, ranges, members = [], [], []
         wanted = int(np.clip(P.forest_work // len(codes), *P.forest_trees))
-        for tree in range(wanted // P.trial_part if trial else wanted):
+        wanted //= P.trial_part if trial else 1
+        nodes, ranges, members = [], [], np.zeros((wanted, size + _VECTOR), np.uint16)
+        for tree in range(wanted):
             rows = random.permutation(len(codes))[:size].astype(np.int32)
             grown = np.zeros((2 * size, 4), np.int32)
-            spans = np.zeros((2 * size, len(widths), 2), np.int32)
-            spans[0] = tree * size, size
-            count = _grow(ranks, nominal, classes, rows, *limits, widths, grown, spans, *work)
+            spans = np.zeros((2 * size, len(widths), 2), np.uint16)
+            spans[0], seed = (0, size), tree * size + 1
+            count = _grow(ranks, nominal, classes, rows, seed, *limits, widths, grown, spans, *work)
             nodes.append(grown[:count].copy())
             ranges.append(spans[:count].copy())
-            members.append(codes[rows].astype(np.uint16))
+            members[tree, :size] = codes[rows]
         trees = Trees.join([n[:, :2] for n in nodes], [n[:, 2:].astype(np.uint8) for n in nodes])
-        return cls(trees, np.concatenate(ranges), np.concatenate(members))
+        return cls(trees, np.concatenate(ranges), members)
 
-    def probabilities(self, ranks: np.ndarray, codes: np.ndarray, enough: np.ndarray) -> np.ndarray:
+    def probabilities(
+        self, ranks: np.ndarray, codes: np.ndarray, enough: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
         """Return the share of each record's code among its like, shaped (widths, records).
 
-        A record whose share in a part of the trees is `enough` is spared the others. They could
-        lower it by no more than the factor `P.trial_part`.
+        A record whose weighted share in a part of the trees is `enough` is spared the others. They
+        could lower it by no more than the factor `P.screening_part`.
         """
-        trees, codes = len(self.trees.roots), codes.astype(np.uint16)
-        first, out = trees // P.trial_part, np.zeros((len(FOREST_WIDTHS), len(codes)))
-        _count(self.trees.leaves(ranks, slice(first)), self.ranges, self.members, codes, out)
-        rows = np.flatnonzero(sum(out) < enough * first * len(out))
-        more, rest = out.take(rows, axis=1), slice(first, None)
-        _count(
-            self.trees.leaves(ranks.take(rows, axis=1), rest),
-            self.ranges,
-            self.members,
-            codes[rows],
-            more,
-        )
-        out /= first
-        out[:, rows] = more / trees
+        trees = len(self.members)
+        first = -(-trees // P.screening_part)
+        out = self._summed_shares(slice(first), ranks, codes) / first
+        rows = np.flatnonzero(mix(weights, out) < enough)
+        rest = self._summed_shares(slice(first, None), ranks.take(rows, axis=1), codes[rows])
+        out[:, rows] = (first * out[:, rows] + rest) / trees
+        return out
+
+    def _summed_shares(self, trees: slice, ranks: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        out, leaves = np.zeros((len(FOREST_WIDTHS), len(codes))), self.trees.leaves(ranks, trees)
+        _count(leaves, self.ranges, self.members[trees], codes.astype(np.uint16), out)
         return out
 
     def pmf(self, ranks: np.ndarray, weights: np.ndarray, codes: int) -> np.ndarray:
@@ -94,14 +96,15 @@ class Forest:
 def _count(
     leaves: np.ndarray, ranges: np.ndarray, members: np.ndarray, codes: np.ndarray, out: np.ndarray
 ) -> None:
+    """Whole vectors are compared and then masked, which spares the loop its remainder."""
     for tree in range(len(leaves)):
-        for i in range(len(codes)):
-            leaf, code = leaves[tree, i], codes[i]
-            for width in range(len(out)):
-                start, size = np.uint64(ranges[leaf, width, 0]), np.uint64(ranges[leaf, width, 1])
-                same = np.uint16(0)
-                for k in range(start, start + size):
-                    same = np.uint16(same + (members[k] == code))
+        for width in range(len(out)):
+            for i in range(len(codes)):
+                leaf, code, same = leaves[tree, i], codes[i], np.uint16(0)
+                start, size = np.uint64(ranges[leaf, width, 0]), ranges[leaf, width, 1]
+                for k in range(np.uint64((size + _VECTOR - 1) & -_VECTOR)):
+                    match = (members[tree, start + k] == code) & (np.uint16(k) < size)
+                    same = np.uint16(same + match)
                 out[width, i] += same / size
 
 
@@ -113,8 +116,8 @@ def _spread(
         for tree in range(len(leaves)):
             for width in range(len(weight)):
                 start, size = ranges[leaves[tree, i], width, 0], ranges[leaves[tree, i], width, 1]
-                for k in range(start, start + size):
-                    out[i, members[k]] += weight[width] / size
+                for k in range(np.uint64(start), np.uint64(start + size)):
+                    out[i, members[tree, k]] += weight[width] / size
 
 
 @kernel
@@ -147,6 +150,7 @@ def _grow(
     nominal: np.ndarray,
     classes: np.ndarray,
     rows: np.ndarray,
+    state: int,
     smallest: int,
     trials: int,
     widths: np.ndarray,
@@ -158,13 +162,13 @@ def _grow(
 ) -> int:
     """Grow one tree breadth first, putting `rows` in leaf order. Return its number of nodes.
 
-    A node is (column, first child, least rank, greatest rank), as in `Trees`.
+    A node is (column, first child, least rank, greatest rank), as in `Trees`. `state` seeds
+    Knuth's linear congruential generator.
     """
-    origin = ranges[0, 0, 0]
-    state, node, count = origin + 1, 0, 1  # the state of Knuth's linear congruential generator
+    node, count = 0, 1
     while node < count:
-        start, size = ranges[node, 0, 0], ranges[node, 0, 1]
-        own = rows[start - origin : start - origin + size]
+        start, size = np.int64(ranges[node, 0, 0]), np.int64(ranges[node, 0, 1])
+        own = rows[start : start + size]
         tried = own[:_TRIAL_ROWS]
         for k in range(len(tried)):
             labels[k] = classes[tried[k]]
@@ -203,7 +207,7 @@ def _grow(
                 own[inside + k] = spare[k]
             nodes[node, 1] = count
             for child in range(2):
-                first, length = (start + inside, outside) if child else (start + 0, inside)
+                first, length = (start + inside, outside) if child else (start, inside)
                 for width in range(len(widths)):
                     narrows = size > widths[width]
                     ranges[count, width, 0] = first if narrows else ranges[node, width, 0]

@@ -15,6 +15,7 @@ from micad.checks.conditional.location_scale import LocationScale
 from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Design, Inputs
 from micad.core.plain import stored
+from micad.core.space import mix
 
 
 @dataclass
@@ -43,10 +44,14 @@ class Mixture:
     folds: list[Components]
     weights: np.ndarray
 
-    def probabilities(self, fold: int, inputs: Inputs, codes: np.ndarray) -> np.ndarray:
-        # Summed in a fixed order, so that a record's result is the same in any batch.
-        each = self.folds[fold].probabilities(inputs, codes)
-        return sum(self.weights[:, None] * each, np.zeros(len(codes)))
+    def probabilities(
+        self, fold: int, inputs: Inputs, codes: np.ndarray, errors: np.ndarray
+    ) -> np.ndarray:
+        """`errors` has q of each code. p is rougher where it is plain that log(q / p) is small."""
+        enough = errors[codes] / np.exp(P.plainly_sound)
+        return mix(
+            self.weights, self.folds[fold].probabilities(inputs, codes, enough, self.weights)
+        )
 
     def pmf(self, fold: int, inputs: Inputs) -> np.ndarray:
         """Return the probabilities of all codes, shaped (records, codes)."""
@@ -77,7 +82,9 @@ def fit_mixture(data: TrainingSet) -> Mixture:
 
     def held_out(fold: int) -> np.ndarray:
         some = data.take(np.flatnonzero(data.fold[: P.weighing_records] == fold))
-        return folds[fold].probabilities(some.inputs, some.codes)
+        marginal = folds[fold].marginal
+        enough = np.minimum(marginal / (1.001 - marginal.max()), 0.7)[some.codes]  # about q
+        return np.array(folds[fold].probabilities(some.inputs, some.codes, enough, None))
 
     def grow_forest(fold: int, trial: bool = False) -> None:
         linear, ordered = trained[fold], data.z is not None
@@ -87,15 +94,14 @@ def fit_mixture(data: TrainingSet) -> Mixture:
 
     grow_forest(0, trial=True)
     found = held_out(0)
-    end = len(found) - len(keys)
-    pays = _gains(found, np.delete(found, range(end - len(FOREST_WIDTHS), end), axis=0))
+    pays = _gains(found, found[: -len(FOREST_WIDTHS)])
     for fold, each in enumerate(folds):
         each.forest, each.linear = None, each.linear if pays or each.density else []
         if pays:
             grow_forest(fold)
     weights = mixture_weights(np.hstack([held_out(fold) for fold in range(data.folds)]))
-    used = weights[len(weights) - len(keys) :] > P.least_table_weight
-    weights = weights[np.append(np.ones(len(weights) - len(keys), bool), used)]
+    used = weights[2 : 2 + len(keys)] > P.least_table_weight
+    weights = np.delete(weights, 2 + np.flatnonzero(~used))
     for each in folds:
         each.tables = list(compress(each.tables, used))
     # These two also take in the reference's own errors, which would excuse further ones.

@@ -43,7 +43,9 @@ class Parameters:
     log_error_floor: float = 0.15  # tuned: keeps exact predictions from deciding the log scale
     # The forest and the frequency tables
     forest_trees: tuple[int, int] = (10, 20)  # budget: the least and most
-    trial_part: int = 3  # budget: one in so many trees tries a forest, and clears a record
+    trial_part: int = 3  # budget: one in so many trees tries whether a forest pays
+    screening_part: int = 5  # budget: one in so many trees clears a value that is plainly sound
+    plainly_sound: float = 0.5  # budget: evidence, well under offsets[0] - log(screening_part)
     forest_work: int = 100_000  # budget: trees x records
     forest_records: int = 12_000  # budget: for each tree
     forest_leaves: int = 800  # budget: roughly, for each tree
@@ -110,7 +112,7 @@ class Parameters:
     background_records: int = 6  # budget
     # Rarity
     subset: int = 32  # tuned: records, or half the root of their number if that is less
-    rarity_records: int = 512  # budget
+    rarity_records: int = 256  # budget
     rarity_weight: float = 0.5  # tuned
     least_numeric: float = 0.45  # tuned: distances say less among categories, but never nothing
     far: float = 1.8  # tuned: times the usual reach

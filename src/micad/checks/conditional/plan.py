@@ -22,7 +22,7 @@ class CalibratedPlan:
     def __init__(self, variables: list[Variable], raw: np.ndarray) -> None:
         places, hashes = shuffle(raw)
         self.variables, self.raw = variables, raw.take(places, axis=1)
-        features, folds = fit_features(variables, self.raw), fold_count(len(places))
+        features, folds = fit_features(variables, self.raw), fold_count(len(places), len(variables))
         view = view_of(features, self.raw)
         few = [np.count_nonzero(np.bincount(codes)) <= P.max_key_values for codes in view.codes]
         keys = {

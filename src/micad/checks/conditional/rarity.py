@@ -9,18 +9,19 @@ import pandas as pd
 
 from micad.checks.conditional.discretizer import Scale
 from micad.checks.conditional.parameters import P
-from micad.core.encoding import Variable, content_hashes
+from micad.core.encoding import Variable
+from micad.core.folds import content_hashes
 from micad.core.kernels import kernel
 from micad.core.plain import stored
 
 
 @stored
 class Sample:
-    """Records as points. Numbers differ by their scaled distance, and levels by a fixed cost."""
+    """Records as points. Distances are city-block, in which no one variable has all the say."""
 
     places: np.ndarray  # among the variables: the numbers, then the categories
     scales: list[Scale]
-    weights: np.ndarray  # of the squared differences; for a category, its cost
+    weights: np.ndarray  # of the differences. Two levels differ by 2, as their indicators do
     points: np.ndarray  # (places, records)
     hashes: np.ndarray  # a record passes over one copy of itself
     subsets: int
@@ -33,10 +34,10 @@ class Sample:
 
     def distances(self, raw: np.ndarray) -> np.ndarray:
         """Return the mean distance to the nearest record of each subset."""
-        out, squares = np.zeros(raw.shape[1]), np.empty(len(self.hashes), "f4")
+        out, apart = np.zeros(raw.shape[1]), np.empty(len(self.hashes), "f4")
         queries, own = self.to_points(raw).T.copy(), content_hashes(raw)
         sample = self.points, self.hashes, self.weights, len(self.scales)
-        nearest_in_subsets(queries, own, *sample, self.subsets, squares, out)
+        nearest_in_subsets(queries, own, *sample, self.subsets, apart, out)
         return out
 
 
@@ -60,7 +61,7 @@ class Rarity:
         filled = [each if len(each) else np.zeros(1) for each in filled]
         places, some = np.append(numbers, categories), raw[:, : P.rarity_records]
         costs = weights[places] / np.median(weights[weights > 0])
-        costs[len(numbers) :] *= [_mismatch_cost(raw[k]) for k in categories]
+        costs[len(numbers) :] *= 2
         hashes = content_hashes(some)
         hashes[pd.Index(hashes).duplicated()] = 0
         scales = [_plain_scale(each) for each in filled]
@@ -94,7 +95,7 @@ class Rarity:
         sample, numbers = self.sample, len(self.scales)
         apart = sample.to_points(record[:, None]) - sample.points
         apart[numbers:] = apart[numbers:] != 0
-        squares = sample.weights[:, None] * apart**2
+        squares = sample.weights[:, None] * apart**2  # which single out the largest
         nearest = np.argsort(squares.sum(axis=0), kind="stable")[: len(sample.hashes) // 4 + 1]
         parts = squares[:, nearest].mean(axis=1)
         return [int(sample.places[k]) for k in np.argsort(-parts)[:3] if parts[k] >= max(parts) / 5]
@@ -131,12 +132,6 @@ def _working_scale(values: np.ndarray) -> Scale:
     return scale
 
 
-def _mismatch_cost(values: np.ndarray) -> float:
-    """Less for a category of many levels, where records differ as a rule."""
-    shares = np.unique(values, return_counts=True)[1] / len(values)
-    return 3 * min(1.0, 5 * float(shares @ shares))
-
-
 @kernel
 def nearest_in_subsets(
     queries: np.ndarray,
@@ -146,22 +141,21 @@ def nearest_in_subsets(
     weights: np.ndarray,
     numbers: int,
     subsets: int,
-    squares: np.ndarray,
+    apart: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Point k belongs to the subset k % subsets. `squares` is work space."""
+    """Point k belongs to the subset k % subsets. `apart` is work space."""
     for i in range(len(queries)):
-        for k in range(len(squares)):
-            squares[k] = np.float32(1e30) if hashes[k] == own[i] else np.float32(0)
+        for k in range(len(apart)):
+            apart[k] = np.float32(1e15) if hashes[k] == own[i] else np.float32(0)
         for place in range(len(points)):
-            value, values, weight = queries[i, place], points[place], weights[place]
+            value, weight = queries[i, place], weights[place]
             most = np.float32(np.inf if place < numbers else 1)  # levels differ by 1 or more
-            for k in range(len(squares)):
-                square = (values[k] - value) * (values[k] - value)
-                squares[k] += weight * (square if square < most else most)
-        for start in range(subsets, len(squares), subsets):
-            others = squares[start : start + subsets]
-            for k in range(len(others)):
-                squares[k] = others[k] if others[k] < squares[k] else squares[k]
-        for k in range(subsets):
-            out[i] += np.sqrt(squares[k]) / subsets
+            for k in range(len(apart)):
+                gap = abs(points[place, k] - value)
+                apart[k] += weight * (gap if gap < most else most)
+        for subset in range(subsets):
+            least = apart[subset]
+            for k in range(subset + subsets, len(apart), subsets):
+                least = apart[np.uint32(k)] if apart[np.uint32(k)] < least else least
+            out[i] += least / subsets

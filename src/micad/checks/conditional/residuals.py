@@ -12,8 +12,7 @@ from micad.checks.conditional.features import Feature, view_of
 from micad.checks.conditional.fitting import fit_conditional
 from micad.checks.conditional.location_scale import DEVIATION
 from micad.checks.conditional.plan import CalibratedPlan
-from micad.core.encoding import content_hashes
-from micad.core.folds import fold_of
+from micad.core.folds import content_hashes, fold_of
 from micad.core.parallel import in_threads
 from micad.core.plain import stored
 

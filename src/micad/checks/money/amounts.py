@@ -16,6 +16,7 @@ from micad.checks.base import STRONG, Batch, Check, NotApplicable, Outcome, Refe
 from micad.checks.money.history_of_amounts import AmountHistory, Payments
 from micad.checks.value import values_in
 from micad.core.plain import stored
+from micad.core.space import mix
 from micad.core.wording import Expectation, expectation, show
 
 _FACTORS = (10, 100, 3)  # a slipped point, or two; and for any other excess, about threefold
@@ -122,11 +123,7 @@ class Amount(Check):
     def _statistic(self, payments: Payments) -> tuple[np.ndarray, np.ndarray]:
         """log likelihood ratio + _MONEY x log(amount / mean amount), and the likeliest factor."""
         features = self.history.features(payments, _FACTORS)
-        # Summed in a fixed order, so that a record's result is the same in any batch.
-        odds = [
-            sum(s * x for s, x in zip(slopes, own, strict=True))
-            for slopes, own in zip(self.slopes, features, strict=True)
-        ]
+        odds = list(map(mix, self.slopes, features))
         weighted = np.array(odds).reshape(len(_FACTORS), -1) + np.log(_PRIORS)[:, None]
         money = _MONEY * np.log(payments.cents / 100 / self.typical)
         return logsumexp(weighted, axis=0) + money, np.take(_FACTORS, weighted.argmax(axis=0))
