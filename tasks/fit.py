@@ -1,10 +1,11 @@
-"""The fit stage. Variables are fitted apart, and meet through files, so they can run anywhere."""
+"""The fit stage. Each variable is fitted apart, from a copy of the recipe, and so anywhere."""
 
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
+from typing import Any
 from uuid import uuid4
 
 from micad.config import FITTED, InputError
@@ -13,9 +14,9 @@ from micad.feedback.training import with_verdicts
 from micad.model.fitting import Fit
 from micad.model.model import Model
 from micad.model.recipes import make_recipe
-from micad.model_files import load_plain, save_model, save_plain
+from micad.model_files import save_model
 from micad.schemas.recipe import Recipe
-from micad.store.files import atomic, remove
+from micad.store.files import remove
 from micad.store.model_info import read_info
 from micad.store.models import read_recipe, write_recipe
 from micad.store.records import read_parts
@@ -60,24 +61,18 @@ def fit_in_pieces(recipe: Recipe, job: Job) -> Model:
     pieces = [Piece(name, fit_variable, (folder, k)) for k, name in enumerate(recipe.variables)]
     try:
         with single_threaded():
-            job.workers.spread(pieces, threaded=False)
+            parts = job.workers.spread(pieces, threaded=False)
         planned = _planned(folder)
         planned.recipe = recipe
-        return with_verdicts(
-            planned.finish([load_plain(folder / str(k)) for k in range(len(pieces))])
-        )
+        return with_verdicts(planned.finish(parts))
     finally:
         _read_fit.cache_clear()
         remove(folder.parent)
 
 
-def fit_variable(folder: Path, variable: int) -> None:
-    """Fit one variable of the reference in `folder`, and leave its models there."""
+def fit_variable(folder: Path, variable: int) -> Any:
     with single_threaded():
-        part = _planned(folder).plan.fit_variable(variable)
-    remove(folder / str(variable))
-    with atomic(folder / str(variable)) as draft:
-        save_plain(part, draft)
+        return _planned(folder).plan.fit_variable(variable)
 
 
 def _planned(folder: Path) -> Fit:
