@@ -14,7 +14,7 @@ from micad.feedback.identity import Verdicts
 from micad.model.cases import at_stake, finding_of, shown_values
 from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import as_text
-from micad.schemas.summary import About, Case, Detail, Summary, Value
+from micad.schemas.summary import About, Case, Detail, Summary
 from micad.store.cases import SAMPLE, Member, Raised, store
 from micad.store.database import AMONG, transaction
 from micad.store.exceptions import ON_A_VALUE
@@ -164,7 +164,8 @@ class Recorder:
 
     def _told(self, row: int, found: list[Plain], score: float) -> Case:
         """The summary's account of a record, or else what its findings and values give."""
-        detail = Detail(record=[Value(name=n, text=text) for n, text in self.shown[row].items()])
+        values = [{"name": name, "text": text} for name, text in self.shown[row].items()]
+        detail = Detail.model_validate({"record": values})
         if score and (case := self.described.get(row)):
             own = {"detail": case.detail or detail, "members": [], "size": 1}
             return case.model_copy(update=own | ({"at_stake": at_stake(found)} if found else {}))

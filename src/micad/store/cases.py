@@ -37,7 +37,7 @@ class Raised:
 
 def searchable(text: str) -> str:
     """The form in which text is searched: `1010` finds 1,010."""
-    return re.sub(r"(?<=\d),(?=\d{3})", "", match_key(text))
+    return re.sub(r",(?<=\d,)(?=\d{3})", "", match_key(text))
 
 
 def store(
@@ -51,7 +51,7 @@ def store(
     name = run["name"]
     if database.row("select 1 from runs where name = ? and superseded", name):
         return
-    redone = database.rows("delete from runs where name = ? returning 1", name)
+    redone = database.do("delete from runs where name = ?", name).rowcount
     changed = _withdraw(database, name, keep_decided=True) if redone else set()
     for other in supersedes:
         database.do("update runs set superseded = 1 where name = ?", other)
@@ -108,7 +108,8 @@ def _add(database: Database, run: str, raised: Raised) -> set[int]:
         headline = raised.group if raised.group and len(new) > 1 else new[0].reason
         database.insert("headlines", case_id=home, text=headline)
     for member, before, found in zip(raised.members, known, settled, strict=True):
-        if found := found or _known(database, member, home):
+        # Within a group, two records can have one key.
+        if found := found or (len(new) > 1 and _known(database, member, home)):
             id = found["record"]
         else:
             if before:
@@ -118,7 +119,7 @@ def _add(database: Database, run: str, raised: Raised) -> set[int]:
             database.insert("words", id=id, case_id=home, text=searchable(member.words))
             cells = [(*cell, id) for cell in member.cells.items()]
             database.executemany("insert into cells values (?, ?, ?)", cells)
-        database.do("replace into aliases select value, ? from json_each(?)", id, member.keys)
+        database.executemany("replace into aliases values (?, ?)", [(k, id) for k in member.keys])
         row = member.evidence["row"]
         database.do("insert or ignore into sightings values (?, ?, ?)", run, row, id)
     return {each["case_id"] for each in known if each} | ({home} if home else set())

@@ -21,19 +21,19 @@ AMONG = "in (select value from json_each(?))"  # takes a list of any length
 class Database(sqlite3.Connection):
     """Takes a statement's values as arguments, and lists and dictionaries as JSON."""
 
-    def rows(self, sql: str, *values: Any) -> list[sqlite3.Row]:
-        plain = [json.dumps(each) if isinstance(each, list | dict) else each for each in values]
-        return self.execute(sql, plain).fetchall()
+    def do(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        return self.execute(sql, [json.dumps(v) if type(v) in (list, dict) else v for v in values])
 
-    do = rows  # for a statement that returns none
+    def rows(self, sql: str, *values: Any) -> list[sqlite3.Row]:
+        return self.do(sql, *values).fetchall()
 
     def row(self, sql: str, *values: Any) -> Any:
         """Return the first row, or None."""
-        return next(iter(self.rows(sql, *values)), None)
+        return self.do(sql, *values).fetchone()
 
     def value(self, sql: str, *values: Any) -> Any:
         """Return the first value of the first row, or None."""
-        return next(iter(self.column(sql, *values)), None)
+        return (row := self.row(sql, *values)) and row[0]
 
     def column(self, sql: str, *values: Any) -> list[Any]:
         return [row[0] for row in self.rows(sql, *values)]
@@ -44,8 +44,8 @@ class Database(sqlite3.Connection):
     def insert(self, table: str, **row: Any) -> int:
         """Return the new row's number."""
         names, marks = ", ".join(row), ", ".join("?" * len(row))
-        sql = f"insert into {table} ({names}) values ({marks}) returning rowid"
-        return self.value(sql, *row.values())
+        sql = f"insert into {table} ({names}) values ({marks})"
+        return self.do(sql, *row.values()).lastrowid or 0
 
 
 @contextmanager

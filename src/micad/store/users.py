@@ -42,7 +42,7 @@ def add(root: Path, name: str, password: str) -> None:
 
 def remove(root: Path, name: str) -> None:
     with transaction(root, write=True) as database:
-        if not database.rows("delete from users where name = ? returning 1", name):
+        if not database.do("delete from users where name = ?", name).rowcount:
             raise InputError(f"There is no user {name!r}. `micad users list` shows them.")
         database.do("delete from tokens where user = ?", name)
 
