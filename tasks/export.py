@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import pyarrow.parquet as pq
 
 from micad.config import InputError, Settings, given_settings
-from micad.reading.databases import engine_for
 from micad.reading.locations import redact, scrub
 from micad.schemas.findings import FINDINGS, as_text
 from micad.store.database import transaction
@@ -117,6 +116,8 @@ def _connected(
 ) -> Iterator[tuple["sa.Connection", "sa.Table"]]:
     """Yield one transaction, and the table, which is made if it is not there."""
     import sqlalchemy as sa
+
+    from micad.reading.databases import engine_for
 
     url = real_source(str(settings.publish.url), runner, config)
     schema, _, name = settings.publish.table.rpartition(".")

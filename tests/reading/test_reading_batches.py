@@ -1,5 +1,6 @@
 """Batches read with a model's columns, rules, labels and the names in the settings."""
 
+import copy
 import tomllib
 from datetime import date
 
@@ -7,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from micad.config import InputError
+from micad.config import InputError, parse_settings
+from micad.reading import ingest
 
 
 def test_columns_match_by_name_not_place(read, claims):
@@ -95,6 +97,22 @@ def test_unique_holds_across_files_and_chunks(read, claims):
         table, table[5:8], columns={"claim_id": {"unique": True}}, compute={"chunk_rows": 7}
     )
     assert result.rejected["row"].tolist() == [40, 41, 42]
+
+
+@pytest.mark.parametrize("rules", [{"max": 7}, {"unique": True}])
+def test_files_that_workers_read_give_the_same_result(read, orders, tmp_path, rules):
+    (folder := tmp_path / "parts").mkdir()
+    for start, case in ((0, str.lower), (70, str.upper), (140, str.title)):
+        orders[start : start + 70].rename(columns=case).to_csv(folder / f"{start:03}.csv", sep=";")
+    settings = {"columns": {"qty": rules}, "reading": {"max_rejected_share": 1}}
+    here, files = read(folder, **settings), (tmp_path / "apart", tmp_path / "refused")
+
+    def spread(work):
+        return (copy.deepcopy(each)() for each in work)
+
+    assert ingest([folder], parse_settings(settings), *files, spread=spread) == here.summary
+    pd.testing.assert_frame_equal(pd.read_parquet(files[0]), here.whole)
+    pd.testing.assert_frame_equal(pd.read_parquet(files[1]), here.rejected)
 
 
 def test_a_limit_of_the_wrong_kind_is_refused(read, claims):

@@ -4,16 +4,15 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import sqlalchemy as sa
 
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
 from micad.reading.cells import Block, Choices, Sift, from_objects
 from micad.reading.limits import in_blocks
 from micad.reading.locations import redact, scrub
-
-if TYPE_CHECKING:  # it takes a tenth of a second, and most runs need no database
-    import sqlalchemy as sa
 
 _LASTING = re.compile(r"(?i)authentication|does not exist|access denied|login failed|no password")
 
@@ -22,8 +21,6 @@ def read_query(
     source: str, options: ReadingSettings, sift: Sift | None, choices: Choices
 ) -> Iterator[Block]:
     """Yield the rows of `options.query`. The transaction is never committed."""
-    import sqlalchemy as sa
-
     if not options.query:
         raise InputError("A database needs a query. Set reading.query to a SELECT statement.")
     choices.update(format="sql", query=options.query)
@@ -54,7 +51,7 @@ def read_query(
         raise InputError("The query returns no table. Set reading.query to a SELECT.") from None
 
 
-def _dates_as_text(connection: "sa.Connection") -> None:
+def _dates_as_text(connection: sa.Connection) -> None:
     """Leave dates to the reader: psycopg fails the whole query on `infinity` or the year 10000."""
     from psycopg.types.string import TextLoader
 
@@ -64,10 +61,8 @@ def _dates_as_text(connection: "sa.Connection") -> None:
         driver.adapters.register_loader(kind, TextLoader)
 
 
-def engine_for(source: str, *, create: bool = False) -> "sa.Engine":
+def engine_for(source: str, *, create: bool = False) -> sa.Engine:
     """Without `create`, a database that is a file must be there."""
-    import sqlalchemy as sa
-
     try:
         url = sa.make_url(source)
         if url.drivername in ("postgres", "postgresql"):

@@ -179,7 +179,7 @@ def _are_dotted_codes(texts: pa.Array, named: bool, twins: bool) -> bool:
 
 
 def _are_dates(values: pa.Array, *, counts: bool) -> bool:
-    values = values.take(np.arange(0, len(values), max(len(values) // 2_000, 1)))
+    values = values[:: max(len(values) // 2_000, 1)]
     values = values.filter(~matches(as_text(values), NO_DATE + "|-?infinity"))
     if not len(values):
         return False

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -23,9 +24,10 @@ SET_ASIDE = (TOTALS, FOOTNOTE, DASHES, UNITS, LEVEL, HEADER)
 
 _WORD = r"(grand |sub[- ]?)?totals?|sum|summe|gesamt(summe)?|totale?|totaal|toplam|итого|合計|合计"
 _LABEL = rf"\s*(.+ )?({_WORD})([ :(].*)?\s*"
-_MEAN = r"averages?|avg|mean|mittelwert|durchschnitt|moyenne|promedio|m[eé]dia|gemiddelde|平均"
+_BARE_LABEL = rf"({_WORD}) ?:?"
+_MEAN = r"(\w+ )?(average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|m[eé]dia|平均)( \(.*)?"
 _EXTREME = r"min|max|minimum|maximum"
-_STATISTIC = r"m[eé]dian[ae]?|count|anzahl|std?\.? ?dev|std|standard deviation|variance"
+_OTHER = r"m[eé]dian[ae]?|count|anzahl|std?\.? ?dev|std|standard deviation|variance"
 _FIRST_ROWS, _LAST_ROWS = 4, 8
 _SHAPES = 6  # patterns of blanks tried, the emptiest first
 
@@ -142,8 +144,8 @@ class Totals:
         rarely_blank = [name for name, blanks in self._blanks.items() if blanks <= 0.05 * before]
         gaps = sum(name not in texts for name in rarely_blank) if before >= 2 else 0
         numbers = np.array([values[name][row].as_py() for name in self._numbers], float)
-        figures = {name for name in self._numbers if values[name][row].is_valid}
-        labels = [name for name in texts if name not in figures]
+        figures = np.isfinite(numbers).sum()
+        labels = [n for n in texts if n not in self._numbers or not values[n][row].is_valid]
 
         def says(pattern: str) -> bool:
             return any(re.fullmatch(pattern, texts[name], re.IGNORECASE) for name in labels)
@@ -154,26 +156,17 @@ class Totals:
         sums, peaks = self._moments[:, 1], np.abs(self._ranges).max(axis=1)
         slack = np.where(sums % 1 == 0, 0, _rounding(sums, before))
         summed = ((np.abs(numbers - sums) <= slack) & (np.abs(numbers) > peaks) & (peaks > 0)).sum()
-        all_summed = before >= 10 and 2 * summed >= len(figures)
-        if (summed and (gaps or all_summed or says(_LABEL))) or (
-            gaps > 1 and says(f"({_WORD}) ?:?")
-        ):
+        if summed and (gaps or says(_LABEL) or (before >= 10 and 2 * summed >= figures)):
             return TOTALS
-
         averaged, digits = _at_means(numbers, *self._moments.T)
-        # Blanks that were filled with the mean repeat it, so a row of averages must be its first.
-        means = [name for name, hit in zip(self._numbers, averaged, strict=True) if hit]
-        if (
-            2 * len(means) >= len(figures)
-            and digits >= max(4 - gaps, 2)
-            and all(map(is_new, means))
-        ):
+        surely = 2 * averaged.sum() >= figures and digits >= max(4 - gaps, 2)
+        # Blanks that were filled with the mean repeat it, so it must be new.
+        if surely and all(map(is_new, compress(self._numbers, averaged))):
             return TOTALS
         # Average may be a grade and Max a name, so these words need blanks or the right figures.
-        form = r"(\w+ )?({})( ?\(.*\))?[.: ]*".format
-        fits = says(form(_MEAN)) and (gaps or averaged.any())
-        fits = fits or (says(f"({_EXTREME})[.: ]*") and (gaps or (numbers == self._ranges.T).any()))
-        if len(labels) == 1 and (fits or says(f"({_STATISTIC})[.: ]*")) and is_new(labels[0]):
+        fitting = {_MEAN: averaged.any(), _EXTREME: (numbers == self._ranges.T).any(), _OTHER: True}
+        named = any(says(f"({word})[.: ]*") for word, fits in fitting.items() if fits or gaps)
+        if (named and len(labels) == 1 and is_new(*labels)) or (gaps > 1 and says(_BARE_LABEL)):
             return TOTALS
         lone = len(texts) == 1 and says(".* .*") and cells[labels[0]].type != STAMP
         return FOOTNOTE if gaps >= 3 and (lone or all(map(UNNAMED.fullmatch, texts))) else None

@@ -20,7 +20,7 @@ def find_units(texts: pa.Array) -> Units:
 
     Another unit is left out, so that 12 lb among kilograms is a stray and not 12 kg.
     """
-    texts = texts.take(np.arange(0, len(texts), max(len(texts) // 5_000, 1)))
+    texts = texts[:: max(len(texts) // 5_000, 1)]
     if not matches(texts, rf'.*\d.*[{LETTERS}°‰"].*|.*[{LETTERS}].*\d.*').any():
         return ()
     codes = matches(texts, _CODE) & ~matches(texts, r"\d+([kmgt][bw]|[wv]|kg|[kcm]m|ml)")
