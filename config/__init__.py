@@ -8,6 +8,7 @@ from micad.config.settings import (
     over_model,
     parse_settings,
     read_settings,
+    settings_file,
 )
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "over_model",
     "parse_settings",
     "read_settings",
+    "settings_file",
     "suggestion",
 ]

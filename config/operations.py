@@ -40,9 +40,8 @@ class NightlySettings(Section):
 
         for cron in filter(None, (self.cron, self.retrain_cron, self.learn_cron)):
             with suppress(CronSimError, StopIteration):
-                if cron in _NAMED or (
-                    len(cron.split()) == 5 and next(CronSim(cron, datetime.now()))
-                ):
+                five = len(cron.split()) == 5
+                if cron in _NAMED or (five and next(CronSim(cron, datetime.now()))):
                     continue
             raise InputError(
                 f"'{cron}' is not a cron expression that comes true. Write five fields, as in "

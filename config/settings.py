@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -91,11 +92,8 @@ class Settings(Section):
 
 def parse_settings(*layers: Mapping[str, Any], source: str = "the settings") -> Settings:
     """Validate `layers`, of which a later one overrides an earlier one key by key."""
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        merged = _merge(merged, layer)
     try:
-        return Settings.model_validate(merged)
+        return Settings.model_validate(reduce(_merge, layers, dict[str, Any]()))
     except ValidationError as error:
         first = error.errors()[0]
         path = [str(part) for part in first["loc"]]
@@ -104,6 +102,12 @@ def parse_settings(*layers: Mapping[str, Any], source: str = "the settings") -> 
             hint = suggestion(path[-1], _keys_beside(path)) or " Remove it."
             raise InputError(f"Unknown key '{key}' in {source}.{hint}") from None
         raise InputError(f"Bad value for '{key}' in {source}: {first['msg']}.") from None
+
+
+def settings_file(config: Path | str | None, base: Path) -> Path | None:
+    """Return the file that was named, or else the micad.toml that lies in `base` by now."""
+    default = base.absolute() / "micad.toml"
+    return Path(config).absolute() if config else default if default.exists() else None
 
 
 def read_settings(path: Path) -> Settings:
@@ -115,30 +119,25 @@ def read_settings(path: Path) -> Settings:
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from None
     settings = parse_settings(content, source=str(path))
-    lists = {
-        name: {
-            "listed_in": {"source": str(path.absolute().parent / Path(where.source).expanduser())}
-        }
-        for name, column in settings.columns.items()
-        if (where := column.listed_in) and "://" not in where.source
-    }
-    return parse_settings(content, {"columns": lists}) if lists else settings
+    for name, column in settings.columns.items():
+        if (listed := column.listed_in) and "://" not in listed.source:
+            source = path.absolute().parent / Path(listed.source).expanduser()
+            content["columns"][name]["listed_in"]["source"] = str(source)
+    return parse_settings(content)
 
 
-def given_settings(config: Path | str | None, options: dict[str, Any]) -> Settings:
+def given_settings(config: Path | str | None, options: Mapping[str, Any] = {}) -> Settings:
     """Return the settings in a file, overridden by a command's options."""
     filed = read_settings(Path(config)).given() if config else {}
-    ignored = (
-        {"ignore": [*filed.get("ignore", []), *options["ignore"]]} if "ignore" in options else {}
-    )
-    return parse_settings(filed, options, ignored, source="the options")
+    if "ignore" in options:
+        options = {**options, "ignore": [*filed.get("ignore", []), *options["ignore"]]}
+    return parse_settings(filed, options, source="the options")
 
 
 def over_model(given: Settings, stored: dict[str, Any]) -> Settings:
     """Return a model's settings, overridden by those of `given` that a batch can change."""
-    return parse_settings(
-        stored, {key: value for key, value in given.given().items() if key not in FITTED}
-    )
+    free = {key: value for key, value in given.given().items() if key not in FITTED}
+    return parse_settings(stored, free)
 
 
 def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

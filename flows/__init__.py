@@ -1,7 +1,3 @@
-"""The Prefect flows, and the server that they report to."""
+"""The Prefect flows."""
 
-import os
-
-# Prefect reads these when it is first imported, and a server that we start inherits them.
-os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
-os.environ.setdefault("DO_NOT_TRACK", "1")
+import micad.runtime  # noqa: F401  (switches Prefect's analytics off, before Prefect is imported)

@@ -11,15 +11,17 @@ from typing import Any
 from uuid import UUID
 
 from prefect import flow
+from prefect.artifacts import create_markdown_artifact
 from prefect.runtime import flow_run
 from prefect.states import Completed, State
 
+from micad.core.escaping import markdown_text
 from micad.flows.stages import FLOWS, stage_names
 from micad.runtime.launch import run_created
 from micad.runtime.watching import watching_server
 from micad.store.layout import Workspace
 from micad.store.runs import Run
-from micad.tasks.artifacts import publish_artifacts
+from micad.tasks.artifacts import artifacts_of
 from micad.tasks.attempt import attempt
 from micad.tasks.notices import UNSENT, notify_of_run
 from micad.tasks.orchestration import PrefectRunner
@@ -57,7 +59,8 @@ def pipeline(workspace: str, run: str) -> State[Any]:
             with attempt(home, opened, runner, str(flow_run.id)) as job:
                 runner.done = progress_bar(opened.title, stage_names(opened.manifest))
                 FLOWS[opened.manifest.kind](job)
-                publish_artifacts(home, opened, values=runner.shares_values)
+                for key, page in artifacts_of(home, opened, values=runner.shares_values).items():
+                    create_markdown_artifact(page, key, markdown_text(opened.title))
                 notify_of_run(job)
         except NothingToDo as end:
             return Completed(name=type(end).__name__, message=str(end), data=str(end))

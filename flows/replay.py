@@ -37,17 +37,14 @@ def _replay(client: SyncPrefectClient, workspace: Workspace, run: Run, values: b
     note_flow_run(run, str(id))
     client.set_flow_run_state(id, Running(), force=True)
     for name, stage in manifest.stages.items():
-        task = client.create_task_run(
-            Task(lambda: None, name=name), id, name, name=name, state=Running()
-        )
+        holder = Task(lambda: None, name=name)
+        task = client.create_task_run(holder, id, name, name=name, state=Running())
         ended: Any = {"completed": Completed, "failed": Failed, "running": Crashed}[stage.state]
         took = f"{stage.seconds} s, from {stage.started:%Y-%m-%d %H:%M:%S} UTC"
         client.set_task_run_state(task.id, ended(message=took), force=True)
+    about: Any = {"type": "markdown", "description": markdown_text(run.title), "flow_run_id": id}
     for key, page in artifacts.items():
-        about = {"key": key, "description": markdown_text(run.title), "flow_run_id": id}
-        client.create_artifact(
-            ArtifactCreate.model_validate({"type": "markdown", "data": page} | about)
-        )
+        client.create_artifact(ArtifactCreate(key=key, data=page, **about))
     client.set_flow_run_state(id, _state(run, values), force=True)
 
 

@@ -2,22 +2,18 @@
 
 from pathlib import Path
 
-from micad.config import InputError, suggestion
+from micad.config import InputError, settings_file, suggestion
 from micad.flows.stages import stage_names
 from micad.store.layout import Workspace
 from micad.store.runs import Manifest, Run
 
 
 def reopen_run(
-    workspace: Workspace,
-    name: str | None,
-    stage: str | None,
-    config: Path | None,
-    default_config: Path | None,
+    workspace: Workspace, name: str | None, stage: str | None, config: Path | None = None
 ) -> Run | None:
     """Return the run to resume, with `stage` marked to be redone; None if all are done.
 
-    `config` replaces the run's settings file, and `default_config` serves a run that had none.
+    `config` replaces the run's settings file. One that had none takes the micad.toml here.
     """
     runs = workspace.runs(trainings=True)
     if not runs and not name:
@@ -30,19 +26,16 @@ def reopen_run(
     run = workspace.run(name) if name else (unfinished or runs)[-1]
     with run.hold():
         manifest = run.manifest
-        chosen = config or manifest.config or default_config
+        chosen = settings_file(config or manifest.config, Path())
         manifest.config = str(chosen) if chosen else None
-        if (
-            stage
-            and not run.superseded
-            and (record := manifest.stages.get(stage_named(stage, manifest)))
-        ):
+        redone = _stage_named(stage, manifest) if stage and not run.superseded else ""
+        if record := manifest.stages.get(redone):
             record.inputs, manifest.state = "", "pending"
         run.save()
     return run
 
 
-def stage_named(name: str, manifest: Manifest) -> str:
+def _stage_named(name: str, manifest: Manifest) -> str:
     """Return the stage that a user means by `name`."""
     stages, wanted = stage_names(manifest), "-".join(name.lower().replace("_", " ").split())
     if wanted in ("model", "fit", "load-model"):
@@ -50,8 +43,6 @@ def stage_named(name: str, manifest: Manifest) -> str:
     if wanted in ("publish", "export") and manifest.kind in ("run", "score"):
         return "export"
     if wanted not in stages:
-        hint = suggestion(wanted, stages)
-        raise InputError(
-            f"There is no stage '{name}'.{hint} This run's stages are {', '.join(stages)}."
-        )
+        hint = f"{suggestion(wanted, stages)} This run's stages are {', '.join(stages)}."
+        raise InputError(f"There is no stage '{name}'.{hint}")
     return wanted

@@ -1,6 +1,5 @@
 """The pipeline: the stages of each kind of run, in their order. Each is a task in tasks/."""
 
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import cast
 
@@ -53,9 +52,7 @@ def retrain(job: Job) -> None:
     publish(job)
 
 
-FLOWS: dict[str, Callable[[Job], None]] = {
-    each.__name__: each for each in (run, score, train, retrain)
-}
+FLOWS = {each.__name__: each for each in (run, score, train, retrain)}
 
 
 def stage_names(manifest: Manifest) -> list[str]:

@@ -1,19 +1,11 @@
 """A run's artifacts, made from its saved files on every attempt."""
 
-from prefect.artifacts import create_markdown_artifact
-
-from micad.core.escaping import markdown_text
 from micad.report.artifacts import run_artifacts, training_artifacts
 from micad.report.words import training_line
 from micad.store.address import app_url
 from micad.store.files import read_json
 from micad.store.layout import Workspace
 from micad.store.runs import Run
-
-
-def publish_artifacts(workspace: Workspace, run: Run, *, values: bool) -> None:
-    for key, markdown in artifacts_of(workspace, run, values=values).items():
-        create_markdown_artifact(markdown, key, markdown_text(run.title))
 
 
 def artifacts_of(workspace: Workspace, run: Run, *, values: bool) -> dict[str, str]:

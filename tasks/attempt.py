@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from micad.config import InputError
+from micad.config import InputError, settings_file
 from micad.store.address import note_flow_run
 from micad.store.files import FORMAT_VERSION, discard, text_of
 from micad.store.layout import Workspace
@@ -15,21 +15,13 @@ from micad.store.runs import Run
 from micad.tasks.cluster import Cluster
 from micad.tasks.ingest import content_hash
 from micad.tasks.job import Job
-from micad.tasks.request import settings_file, stored_settings
+from micad.tasks.request import stored_settings
 from micad.tasks.runner import NoBatch, NothingToDo, Runner, Superseded
+from micad.tasks.superseding import replaced_by, supersede_others
 from micad.tasks.watermark import move_watermark
 
-_PACKAGES = (
-    "micad",
-    "numba",
-    "numpy",
-    "pandas",
-    "pandera",
-    "prefect",
-    "pyarrow",
-    "scikit-learn",
-    "scipy",
-)
+_NUMERICAL = ("numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+_PACKAGES = sorted(["micad", "pandera", "prefect", *_NUMERICAL])
 
 
 @contextmanager
@@ -58,11 +50,9 @@ def attempt(
             manifest.settings = stored_settings(job.settings)
             run.save()
             yield job
-            _supersede_others(job)
-            manifest.state, manifest.scored_at = (
-                "completed",
-                manifest.scored_at or datetime.now(UTC),
-            )
+            supersede_others(job)
+            manifest.state = "completed"
+            manifest.scored_at = manifest.scored_at or datetime.now(UTC)
             run.save()
         except NoBatch:
             if manifest.nightly:
@@ -72,7 +62,8 @@ def attempt(
             raise
         except BaseException as error:
             manifest.state, manifest.error = "failed", text_of(str(error) or type(error).__name__)
-            manifest.refused = isinstance(error, InputError) and _failed_stage(run) == "ingest"
+            failed = [name for name, each in manifest.stages.items() if each.state == "failed"]
+            manifest.refused = isinstance(error, InputError) and "ingest" in failed
             # On a full disk the manifest stays as it was, and the run shows as crashed.
             with suppress(OSError):
                 if isinstance(error, NothingToDo):
@@ -108,34 +99,10 @@ def _record(workspace: Workspace, run: Run) -> None:
         if run.manifest.state == "completed":
             for batch in book.batches.values():
                 if batch.run in run.manifest.supersedes:
-                    batch.state, batch.why = "superseded", _replaced_by(run)
+                    batch.state, batch.why = "superseded", replaced_by(run.name)
         if run.manifest.nightly:
             batch = book.of(run)
             if run.manifest.from_source and run.state == "completed" and not batch.was_scored:
                 move_watermark(workspace, run)
             if batch.run == run.name or (batch.run is None and not run.superseded):
                 batch.follow(run)
-
-
-def _supersede_others(job: Job) -> None:
-    """Mark the runs of the same batch: those that it mends, and earlier tries that did not end."""
-    run, manifest = job.run, job.run.manifest
-    for other in job.runs if manifest.kind == "score" else ():
-        theirs = other.manifest
-        same = theirs.input_hash == manifest.input_hash or (
-            (theirs.sources, theirs.options) == (manifest.sources, manifest.options)
-            and not other.has_read
-        )
-        given_up = same and theirs.kind == "score" and not (theirs.scored_at or theirs.nightly)
-        if other.name in manifest.supersedes or (
-            given_up and other.name < run.name and other.state in ("failed", "crashed")
-        ):
-            other.supersede(_replaced_by(run))
-
-
-def _replaced_by(run: Run) -> str:
-    return f"The run {run.name} has scored this batch, or a later form of it."
-
-
-def _failed_stage(run: Run) -> str | None:
-    return next((n for n, each in run.manifest.stages.items() if each.state == "failed"), None)

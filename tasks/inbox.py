@@ -60,8 +60,6 @@ def look_in(folder: Path, settle_seconds: float, book: Ledger) -> Inbox:
 def _stamp(path: Path) -> list[int]:
     """When a file or a folder's files were last written and changed, and their size."""
     found = [file.stat() for file in files_of(path)]
-    times = (
-        max((getattr(each, key) for each in found), default=0)
-        for key in ("st_mtime_ns", "st_ctime_ns")
-    )
-    return [*times, sum(each.st_size for each in found)]
+    written = max((each.st_mtime_ns for each in found), default=0)
+    changed = max((each.st_ctime_ns for each in found), default=0)
+    return [written, changed, sum(each.st_size for each in found)]

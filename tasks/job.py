@@ -32,11 +32,8 @@ class Job:
         self.records = run.work / "records.parquet"
         manifest = run.manifest
         gone = manifest.config is not None and not Path(manifest.config).exists()
-        self.settings = (
-            given_settings(None, manifest.settings)
-            if gone
-            else given_settings(manifest.config, manifest.options)
-        )
+        asked = (None, manifest.settings) if gone else (manifest.config, manifest.options)
+        self.settings = given_settings(*asked)
         if manifest.kind in ("score", "retrain"):
             # Once a batch is read, it stays with the model that it was read for.
             if not any(stage.state == "completed" for stage in manifest.stages.values()):

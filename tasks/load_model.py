@@ -36,11 +36,8 @@ def _inputs(job: Job) -> Any:
 @stage("load-model", "work/model", "work/feed.json", inputs=_inputs)
 def load_model(job: Job) -> str:
     model, rows = model_files.load_model(job.stored_model), job.ingested().accepted
-    share, start, pieces = (
-        max(_SAMPLE_CELLS / len(model.recipe.variables), _TRIAL_ROWS) / rows,
-        0,
-        [],
-    )
+    share = max(_SAMPLE_CELLS / len(model.recipe.variables), _TRIAL_ROWS) / rows
+    start, pieces = 0, []
     for part in read_parts(job.records, model.recipe.variables):
         pieces.append(part[lots(start, len(part)) < share])
         start += len(part)
@@ -55,11 +52,9 @@ def load_model(job: Job) -> str:
         strays=job.ingested().strays,
         last=next((FeedCheck.model_validate(read_json(p)) for p in last if p.exists()), None),
     )
-    broken = [incident.column for incident in check.incidents if incident.column]
-    if not broken:
+    if not any(incident.column for incident in check.incidents):
         check.incidents += _floods(model, batch)
-        broken = [incident.column for incident in check.incidents if incident.column]
-    if broken:
+    if broken := [incident.column for incident in check.incidents if incident.column]:
         spared = fit_in_pieces(without(model.recipe, broken, "broken in this batch"), job)
         model_files.save_model(spared, job.run.work / "model", origin="score", run=job.run.name)
     write_json(job.run.work / "feed.json", check.model_dump(mode="json"))
@@ -72,26 +67,17 @@ def _floods(model: Model, batch: pd.DataFrame) -> list[Incident]:
     """A column that is blamed in record after record is broken, in a way that no rule names."""
     batch = batch.drop_duplicates()
     batch = batch[lots(0, len(batch)) < _TRIAL_ROWS / len(batch)]
-    if (
-        len(batch) < LEAST_ROWS
-        or len(model.recipe.variables) < 2
-        or model.recipe.settings.method == "classic"
-    ):
+    names = model.recipe.variables
+    if len(batch) < LEAST_ROWS or len(names) < 2 or model.recipe.settings.method == "classic":
         return []
-    judgement = model.batch(batch).judgement
-    shares = (judgement.contributions > model.fitted.ranker.threshold).mean(axis=1)
-    texts = {
-        name: f"'{name}' disagrees with the other values, or with the reference, "
-        f"in {share:.0%} of the records."
-        for name, share in zip(model.recipe.variables, shares, strict=True)
-        if share >= _FLOOD
-    }
-    if len(texts) == len(model.recipe.variables):
-        return []
-    return [
-        Incident(column=name, kind="flood", message=text, public=text)
-        for name, text in texts.items()
-    ]
+    blamed = model.batch(batch).judgement.contributions > model.fitted.ranker.threshold
+    floods = []
+    for name, share in zip(names, blamed.mean(axis=1), strict=True):
+        if share >= _FLOOD:
+            text = f"'{name}' disagrees with the other values, or with the reference, "
+            text += f"in {share:.0%} of the records."
+            floods.append(Incident(column=name, kind="flood", message=text, public=text))
+    return floods if len(floods) < len(names) else []
 
 
 def _day_of(batch: pd.DataFrame, job: Job) -> date:

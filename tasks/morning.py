@@ -75,9 +75,8 @@ def close_night(night: Night, failed: list[Outcome]) -> State[Any]:
             say("%s: %s. %s", terminal_text(each.name), each.state, terminal_text(text))
             url = app_url(night.workspace, each.run)
             link = f" [Its cases]({url})" if each.state == "scored" else ""
-            rows.append(
-                f"| {markdown_text(each.name)} | {each.state} | {markdown_text(text)}{link} |"
-            )
+            cells = markdown_text(each.name), each.state, markdown_text(text) + link
+            rows.append(f"| {' | '.join(cells)} |")
         log.info("%s", terminal_text(line))
     page = "\n".join([f"**{markdown_text(line)}**", "", *rows])
     create_markdown_artifact(page, key="micad-night", description="The night's batches")

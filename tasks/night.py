@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from micad.config import InputError, given_settings
+from micad.config import InputError, given_settings, settings_file
 from micad.monitoring.calendar import overdue_since
 from micad.store.files import code_version, digest, text_of
 from micad.store.layout import Workspace
 from micad.store.ledger import Batch, Ledger, ledger
 from micad.store.runs import Run
 from micad.tasks.inbox import Inbox, look_in
-from micad.tasks.request import open_run, settings_file, source_name
+from micad.tasks.request import open_run, source_name
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Night:
 
     def __init__(self, workspace: Workspace, config: Path | None, base: Path) -> None:
         self.workspace, self.base, self.config = workspace, base, settings_file(config, base)
-        self.settings, self.inbox = given_settings(self.config, {}), Inbox()
+        self.settings, self.inbox = given_settings(self.config), Inbox()
         self._tried: set[tuple[str, str]] = set()
         self._changed: set[str] = set()
         self._queried = False
@@ -102,10 +102,8 @@ class Night:
 
     def _run_of(self, key: str, batch: Batch) -> Run | None:
         """The batch's one run, pointed at today's file, settings and model. None if it has none."""
-        file, run = self.inbox.settled.get(key), None
+        file, run = self.inbox.settled.get(key), self._stored(batch)
         source = str(file.path) if file else key == batch.run and self.settings.nightly.source
-        with suppress(InputError):
-            run = self.workspace.run(batch.run) if batch.run else None
         if run and run.is_held():
             return None
         if run and run.superseded and run.has_read:
@@ -134,19 +132,22 @@ class Night:
             run.save()
         return run
 
+    def _stored(self, batch: Batch) -> Run | None:
+        with suppress(InputError):
+            return self.workspace.run(batch.run) if batch.run else None
+        return None
+
     def _open(self, source: str, **fields: object) -> Run:
         return open_run(self.workspace, "score", [source], self.config, {}, self.base, **fields)
 
     def _circumstances(self, key: str) -> str:
         """A hash of all that could make a refused file acceptable. Rows may be mended any time."""
-        file, settings = self.inbox.settled.get(key), given_settings(self.config, {}).given()
+        file, settings = self.inbox.settled.get(key), given_settings(self.config).given()
         about = [str(file.path), file.stamp] if file else str(datetime.now(UTC))
         return digest([about, settings, self.workspace.current(), code_version()])
 
     def _outcome(self, batch: Batch) -> Outcome:
-        run = None
-        with suppress(InputError):
-            run = self.workspace.run(batch.run) if batch.run else None
+        run = self._stored(batch)
         if batch.state == "scored" and run:
             counts = "{scored:,} scored, {rejected:,} rejected, {flagged:,} flagged."
             text = "Feed incident. " * bool(run.manifest.incidents) + counts

@@ -8,6 +8,7 @@ from typing import Any
 from prefect.blocks.core import Block
 
 from micad.config import InputError, given_settings
+from micad.config.operations import PrefectSettings
 from micad.report.words import counted, money
 from micad.store.address import app_url
 from micad.store.cases import OPEN, RAISED
@@ -43,12 +44,16 @@ def notify_of_run(job: Job) -> None:
             run.save()
 
 
+def prefect_settings(config: Path | str | None) -> PrefectSettings:
+    """The defaults, where the settings are at fault: that is for the run itself to say."""
+    with suppress(InputError):
+        return given_settings(config).prefect
+    return PrefectSettings()
+
+
 def notify(config: Path | str | None, subject: str, text: str, link: str = "") -> bool:
     """Send a notice if the settings name a block. False, and an error in the log, if that fails."""
-    name = None
-    with suppress(InputError):
-        name = given_settings(config, {}).prefect.notify_block
-    if not name:
+    if not (name := prefect_settings(config).notify_block):
         return True
     # A file's or a column's name must not become a link, or a call to the whole channel.
     subject, text = (re.sub(r"[<>\[\]@`]", "?", each) for each in (subject, text))
@@ -59,10 +64,8 @@ def notify(config: Path | str | None, subject: str, text: str, link: str = "") -
     except Exception as error:  # its message may hold the webhook's address, which is a secret
         said = getattr(error, "log", None) or str(error)
         answer = re.search(r"(?i)(?:error|status)\W*(?:code\W*)?([45]\d\d)\b", said)
+        cause = type(error).__name__ + (f" {answer[1]}" if answer else "")
         with logging_to_run():
-            log.error(
-                "Could not send '%s' through the block '%s': %s%s.",
-                *(subject, name, type(error).__name__, f" {answer[1]}" if answer else ""),
-            )
+            log.error("Could not send '%s' through the block '%s': %s.", subject, name, cause)
         return False
     return True

@@ -81,9 +81,8 @@ class PrefectRunner(Runner):
         count_tasks(len(pieces))
         with ThreadPoolTaskRunner[Any](max_workers=1 if threaded else cores()) as threads:
             given = {"shares_values": self.shares_values}
-            futures = [
-                threads.submit(do_piece, {"name": p.name, "piece": p.do, **given}) for p in pieces
-            ]
+            asked = ({"name": each.name, "piece": each.do, **given} for each in pieces)
+            futures = [threads.submit(do_piece, each) for each in asked]
             told = time.monotonic()
             for done, future in enumerate(futures, 1):
                 future.wait()

@@ -27,9 +27,8 @@ def publish(job: Job) -> str:
     run.save()
     discard(run.work / "model")
     write_json(run.work / "published.json", {"version": version, "current": current})
-    return f"model {version} stored" + (
-        ", and now current" if current else f"; {workspace.current()} stays current"
-    )
+    outcome = ", and now current" if current else f"; {workspace.current()} stays current"
+    return f"model {version} stored{outcome}"
 
 
 def _overtaken(job: Job) -> bool:

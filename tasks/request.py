@@ -24,7 +24,7 @@ def open_run(
     workspace: Workspace,
     kind: Kind,
     sources: list[str],
-    config: Path | None,
+    config: Path | str | None,
     options: dict[str, Any],
     base: Path | None = None,
     **fields: Any,
@@ -32,13 +32,11 @@ def open_run(
     """Make a run, unless its settings are wrong or a file or the model is missing."""
     given = given_settings(config, options)
     if kind in ("score", "retrain"):
-        stored = read_info(
-            workspace.model_folder(workspace.require_current()), verify=True
-        ).settings
-        for key in set(options) & set(FITTED):
-            if options[key] != getattr(parse_settings(stored), key) and (
-                key != "id" or key in stored
-            ):
+        model = workspace.model_folder(workspace.require_current())
+        stored = read_info(model, verify=True).settings
+        # An id that was found, and not set, may be named.
+        for key in (options.keys() & FITTED) - ({"id"} - stored.keys()):
+            if options[key] != getattr(parse_settings(stored), key):
                 raise InputError(
                     f"The model was fitted with another '{key}'. Leave it out here, or train "
                     "anew with it."
@@ -49,18 +47,12 @@ def open_run(
     return workspace.new_run(
         kind,
         names,
-        config=str(config.absolute()) if config else None,
+        config=str(Path(config).absolute()) if config else None,
         base=base and str(base.absolute()),
         options=options,
         settings=stored_settings(given),
         **fields,
     )
-
-
-def settings_file(config: Path | None, base: Path) -> Path | None:
-    """Return the file that was named, or else the micad.toml that may have been written since."""
-    default = base.absolute() / "micad.toml"
-    return config or (default if default.exists() else None)
 
 
 def stored_settings(settings: Settings) -> dict[str, Any]:

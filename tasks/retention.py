@@ -22,23 +22,18 @@ class Expired:
     def __init__(self, workspace: Workspace, days: int) -> None:
         self.workspace, self.before = workspace, datetime.now(UTC) - timedelta(days)
         runs = workspace.runs(trainings=True)
-        old = [
-            run for run in runs if (run.manifest.scored_at or run.manifest.created) < self.before
-        ]
+        old = [r for r in runs if (r.manifest.scored_at or r.manifest.created) < self.before]
         self.kept = self._reasons(old) if old else {}
         self.runs = [run for run in old if run.name not in self.kept]
         gone = {run.name for run in self.runs}
         staying = {folder.name for folder in workspace.run_folders(trainings=True)} - gone
         uploads = (Path(source).parent for run in self.runs for source in run.manifest.sources)
+        early = (f for f in history.files(workspace) if f.stem < f"{self.before:%Y%m%d-%H%M%S}")
         self.paths = [
             *(run.folder for run in self.runs),
             *(each for each in uploads if each.parent == workspace.root / "review/uploads"),
             *self._models([run for run in runs if run.name not in gone]),
-            *(
-                file
-                for file in history.files(workspace)
-                if file.stem < f"{self.before:%Y%m%d-%H%M%S}" and file.stem not in staying
-            ),
+            *(file for file in early if file.stem not in staying),
         ]
         self.size = sum(file.stat().st_size for path in self.paths for file in files_of(path))
 
@@ -77,9 +72,7 @@ class Expired:
     def _models(self, runs: list[Run]) -> list[Path]:
         """Those that `retrain` or `learn` made. The newest stays, so that no number comes twice."""
         versions, found = self.workspace.versions(), []
-        used = {
-            each for run in runs for each in (run.manifest.model_version, run.manifest.published)
-        }
+        used = {v for run in runs for v in (run.manifest.model_version, run.manifest.published)}
         for version in sorted(set(versions[:-1]) - used - {self.workspace.current()}):
             with suppress(InputError):
                 info = read_info(folder := self.workspace.model_folder(version))

@@ -1,5 +1,6 @@
 """Retraining's own stages: gather recent sound records, and compare the new model with the old."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -27,19 +28,15 @@ from micad.tasks.stage import stage
 
 _HELD_SHARE = 0.2  # of the window, taken from its newest two fifths
 _MOST_HELD = 5000
+_GATHERED = ("work/records.parquet", "work/held.parquet", "work/ingested.json")
 
 
 def _window(job: Job) -> list[Run]:
     """The latest nights that were scored with a sound feed, each content once."""
-    scored = job.earlier()
-    recent = list({run.manifest.input_hash: run for run in scored}.values())[
-        -job.settings.nightly.retrain_window :
-    ]
-    return [
-        run
-        for run in recent
-        if not run.manifest.incidents and (run.work / "records.parquet").exists()
-    ]
+    distinct = list({run.manifest.input_hash: run for run in job.earlier()}.values())
+    recent = distinct[-job.settings.nightly.retrain_window :]
+    sound = (run for run in recent if not run.manifest.incidents)
+    return [run for run in sound if (run.work / "records.parquet").exists()]
 
 
 def _gather_inputs(job: Job) -> Any:
@@ -47,13 +44,7 @@ def _gather_inputs(job: Job) -> Any:
     return [[run.name for run in _window(job)], digest(verdicts)]
 
 
-@stage(
-    "gather",
-    "work/records.parquet",
-    "work/held.parquet",
-    "work/ingested.json",
-    inputs=_gather_inputs,
-)
+@stage("gather", *_GATHERED, inputs=_gather_inputs)
 def gather(job: Job) -> str:
     recipe, verdicts = read_recipe(job.stored_model), Verdicts(history(job.workspace))
     types = {"number": pa.float64(), "date": pa.timestamp("us")}
@@ -67,26 +58,22 @@ def gather(job: Job) -> str:
             f"Retraining needs {2 * FEWEST_RECORDS} records from batches that were scored with "
             f"a sound feed, and there are {total}. Score more nights, or use `micad train`."
         )
-    start, kept, held = 0, 0, []
+    start, kept, held, share = 0, 0, [], min(_MOST_HELD / (_HELD_SHARE * total), 1) / 2
+    parts = (read_parts(run.work / "records.parquet", shape.names) for run in window)
     with atomic(job.records) as draft, pq.ParquetWriter(draft, shape) as writer:
-        for part in (
-            part for run in window for part in read_parts(run.work / "records.parquet", shape.names)
-        ):
+        for part in chain.from_iterable(parts):
             label = verdicts.on(part, recipe.columns)["label"]
             part = part.reindex(columns=shape.names)
             part[LABEL] = label.fillna(part[LABEL])
             for name in (field.name for field in shape if pa.types.is_large_string(field.type)):
                 part[name] = part[name].astype("str")
             newest = start + np.arange(len(part)) >= (1 - 2 * _HELD_SHARE) * total
-            back = newest & (
-                lots(start, len(part)) < min(_MOST_HELD / (_HELD_SHARE * total), 1) / 2
-            )
+            back = newest & (lots(start, len(part)) < share)
             sound, start = part[LABEL] != 1, start + len(part)
             held.append(part[sound & back])
-            writer.write_table(
-                pa.Table.from_pandas(part[sound & ~back], shape, preserve_index=False)
-            )
-            kept += int((sound & ~back).sum())
+            table = pa.Table.from_pandas(part[sound & ~back], shape, preserve_index=False)
+            writer.write_table(table)
+            kept += len(table)
     with atomic(job.run.work / "held.parquet") as draft:
         pd.concat(held).to_parquet(draft, index=False)
     found = Ingested(
@@ -99,15 +86,8 @@ def gather(job: Job) -> str:
 
 def _fits(run: Run, recipe: Recipe) -> bool:
     """False for a batch that was read for a model with other variables."""
-    kinds = {
-        column["name"]: column["kind"]
-        for column in read_json(run.work / "ingested.json")["columns"]
-    }
-    return all(
-        kinds.get(column.name) == column.kind
-        for column in recipe.columns
-        if column.role == "variable"
-    )
+    kinds = {c["name"]: c["kind"] for c in read_json(run.work / "ingested.json")["columns"]}
+    return all(kinds.get(c.name) == c.kind for c in recipe.columns if c.role == "variable")
 
 
 @stage("compare", "work/comparison.json")
@@ -115,21 +95,14 @@ def compare(job: Job) -> str:
     held = pd.read_parquet(job.run.work / "held.parquet")
     old, new = (_errors(model, held) for model in (load_model(job.stored_model), job.model()))
     # Each variable counts alike, whatever its unit, and a gross error no more than a large one.
-    scales = np.nanmean(
-        np.fmin(old, np.nanquantile(np.hstack([old, new]), 0.99, axis=1)[:, None]), axis=1
-    )
-    scales = np.fmax(scales, 0.05 * _spreads(job.model()))[:, None]
+    gross = np.nanquantile(np.hstack([old, new]), 0.99, axis=1)[:, None]
+    scales = np.fmax(np.nanmean(np.fmin(old, gross), axis=1), 0.05 * _spreads(job.model()))[:, None]
     old, new = (np.nanmean(np.minimum(errors / scales, 20), axis=0) for errors in (old, new))
     change, chance = float(np.mean(new - old)), float(np.std(new - old) / np.sqrt(len(old)))
-    found = {
-        "records": len(held),
-        "before": float(old.mean()),
-        "after": float(new.mean()),
-        "no_worse": change <= chance,
-    }
+    before, after = float(old.mean()), float(new.mean())
+    found = {"records": len(held), "before": before, "after": after, "no_worse": change <= chance}
     write_json(job.run.work / "comparison.json", found)
-    errors = f"{found['before']:.3f} before, {found['after']:.3f} after"
-    return f"error on {len(held):,} held-back records: {errors}"
+    return f"error on {len(held):,} held-back records: {before:.3f} before, {after:.3f} after"
 
 
 def _errors(model: Model, table: pd.DataFrame) -> np.ndarray:
@@ -145,12 +118,8 @@ def _errors(model: Model, table: pd.DataFrame) -> np.ndarray:
 
 
 def _spreads(model: Model) -> np.ndarray:
-    raw = encode(model.fitted.engine.variables, model.recipe.reference)
-    kinds = [variable.kind for variable in model.fitted.engine.variables]
-    widths = [pd.Series(values).quantile([0.1, 0.9]).diff().iloc[1] for values in raw]
-    return np.array(
-        [
-            width if kind == "number" and width > 0 else 1.0
-            for kind, width in zip(kinds, widths, strict=True)
-        ]
-    )
+    variables = model.fitted.engine.variables
+    raw = pd.DataFrame(encode(variables, model.recipe.reference).T)
+    widths = (raw.quantile(0.9) - raw.quantile(0.1)).to_numpy()
+    numbers = np.array([each.kind == "number" for each in variables])
+    return np.where(numbers & (widths > 0), widths, 1.0)

@@ -22,9 +22,29 @@ def supersede(job: Job) -> None:
         if other not in same and _same_batch(job, other):
             same.append(other)
     if later := [each.name for each in same if each.name > run.name]:
-        raise Superseded(f"The run {later[0]} has scored this batch, or a later form of it.")
+        raise Superseded(replaced_by(later[0]))
     known = manifest.supersedes if manifest.scored_at else []
     manifest.supersedes = sorted({*known, *(each.name for each in same)})
+
+
+def supersede_others(job: Job) -> None:
+    """Mark the runs of the same batch: those that it mends, and earlier tries that did not end."""
+    run, manifest = job.run, job.run.manifest
+    for other in job.runs if manifest.kind == "score" else ():
+        theirs = other.manifest
+        same = theirs.input_hash == manifest.input_hash or (
+            (theirs.sources, theirs.options) == (manifest.sources, manifest.options)
+            and not other.has_read
+        )
+        given_up = same and theirs.kind == "score" and not (theirs.scored_at or theirs.nightly)
+        if other.name in manifest.supersedes or (
+            given_up and other.name < run.name and other.state in ("failed", "crashed")
+        ):
+            other.supersede(replaced_by(run.name))
+
+
+def replaced_by(run: str) -> str:
+    return f"The run {run} has scored this batch, or a later form of it."
 
 
 def _names(run: Run) -> list[str]:

@@ -13,12 +13,11 @@ from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 from prefect.states import Crashed
 
-from micad.config import InputError, given_settings
 from micad.report.artifacts import may_share
 from micad.runtime.watching import end_run, watching_run
 from micad.runtime.withholding import kind_of, withholding
 from micad.store.layout import Workspace
-from micad.tasks.notices import UNSENT, notify
+from micad.tasks.notices import UNSENT, notify, prefect_settings
 
 _GOING = "flow-run-"  # before a flow run's id: the lock that its process holds
 
@@ -43,10 +42,7 @@ def supervised(workspace: Workspace, subject: str, config: Path | str | None) ->
 
 def shares_values(config: Path | str | None) -> bool:
     """Whether a message that may quote a record can go to the server."""
-    allowed = False
-    with suppress(InputError):
-        allowed = given_settings(config, {}).prefect.share_values
-    return may_share(get_current_settings().api.url, allowed)
+    return may_share(get_current_settings().api.url, prefect_settings(config).share_values)
 
 
 def mark_dead_runs(workspace: Workspace) -> None:

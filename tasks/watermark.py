@@ -5,14 +5,11 @@ So those that share the watermark's value, or were committed late, are neither l
 """
 
 import math
-import shutil
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from datetime import UTC, date, datetime
 from hashlib import blake2b
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -21,7 +18,7 @@ from pydantic import BaseModel
 from micad.config import InputError, suggestion
 from micad.config.operations import NightlySettings
 from micad.schemas.columns import match_key
-from micad.store.files import FORMAT_VERSION, atomic, write_text
+from micad.store.files import FORMAT_VERSION, write_text
 from micad.store.layout import Workspace
 from micad.store.runs import Run
 
@@ -52,7 +49,7 @@ class Increment:
         self._nightly, self._id, self._last = nightly, id, Watermark(column=column)
         remedy = "Delete that file to take every record of the query anew."
         try:
-            with suppress(FileNotFoundError):
+            if path.exists():
                 self._last = Watermark.model_validate_json(path.read_bytes())
         except ValueError:
             raise InputError(f"The watermark in {path} is damaged. {remedy}") from None
@@ -106,9 +103,8 @@ class Increment:
         # One record that is dated in the future must not carry the watermark past the others.
         past = places[places <= (datetime.now(UTC).timestamp() if timed else math.inf)]
         if len(past) and mark.kind:
-            overlap = (
-                _OVERLAP[mark.kind] if self._nightly.overlap is None else self._nightly.overlap
-            )
+            given = self._nightly.overlap
+            overlap = _OVERLAP[mark.kind] if given is None else given
             since = float(past.max()) - overlap - _DAY * timed
             mark.since = since if mark.since is None else max(since, mark.since)
         edge = -math.inf if mark.since is None else mark.since - (2 * _DAY if timed else 1)
@@ -137,8 +133,7 @@ class Increment:
 
 
 def move_watermark(workspace: Workspace, run: Run) -> None:
-    with atomic(workspace.folder("history") / WATERMARK) as draft:
-        shutil.copyfile(Path(run.work, WATERMARK), draft)
+    write_text(workspace.folder("history") / WATERMARK, (run.work / WATERMARK).read_text("utf-8"))
 
 
 def _hash(place: float, values: list[Any]) -> int:

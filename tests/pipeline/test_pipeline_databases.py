@@ -93,7 +93,7 @@ def test_the_watermark_moves_only_with_a_complete_run(project, books, orders):
     books.add(orders(4, 5), 16)  # later than the overlap allows
     project.night()
     first = project.workspace.runs()[0]
-    run_here(project.workspace, reopen_run(project.workspace, first.name, "rank", None, None))
+    run_here(project.workspace, reopen_run(project.workspace, first.name, "rank"))
     assert project.night() == ("NoFile", {})
     assert project.scored() == ids(twins, orders(2, 5), orders(3, 5))
 
@@ -134,11 +134,11 @@ def test_an_export_that_fails_midway_changes_nothing(project, books, orders, mon
     project.drop("monday.csv", orders(1))
     project.night()
     before = books.findings()
-    run_here(project.workspace, reopen_run(project.workspace, None, "export", None, None))
+    run_here(project.workspace, reopen_run(project.workspace, None, "export"))
     assert len(before) and books.findings().equals(before)
     monkeypatch.setattr(export, "_row", lambda finding, id: {"row": None})
     with pytest.raises(InputError, match="Cannot write micad_findings"):
-        run_here(project.workspace, reopen_run(project.workspace, None, "export", None, None))
+        run_here(project.workspace, reopen_run(project.workspace, None, "export"))
     assert books.findings().equals(before)
 
 

@@ -212,7 +212,7 @@ def test_a_failed_run_whose_file_was_scored_since_is_not_resumed(project, orders
         run_stages(out, "score", path)
     orders(1).to_csv(path, index=False)
     run_stages(out, "score", path)
-    assert reopen_run(project.workspace, None, None, None, None) is None
+    assert reopen_run(project.workspace, None, None) is None
     assert [run.state for run in project.workspace.runs()] == ["superseded", "completed"]
 
 
@@ -221,7 +221,7 @@ def test_a_killed_training_does_not_displace_a_newer_model(project, run_stages):
     with killed_at(6):
         run_stages(workspace.root, "train", history)
     run_stages(workspace.root, "train", history, weights={"total": 2})
-    run_here(workspace, resumed := reopen_run(workspace, None, None, None, None))
+    run_here(workspace, resumed := reopen_run(workspace, None, None))
     assert (workspace.current(), resumed.manifest.published) == ("v0002", "v0003")
 
     run_here(workspace, resumed)

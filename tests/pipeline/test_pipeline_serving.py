@@ -142,6 +142,10 @@ def test_a_night_tells_of_an_overdue_batch_and_is_red_while_one_is_written(
     assert server.ended("inbox", ["FAILED"])["state_name"] == "Waiting"
     writing.unlink()
 
+    config.write_text("[nightly]\ninbox = 'lost'")
+    done = micad("nightly", "--config", config, cwd=home.folder, status=2)
+    assert "There is no inbox folder" in done.stderr
+
 
 def test_a_night_goes_on_past_a_killed_and_a_bad_file_and_tells_of_each(
     server, home, orders, notices, until

@@ -6,13 +6,16 @@ import logging
 import sys
 from collections.abc import Callable
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, Parameter
 
 from micad.cli import correcting, explaining, judging, keeping, opening, operating, reviewing
+
+_RESUME = "`micad resume` finishes a run that was under way."
 
 app = App(
     name="micad",
     help="Find the records in a table that are worth checking, and the wrong value in each.",
+    default_parameter=Parameter(negative=""),
     result_action="return_value",
 )
 COMMANDS: tuple[Callable[..., object], ...] = (
@@ -59,12 +62,9 @@ def main() -> None:
     try:
         command(*arguments.args, **arguments.kwargs)
     except KeyboardInterrupt:
-        sys.exit("micad: interrupted. `micad resume` finishes a run that was under way.")
+        sys.exit(f"micad: interrupted. {_RESUME}")
     except OSError as error:
-        sys.exit(
-            f"micad: {error}. Once that is mended, `micad resume` finishes a run that was under "
-            "way."
-        )
+        sys.exit(f"micad: {error}. Once that is mended, {_RESUME}")
     except ValueError as error:
         from micad.config import InputError
 

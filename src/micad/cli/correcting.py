@@ -1,28 +1,19 @@
 """The command that writes a corrected table."""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from micad.cli.options import HERE, Place
 
 
 def correct(
-    run: str | None = None,
-    /,
-    *,
-    to: Path,
-    auto: Annotated[bool, Parameter(negative="")] = False,
-    place: Place = HERE,
+    run: str | None = None, /, *, to: Path, auto: bool = False, place: Place = HERE
 ) -> None:
     """Write a run's table with the corrections that reviewers accepted, and a list of the changes.
 
-    Parameters
-    ----------
-    run: Its name. Without one, the latest finished run.
-    to: The new file. The source is never touched.
-    auto: Also put in the repairs of which micad is confident.
+    Args:
+        run: Its name. Without one, the latest finished run.
+        to: The new file. The source is never touched.
+        auto: Also put in the repairs of which micad is confident.
     """
     from micad.config import InputError
     from micad.correcting import changes_file, write_corrected

@@ -1,6 +1,5 @@
 """The demo's tables, and how many of their planted faults were caught."""
 
-from functools import partial
 from pathlib import Path
 from shlex import join
 
@@ -27,8 +26,9 @@ def run_demo(place: Place, rows: int) -> None:
         for path, content in ((source, table), (source.with_stem(listed), faults.reset_index())):
             with atomic(path) as draft:
                 content.to_csv(draft, index=False)
-        opening = partial(open_run, workspace, "run", [str(source)], place.config, options)
-        print(_catch(source, faults, drive(workspace, opening).folder), end="\n\n")
+        run = open_run(workspace, "run", [str(source)], place.config, options)
+        drive(workspace, run)
+        print(_catch(source, faults, run.folder), end="\n\n")
     out = [] if place.out == HERE.out else ["--out", str(place.out)]
     print(f"Review the cases of both in your browser: {join(['micad', 'open', *out])}")
 

@@ -4,20 +4,14 @@ from micad.cli.options import HERE, Place
 
 
 def explain(
-    id: str | None = None,
-    /,
-    *,
-    run: str | None = None,
-    row: int | None = None,
-    place: Place = HERE,
+    id: str | None = None, /, *, run: str | None = None, row: int | None = None, place: Place = HERE
 ) -> None:
     """Describe one record: its values, what was expected, and comparable records.
 
-    Parameters
-    ----------
-    id: The record's id. In a table without an id column, its row.
-    run: The run to look in. Without it, the latest finished one that has the record.
-    row: The record's place among the table's data rows, counted from 0.
+    Args:
+        id: The record's id. In a table without an id column, its row.
+        run: The run to look in. Without it, the latest finished one that has the record.
+        row: The record's place among the table's data rows, counted from 0.
     """
     from micad import explain as explaining
     from micad.report.terminal import case_lines, print_lines

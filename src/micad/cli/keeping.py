@@ -23,21 +23,10 @@ def list_models(*, place: Place = HERE) -> None:
         except InputError as error:
             rows.append([version, mark, "", "", "", str(error)])
         else:
-            rows.append(
-                [
-                    version,
-                    mark,
-                    f"{info.created:%Y-%m-%d %H:%M}",
-                    info.origin,
-                    f"{info.records:,}",
-                    info.note,
-                ]
-            )
-    _print_table(
-        ["version", "", "made (UTC)", "by", "records", ""],
-        rows,
-        "No model yet. Make one with `micad train DATA`.",
-    )
+            made = f"{info.created:%Y-%m-%d %H:%M}"
+            rows.append([version, mark, made, info.origin, f"{info.records:,}", info.note])
+    header = ["version", "", "made (UTC)", "by", "records", ""]
+    _print_table(header, rows, "No model yet. Make one with `micad train DATA`.")
 
 
 @models.command

@@ -18,10 +18,9 @@ def open(
 ) -> None:
     """Open the review app: the cases of all nights, verdicts, exceptions and trends.
 
-    Parameters
-    ----------
-    port: Its port on this machine. The default is app.port, or 4300 while that is free.
-    browser: Whether to open the one-time link in a browser, or only to print it.
+    Args:
+        port: Its port on this machine. The default is app.port, or 4300 while that is free.
+        browser: Whether to open the one-time link in a browser, or only to print it.
     """
     import signal
     import webbrowser

@@ -2,9 +2,6 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from micad.cli.options import HERE, Place
 
@@ -12,9 +9,8 @@ from micad.cli.options import HERE, Place
 def serve(*, port: int | None = None, place: Place = HERE) -> None:
     """Start the Prefect server with its UI, and serve the nightly schedule until stopped.
 
-    Parameters
-    ----------
-    port: The server's port on this machine. The default is prefect.port, or 4200.
+    Args:
+        port: The server's port on this machine. The default is prefect.port, or 4200.
     """
     from micad.config import given_settings
     from micad.runtime.server import connected
@@ -35,11 +31,9 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
         from micad.flows import serve as serving
 
         def ready() -> None:
-            if connection.login:
-                print(
-                    f"Prefect UI: {connection.url.removesuffix('/api')}  (password: the text in "
-                    f"{connection.login})"
-                )
+            if login := connection.login:
+                address = connection.url.removesuffix("/api")
+                print(f"Prefect UI: {address}  (password: the text in {login})")
             print(f"Review app: {app.one_time_link(workspace)}  (this link logs you in once)")
             feed = "The database" if settings.nightly.source else f"Inbox: {inbox}"
             print(f"{feed}, at '{settings.nightly.cron}' ({settings.nightly.timezone})")
@@ -62,14 +56,10 @@ def nightly(*, place: Place = HERE) -> None:
     workspace, config = place.workspace(), place.config_file()
     with prefect_ready(workspace):
         from micad.flows import nightly as flows
-        from micad.runtime.launch import state_of
-        from micad.runtime.withholding import revealing
+        from micad.runtime.launch import launch
 
         given = {"config": config and str(config), "base": str(Path.cwd())}
-        state = state_of(flows.nightly, workspace, **given)
-    if isinstance(state.data, Exception):
-        with revealing():
-            raise state.data
+        state = launch(flows.nightly, workspace, **given)
     if state.name == "Waiting":
         sys.exit("micad: the night is not done, as a batch waits.")
     if not state.is_completed():
@@ -82,20 +72,19 @@ def retrain(*, place: Place = HERE) -> None:
     from micad.tasks.request import open_run
 
     workspace = place.workspace()
-    drive(workspace, lambda: open_run(workspace, "retrain", [], place.config_file(), {}))
+    drive(workspace, open_run(workspace, "retrain", [], place.config_file(), {}))
 
 
-def prune(*, dry_run: Annotated[bool, Parameter(negative="")] = False, place: Place = HERE) -> None:
+def prune(*, dry_run: bool = False, place: Place = HERE) -> None:
     """Remove the runs, refits and history that are older than keep.days, as each night does.
 
-    Parameters
-    ----------
-    dry_run: List what would go, and remove nothing.
+    Args:
+        dry_run: List what would go, and remove nothing.
     """
     from micad.config import given_settings
     from micad.tasks.retention import Expired
 
-    workspace, days = place.workspace(), given_settings(place.config_file(), {}).keep.days
+    workspace, days = place.workspace(), given_settings(place.config_file()).keep.days
     if days is None:
         print("keep.days is not set, so nothing is removed.")
         return

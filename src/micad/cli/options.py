@@ -9,8 +9,6 @@ from cyclopts import Parameter
 if TYPE_CHECKING:
     from micad.store.layout import Workspace
 
-DEFAULT_CONFIG = Path("micad.toml")
-
 
 @Parameter(name="*", negative="")
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +26,9 @@ class Place:
         return Workspace(self.out)
 
     def config_file(self) -> Path | None:
-        found = self.config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
-        return found.absolute() if found else None
+        from micad.config import settings_file
+
+        return settings_file(self.config, Path())
 
 
 @Parameter(name="*", negative="")
@@ -58,11 +57,7 @@ class Options(Place):
 
     def given(self) -> dict[str, Any]:
         """Return those that were given, as settings."""
-        given = {
-            key: value
-            for key, value in vars(self).items()
-            if value and key not in ("out", "config")
-        }
+        given = {key: v for key, v in vars(self).items() if v and key not in ("out", "config")}
         reading = {key: given.pop(key) for key in ("sheet", "query") if key in given}
         return {**given, "reading": reading} if reading else given
 

@@ -1,28 +1,19 @@
 """The commands that take in verdicts, and learn from them."""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from micad.cli.options import HERE, Place
 
 
 def review(
-    file: Path,
-    /,
-    *,
-    run: str | None = None,
-    again: Annotated[bool, Parameter(negative="")] = False,
-    place: Place = HERE,
+    file: Path, /, *, run: str | None = None, again: bool = False, place: Place = HERE
 ) -> None:
     """Take in verdicts: a filled-in review.xlsx, or a table of ids and `anomaly` or `normal`.
 
-    Parameters
-    ----------
-    file: CSV or a workbook, with a column `verdict` and the id column, `key` or `row`.
-    run: The run whose records are meant. Without it, the newest that holds each.
-    again: Let a file that was taken in before replace the verdicts given since.
+    Args:
+        file: CSV or a workbook, with a column `verdict` and the id column, `key` or `row`.
+        run: The run whose records are meant. Without it, the newest that holds each.
+        again: Let a file that was taken in before replace the verdicts given since.
     """
     from micad.cli.driving import export_verdicts
     from micad.feedback.intake import take_in
@@ -62,4 +53,4 @@ def learn(*, place: Place = HERE) -> None:
         from micad.flows import learning as flows
         from micad.runtime.launch import launch
 
-        print(launch(flows.learn, workspace, config=config and str(config)))
+        print(launch(flows.learn, workspace, config=config and str(config)).result())

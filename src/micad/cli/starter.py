@@ -54,22 +54,18 @@ def write_starter(path: Path, sources: list[str], options: dict[str, Any]) -> No
         )
     settings = parse_settings(options, {"reading": {"max_rejected_share": 1}})
     with TemporaryDirectory() as folder:
-        columns = ingest(
-            sources, settings, Path(folder, "records"), Path(folder, "rejected")
-        ).columns
+        records = Path(folder, "records")
+        columns = ingest(sources, settings, records, Path(folder, "rejected")).columns
         variables = [column.name for column in columns if column.role == "variable"]
-        sample = read_part(Path(folder, "records"), 0, variables)[:_SAMPLE_ROWS]
-    chosen = {
-        "id": next((c.name for c in columns if c.role == "id"), None),
-        "ignore": [],
-        **options,
-    }
+        sample = read_part(records, 0, variables)[:_SAMPLE_ROWS]
+    id = next((column.name for column in columns if column.role == "id"), None)
+    chosen: dict[str, Any] = {"id": id, "ignore": [], **options}
     reading = chosen.pop("reading", {})
     lines = ["# micad's settings. Whatever is left out is settled from the data.", ""]
     lines += _pairs(chosen)
     lines += [line for line in _GENERAL.splitlines() if line.split()[1] not in chosen]
     lines += ["", "# More weight, more say. 0 keeps a variable as a predictor only.", "[weights]"]
-    lines += [f"# {_toml(c.name)} = 1" for c in columns if c.role == "variable"]
+    lines += [f"# {_toml(name)} = 1" for name in variables]
     lines += ["", "[reading]", *_pairs(reading)] if reading else []
     for rule in offered_rules(sample):
         lines += ["", "# [[rules]]", *(f"# {pair}" for pair in _pairs(rule.model_dump()))]
@@ -81,15 +77,11 @@ def _section(column: Column) -> str:
     role = " ".join(f"{column.role}: {column.note}".removesuffix(": ").split())
     # An empty column may fill up later, and a label's kind does not matter.
     stated = column.kind != "empty" and column.role != "label"
-    lines = [
-        f"[columns.{_toml(column.name)}]  # {role}",
-        f"{'' if stated else '# '}kind = {_toml(column.kind)}",
-    ]
-    lines += [
-        f"# {line}" for line in _pairs({"decimal": column.decimal, "day_first": column.day_first})
-    ]
-    lines += [f"# {rule}" for rule in ["required = true", *_RULES.get(column.kind, [])]]
-    return "\n".join(lines if stated else [f"# {line.removeprefix('# ')}" for line in lines]) + "\n"
+    lines = [f"[columns.{_toml(column.name)}]  # {role}", f"kind = {_toml(column.kind)}"]
+    offered = _pairs({"decimal": column.decimal, "day_first": column.day_first})
+    offered += ["required = true", *_RULES.get(column.kind, [])]
+    active, commented = (lines, offered) if stated else ([], lines + offered)
+    return "\n".join([*active, *(f"# {line}" for line in commented), ""])
 
 
 def _pairs(values: dict[str, Any]) -> list[str]:

@@ -44,15 +44,14 @@ def deployment_name(flow: Flow[..., Any], workspace: Workspace) -> str:
     return re.sub(r"[^\w.-]+", "-", f"{job}-{root.parent.name}-{root.name}-{digest(str(root))[:6]}")
 
 
-def launch(flow: Flow[..., Any], workspace: Workspace, **parameters: Any) -> Any:
-    """Run `flow` for a workspace in this process, and return its result or raise its error."""
-    with revealing():
-        return state_of(flow, workspace, **parameters).result()
-
-
-def state_of(flow: Flow[..., Any], workspace: Workspace, **parameters: Any) -> State[Any]:
+def launch(flow: Flow[..., Any], workspace: Workspace, **parameters: Any) -> State[Any]:
+    """Run `flow` for a workspace in this process, and return its state or raise its error."""
     with get_client(sync_client=True) as client, watching_server():
-        return run_created(flow, create_run(client, flow, workspace, parameters).id)
+        state = run_created(flow, create_run(client, flow, workspace, parameters).id)
+    if isinstance(error := state.result(raise_on_failure=False), Exception):
+        with revealing():
+            raise error
+    return state
 
 
 def launch_apart(flow: Flow[..., Any], workspace: Workspace, name: str, run: str) -> State[Any]:
@@ -113,13 +112,10 @@ def _whole_history(client: SyncPrefectClient, id: UUID) -> Iterator[None]:
         EventsWorker.drain_all(timeout=_HISTORY_SECONDS)
         APILogHandler().flush()
         ours, expected = FlowRunFilter(id=FlowRunFilterId(any_=[id])), started_tasks.pop(str(id), 0)
-        deadline = time.monotonic() + _HISTORY_SECONDS
+        offset, deadline = max(expected - 100, 0), time.monotonic() + _HISTORY_SECONDS
         while time.monotonic() < deadline:
-            last = client.read_task_runs(
-                flow_run_filter=ours, offset=max(expected - 100, 0), limit=200
-            )
-            if len(last) >= min(expected, 100) and all(
-                task.state and task.state.is_final() for task in last
-            ):
+            last = client.read_task_runs(flow_run_filter=ours, offset=offset, limit=200)
+            ended = all(task.state and task.state.is_final() for task in last)
+            if ended and offset + len(last) >= expected:
                 break
             time.sleep(0.1)

@@ -11,10 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import Timeout
-
 from micad.config import InputError
-from micad.store.files import write_text
+from micad.store.files import is_held, write_text
 from micad.store.layout import Workspace
 
 _START_SECONDS = 180
@@ -58,7 +56,7 @@ def connected(workspace: Workspace, *, port: int | None = None) -> Iterator[Conn
             if port:
                 stack.enter_context(workspace.lock("serve"))
                 write_text(home / "address", url)
-            process = stack.enter_context(_server(home, bound, ui=port is not None))
+            process = stack.enter_context(_server(home, bound, "ui" if port else "embedded"))
         os.environ["PREFECT_API_URL"] = url
 
         def wait() -> None:
@@ -89,9 +87,7 @@ def _configure(home: Path) -> Path:
 
 
 def is_served(workspace: Workspace) -> bool:
-    with suppress(Timeout), workspace.lock("serve").acquire(timeout=0):
-        return False
-    return True
+    return is_held(workspace.lock("serve"))
 
 
 def _free_port(wanted: int | None) -> int:
@@ -101,13 +97,12 @@ def _free_port(wanted: int | None) -> int:
     except OSError as error:
         raise InputError(
             f"Cannot listen on port {wanted}: {os.strerror(error.errno or 0)}. Choose another "
-            "with --port, "
-            "or set PREFECT_API_URL to join a server that is running."
+            "with --port, or set PREFECT_API_URL to join a server that is running."
         ) from None
 
 
 @contextmanager
-def _server(home: Path, port: int, *, ui: bool) -> Iterator[subprocess.Popen[bytes]]:
+def _server(home: Path, port: int, mode: str) -> Iterator[subprocess.Popen[bytes]]:
     """The server ends when its input closes, so it cannot outlive a process that is killed."""
     history = Path(os.environ["PREFECT_HOME"]).expanduser().absolute()
     history.mkdir(parents=True, exist_ok=True)
@@ -120,14 +115,7 @@ def _server(home: Path, port: int, *, ui: bool) -> Iterator[subprocess.Popen[byt
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
     }
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "micad.runtime.server_process",
-        str(port),
-        "ui" if ui else "embedded",
-    ]
+    command = [sys.executable, "-P", "-m", "micad.runtime.server_process", str(port), mode]
     with (home / "server.log").open("ab") as log:
         process = subprocess.Popen(
             command,
@@ -138,10 +126,8 @@ def _server(home: Path, port: int, *, ui: bool) -> Iterator[subprocess.Popen[byt
             env={**os.environ, **own},
             start_new_session=True,
         )
-    try:
+    with process:  # which closes its input, and waits
         yield process
-    finally:
-        process.communicate()
 
 
 def _await(url: str, process: subprocess.Popen[bytes] | None, log: Path) -> None:
@@ -169,6 +155,5 @@ def _check(url: str) -> None:
     except (httpx.HTTPError, RuntimeError):
         raise InputError(
             f"The Prefect server at {redact(url)} does not answer, or refuses the login. Start "
-            "it and "
-            "check PREFECT_API_AUTH_STRING, or unset PREFECT_API_URL to use micad's own."
+            "it and check PREFECT_API_AUTH_STRING, or unset PREFECT_API_URL to use micad's own."
         ) from None

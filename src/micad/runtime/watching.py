@@ -49,9 +49,7 @@ def watching_server() -> Iterator[None]:
     def count() -> None:
         nonlocal silent
         if (silent := silent + 1) > _SILENT_SECONDS:
-            _stop(
-                "The Prefect server no longer answers. `micad resume` finishes what was under way."
-            )
+            _stop("The Prefect server no longer answers.", "what was under way")
 
     with get_client(sync_client=True) as client, every(2, ask), every(1, count):
         yield
@@ -65,7 +63,7 @@ def watching_run(id: UUID) -> Iterator[None]:
         state = client.read_flow_run(id).state
         if state and (state.is_cancelling() or state.is_cancelled()):
             end_run(client, id, Cancelled(message="Cancelled. Retry carries on from here."))
-            _stop("The run was cancelled. `micad resume` finishes it.")
+            _stop("The run was cancelled.", "it")
 
     with get_client(sync_client=True) as client, watching_server(), every(2, ask):
         yield
@@ -82,7 +80,7 @@ def end_run(client: SyncPrefectClient, id: UUID, state: State[Any]) -> None:
     client.set_flow_run_state(id, state.model_copy(deep=True), force=True)
 
 
-def _stop(message: str) -> NoReturn:
+def _stop(cause: str, work: str) -> NoReturn:
     with suppress(OSError):
-        print(f"micad: {message}", file=sys.stderr, flush=True)
+        print(f"micad: {cause} `micad resume` finishes {work}.", file=sys.stderr, flush=True)
     os._exit(1)

@@ -2,25 +2,22 @@
 
 from urllib.parse import quote
 
-from micad.store.files import write_text
+from micad.store.files import read_text, write_text
 from micad.store.layout import Workspace
 from micad.store.runs import Run
 
 PORT = 4300
-_ADDRESS = "review/address"
 _FLOW_RUN = "flow-run"
 
 
 def app_url(workspace: Workspace, run: Run | None = None) -> str:
     """Return the address at which the app last ran, or will by default; with a run, of its page."""
-    path = workspace.root / _ADDRESS
-    home = path.read_text() if path.exists() else f"http://127.0.0.1:{PORT}"
+    home = read_text(workspace.root / "review/address") or f"http://127.0.0.1:{PORT}"
     return f"{home}/runs/{quote(run.name)}" if run else home
 
 
 def announce(workspace: Workspace, url: str) -> None:
-    workspace.folder("review")
-    write_text(workspace.root / _ADDRESS, url)
+    write_text(workspace.folder("review") / "address", url)
 
 
 def note_flow_run(run: Run, id: str | None) -> None:
@@ -32,5 +29,4 @@ def note_flow_run(run: Run, id: str | None) -> None:
 
 
 def flow_run_of(run: Run) -> str | None:
-    path = run.work / _FLOW_RUN
-    return path.read_text() if path.exists() else None
+    return read_text(run.work / _FLOW_RUN)

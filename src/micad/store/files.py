@@ -5,12 +5,14 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
+
+from filelock import FileLock, Timeout
 
 FORMAT_VERSION = 2  # of all that a workspace stores
 _SOURCES = (".py", ".html", ".js", ".css")
@@ -43,6 +45,16 @@ def write_json(path: Path, content: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def read_text(path: Path) -> str | None:
+    return path.read_text(encoding="utf-8") if path.exists() else None
+
+
+def is_held(lock: FileLock) -> bool:
+    with suppress(Timeout), lock.acquire(timeout=0):
+        return False
+    return True
 
 
 def remove(path: Path) -> None:
@@ -79,13 +91,9 @@ def files_of(path: Path) -> list[Path]:
 def checksum(path: Path) -> str:
     """Return the SHA-256 of a file, of a folder's files but the hidden, or of what is missing."""
     if not path.is_file():
-        return digest(
-            [
-                (file.relative_to(path).as_posix(), checksum(file))
-                for file in files_of(path)
-                if not _is_hidden(file.relative_to(path))
-            ]
-        )
+        below = (file.relative_to(path) for file in files_of(path))
+        shown = [each for each in below if not any(part[0] == "." for part in each.parts)]
+        return digest([(each.as_posix(), checksum(path / each)) for each in shown])
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
@@ -104,7 +112,3 @@ def code_version(*packages: str) -> str:
     homes = {Path(spec.origin).parent for spec in specs if spec and spec.origin}
     sources = {file for home in homes for file in home.rglob("*") if file.suffix in _SOURCES}
     return digest(sorted(map(checksum, sources)))
-
-
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") for part in path.parts)

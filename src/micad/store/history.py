@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -58,13 +59,14 @@ def recall(
 
 def read(files: list[Path]) -> Iterator[pd.DataFrame]:
     """Yield the files' records with RUN, many nights at a time: a frame for each costs more."""
-    tables: list[pa.Table] = []
+    tables: dict[str, pa.Table] = {}
     for file in files:
-        table = pq.ParquetFile(file).read(use_threads=False).replace_schema_metadata()
-        tables.append(table.append_column(RUN, pa.repeat(file.stem, len(table))))
-        if file == files[-1] or sum(map(len, tables)) >= _RECORDS_AT_ONCE:
-            yield pa.concat_tables(tables, promote_options="permissive").to_pandas()
-            tables = []
+        tables[file.stem] = pq.ParquetFile(file).read(use_threads=False)
+        if sum(sizes := list(map(len, tables.values()))) >= _RECORDS_AT_ONCE or file == files[-1]:
+            whole = pa.concat_tables(tables.values(), promote_options="permissive").combine_chunks()
+            runs = pa.array(list(tables)).take(np.arange(len(sizes)).repeat(sizes))
+            yield whole.append_column(RUN, runs).to_pandas(ignore_metadata=True)
+            tables = {}
 
 
 def _folder(workspace: Workspace) -> Path:

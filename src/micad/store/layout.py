@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock
 
 from micad.config import InputError, suggestion
-from micad.store.files import FORMAT_VERSION, atomic, write_json, write_text
+from micad.store.files import FORMAT_VERSION, atomic, read_text, write_json, write_text
 from micad.store.runs import Kind, Manifest, Run
 
 _FORMAT = "format-version"
@@ -34,8 +34,7 @@ class Workspace:
     def _format(self) -> int:
         """Format 1 had no mark, and a folder that has stored nothing has none yet."""
         stored = any((self.root / name).is_dir() for name in ("runs", "trainings", "models"))
-        mark = self.root / _FORMAT
-        return int(mark.read_text()) if mark.exists() else 1 if stored else FORMAT_VERSION
+        return int(read_text(self.root / _FORMAT) or (1 if stored else FORMAT_VERSION))
 
     def folder(self, name: str) -> Path:
         """Return one of the workspace's folders, made private: the root may have been there."""
@@ -57,15 +56,10 @@ class Workspace:
     def new_run(self, kind: Kind, sources: list[str], **fields: Any) -> Run:
         """Make a run's folder. Its name starts with the time in UTC, so that names sort by time."""
         now = datetime.now(UTC)
-        stem = (
-            sources[0].partition("?")[0].rstrip("/").rpartition("/")[2].partition(".")[0]
-            if sources
-            else kind
-        )
-        name = f"{now:%Y%m%d-%H%M%S-%f}-" + (
-            re.sub(r"[^a-z0-9]+", "-", stem.lower()).strip("-")[:40] or kind
-        )
         manifest = Manifest(kind=kind, created=now, sources=sources, home=str(self.root), **fields)
+        stem = manifest.names[0].partition(".")[0].lower() if sources else ""
+        slug = re.sub(r"[^a-z0-9]+", "-", stem).strip("-")[:40]
+        name = f"{now:%Y%m%d-%H%M%S-%f}-{slug or kind}"
         with atomic(self.folder("staging") / name) as draft:
             write_json(draft / "manifest.json", manifest.model_dump(mode="json"))
         home = self.folder("runs" if kind in ("run", "score") else "trainings")
@@ -93,8 +87,8 @@ class Workspace:
         return sorted(path.name for path in (self.root / "models").glob("v[0-9]*"))
 
     def current(self) -> str | None:
-        pointer = self.root / "current-model"
-        return pointer.read_text().strip() if pointer.exists() else None
+        version = read_text(self.root / "current-model")
+        return version and version.strip()
 
     def require_current(self) -> str:
         if (version := self.current()) is None:
@@ -123,7 +117,5 @@ class Workspace:
 
     def run_folders(self, *, trainings: bool = False) -> list[Path]:
         homes = ["runs", "trainings"] if trainings else ["runs"]
-        return sorted(
-            (path for home in homes for path in (self.root / home).glob("[0-9]*")),
-            key=lambda p: p.name,
-        )
+        found = (path for home in homes for path in (self.root / home).glob("[0-9]*"))
+        return sorted(found, key=lambda path: path.name)

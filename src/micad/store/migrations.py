@@ -30,16 +30,14 @@ def from_format_1(root: Path) -> None:
     """Runs stay as they are. Models lose their fitted state, and verdicts move to the database."""
     log.warning("Bringing the workspace %s up to format %d.", root, FORMAT_VERSION)
     verdicts = _old_verdicts(root)
-    if len(verdicts):
+    rows = [(f"{v.key:016x}", *v[2:8], v.taken.isoformat()) for v in verdicts.itertuples()]
+    if rows:
         with transaction(root, write=True) as database:
             if not database.execute("select count(*) from verdicts").fetchone()[0]:
                 database.executemany(
                     "insert into verdicts (key, verdict, run, row, record, written, named, source,"
                     " taken) values (?, ?, ?, ?, ?, '{}', ?, ?, ?)",
-                    [
-                        (f"{v.key:016x}", *v[1:7], v.taken.isoformat())
-                        for v in verdicts.itertuples(index=False)
-                    ],
+                    rows,
                 )
     for folder in [*root.glob("models/v*"), *root.glob("*/[0-9]*/work/model")]:
         with suppress(InputError):  # a damaged model stays so, and is refused where it is used
@@ -73,9 +71,7 @@ def _migrate_model(folder: Path, verdicts: pd.DataFrame) -> None:
             for column in (column for column in info.columns if column["name"] in info.leaks):
                 column.update(role="left out", note="a leak")
             with np.load(folder / "arrays.npz") as arrays:
-                held_out = pd.Series(
-                    _array(arrays, learnt["held_out"]), _array(arrays, learnt["keys"])
-                )
+                held_out = pd.Series(*(_array(arrays, learnt[k]) for k in ("held_out", "keys")))
             table = _learnt_from(verdicts, held_out, info.columns, info.created)
             with atomic(folder / "verdicts.parquet") as draft:
                 table.to_parquet(draft)

@@ -23,9 +23,8 @@ def write_recipe(
     folder.mkdir(mode=0o700, parents=True)
     for name in _TABLES:
         if (table := getattr(recipe, name)) is not None:
-            table.to_parquet(
-                folder / f"{name}.parquet", index=name == "verdicts", compression="zstd"
-            )
+            indexed = name == "verdicts"
+            table.to_parquet(folder / f"{name}.parquet", index=indexed, compression="zstd")
     info = ModelInfo(
         created=datetime.now(UTC),
         micad_version=version("micad"),

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +12,15 @@ from pydantic import BaseModel
 
 from micad.config import InputError
 from micad.schemas.summary import SUMMARY, Summary
-from micad.store.files import FORMAT_VERSION, read_json, remove_drafts, write_json, write_text
+from micad.store.files import (
+    FORMAT_VERSION,
+    is_held,
+    read_json,
+    read_text,
+    remove_drafts,
+    write_json,
+    write_text,
+)
 
 Kind = Literal["run", "score", "train", "retrain"]
 
@@ -61,6 +69,11 @@ class Manifest(BaseModel):
     def nightly(self) -> bool:
         return self.from_inbox or self.from_source
 
+    @property
+    def names(self) -> list[str]:
+        """Each source's file or database."""
+        return [each.partition("?")[0].rstrip("/").rpartition("/")[2] for each in self.sources]
+
 
 class Run:
     """One table's way through the stages. Its folder holds the outputs, and `work/` the rest."""
@@ -81,8 +94,7 @@ class Run:
     @property
     def superseded(self) -> str | None:
         """Why the run counts no more. It is a file of its own, so the run's lock is not needed."""
-        path = self.folder / "superseded"
-        return path.read_text(encoding="utf-8") if path.exists() else None
+        return read_text(self.folder / "superseded")
 
     def supersede(self, why: str) -> None:
         write_text(self.folder / "superseded", why)
@@ -96,10 +108,7 @@ class Run:
     @property
     def title(self) -> str:
         """The run's date and file."""
-        names = [
-            source.partition("?")[0].rstrip("/").rpartition("/")[2]
-            for source in self.manifest.sources
-        ]
+        names = self.manifest.names
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""
         return f"{self.manifest.created:%Y-%m-%d} {names[0] if names else 'recent batches'}{more}"
 
@@ -110,41 +119,30 @@ class Run:
         write_json(self.folder / "manifest.json", self.manifest.model_dump(mode="json"))
 
     def is_held(self) -> bool:
-        try:
-            with FileLock(self.folder / ".lock", timeout=0):
-                return False
-        except Timeout:
-            return True
+        return is_held(FileLock(self.folder / ".lock"))
 
     @contextmanager
     def hold(self) -> Iterator[None]:
         """Keep other processes off this run. The lock goes when its holder dies."""
-        lock = FileLock(self.folder / ".lock", timeout=2)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"The run {self.name} is still going in another process. Let it end."
-            ) from None
-        try:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(FileLock(self.folder / ".lock", timeout=2))
+            except Timeout:
+                going = f"The run {self.name} is still going in another process. Let it end."
+                raise InputError(going) from None
             self.manifest = self._read()
             remove_drafts(self.folder)
             yield
-        finally:
-            lock.release()
 
     def _read(self) -> Manifest:
         try:
             content = read_json(self.folder / "manifest.json")
-            if content["format_version"] > FORMAT_VERSION:
-                raise InputError(f"The run {self.name} was made by a newer micad. Upgrade micad.")
-            return self._moved(Manifest.model_validate(content))
-        except InputError:
-            raise
+            if content["format_version"] <= FORMAT_VERSION:
+                return self._moved(Manifest.model_validate(content))
+            fault = f"The run {self.name} was made by a newer micad. Upgrade micad."
         except (FileNotFoundError, ValueError, LookupError, TypeError):
-            raise InputError(
-                f"The manifest of {self.folder} is damaged. Run its table again."
-            ) from None
+            fault = f"The manifest of {self.folder} is damaged. Run its table again."
+        raise InputError(fault)
 
     def _moved(self, manifest: Manifest) -> Manifest:
         """Where the project was moved, point at the files that moved along with the workspace."""
@@ -156,7 +154,6 @@ class Run:
 
         if then and then != manifest.home:
             manifest.sources = list(map(moved, manifest.sources))
-            manifest.config, manifest.base = (
-                p and moved(p) for p in (manifest.config, manifest.base)
-            )
+            manifest.config = manifest.config and moved(manifest.config)
+            manifest.base = manifest.base and moved(manifest.base)
         return manifest
