@@ -10,7 +10,6 @@ from micad import Detector, InputError
 from micad.model_files import load_model
 from micad.store.files import read_json
 from micad.store.layout import Workspace
-from micad.synthetic import claims
 
 
 @pytest.fixture(scope="module")
@@ -162,11 +161,14 @@ def test_rules_reject_rows_and_the_counts_add_up(tmp_path, run_stages, night):
 
 
 def test_a_provider_who_pads_every_bill_comes_first(tmp_path, run_stages):
-    bills = claims(4000, 5, 0)[0][["claim_id", "provider", "injury", "treatment", "days", "bill"]]
-    padded = bills.index[bills["provider"] == "P007"]
-    table = bills.drop(padded[60:])
+    from micad.synthetic import claims
+
+    table = claims(4000, 5, 0)[0]
+    padded = table.index[table["provider"] == "P007"]
+    table = table.drop(padded[60:])
     table.to_parquet(tmp_path / "clean.parquet")
     table.loc[padded[:60], "bill"] = (table["bill"] * 1.15).round(2)
+    table["total"] = (table["bill"] + table["medicines"] + table["fee"]).round(2)
     pd.concat([table, table[:1].assign(claim_id="again")]).to_parquet(tmp_path / "padded.parquet")
     clean, run = (
         run_stages(tmp_path / "out", "run", tmp_path / f"{name}.parquet", entity="provider")
