@@ -84,8 +84,9 @@ def test_last_in_a_pipeline(history, tonight):
     pipeline = make_pipeline(StandardScaler(), Detector())
     assert pipeline.fit_predict(past).mean() < 0.05
     assert pipeline.decision_function(batch).argmax() == 7
-    assert pipeline.predict(batch)[7]
-    assert pipeline.predict(batch).sum() <= 3
+    flagged = pipeline.predict(batch)
+    assert flagged[7]
+    assert flagged.sum() <= 3
 
 
 def test_a_notebook_shows_the_cases_as_text(detector, tonight, result):

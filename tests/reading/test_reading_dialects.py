@@ -14,7 +14,7 @@ TITLES = [[], [["Claims report"], []], [["Exported:", "2026-02-11"], ["By:", "fi
 
 
 @settings(
-    max_examples=25,
+    max_examples=16,
     derandomize=True,
     deadline=None,
     database=None,

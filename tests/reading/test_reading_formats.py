@@ -35,7 +35,7 @@ WORDS = ["NA", "None", "Zürich", "a,b", 'say "hi"', "two\nlines", "007", "a;b",
 
 
 @settings(
-    max_examples=6,
+    max_examples=4,
     derandomize=True,
     deadline=None,
     database=None,

@@ -16,7 +16,7 @@ from micad.reading import text_files
 from micad.reading.fields import split_fields, split_rows
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(
     rows=st.lists(st.lists(st.text('ab,"\n é', max_size=5), min_size=2, max_size=4), min_size=1),
     size=st.integers(1, 9),

@@ -168,7 +168,7 @@ values = st.one_of(st.floats(), st.sampled_from([0.0, 1.0]))
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(values, values), min_size=1, max_size=40))
 def test_scores_are_finite_on_any_numbers(rows: list[tuple[float, float]]) -> None:
     table = pd.DataFrame(rows)

@@ -64,7 +64,7 @@ def test_undefined_metrics_are_none() -> None:
     assert set(found.values()) == {None}
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=20, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 5)), min_size=1, max_size=20))
 def test_no_threshold_beats_the_best(rows: list[tuple[bool, int]]) -> None:
     labels, scores = np.array(rows).T

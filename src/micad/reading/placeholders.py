@@ -54,7 +54,7 @@ def _comparable(values: pa.Array) -> pa.Array:
 
 def _could_be(texts: pa.Array, dates: bool) -> np.ndarray:
     """Which of `texts` have a placeholder's form: a run of nines, a type's limit, a remote day."""
-    if not dates:
+    if not dates or not len(texts):
         return matches(texts, _NUMBER)
     day, month = by_both_orders(texts)
     either = np.where(np.isnat(day), month, day)

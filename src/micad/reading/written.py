@@ -43,10 +43,11 @@ def _surely_shortest(numbers: pa.Array) -> np.ndarray:
 
 def stray_cells(records: pd.DataFrame, name: str) -> np.ndarray:
     """Return which cells of the column `name` hold text that could not be read as its kind."""
-    strays = np.zeros(len(records), bool)
-    if written_name(name) in records:
-        written = records[written_name(name)]
-        rows = np.flatnonzero(records[name].isna().to_numpy() & written.notna().to_numpy())
-        texts = plain(pa.array(written.iloc[rows], pa.string(), from_pandas=True))
-        strays[rows] = ~means_none(tidy(texts), dates=records[name].dtype.kind == "M")
+    if written_name(name) not in records:
+        return np.zeros(len(records), bool)
+    written = records[written_name(name)]
+    strays = records[name].isna().to_numpy() & written.notna().to_numpy()
+    if strays.any():
+        texts = plain(pa.array(written[strays], pa.string(), from_pandas=True))
+        strays[strays] = ~means_none(tidy(texts), dates=records[name].dtype.kind == "M")
     return strays

@@ -1,5 +1,7 @@
 """Columns of yes and no, whose spelling changes from one export to the next."""
 
+from collections import Counter
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,9 +16,10 @@ def find_yes_no(values: pa.Array) -> tuple[str, str] | None:
     if len(pc.unique(values)) > 20:
         return None
     texts = as_text(values)
-    counts = texts.filter(~blank_words(texts)).to_pandas().value_counts()
-    yes, no = ([word for word in counts.index if word.lower() in side] for side in (TRUE, FALSE))
-    if not yes + no or counts[yes + no].sum() < 0.95 * counts.sum():
+    words, sizes = texts.filter(~blank_words(texts)).value_counts().flatten()
+    counts = Counter(dict(zip(words.to_pylist(), sizes.to_pylist(), strict=True)))
+    yes, no = ([w for w, _ in counts.most_common() if w.lower() in side] for side in (TRUE, FALSE))
+    if not yes + no or sum(counts[word] for word in yes + no) < 0.95 * counts.total():
         return None
     # T, F and N are three codes, and a lone N may be the north.
     letters = [len({word.lower() for word in side if len(word) == 1}) for side in (yes, no)]
