@@ -49,6 +49,7 @@ def test_a_record_that_cannot_be_found_is_an_input_error(orders, tmp_path):
 
 def test_a_record_that_the_last_run_rejected_gets_no_older_answer(orders, run_stages, tmp_path):
     workspace, table = Workspace(shutil.copytree(orders.out, tmp_path / "out")), orders.table[:200]
+    table = table[["order", "units", "net"]]
     table.assign(units=table["units"].mask(table.index == 50, -1)).to_csv(
         tmp_path / "t.csv", index=False
     )

@@ -19,6 +19,7 @@ from micad.store.verdicts import history
 @pytest.fixture(scope="module")
 def claims():
     table = synthetic.claims(400, fault_share=0.02)[0]
+    table = table[["claim_id", "injury", "age", "claimed_on", "days", "bill"]].copy()
     table.loc[[10, 11], "claim_id"] = "TWICE"
     table.loc[12, "claim_id"] = "007"
     return table

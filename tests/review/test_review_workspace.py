@@ -19,6 +19,8 @@ from micad.store.layout import Workspace
 from micad.store.queue import View, page_of
 from micad.tasks.learning import Learning
 
+pytestmark = pytest.mark.usefixtures("small_forests")
+
 
 def orders(path, seed, shares=None):
     """Write synthetic orders, of which those of one desk are fraud."""
@@ -44,7 +46,7 @@ def learn(workspace):
 
 
 @pytest.fixture(scope="module")
-def learnt(tmp_path_factory, run_stages):
+def learnt(tmp_path_factory, run_stages, small_forests):
     folder = tmp_path_factory.mktemp("learnt")
     table = orders(folder / "orders.csv", 0)
     run_stages(folder / "micad-output", "run", folder / "orders.csv", id="order_id")

@@ -74,10 +74,9 @@ class FeedbackTrainer:
         ordinary = ~self.loud & ~np.isin(self.groups, self.groups[rows])
         rows = np.append(rows, self.unreviewed[ordinary[self.unreviewed]][:lacking])
         table, evidence = self.table.take(rows), self.evidence.take(rows)
-        features = FeedbackFeatures.fit(table, evidence, anomalous := self.anomalous[rows])
+        features, x = FeedbackFeatures.fit(table, evidence, anomalous := self.anomalous[rows])
         places, costs = balance(anomalous, self.start.recipe.settings.learning.imbalance)
-        x = features.of(table, evidence)[places]
-        return FeedbackClassifier.fit(features, x, anomalous[places], costs, trees)
+        return FeedbackClassifier.fit(features, x[places], anomalous[places], costs, trees)
 
     def _cross_validate(self, rows: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
         """Out-of-fold probabilities, and the growth of their squared error by shuffled variable.

@@ -30,11 +30,12 @@ class FeedbackFeatures:
     @classmethod
     def fit(
         cls, table: pd.DataFrame, evidence: pd.DataFrame, anomalous: np.ndarray
-    ) -> "FeedbackFeatures":
+    ) -> tuple["FeedbackFeatures", np.ndarray]:
+        """Return the features, and their values in `table`."""
         variables = [_variable(name, table[name], anomalous) for name in evidence]
-        found = (_features(each, table, evidence) for each in variables)
-        usual = [pd.DataFrame(each.T).median().fillna(0).to_numpy(np.float32) for each in found]
-        return cls(variables, usual)
+        found = [_features(each, table, evidence).T for each in variables]
+        usual = [pd.DataFrame(each).median().fillna(0).to_numpy(np.float32) for each in found]
+        return cls(variables, usual), _filled(found, usual)
 
     def owners(self) -> np.ndarray:
         """Return the place of each feature's variable."""
@@ -42,14 +43,13 @@ class FeedbackFeatures:
 
     def of(self, table: pd.DataFrame, evidence: pd.DataFrame) -> np.ndarray:
         """Return (records, features). A variable without evidence is alike in every record."""
-        parts = []
-        for variable, usual in zip(self.variables, self.usual, strict=True):
-            if variable.name in evidence:
-                found = _features(variable, table, evidence)
-                parts.append(np.where(np.isnan(found), usual[:, None], found))
-            else:
-                parts.append(np.broadcast_to(usual[:, None], (len(usual), len(table))))
-        return np.ascontiguousarray(np.concatenate(parts).T)
+        found = [
+            _features(each, table, evidence).T
+            if each.name in evidence
+            else np.tile(usual, (len(table), 1))
+            for each, usual in zip(self.variables, self.usual, strict=True)
+        ]
+        return _filled(found, self.usual)
 
 
 @stored
@@ -125,6 +125,10 @@ def _features(variable: Variable, table: pd.DataFrame, evidence: pd.DataFrame) -
     else:
         own = [np.clip(values, -_LARGEST, _LARGEST)]
     return np.array([*own, np.isnan(values), np.clip(against, -_LARGEST, _LARGEST)], np.float32)
+
+
+def _filled(found: list[np.ndarray], usual: list[np.ndarray]) -> np.ndarray:
+    return np.where(np.isnan(x := np.hstack(found)), np.concatenate(usual), x)
 
 
 def _attributions(trees: Trees, shares: np.ndarray, owners: np.ndarray) -> np.ndarray:
