@@ -128,8 +128,8 @@ def test_the_terminal_gets_no_control_character(hostile):
 
 
 def test_the_classic_method_is_reported_too(orders, run_stages, tmp_path):
-    orders.table[["order", "product", "units", "net"]][:300].to_csv(tmp_path / "t.csv", index=False)
-    run = run_stages(tmp_path, "run", tmp_path / "t.csv", method="classic", id="order")
+    source = orders.run.manifest.sources[0]
+    run = run_stages(tmp_path, "run", source, method="classic", id="order", ignore=["fraud"])
     queue = run.summary().queue
     assert queue
     assert all(sum(t.points for t in case.terms) == pytest.approx(case.score) for case in queue)

@@ -124,7 +124,8 @@ def test_a_workbook_names_records_by_key_and_its_sample_estimates_the_misses(hom
 
 def test_a_cleared_record_stays_out_of_the_queue_until_its_values_change(home, say, score, claims):
     (first,) = home.runs()
-    top = pd.read_parquet(first.folder / "scores.parquet").nlargest(1, "score").iloc[0]
+    top = pd.read_parquet(first.folder / "scores.parquet").query("flagged and claim_id != 'TWICE'")
+    top = top.nlargest(1, "score").iloc[0]
     cleared = f"claim_id,verdict\n{top['claim_id']},normal\n"
     say(cleared)
     run, rows = score(claims[::-1])
