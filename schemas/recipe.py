@@ -39,4 +39,4 @@ class Recipe:
     def longest_with(self, names: Sequence[str]) -> pd.DataFrame:
         """Return the population if it has these columns, and otherwise the sample."""
         whole = self.population
-        return whole if whole is not None and set(names) <= set(whole) else self.reference
+        return whole if whole is not None and all(n in whole for n in names) else self.reference

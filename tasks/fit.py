@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -29,7 +29,7 @@ _PLANNING = Lock()
 
 @stage("fit", "work/model", inputs=lambda job: job.settings_of(*FITTED, "amount"))
 def fit(job: Job) -> str:
-    recipe = make_recipe(lambda: read_parts(job.records), job.ingested().columns, job.settings)
+    recipe = make_recipe(partial(read_parts, job.records), job.ingested().columns, job.settings)
     kind = job.run.manifest.kind
     if kind == "retrain":
         former = read_recipe(job.stored_model)

@@ -13,11 +13,10 @@ from prefect.states import Completed, State
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from micad.config import InputError
-from micad.core.parallel import cores
 from micad.runtime.launch import count_tasks
 from micad.runtime.withholding import Withheld, revealing, withholding
 from micad.tasks.progress import logging_to_run
-from micad.tasks.runner import RETRY_SECONDS, NothingToDo, Piece, Runner, log, may_pass
+from micad.tasks.runner import RETRY_SECONDS, NothingToDo, Piece, Runner, at_once, log, may_pass
 
 _A_LINE_EVERY = 5  # seconds
 
@@ -79,7 +78,7 @@ class PrefectRunner(Runner):
         if len(pieces) == 1:
             return [pieces[0].do()]
         count_tasks(len(pieces))
-        with ThreadPoolTaskRunner[Any](max_workers=1 if threaded else cores()) as threads:
+        with ThreadPoolTaskRunner[Any](max_workers=at_once(threaded)) as threads:
             given = {"shares_values": self.shares_values}
             asked = ({"name": each.name, "piece": each.do, **given} for each in pieces)
             futures = [threads.submit(do_piece, each) for each in asked]

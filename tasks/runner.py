@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from micad.config import InputError
-from micad.core.parallel import in_threads
+from micad.core.parallel import cores, in_threads
 
 log = logging.getLogger("micad")
 
@@ -57,6 +57,11 @@ def may_pass(error: object) -> bool:
     return isinstance(error, OSError) and error.errno not in _LASTING
 
 
+def at_once(threaded: bool) -> int:
+    """`threaded` pieces use every core for most of their work. A second one fills the gaps."""
+    return min(2, cores()) if threaded else cores()
+
+
 class Runner:
     def secret(self, name: str) -> str:
         raise InputError(f"The secret '{name}' is Prefect's, and no server is in use.")
@@ -73,15 +78,15 @@ class Runner:
                 time.sleep(seconds)
 
     def spread(self, pieces: Sequence[Piece], *, threaded: bool) -> list[Any]:
-        """Return each piece's result. Those that are `threaded` use every core themselves."""
-        if not threaded:
-            return in_threads(Piece.do, pieces)
-        results = []
-        for piece in pieces:
-            results.append(piece.do())
-            if len(results) % 10 == 0:
-                log.info("  %d of %d done", len(results), len(pieces))
-        return results
+        """Return each piece's result."""
+
+        def do(place: int) -> Any:
+            result = pieces[place].do()
+            if threaded and place % 10 == 9:
+                log.info("  %d of %d done", place + 1, len(pieces))
+            return result
+
+        return in_threads(do, range(len(pieces)), at_once(threaded))
 
     def by_buckets(
         self, files: Sequence[Path], buckets: int, function: Callable[[pd.DataFrame, int], Any]

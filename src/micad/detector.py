@@ -109,7 +109,7 @@ class Detector(BaseEstimator):
         table, settings = as_frame(table), self._settings()
         columns = infer_columns(table, settings)
         records = numbered(conform(table, columns, settings))
-        self.model_ = Fit(make_recipe(lambda: [records], columns, settings)).run()
+        self.model_ = Fit(make_recipe(lambda _: [records], columns, settings)).run()
         return self
 
     def score(self, table: Any, y: object = None) -> Result:

@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 
 from micad import Detector, InputError
 from micad.core.plain import from_plain, to_plain
-from micad.core.sampling import draw
+from micad.core.sampling import draw, sample_size
 from micad.synthetic import claims
 
 MAKERS = {
@@ -100,8 +100,13 @@ def test_the_sample_serves_rare_levels_and_ignores_the_chunk_size():
     table = pd.DataFrame(
         {"kind": pd.array(np.where(np.arange(rows) % 200_000, "usual", "rare"), dtype="str")}
     )
-    whole, count = draw(lambda: [table], ["kind"])
-    pieces, _ = draw(lambda: (table[k : k + 77_777] for k in range(0, rows, 77_777)), ["kind"])
+    whole, count = draw(lambda _: [table], list(table), ["kind"], sample_size(1))
+    pieces, _ = draw(
+        lambda _: (table[k : k + 77_777] for k in range(0, rows, 77_777)),
+        list(table),
+        ["kind"],
+        sample_size(1),
+    )
     assert count == rows
     assert len(whole) < rows / 3
     assert (whole["kind"] == "rare").sum() == 5

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from micad.checks.expectations import Expectations
 from micad.core.encoding import cell_hashes, encode, scramble
 from micad.core.engine import Engine, Judgement, Plan
 from micad.core.plain import stored
+from micad.core.variables import categories
 from micad.reading.cells import as_text, plain
 from micad.schemas.columns import ROW, written_name
 from micad.schemas.recipe import Recipe
@@ -39,10 +40,13 @@ _FIELDS: dict[str, tuple[Any, Any]] = {
     "counted": (np.nan, float),  # its part of the check's own term of the score, if there is one
     "weight": (1.0, float),  # 0 for what runs through a column, and so flags no record
 }
+_NO_FINDINGS = pd.DataFrame({name: pd.Series(dtype=each[1]) for name, each in _FIELDS.items()})
 
 
 def findings(check: str = "", rows: Any = (), evidence: Any = (), **fields: Any) -> pd.DataFrame:
     """Return a table of findings. Each field is one value for all, or one for each row."""
+    if not len(rows):
+        return _NO_FINDINGS.copy()
     given = {"row": np.asarray(rows), "check": check, "evidence": evidence, **fields}
     assert given.keys() <= _FIELDS.keys()
     index, table = pd.RangeIndex(len(rows)), {}
@@ -60,12 +64,12 @@ def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(some or tables[:1] or [findings()], ignore_index=True)
 
 
-def written(records: pd.DataFrame, name: str) -> pd.Series:
-    """Return a column as the text that its source held; null for an empty cell."""
-    texts = as_text(plain(pa.array(records[name], from_pandas=True))).to_pandas()
-    texts = texts.astype("str").set_axis(records.index)
-    source = written_name(name)
-    return records[source].astype("str").fillna(texts) if source in records else texts
+def written(records: pd.DataFrame, name: str, places: Any = slice(None)) -> pd.Series:
+    """Return a column, or some `places` of it, as the text that its source held; null if empty."""
+    values, source = records[name].iloc[places], written_name(name)
+    texts = as_text(plain(pa.array(values, from_pandas=True))).to_pandas()
+    texts = texts.astype("str").set_axis(values.index)
+    return records[source].iloc[places].astype("str").fillna(texts) if source in records else texts
 
 
 class NotApplicable(Exception):
@@ -113,12 +117,11 @@ class Batch:
     threshold: float
     own: bool = False
     every: bool = False
-    _hashes: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def hashes(self, name: str) -> np.ndarray:
-        if name not in self._hashes:
-            self._hashes[name] = cell_hashes(self.records[name])
-        return self._hashes[name]
+    def __post_init__(self) -> None:
+        records = self.records  # and not self, which would keep a batch until a collection
+        self.hashes = cache(lambda name: cell_hashes(records[name]))
+        self.categories = cache(lambda name: categories(records[name]))
 
     @cached_property
     def raw(self) -> np.ndarray:

@@ -12,7 +12,6 @@ from micad.checks.value import values_in
 from micad.config import InputError, suggestion
 from micad.config.checks import ListSettings, RuleSettings
 from micad.core.plain import stored
-from micad.core.variables import categories
 from micad.core.wording import listing, show
 from micad.reading import fingerprint, read_text_table
 from micad.reading.names import find
@@ -55,7 +54,7 @@ def _broken(batch: Batch, rule: RuleSettings) -> pd.DataFrame:
 
 def _unlisted(batch: Batch, name: str, where: ListSettings) -> pd.DataFrame:
     listed = _master_list(where.source, where.column, fingerprint(where.source))
-    codes, spellings = categories(batch.records[name])
+    codes, spellings = batch.categories(name)
     keys, texts = list(spellings), list(spellings.values())
     unknown = [code for code, key in enumerate(keys) if key not in listed]
     known = list(listed)

@@ -12,9 +12,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int = 0) -> list[R]:
     """Return `function` of each item, in order."""
-    with single_threaded(), ThreadPoolExecutor(cores()) as pool:
+    with single_threaded(), ThreadPoolExecutor(threads or cores()) as pool:
         return list(pool.map(function, items))
 
 

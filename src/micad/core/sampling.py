@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from micad.core.encoding import scramble
-from micad.core.variables import kind_of
 
-Chunks = Callable[[], Iterable[pd.DataFrame]]
+Chunks = Callable[[list[str]], Iterable[pd.DataFrame]]  # with at least the columns asked for
 
 _WANTED_A_LEVEL = 8
 _MOST_LEVELS = 20_000
@@ -30,30 +29,29 @@ def lots(start: int, count: int) -> np.ndarray:
     return scramble(np.arange(start, start + count, dtype=np.uint64)) / 2.0**64
 
 
-def draw(chunks: Chunks, variables: list[str]) -> tuple[pd.DataFrame, int]:
-    """Return the sample, in the table's order, and the table's length. `chunks` is read twice."""
-    rows, counts = _count(chunks(), variables)
-    size = sample_size(len(variables))
+def draw(
+    chunks: Chunks, columns: list[str], categories: list[str], size: int
+) -> tuple[pd.DataFrame, int]:
+    """Return a sample of about `size`, in the table's order, and the table's length."""
+    rows, counts = _count(chunks(categories or columns[:1]), categories)
     base = size / max(rows, 1)
     chances = _chances(counts, base, _TOP_UP * size)
     kept, start = [], 0
-    for chunk in chunks():
+    for chunk in chunks(columns):
         chance = np.full(len(chunk), base)
         for name, by_level in chances.items():
-            chance = np.fmax(chance, chunk[name].map(by_level).to_numpy(float, na_value=0))
+            codes, levels = pd.factorize(chunk[name], use_na_sentinel=False)
+            chance = np.fmax(chance, by_level.reindex(levels, fill_value=0).to_numpy()[codes])
         kept.append(chunk[lots(start, len(chunk)) < chance])
         start += len(chunk)
     return pd.concat(kept or [pd.DataFrame()]), rows
 
 
-def _count(
-    chunks: Iterable[pd.DataFrame], variables: list[str]
-) -> tuple[int, dict[str, pd.Series]]:
+def _count(chunks: Iterable[pd.DataFrame], names: list[str]) -> tuple[int, dict[str, pd.Series]]:
     """The number of records, and the counts of each category that has not too many levels."""
-    rows, counts, names = 0, dict[str, pd.Series](), list(variables)
+    rows, counts = 0, dict[str, pd.Series]()
     for chunk in chunks:
         rows += len(chunk)
-        names = [name for name in names if kind_of(chunk[name]) == "category"]
         for name in names:
             found = chunk[name].value_counts()
             counts[name] = counts[name].add(found, fill_value=0) if name in counts else found

@@ -10,7 +10,7 @@ from micad.checks.conditions import check_conditions
 from micad.checks.money.roles import find_roles
 from micad.checks.toolbox import detectors_of
 from micad.config import InputError, Settings
-from micad.core.sampling import Chunks, draw
+from micad.core.sampling import Chunks, draw, sample_size
 from micad.reading.names import resolve
 from micad.schemas.columns import LABEL, ROW, Column, written_name
 from micad.schemas.recipe import Recipe
@@ -24,13 +24,16 @@ def make_recipe(chunks: Chunks, columns: list[Column], settings: Settings) -> Re
     """Check the settings against the columns, and draw the records to learn from."""
     settings = resolve(settings, [column.name for column in columns], strict=False)
     _check(columns, settings)
-    kept = _kept_columns(next(iter(chunks()), pd.DataFrame()), columns, settings)
+    names = [name for column in columns for name in (column.name, written_name(column.name))]
+    kept = _kept_columns(next(iter(chunks([ROW, *names])), pd.DataFrame()), columns, settings)
 
-    def usable() -> Iterator[pd.DataFrame]:
-        for chunk in chunks():
-            yield (chunk[chunk[LABEL] == 0] if settings.clean_only else chunk)[kept]
+    def usable(names: list[str]) -> Iterator[pd.DataFrame]:
+        for chunk in chunks([*names, LABEL]):
+            yield (chunk[chunk[LABEL] == 0] if settings.clean_only else chunk)[names]
 
-    reference, records = draw(usable, [c.name for c in columns if c.role == "variable"])
+    variables = [column for column in columns if column.role == "variable"]
+    categories = [column.name for column in variables if column.kind == "category"]
+    reference, records = draw(usable, kept, categories, sample_size(len(variables)))
     if records < FEWEST_RECORDS:
         clean = " known to be clean" if settings.clean_only else ""
         raise InputError(
@@ -43,7 +46,8 @@ def make_recipe(chunks: Chunks, columns: list[Column], settings: Settings) -> Re
     if not find_roles(recipe).is_ledger:
         texts = {c.name for c in columns if c.kind in ("category", "text") or c.name == recipe.id}
         kept = [name for name in kept if name in texts]
-    return replace(recipe, population=_newest(usable(), _POPULATION_CELLS // max(len(kept), 1)))
+    newest = _newest(usable(kept), _POPULATION_CELLS // len(kept)) if kept else None
+    return replace(recipe, population=newest)
 
 
 def without(recipe: Recipe, names: list[str], note: str) -> Recipe:
@@ -81,11 +85,11 @@ def _kept_columns(first: pd.DataFrame, columns: list[Column], settings: Settings
     return [name for name in (ROW, *names, *map(written_name, names)) if name in first]
 
 
-def _newest(chunks: Iterator[pd.DataFrame], rows: int) -> pd.DataFrame | None:
+def _newest(chunks: Iterator[pd.DataFrame], rows: int) -> pd.DataFrame:
     kept = next(chunks)
     for chunk in chunks:
         kept = pd.concat([kept[-rows:], chunk])
-    return kept[-rows:].reset_index(drop=True) if kept.shape[1] else None
+    return kept[-rows:].reset_index(drop=True)
 
 
 def _spared(keys: dict[str, Any], names: list[str]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Findings with one cause are one case, described by what they share."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -56,6 +57,7 @@ def _causes(
     names = [name for name, kind in kinds.items() if kind == "category" or name == wrong]
     dates = [name for name, kind in kinds.items() if kind == "date" and name != wrong]
     for _ in range(_MOST_GROUPS):
+        names = [name for name in names if _mode(records[name])[1] >= _FEWEST]
         leads = [lead for name in names if (lead := _commonest(records, name, sample, weight))]
         if not leads:
             break
@@ -76,14 +78,15 @@ def _commonest(
 
     It does where a tenth or more of the records with that value have the finding.
     """
-    counts = records[name].value_counts(dropna=False)
-    if counts.empty or counts.iloc[0] < _FEWEST:
-        return None
-    value, count = counts.index[0], int(counts.iloc[0])
+    value, count = _mode(records[name])
     holders = _equal(sample[name], value).sum()
     tail = betainc(count, len(records) - count + 1, (holders + 1) / (len(sample) + 1))
     explains = count >= holders * weight / 10 and tail * sample[name].nunique() < _BY_CHANCE
     return (float(tail), name, value) if explains else None
+
+
+def _mode(values: pd.Series) -> tuple[object, int]:
+    return next(iter(Counter(values.to_numpy(object, na_value=None)).most_common(1)), (None, 0))
 
 
 def _since(dates: pd.Series, usual: pd.Series, weight: float = 0.0) -> str:

@@ -148,5 +148,5 @@ def _top_variables(batch: Batch, found: pd.DataFrame) -> np.ndarray:
 def _as_written(batch: Batch, found: pd.DataFrame) -> pd.Series:
     texts = pd.Series(None, found.index, dtype="str")
     for name, own in found.groupby("variable"):
-        texts[own.index] = written(batch.records.take(own["row"]), name).array
+        texts[own.index] = written(batch.records, name, own["row"]).array
     return texts

@@ -17,9 +17,9 @@ def rejected_findings(
     causes = rows[CAUSE].astype("str")
     variables = pd.Series(None, rows.index, dtype=object)
     values = pd.Series(None, rows.index, dtype="str")
-    for name in rows:
-        own = causes.str.startswith(f"'{name}' ")
-        variables[own], values[own] = name, written(rows[own], name)
+    for name in rows if len(rows) else ():
+        if len(own := np.flatnonzero(causes.str.startswith(f"'{name}' "))):
+            variables[own], values[own] = name, written(rows, name, own)
     found = findings(
         "rule",
         rows.index,

@@ -150,7 +150,7 @@ def _fit(values: np.ndarray, target: int, inputs: list[int], product: bool) -> C
             rates[place] = -1 if np.mean(values[place] > 1) < P.stray else -0.01
     best, error = _fit_linear(values, target, inputs, rates)
     for place in [*best.inputs, target] if best and (np.abs(best.slopes) != 1).any() else []:
-        for rate in _RATES:
+        for rate in (each for each in _RATES if each != rates[place]):
             assert best
             other = np.where(np.arange(len(rates)) == place, rate, rates)
             found, less = _fit_linear(values, target, best.inputs, other)

@@ -11,7 +11,7 @@ from micad.checks.conditional.context import find_context
 from micad.checks.conditional.dates import Period
 from micad.checks.conditional.expectation import expect
 from micad.checks.conditional.features import CALENDAR, Feature, View, view_of
-from micad.checks.conditional.localisation import localise
+from micad.checks.conditional.localisation import localise, with_several_suspects
 from micad.checks.conditional.parameters import P
 from micad.checks.conditional.rarity import Rarity
 from micad.core.encoding import Variable
@@ -19,8 +19,9 @@ from micad.core.engine import NOBODY, Expected, Judgement
 from micad.core.folds import content_hashes, fold_of, shuffle
 from micad.core.parallel import in_threads
 from micad.core.plain import stored
+from micad.core.sampling import within_budget
 
-_BLOCK = 16_384
+_BLOCK = 24_000  # records of 20 features
 
 
 @stored
@@ -48,23 +49,27 @@ class Calibrated:
             fold, rows = block
             some = raw.take(rows, axis=1)
             out.evidence[:, rows] = evidence = self.evidence(fold, some)
-            shares = self._shares(evidence)
-            repair, weigh = partial(self._repair, fold), partial(self.evidence, fold)
-            if localised and (
-                found := localise(some, evidence, self.offset, self.weights, repair, weigh)
-            ):
-                found.gather(shares, self._shares(found.left))
-                out.rival[rows[found.records]] = found.alternative
-            out.contributions[:, rows] = shares * self.weights[:, None]
+            out.contributions[:, rows] = self._shares(evidence) * self.weights[:, None]
             out.rarity[rows] = self._unit() * self.rarity.scores(some)
 
+        def localise_block(block: tuple[int, np.ndarray]) -> None:
+            fold, rows = block[0], doubtful[block[1]]
+            repair, weigh = partial(self._repair, fold), partial(self.evidence, fold)
+            evidence = out.evidence[:, rows]
+            found = localise(raw[:, rows], evidence, self.offset, self.weights, repair, weigh)
+            shares = found.gathered(self._shares(evidence), self._shares(found.left))
+            out.contributions[:, rows] = shares * self.weights[:, None]
+            out.rival[rows] = found.alternative
+
         in_threads(judge_block, self.blocks(raw))
+        if localised and len(doubtful := with_several_suspects(out.evidence, self.offset)):
+            in_threads(localise_block, self.blocks(raw[:, doubtful], _BLOCK // P.suspects))
         return out
 
-    def blocks(self, raw: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    def blocks(self, raw: np.ndarray, most: int = _BLOCK) -> list[tuple[int, np.ndarray]]:
         """Return the places of the records, in blocks of one fold each."""
         fold = fold_of(content_hashes(raw), self.folds)
-        size = _BLOCK * 20 // max(len(self.features), 20) + 2000
+        size = within_budget(most, len(self.features))
         members = [np.flatnonzero(fold == each) for each in range(self.folds)]
         return [
             (each, rows[start : start + size])

@@ -48,7 +48,7 @@ class Forest:
             max(P.min_split, size // P.forest_leaves),
             int(np.clip(len(ranks), *P.split_trials)),
         )
-        work = [np.zeros(each, np.int32) for each in (2 * classes.max() + 2, _TRIAL_ROWS, size)]
+        work = [np.zeros(each, np.int32) for each in (classes.max() + 1, (3, _TRIAL_ROWS), size)]
         wanted = int(np.clip(P.forest_work // len(codes), *P.forest_trees))
         wanted //= P.trial_part if trial else 1
         nodes, ranges, members = [], [], np.zeros((wanted, size + _VECTOR), np.uint16)
@@ -122,26 +122,24 @@ def _spread(
 
 @kernel
 def _purity(
-    column: np.ndarray, low: int, high: int, rows: np.ndarray, labels: np.ndarray, tally: np.ndarray
+    column: np.ndarray, low: int, high: int, rows: np.ndarray, work: np.ndarray, classes: int
 ) -> float:
-    """Gini's measure of a split, or -1 where it leaves one side empty."""
-    outside = squares = outside_squares = 0
+    """Gini's measure of a split, or -1 where it leaves one side empty.
+
+    `work` has each row's class, each class's size, and zeros in which to count those inside.
+    """
     for k in range(len(rows)):
-        side = int(np.uint8(column[np.uint32(rows[k])] - low) > high - low)
-        slot = np.uint32(2 * labels[k] + side)
-        rise = 2 * tally[slot] + 1
-        tally[slot] += 1
-        outside += side
-        squares += rise
-        outside_squares += rise * side
-    for k in range(len(rows)):
-        tally[np.uint32(2 * labels[k])] = tally[np.uint32(2 * labels[k] + 1)] = 0
-    inside = len(rows) - outside
-    if inside == 0 or outside == 0:
+        work[2, np.uint32(work[0, k])] += np.uint8(column[np.uint32(rows[k])] - low) <= high - low
+    inside = pairs_inside = pairs_outside = 0
+    for label in range(classes):
+        one, other, work[2, label] = work[2, label], work[1, label] - work[2, label], 0
+        inside += one
+        # Leaving out each record's match with itself takes away the reward for splitting off one.
+        pairs_inside += one * (one - 1)
+        pairs_outside += other * (other - 1)
+    if inside == 0 or inside == len(rows):
         return -1.0
-    # Leaving out each record's match with itself takes away the reward for splitting off one.
-    inside_pairs = (squares - outside_squares - inside) / max(inside - 1, 1)
-    return inside_pairs + (outside_squares - outside) / max(outside - 1, 1)
+    return pairs_inside / max(inside - 1, 1) + pairs_outside / max(len(rows) - inside - 1, 1)
 
 
 @kernel
@@ -156,8 +154,8 @@ def _grow(
     widths: np.ndarray,
     nodes: np.ndarray,
     ranges: np.ndarray,
-    tally: np.ndarray,
     labels: np.ndarray,
+    work: np.ndarray,
     spare: np.ndarray,
 ) -> int:
     """Grow one tree breadth first, putting `rows` in leaf order. Return its number of nodes.
@@ -170,21 +168,26 @@ def _grow(
         start, size = np.int64(ranges[node, 0, 0]), np.int64(ranges[node, 0, 1])
         own = rows[start : start + size]
         tried = own[:_TRIAL_ROWS]
-        for k in range(len(tried)):
-            labels[k] = classes[tried[k]]
-        mixed = False
-        for row in own:
-            if classes[row] != labels[0]:
-                mixed = True
-                break
+        present = 0  # the classes of the tried rows are numbered anew, in `labels` from 1
+        for k in range(len(tried) if size > smallest else 0):
+            if not labels[classes[tried[k]]]:
+                work[1, present], present = 0, present + 1
+                labels[classes[tried[k]]] = present
+            work[0, k] = labels[classes[tried[k]]] - 1
+            work[1, work[0, k]] += 1
+        for row in tried:
+            labels[classes[row]] = 0
+        mixed = present > 1
+        for k in range(len(tried), size if present == 1 else 0):
+            mixed |= classes[own[k]] != classes[own[0]]
         best, done = -1.0, 0
-        for _ in range(4 * trials if mixed and size > smallest else 0):
+        for _ in range(4 * trials if mixed else 0):
             state = (state * 6364136223846793005 + 1442695040888963407) & 0x7FFFFFFFFFFFFFFF
             column = ((state >> 47) * len(ranks)) >> 16
             one = int(ranks[column, tried[(((state >> 35) & 4095) * len(tried)) >> 12]])
             other = int(ranks[column, tried[(((state >> 23) & 4095) * len(tried)) >> 12]])
             low, high = (one, one) if nominal[column] else (0, (one + other) // 2)
-            purity = _purity(ranks[column], low, high, tried, labels, tally)
+            purity = _purity(ranks[column], low, high, tried, work, present)
             if purity > best:
                 best, nodes[node, 0], nodes[node, 2], nodes[node, 3] = purity, column, low, high
             done += purity >= 0

@@ -15,19 +15,23 @@ Repair = Callable[[int, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 @dataclass
 class Localisation:
-    """The erroneous variable of each record that had several suspects."""
+    """The erroneous variable of each record."""
 
-    records: np.ndarray
     erroneous: np.ndarray
     alternative: np.ndarray  # whose repair does about as well; or NOBODY
     left: np.ndarray  # (variables, records): the evidence after the repair
 
-    def gather(self, shares: np.ndarray, left: np.ndarray) -> None:
-        """Move to the erroneous variable, in place, the shares that its repair takes away."""
-        before = shares[:, self.records]
-        after = np.minimum(before, left)
-        after[self.erroneous, np.arange(len(self.records))] = sum(before - after)
-        shares[:, self.records] = after
+    def gathered(self, shares: np.ndarray, left: np.ndarray) -> np.ndarray:
+        """Return the shares, of which the erroneous variable has those that its repair removes."""
+        after = np.minimum(shares, left)
+        after[self.erroneous, np.arange(len(self.erroneous))] = sum(shares - after)
+        return after
+
+
+def with_several_suspects(evidence: np.ndarray, offset: float) -> np.ndarray:
+    """Return the records that call for localisation. Those under the offset are spared it."""
+    records = np.flatnonzero(evidence.max(axis=0) > offset)
+    return records[(evidence[:, records] > offset - P.margin).sum(axis=0) > 1]
 
 
 def localise(
@@ -37,19 +41,14 @@ def localise(
     weights: np.ndarray,
     repair: Repair,
     weigh: Callable[[np.ndarray], np.ndarray],
-) -> Localisation | None:
-    """`weigh` returns the evidence in encoded records. Those under the offset are spared."""
+) -> Localisation:
+    """`weigh` returns the evidence in encoded records."""
     worth = offset - P.margin
-    several = (evidence > worth).sum(axis=0) > 1
-    records = np.flatnonzero(several & (evidence.max(axis=0) > offset))
-    if not len(records):
-        return None
-    evidence = evidence[:, records]
     suspects = np.argsort(-evidence, axis=0, kind="stable")[: P.suspects]
     rank, record = np.nonzero(np.take_along_axis(evidence, suspects, 0) > worth)
     variable, trial = suspects[rank, record], np.arange(len(rank))
 
-    repaired, further = raw[:, records[record]], np.zeros(len(trial))
+    repaired, further = raw[:, record], np.zeros(len(trial))
     for suspect in np.unique(variable):
         own = variable == suspect
         repaired[:, own], further[own] = repair(suspect, repaired[:, own])
@@ -62,9 +61,9 @@ def localise(
     odds[rank, record] = evidence[variable, record] + further - 2 * remaining
     odds -= 2 * P.margin * (weights[suspects] == 0)  # of two alike, the one that counts is named
     trials[rank, record] = trial
-    (best, second), each = np.argsort(-odds, axis=0, kind="stable")[:2], np.arange(len(records))
+    (best, second), each = np.argsort(-odds, axis=0, kind="stable")[:2], np.arange(raw.shape[1])
     other, after = suspects[second, each], left[:, trials[best, each]]
     cleared = after[other, each] < np.minimum(evidence[other, each] - P.margin, P.margin)
     close = odds[best, each] - odds[second, each] < P.margin
     alternative = np.where(cleared & close, other, NOBODY)
-    return Localisation(records, suspects[best, each], alternative, after)
+    return Localisation(suspects[best, each], alternative, after)

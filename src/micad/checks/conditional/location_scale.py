@@ -39,22 +39,22 @@ class LocationScale:
 
 def interval_probabilities(ends: np.ndarray, location: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Return each density's probability of intervals: (2, ..., records) to (densities, ...)."""
-    ends = (ends - location) / scale
-    tails = np.zeros((len(WIDTHS), *ends.shape))
+    low, high = (ends - location) / scale
+    out = np.zeros((len(WIDTHS), *low.shape))
     for k, width in enumerate(WIDTHS):
-        add_tails(ends.ravel(), width, k == 0, 1.0, tails[k].ravel())
-    return _between(ends[0], ends[1], tails[:, 0], tails[:, 1])
+        _add_between(low.ravel(), high.ravel(), width, k == 0, 1.0, out[k].ravel())
+    return out
 
 
 def bin_pmf(
     bounds: np.ndarray, location: np.ndarray, scale: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """Return the weighted densities' probability of every bin, shaped (records, bins)."""
-    ends = (bounds - location[:, None]) / scale[:, None]
-    tails, whole = np.zeros(ends.shape), weights.sum()
+    ends = ((bounds - location[:, None]) / scale[:, None]).ravel()
+    out = np.zeros(len(ends))
     for k in np.flatnonzero(weights):
-        add_tails(ends.ravel(), WIDTHS[k], k == 0, weights[k] / whole, tails.ravel())
-    return whole * _between(ends[:, :-1], ends[:, 1:], tails[:, :-1], tails[:, 1:])
+        _add_between(ends[:-1], ends[1:], WIDTHS[k], k == 0, weights[k], out)
+    return out.reshape(-1, len(bounds))[:, :-1]
 
 
 def smoothing_kernel(bounds: np.ndarray, centres: np.ndarray, width: float) -> np.ndarray:
@@ -63,20 +63,23 @@ def smoothing_kernel(bounds: np.ndarray, centres: np.ndarray, width: float) -> n
     return bin_pmf(bounds, centres, scale, np.eye(len(WIDTHS))[-1])
 
 
-def _between(low: np.ndarray, high: np.ndarray, below: np.ndarray, above: np.ndarray) -> np.ndarray:
-    """From the outer tails at both ends: a difference of distribution functions would cancel."""
-    return np.where((low > 0) == (high > 0), np.abs(below - above), 1 - below - above)
+@kernel
+def _add_between(
+    low: np.ndarray, high: np.ndarray, width: float, normal: bool, weight: float, out: np.ndarray
+) -> None:
+    """out += weight P(low < width e < high), from the outer tails, which do not cancel."""
+    for i in range(len(low)):
+        below, above = _tail(abs(low[i]) / width, normal), _tail(abs(high[i]) / width, normal)
+        one_side = (low[i] > 0) == (high[i] > 0)
+        out[i] += weight * (abs(below - above) if one_side else 1 - below - above)
 
 
 @kernel
-def add_tails(ends: np.ndarray, width: float, normal: bool, weight: float, out: np.ndarray) -> None:
-    """out += weight P(e > |ends| / width), for a normal e (Hastings' approximation) or t on 4."""
-    for i in range(len(ends)):
-        x = abs(ends[i]) * (1 / width)
-        if normal:
-            rising = 1 + x * (0.196854 + x * (0.115194 + x * (0.000344 + x * 0.019527)))
-            out[i] += weight / 2 / ((rising * rising) * (rising * rising))
-        else:
-            root = np.sqrt(4 + x * x)
-            short = 4 / (root * (root + x))  # 1 - x / root
-            out[i] += weight / 4 * short * short * (3 - short)
+def _tail(x: float, normal: bool) -> float:
+    """P(e > x), for a normal e (Hastings' approximation) or t on 4."""
+    if normal:
+        rising = 1 + x * (0.196854 + x * (0.115194 + x * (0.000344 + x * 0.019527)))
+        return 0.5 / ((rising * rising) * (rising * rising))
+    root = np.sqrt(4 + x * x)
+    short = 4 / (root * (root + x))  # 1 - x / root
+    return short * short * (3 - short) / 4

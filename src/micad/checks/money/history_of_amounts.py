@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -63,9 +64,13 @@ class Counts:
 
     def places(self, keys: np.ndarray) -> np.ndarray:
         """Return -1 for a key that never occurs."""
-        if "_index" not in vars(self):
-            self._index = pd.Index(self.keys)
         return self._index.get_indexer(keys)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        index = pd.Index(self.keys)
+        index.get_indexer(self.keys[:1])  # fills its hash table, which threads must not do at once
+        return index
 
     def __getitem__(self, keys: np.ndarray) -> np.ndarray:
         places = self.places(keys)

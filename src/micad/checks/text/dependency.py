@@ -234,10 +234,11 @@ def _search(hashes: _Hashes, keys: list[str], targets: list[str]) -> list[_Candi
             pairs[id(table)] = order[same] - len(key), order[same + 1] - len(key)
         one, other = (hashes.of(table, target)[rows] for rows in pairs[id(table)])
         one, other = (each[(one != 0) & (other != 0)] for each in (one, other))
-        if len(one) < _FEWEST_RECORDS / 2:
+        agreement, needed = (one == other).sum() / max(len(one), 1), 0.2 if len(keys) == 1 else 0.8
+        if len(one) < _FEWEST_RECORDS / 2 or agreement <= needed:
             continue
         chance = np.mean(one == np.random.default_rng(0).permutation(other))
-        if np.mean(one == other) - chance > (0.2 if len(keys) == 1 else 0.8) * (1 - chance):
+        if agreement - chance > needed * (1 - chance):
             key = _key([hashes.of(table, name) for name in keys])
             found.append(_fit(keys, table[target], key, hashes.of(table, target)))
     return [each for each in found if each]

@@ -134,7 +134,7 @@ class Format(Check):
                 own = _found(name, texts, "holds garbled characters", **fields)
                 found.append(_as_one(own) if self.garbled[name] > PERVASIVE else own)
         for name, shares in self.affixes.items():
-            if shares and written_name(name) in records:
+            if shares and written_name(name) in records and _has_units(records, name, shares):
                 found.append(_odd_units(records, name, shares))
         return Outcome(joined(found))
 
@@ -235,14 +235,18 @@ def _affixes(records: pd.DataFrame, name: str) -> pd.Series:
     return dressed.str.lower().reindex(texts.index, fill_value="")
 
 
+def _has_units(records: pd.DataFrame, name: str, shares: dict[str, float]) -> bool:
+    return any(shares) or bool(records[written_name(name)].str.contains(r"[^\d.,\-]").any())
+
+
 def _odd_units(records: pd.DataFrame, name: str, shares: dict[str, float]) -> pd.DataFrame:
     """A rare unit flags its record. One that recurs, or a unit left off, is a matter of style."""
     usual, affixes = next(iter(shares)), _affixes(records, name)
     odd = affixes[(affixes != usual) & ((affixes != "") | (len(shares) > 1))]
     if odd.empty:
-        return odd.to_frame()
+        return findings()
     words = f"is written with '{show(usual)}' elsewhere" if usual else "has no unit elsewhere"
-    found = _found(name, written(records.loc[odd.index], name), words)
+    found = _found(name, written(records, name, odd.index), words)
     rare = (odd.map(shares).fillna(0) < 0.01).to_numpy(bool) & (odd != "").to_numpy()
     return joined(
         [found[rare], found[~rare].assign(weight=0.0, group=f"{name} is written in several ways")]

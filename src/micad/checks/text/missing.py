@@ -38,16 +38,18 @@ class Type(Check):
         table, habits = reference.recipe.reference, {}
         for column in reference.recipe.columns:
             if column.role == "variable" and column.kind in ("number", "date"):
-                words = written(table[stray_cells(table, column.name)], column.name)
-                counts = _outline(words).value_counts()
-                habits[column.name] = counts.index[counts > PERVASIVE * len(table)].tolist()
+                common, strays = PERVASIVE * len(table), stray_cells(table, column.name)
+                habits[column.name] = []
+                if strays.sum() > common:
+                    counts = _outline(written(table, column.name, strays)).value_counts()
+                    habits[column.name] = counts.index[counts > common].tolist()
         return cls(habits)
 
     def run(self, batch: Batch) -> Outcome:
         found, kinds = [], {column.name: column.kind for column in batch.recipe.columns}
         for name, habits in self.habits.items():
             if len(rows := np.flatnonzero(stray_cells(batch.records, name))):
-                words = written(batch.records.take(rows), name)
+                words = written(batch.records, name, rows)
                 # A column's usual word for "no value" is a blank.
                 kept = ~_outline(words).isin(list(filter(_WORDS.fullmatch, habits))).to_numpy()
                 rows, words = rows[kept], words[kept]
@@ -110,7 +112,7 @@ class Missing(Check):
             for value, share, sure in entries:
                 add(name, records[name].to_numpy() == value, f"{value:g}, a stand-in", share, sure)
         for name in self.words.keys() & set(records):
-            codes, spellings = categories(records[name])
+            codes, spellings = batch.categories(name)
             for code, (key, text) in enumerate(spellings.items()):
                 if _WORDS.fullmatch(key) and (share := self.words[name].get(key, 0)) < _RARE:
                     add(name, codes == code, f"'{show(text)}'", share, np.nan)

@@ -27,16 +27,16 @@ class Neighbours:
         needs more than the value's `least` count.
         """
         least = np.full(len(values), -np.inf) if least is None else least
-        pairs = pd.concat(
-            self._close(values[start : start + _AT_ONCE], least[start:], start)
-            for start in range(0, max(len(values), 1), _AT_ONCE)
-        ).reset_index(drop=True)
-        pairs = pairs[pairs["edits"] == pairs.groupby("value")["edits"].transform("min")]
-        pairs = pairs.assign(rivals=pairs.groupby("value")["edits"].transform("size"))
-        pairs = pairs.sort_values(["count", "target"], ascending=[False, True])
-        return pairs.drop_duplicates("value")
+        starts = range(0, max(len(values), 1), _AT_ONCE)
+        pairs = np.hstack([self._close(values[k : k + _AT_ONCE], least[k:], k) for k in starts])
+        value, edits, _, target = np.unique(pairs, axis=1)  # a value's best comes first
+        _, first, owner = np.unique(value, return_index=True, return_inverse=True)
+        rivals = np.bincount(owner[edits == edits[first][owner]])
+        best = {"value": value[first], "target": target[first], "edits": edits[first]}
+        return pd.DataFrame({**best, "rivals": rivals})
 
-    def _close(self, values: list[str], least: np.ndarray, start: int) -> pd.DataFrame:
+    def _close(self, values: list[str], least: np.ndarray, start: int) -> np.ndarray:
+        """Rows of values, edits, their targets' counts made negative, and targets."""
         value, target = self._candidates(values)
         lengths = np.fromiter(map(len, values), int, len(values))
         allowed = np.maximum(lengths // 4, 1)
@@ -45,9 +45,8 @@ class Neighbours:
         value, target = value[possible], target[possible]
         ours = np.array(values, dtype=object)[value]
         edits = cpdist(ours, self._known[target], scorer=OSA.distance) if len(value) else value
-        pairs = {"value": start + value, "target": target, "edits": edits}
-        pairs["count"] = self._counts[target]
-        return pd.DataFrame(pairs)[(edits > 0) & (edits <= allowed[value])].drop_duplicates()
+        pairs = np.array([start + value, edits, -self._counts[target], target], dtype=np.int64)
+        return pairs[:, (edits > 0) & (edits <= allowed[value])]
 
     def _candidates(self, values: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """All pairs, or by the sorted neighbourhood method (Hernandez and Stolfo, 1995).

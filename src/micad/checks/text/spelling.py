@@ -172,8 +172,9 @@ class Spelling(Check):
     def run(self, batch: Batch) -> Outcome:
         found = []
         for name, vocabulary in self.vocabularies.items():
-            codes, spellings = categories(batch.records[name])
-            suspects = vocabulary.look_up(list(spellings))
+            codes, spellings = batch.categories(name)
+            if not (suspects := vocabulary.look_up(list(spellings))):
+                continue
             table = pd.DataFrame(
                 [
                     (code, *_told(name, spellings[key], *suspects[key]))
