@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from micad.checks.across import bursts
-from micad.checks.across.entities import EntityTally
+from micad.checks.across.entities import find_leads
 
 
 def claims(seed: int, nature: float = 0) -> pd.DataFrame:
@@ -19,13 +19,9 @@ def claims(seed: int, nature: float = 0) -> pd.DataFrame:
     )
 
 
-def find(table: pd.DataFrame, chunk: int = 10_000) -> pd.DataFrame:
-    tally = EntityTally()
-    for start in range(0, len(table), chunk):
-        part = table[start : start + chunk]
-        residuals = part[["bill", "days", "age"]]
-        tally.add(part["provider"], residuals, part["date"], np.exp(0.2 * residuals[["bill"]]))
-    return tally.findings()
+def find(table: pd.DataFrame) -> pd.DataFrame:
+    residuals = table[["bill", "days", "age"]]
+    return find_leads(table["provider"], residuals, np.exp(0.2 * residuals), table["date"])
 
 
 def padded(seed: int) -> pd.DataFrame:
@@ -82,19 +78,19 @@ def test_one_date_a_weekly_clinic_and_a_newcomer_are_no_bursts() -> None:
     assert find(table).empty
 
 
-def test_chunks_make_no_difference() -> None:
+def test_blanks_and_the_order_of_records_make_no_difference() -> None:
     table = with_burst(padded(0))
     table.loc[::50, ["provider", "date", "bill"]] = None
     assert len(find(table)) >= 2
-    pd.testing.assert_frame_equal(find(table, chunk=170), find(table))
+    pd.testing.assert_frame_equal(find(table[::-1]), find(table))
 
 
 def test_a_full_calendar_goes_by_weeks(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(bursts, "_MOST_CELLS", 1500)
-    assert "7 days" in find(with_burst(claims(0)), chunk=500)["evidence"][0]
+    assert "7 days" in find(with_burst(claims(0)))["evidence"][0]
 
 
 def test_nothing_to_go_on_gives_an_empty_table() -> None:
-    assert EntityTally().findings().shape == (0, 7)
+    assert find(claims(0)[:0]).shape == (0, 7)
     assert find(claims(0).assign(provider=None)).empty
     assert find(claims(0).assign(provider="P1", bill=2.0, age=np.nan)).empty

@@ -119,10 +119,8 @@ class Cases:
             right = self._model.fitted.quality[name].get("accuracy") or 0
             if known.aspect != "time" and (known.low is not None or right >= _NO_MERE_GUESS):
                 same = actual == expected or (known.value is None and known.expected is None)
-                value.expected, value.usual = (
-                    expectation(known),
-                    bool(same or low <= actual <= high),
-                )
+                value.expected = expectation(known)
+                value.usual = bool(same or low <= actual <= high)
         return value
 
     def _detail(self, k: int, values: list[Value], blamed: list[Value]) -> Detail:

@@ -13,39 +13,27 @@ _MARGIN = 3  # windows before an entity's first record and after its last that c
 _SPAN = 2**32  # a cell's key is its entity's place times this, plus its hour from the middle
 
 
-class Calendar:
-    """Records by entity and hour; by day, week or longer once there are too many such cells."""
+def find_bursts(places: np.ndarray, dates: np.ndarray) -> tuple[list[Lead], int]:
+    """Return each entity's strongest burst, and the number of windows tested.
 
-    def __init__(self) -> None:
-        self._keys = np.zeros(0, dtype=np.int64)
-        self._counts = np.zeros(0)
-        self._step = 1
-
-    def add(self, places: np.ndarray, dates: np.ndarray) -> None:
-        """Add records, given the place of each one's entity."""
-        dated = ~np.isnat(dates)
-        hours = dates[dated].astype("datetime64[h]").astype(np.int64)
-        keys = np.append(self._keys, places[dated] * _SPAN + hours + _SPAN // 2)
-        counts = np.append(self._counts, np.ones(len(hours)))
-        self._keys, self._counts = _pool(keys, counts, self._step)
-        while len(self._keys) > _MOST_CELLS and self._step < 24 * 365:
-            self._step = {1: 24, 24: 168}.get(self._step, 4 * self._step)
-            self._keys, self._counts = _pool(self._keys, self._counts, self._step)
-
-    def test(self) -> tuple[list[Lead], int]:
-        """Return each entity's strongest burst, and the number of windows tested."""
-        windows = [pair for pair in _WINDOWS if not (pair[0] % self._step or pair[1] % self._step)]
-        if not (_hours(self._keys) % 24).any():
-            windows = [pair for pair in windows if pair[0] > 1]
-        best: dict[int, Lead] = {}
-        tried = 0
-        for width, offset in (windows or [(self._step, 0)]) if len(self._keys) else []:
-            leads, count = _test_windows(*_pool(self._keys, self._counts, width, offset), width)
-            tried += count
-            for lead in leads:
-                if lead.place not in best or lead.p_value < best[lead.place].p_value:
-                    best[lead.place] = lead
-        return list(best.values()), tried
+    Records are counted by entity and hour; by day, week or longer if that gives too many cells.
+    """
+    dated, step = ~np.isnat(dates), 1
+    keys = places[dated] * _SPAN + dates[dated].astype("M8[h]").astype(np.int64) + _SPAN // 2
+    keys, counts = np.unique(keys, return_counts=True)
+    while len(keys) > _MOST_CELLS and step < 24 * 365:
+        step = {1: 24, 24: 168}.get(step, 4 * step)
+        keys, counts = _pool(keys, counts, step)
+    windows = [pair for pair in _WINDOWS if not (pair[0] % step or pair[1] % step)]
+    if not (_hours(keys) % 24).any():
+        windows = [pair for pair in windows if pair[0] > 1]
+    tests = [
+        _test_windows(*_pool(keys, counts, width, offset), width)
+        for width, offset in windows or [(step, 0)]
+        if len(keys)
+    ]
+    leads = sorted((lead for some, _ in tests for lead in some), key=lambda lead: lead.p_value)
+    return list({lead.place: lead for lead in leads[::-1]}.values()), sum(n for _, n in tests)
 
 
 def _hours(keys: np.ndarray) -> np.ndarray:

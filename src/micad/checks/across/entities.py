@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from micad.checks.across.bursts import Calendar
-from micad.checks.across.leans import ALPHA, EntityBiasTest
+from micad.checks.across.bursts import find_bursts
+from micad.checks.across.leans import ALPHA, find_leans
 from micad.checks.base import (
     STRONG,
     Batch,
@@ -38,8 +38,6 @@ _COLUMNS = {
     "p_value": "float64",
     "evidence": "str",
 }
-
-
 _ENTITY, _RESIDUAL, _RATIO = "entity", "residual of ", "ratio of "
 _SIGNIFICANT = 0.01  # the corrected p-value under which a lean or a burst is a case
 
@@ -99,18 +97,10 @@ class Entities(CheckAcross):
 
     def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
         """What the earlier records show without this batch has been a case already."""
-        tally, told = EntityTally(), set()
-        for table in (history, records):
-            residuals, ratios = (
-                table.filter(regex=f"^{prefix}").rename(columns=lambda n, p=prefix: n[len(p) :])
-                for prefix in (_RESIDUAL, _RATIO)
-            )
-            tally.add(table[_ENTITY], residuals, table[DATE].rename(self.date), ratios)
-            if table is history and len(history):
-                told = {_subject(each) for each in _significant(tally.findings())}
+        told = set(map(_subject, _significant(self._leads(history)))) if len(history) else set()
+        table = self._leads(pd.concat([history, records]) if len(history) else records)
         codes, spellings = categories(records[_ENTITY])
         places = {key: place for place, key in enumerate(spellings)}
-        table = tally.findings()
         table = table[table["entity"].map(match_key).isin(places)].reset_index(drop=True)
         found = [
             self._finding(each, records[codes == places[match_key(each.entity)]])
@@ -118,6 +108,13 @@ class Entities(CheckAcross):
             if _subject(each) not in told
         ]
         return Outcome(joined(found), tables={"entities.parquet": ENTITIES.validate(table)})
+
+    def _leads(self, table: pd.DataFrame) -> pd.DataFrame:
+        residuals, ratios = (
+            table.filter(regex=f"^{prefix}").rename(columns=lambda n, p=prefix: n[len(p) :])
+            for prefix in (_RESIDUAL, _RATIO)
+        )
+        return find_leads(table[_ENTITY], residuals, ratios, table[DATE].rename(self.date))
 
     def _finding(self, lead: Any, records: pd.DataFrame) -> pd.DataFrame:
         if lead.kind == "lean":
@@ -145,67 +142,29 @@ def _subject(lead: Any) -> tuple[str, ...]:
     return (match_key(lead.entity), lead.variable, *days)
 
 
-class EntityTally:
-    """Sums by entity, gathered a chunk at a time. Memory grows with entities, not with records."""
+def find_leads(
+    entity: pd.Series, residuals: pd.DataFrame, ratios: pd.DataFrame, dates: pd.Series
+) -> pd.DataFrame:
+    """Return the leans and bursts, strongest first, each kind with Bonferroni's correction.
 
-    def __init__(self) -> None:
-        self._places: dict[str, int] = {}
-        self._names: list[str] = []
-        self._leans: dict[str, EntityBiasTest] = {}
-        self._calendar = Calendar()
-        self._date_name = "date"
-
-    def add(
-        self,
-        entity: pd.Series,
-        residuals: pd.DataFrame,
-        dates: pd.Series | None = None,
-        ratios: pd.DataFrame | None = None,
-    ) -> None:
-        """Take in a chunk, whose parts match by position. Records with no entity are passed over.
-
-        `residuals` are standardised, NaN where not judged, and come from a model that does not
-        know the entity. `ratios` are actual over expected values; they only word the evidence.
-        """
-        codes, spellings = categories(entity)
-        for key, name in spellings.items():
-            if key not in self._places:
-                self._places[key] = len(self._names)
-                self._names.append(name)
-        named = codes >= 0
-        places = np.array([self._places[key] for key in spellings], dtype=np.int64)[codes[named]]
-        for name in residuals.columns:
-            values = residuals[name].to_numpy(float, na_value=np.nan)[named]
-            ratio = np.full(len(values), np.nan)
-            if ratios is not None and name in ratios.columns:
-                ratio = ratios[name].to_numpy(float, na_value=np.nan)[named]
-            self._leans.setdefault(str(name), EntityBiasTest()).add(places, values, ratio)
-        if dates is not None:
-            self._date_name = self._date_name if dates.name is None else str(dates.name)
-            self._calendar.add(places, dates.to_numpy("datetime64[us]")[named])
-
-    def findings(self) -> pd.DataFrame:
-        """Return the leans and bursts, strongest first, each kind with Bonferroni's correction.
-
-        `effect` is a lean's mean residual beside other entities', in deviations of one record, or
-        a burst's rate of records over the entity's usual one.
-        """
-        tests = [("lean", name, *leans.test(name)) for name, leans in self._leans.items()]
-        tests.append(("burst", self._date_name, *self._calendar.test()))
-        tried = {kind: sum(test[3] for test in tests if test[0] == kind) for kind, *_ in tests}
-        found: list[dict[str, Any]] = [
-            {
-                "entity": self._names[lead.place],
-                "kind": kind,
-                "variable": variable,
-                "records": lead.records,
-                "effect": lead.effect,
-                "p_value": lead.p_value * tried[kind],
-                "evidence": lead.evidence,
-            }
-            for kind, variable, leads, _ in tests
-            for lead in leads
-            if lead.p_value * tried[kind] <= ALPHA
-        ]
-        found.sort(key=lambda row: (row["p_value"], -abs(row["effect"]), row["entity"]))
-        return pd.DataFrame(found, columns=list(_COLUMNS)).astype(_COLUMNS)
+    `residuals` are standardised, NaN where not judged, and come from a model that does not know the
+    entity. `ratios` are actual over expected values; they only word the evidence. `effect` is a
+    lean's mean residual beside other entities', or a burst's rate over the entity's usual one.
+    """
+    codes, spellings = categories(entity)
+    named, names = codes >= 0, list(spellings.values())
+    tests = []
+    for name in residuals:
+        values = (each[name].to_numpy(float)[named] for each in (residuals, ratios))
+        tests.append(("lean", name, *find_leans(name, codes[named], *values)))
+    bursts = find_bursts(codes[named], dates.to_numpy("M8[us]")[named])
+    tests.append(("burst", dates.name or "date", *bursts))
+    tried = {kind: sum(test[3] for test in tests if test[0] == kind) for kind, *_ in tests}
+    found = [
+        (names[lead.place], kind, variable, lead.records, lead.effect, p_value, lead.evidence)
+        for kind, variable, leads, _ in tests
+        for lead in leads
+        if (p_value := lead.p_value * tried[kind]) <= ALPHA
+    ]
+    found.sort(key=lambda row: (row[5], -abs(row[4]), row[0]))
+    return pd.DataFrame(found, columns=list(_COLUMNS)).astype(_COLUMNS)

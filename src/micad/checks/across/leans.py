@@ -25,55 +25,43 @@ class Lead(NamedTuple):
     evidence: str
 
 
-class EntityBiasTest:
-    """Each entity's sums of one variable's residuals."""
-
-    def __init__(self) -> None:
-        self._sums = np.zeros((6, 0))
-
-    def add(self, places: np.ndarray, residuals: np.ndarray, ratios: np.ndarray) -> None:
-        """Add records, given the place of each one's entity."""
-        judged = ~np.isnan(residuals)
-        places, residuals, ratios = places[judged], residuals[judged], ratios[judged]
-        cut = np.clip(residuals, -_CUT, _CUT)
-        telling = np.isfinite(ratios) & (ratios > 0) & (np.abs(residuals) <= 4 * _CUT)
-        logs = np.log(np.where(telling, ratios, 1))
-        size = max(self._sums.shape[1], places.max(initial=-1) + 1)
-        self._sums = np.pad(self._sums, ((0, 0), (0, size - self._sums.shape[1])))
-        for sums, part in zip(self._sums, (None, cut, cut**2, cut > 0, telling, logs), strict=True):
-            sums += np.bincount(places, part, size)
-
-    def test(self, variable: str) -> tuple[list[Lead], int]:
-        """Return the leads, and the number of entities tested."""
-        places = np.flatnonzero(self._sums[0] >= LEAST_RECORDS)
-        if not len(places) or np.count_nonzero(self._sums[0]) < 2:
-            return [], 0
-        counts, totals, squares, above, telling, logs = self._sums[:, places]
-        means = totals / counts
-        scatter = np.maximum(squares - totals * means, 0)
-        pooled = max(scatter.sum() / (counts - 1).sum(), 0.25)
-        # An entity's own variance counts only by as much as it clearly exceeds everybody's.
-        own = scatter / (counts - 1) / (1 + np.sqrt(2 / counts))
-        noise = np.maximum(own, pooled) / counts
-        # What all entities share, such as a rise in prices, is nobody's lean.
-        seen = self._sums[:2, self._sums[0] > 0]
-        effects = means - np.median(means if len(places) >= 5 else seen[1] / seen[0])
-        p_values = _p_values(effects, noise + noise.mean() / len(places))
-        leads = []
-        for at in np.flatnonzero((p_values <= ALPHA) & (np.abs(effects) >= _LEAST_EFFECT)):
-            records, high = int(counts[at]), effects[at] > 0
-            size = f"{abs(effects[at]):.1f} standard deviations"
-            if telling[at] >= records / 2:
-                usual = np.median((logs / np.maximum(telling, 1))[telling > 0])
-                change = np.expm1(logs[at] / telling[at] - (usual if len(places) >= 5 else 0))
-                size = f"{abs(change):.0%}" if change * np.sign(effects[at]) >= 0.005 else size
-            side, agreeing = ("above", above[at]) if high else ("below", records - above[at])
-            evidence = (
-                f"Over {records:,} records, {variable} is on average {size} {side} what is "
-                f"expected, beside other entities; {agreeing:,.0f} of them lie {side} it."
-            )
-            leads.append(Lead(int(places[at]), records, effects[at], p_values[at], evidence))
-        return leads, len(places)
+def find_leans(
+    variable: str, places: np.ndarray, residuals: np.ndarray, ratios: np.ndarray
+) -> tuple[list[Lead], int]:
+    """Return the leads and the number of entities tested, given each record's entity."""
+    places, residuals, ratios = (each[~np.isnan(residuals)] for each in (places, residuals, ratios))
+    cut = np.clip(residuals, -_CUT, _CUT)
+    telling = np.isfinite(ratios) & (ratios > 0) & (np.abs(residuals) <= 4 * _CUT)
+    parts = (None, cut, cut**2, cut > 0, telling, np.log(np.where(telling, ratios, 1)))
+    sums = np.array([np.bincount(places, part) for part in parts], float)
+    places, seen = np.flatnonzero(sums[0] >= LEAST_RECORDS), sums[:2, sums[0] > 0]
+    if not len(places) or seen.shape[1] < 2:
+        return [], 0
+    counts, totals, squares, above, telling, logs = sums[:, places]
+    means = totals / counts
+    scatter = np.maximum(squares - totals * means, 0)
+    pooled = max(scatter.sum() / (counts - 1).sum(), 0.25)
+    # An entity's own variance counts only by as much as it clearly exceeds everybody's.
+    own = scatter / (counts - 1) / (1 + np.sqrt(2 / counts))
+    noise = np.maximum(own, pooled) / counts
+    # What all entities share, such as a rise in prices, is nobody's lean.
+    effects = means - np.median(means if len(places) >= 5 else seen[1] / seen[0])
+    p_values = _p_values(effects, noise + noise.mean() / len(places))
+    leads = []
+    for at in np.flatnonzero((p_values <= ALPHA) & (np.abs(effects) >= _LEAST_EFFECT)):
+        records, high = int(counts[at]), effects[at] > 0
+        size = f"{abs(effects[at]):.1f} standard deviations"
+        if telling[at] >= records / 2:
+            usual = np.median((logs / np.maximum(telling, 1))[telling > 0])
+            change = np.expm1(logs[at] / telling[at] - (usual if len(places) >= 5 else 0))
+            size = f"{abs(change):.0%}" if change * np.sign(effects[at]) >= 0.005 else size
+        side, agreeing = ("above", above[at]) if high else ("below", records - above[at])
+        evidence = (
+            f"Over {records:,} records, {variable} is on average {size} {side} what is "
+            f"expected, beside other entities; {agreeing:,.0f} of them lie {side} it."
+        )
+        leads.append(Lead(int(places[at]), records, effects[at], p_values[at], evidence))
+    return leads, len(places)
 
 
 def _p_values(effects: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -34,10 +34,8 @@ class FrequencyTable:
     ) -> np.ndarray:
         wanted, at = _pairs(keys, codes), np.zeros(len(codes), np.int32)
         search(self.pairs, wanted, at)
-        counts, behind = (
-            self.counts[at] * (self.pairs[at] == wanted),
-            self.totals.take(keys, mode="clip"),
-        )
+        counts = self.counts[at] * (self.pairs[at] == wanted)
+        behind = self.totals.take(keys, mode="clip")
         return (counts + self.prior * marginal[codes]) / (behind + self.prior)
 
     def pmf(self, keys: np.ndarray, marginal: np.ndarray) -> np.ndarray:

@@ -26,11 +26,9 @@ class Book:
         new = np.arange(len(table)) >= len(history)
         usable = table[PARTY].notna() & table[DATE].notna() & (table[AMOUNT].abs() < 1e12)
         order = np.flatnonzero(usable)[np.argsort(table[DATE][usable].to_numpy(), kind="stable")]
-        self.roles, self.table, self.new = (
-            roles,
-            table.take(order).reset_index(drop=True),
-            new[order],
-        )
+        self.roles = roles
+        self.table = table.take(order).reset_index(drop=True)
+        self.new = new[order]
         self.party, self.names = parties_of(self.table[PARTY])
         self.cents = np.rint(self.table[AMOUNT].to_numpy() * 100).astype(np.int64)
         self.day = self.table[DATE].to_numpy("datetime64[D]").astype(np.int64)

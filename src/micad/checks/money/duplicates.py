@@ -105,10 +105,8 @@ def _by_reference(
     # The party's record before each one, and its last on an earlier day.
     days = codes_of(party, day)
     opening = np.unique(days, return_index=True)[1][days]
-    earlier, later = (
-        np.hstack([book.previous, book.previous[opening]]),
-        np.tile(np.arange(len(book)), 2),
-    )
+    earlier = np.hstack([book.previous, book.previous[opening]])
+    later = np.tile(np.arange(len(book)), 2)
     kept = (earlier >= 0) & (book.cents[earlier] != book.cents[later])
     kept[len(book) :] &= opening != np.arange(len(book))
     earlier, later = earlier[kept], later[kept]

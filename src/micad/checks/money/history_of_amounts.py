@@ -35,10 +35,8 @@ class Payments:
             *(scramble(party) ^ each for each in peers[:2]),
             party * np.uint64(0),
         ]
-        cents, record = (
-            np.rint(table[amount].to_numpy() * 100).astype(np.int64),
-            cell_hashes(table[date]),
-        )
+        cents = np.rint(table[amount].to_numpy() * 100).astype(np.int64)
+        record = cell_hashes(table[date])
         for each in (*groups, cents.astype(np.uint64)):
             record = scramble(record) ^ each
         return cls(np.array(groups), cents, record)

@@ -1,6 +1,6 @@
 """Approximate functional dependencies: postcode gives city, flight gives time."""
 
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +33,7 @@ class Dependency:
 
     `top` counts that value, `runner_up` the next, and `size` the group's records, blanks too.
     One that is not `strict` has true exceptions, as a street that lies in two districts is.
+    A `loose` one holds too seldom to be believed without a tight one on its key.
     """
 
     keys: list[str]
@@ -40,6 +41,7 @@ class Dependency:
     kind: str
     accuracy: float
     strict: bool
+    loose: bool
     groups: np.ndarray
     usual: np.ndarray
     texts: list[str]
@@ -103,9 +105,9 @@ class Dependencies(Check):
         left = [name for name in targets if name not in {each.target for each in found}]
         for pair in combinations(keys[:_PAIRED_KEYS], 2):
             found += [each for each in _search(hashes, list(pair), left) if each.accuracy >= 0.95]
-        best = pd.Series([each.target for each in sorted(found, key=_merit)], dtype=object)
-        kept = np.flatnonzero(best.groupby(best).cumcount() < _MOST_KEYS)
-        return cls([sorted(found, key=_merit)[k].dependency for k in kept])
+        found.sort(key=lambda each: (-round(each.accuracy, 3), len(each.keys)))
+        best = pd.Series([each.target for each in found], dtype=object)
+        return cls(list(compress(found, best.groupby(best).cumcount() < _MOST_KEYS)))
 
     def run(self, batch: Batch) -> Outcome:
         tests = [each.test(batch) for each in self.found]
@@ -195,22 +197,6 @@ class _Hashes:
         return self._known[id(table), name]
 
 
-class _Candidate:
-    """`loose` marks one that holds too seldom to be believed without a tight one on its key."""
-
-    def __init__(self, dependency: Dependency, loose: bool) -> None:
-        self.dependency, self.loose = dependency, loose
-        self.keys, self.target, self.accuracy = (
-            dependency.keys,
-            dependency.target,
-            dependency.accuracy,
-        )
-
-
-def _merit(each: _Candidate) -> tuple[float, int]:
-    return -round(each.accuracy, 3), len(each.keys)
-
-
 def _key(hashes: list[np.ndarray]) -> np.ndarray:
     """One hash for several columns, and 0 where any is blank."""
     if len(hashes) == 1:
@@ -220,7 +206,7 @@ def _key(hashes: list[np.ndarray]) -> np.ndarray:
     )
 
 
-def _search(hashes: _Hashes, keys: list[str], targets: list[str]) -> list[_Candidate]:
+def _search(hashes: _Hashes, keys: list[str], targets: list[str]) -> list[Dependency]:
     """Screen the targets on pairs of records that share a key, and count only those that pass."""
     found, pairs = [], dict[int, tuple[np.ndarray, np.ndarray]]()
     for target in (name for name in targets if name not in keys):
@@ -246,7 +232,7 @@ def _search(hashes: _Hashes, keys: list[str], targets: list[str]) -> list[_Candi
 
 def _fit(
     keys: list[str], target: pd.Series, key: np.ndarray, value: np.ndarray
-) -> _Candidate | None:
+) -> Dependency | None:
     """Errors strike all keys alike. A mere association holds for some keys, and not for others."""
     table = pd.DataFrame({"key": key, "value": value, "row": np.arange(len(key))})[key != 0]
     pairs = table[table["value"] != 0].groupby(["key", "value"])["row"].agg(["size", "min"])
@@ -282,18 +268,20 @@ def _fit(
     strict = loose or not _has_true_exceptions(pairs, groups, errors)
     mixed |= ((len(keys) > 1) | (groups["next"] > 2)) & (groups["size"] < 0.75 * groups["filled"])
     groups = groups[(groups["size"] > len(keys)) & ~(mixed & tight)]
-    dependency = Dependency(
+    if groups.empty:
+        return None
+    return Dependency(
         keys,
         str(target.name),
         kind_of(target),
         float(accuracy),
         strict,
+        loose,
         groups.index.to_numpy(np.uint64),
         groups["value"].to_numpy(np.uint64),
         [str(as_text(each)) for each in target.take(groups["min"]).tolist()],
         *(groups[name].to_numpy(np.int32) for name in ("size", "next", "filled", "records")),
     )
-    return _Candidate(dependency, loose) if len(groups) else None
 
 
 def _has_true_exceptions(pairs: pd.DataFrame, groups: pd.DataFrame, errors: float) -> bool:
