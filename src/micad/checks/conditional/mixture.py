@@ -104,8 +104,11 @@ def fit_mixture(data: TrainingSet) -> Mixture:
     weights = np.delete(weights, 2 + np.flatnonzero(~used))
     for each in folds:
         each.tables = list(compress(each.tables, used))
-    # These two also take in the reference's own errors, which would excuse further ones.
-    weights[:2] *= np.sqrt(min(weights[:2].sum() / P.clean_marginal_weight, 1))
+    # These two also take in the reference's own errors, which would excuse further ones. A
+    # number's densities have heavy tails of their own, so it needs them least.
+    weights[:2] *= min(weights[:2].sum() / P.clean_marginal_weight, 1) ** (
+        0.5 if data.z is None else 1
+    )
     # So does any component whose weight rests on a handful of records.
     weights *= weights / (weights + P.trusted_records / max(len(data.codes), 1))
     classes = 1 / folds[0].flat.max() if data.z is None else 2
