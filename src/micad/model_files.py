@@ -12,9 +12,8 @@ import numpy as np
 from filelock import FileLock
 
 from micad.core.plain import from_plain, to_plain
-from micad.feedback.training import with_verdicts
-from micad.model.fitting import Fit
 from micad.model.model import Model
+from micad.schemas.recipe import Recipe
 from micad.store.files import atomic, checksum, code_version, read_json, remove
 from micad.store.model_info import read_info
 from micad.store.models import read_recipe, write_recipe
@@ -60,10 +59,17 @@ def _load(folder: Path, created: object) -> Model:
         if fitted := _read_cache(folder):
             return Model(recipe, fitted)
         log.warning("Fitting the model in %s anew from its reference, for this micad.", folder)
-        model = with_verdicts(Fit(recipe).run())
+        model = _refit(recipe)
         with suppress(OSError):  # on a full disk, the next load fits again
             _write_cache(model, folder)
         return model
+
+
+def _refit(recipe: Recipe) -> Model:
+    from micad.feedback.training import with_verdicts
+    from micad.model.fitting import Fit
+
+    return with_verdicts(Fit(recipe).run())
 
 
 def _cache_name(fitted: Path) -> str:

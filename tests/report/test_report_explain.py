@@ -70,3 +70,12 @@ def test_the_command_prints_a_case_without_loading_pandas_or_prefect(orders, mic
     assert first.detail.comparables[5][0] in done.stdout
     assert " micad.explain" in done.stderr
     assert " pandas" not in done.stderr and " prefect" not in done.stderr
+
+
+def test_the_command_asks_the_model_without_loading_scikit_learn(nights, micad):
+    timed = {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = micad(
+        "explain", 7, "--run", nights.quiet.run.name, "--out", ".", cwd=nights.quiet.out, env=timed
+    )
+    assert "not flagged" in done.stdout and "Peer group: " in done.stdout
+    assert " numba" in done.stderr and " sklearn" not in done.stderr

@@ -1,6 +1,6 @@
 """A say in the queue for the toolbox's detectors."""
 
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -9,14 +9,17 @@ from micad.config import Settings
 from micad.core.folds import in_content_order
 from micad.core.plain import stored
 from micad.core.variables import sample
-from micad.detectors.base import TableDetector
-from micad.detectors.toolbox import build
+
+if TYPE_CHECKING:
+    from micad.detectors.base import TableDetector
 
 _CALIBRATION_ROWS = 5000
 
 
-def detectors_of(settings: Settings) -> dict[str, TableDetector]:
+def detectors_of(settings: Settings) -> dict[str, "TableDetector"]:
     """Return the unfitted detectors that the settings switch on."""
+    from micad.detectors.toolbox import build
+
     return build({name: each.model_extra or {} for name, each in settings.detectors.items()})
 
 
@@ -28,7 +31,7 @@ class Toolbox(Check):
 
     name = "toolbox"
 
-    detectors: dict[str, TableDetector]
+    detectors: dict[str, "TableDetector"]
     known: dict[str, np.ndarray]
 
     @classmethod

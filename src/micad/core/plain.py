@@ -5,6 +5,7 @@ model runs no code that came with it.
 """
 
 from dataclasses import dataclass, fields, is_dataclass
+from importlib import import_module
 from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
@@ -72,12 +73,19 @@ def from_plain(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
         return arrays[tree["array"]][tree["start"] : end].reshape(tree["shape"])
     state = {key: from_plain(part, arrays) for key, part in tree["fields"].items()}
     if "class" in tree:
-        return _CLASSES[tree["class"]](**state)
+        return _class(tree["class"])(**state)
     if "estimator" in tree:
-        estimator = _CLASSES[tree["estimator"]]()
+        estimator = _class(tree["estimator"])()
         vars(estimator).update(state)
         return estimator
     return state
+
+
+def _class(name: str) -> type:
+    """Only the modules that a model needs are loaded."""
+    if name.startswith(("micad.core.", "micad.checks.", "micad.detectors.")):
+        import_module(name.rpartition(".")[0])
+    return _CLASSES[name]
 
 
 def _name(cls: type) -> str:

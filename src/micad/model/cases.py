@@ -168,7 +168,7 @@ class Cases:
             f"{group['description']}."
             if group["share"] < 1
             else "all records; the reference does not fall into groups."
-            for group in self._model.fitted.peers.profiles()
+            for group in self._model.fitted.groups
         }
 
 

@@ -1,7 +1,7 @@
 """A fitted model: everything that judging a batch needs."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,15 @@ from micad.checks.toolbox import Toolbox
 from micad.config import Settings
 from micad.core.engine import Engine
 from micad.core.plain import stored
-from micad.detectors.base import TableDetector
-from micad.detectors.peer_groups import PeerGroups
 from micad.ranking.combine import Ranker
 from micad.ranking.judging import Judged, judge, run_checks
 from micad.reading.names import resolve
 from micad.schemas.columns import ROW
 from micad.schemas.recipe import Recipe
+
+if TYPE_CHECKING:  # scikit-learn takes a second to import, and `micad explain` can do without
+    from micad.detectors.base import TableDetector
+    from micad.detectors.peer_groups import PeerGroups
 
 C = TypeVar("C", bound=Check)
 
@@ -31,7 +33,8 @@ class Fitted:
     checks: list[Check]
     skipped: dict[str, str]
     ranker: Ranker
-    peers: PeerGroups
+    peers: dict[str, Any]  # the attributes of `PeerGroups`
+    groups: list[dict[str, Any]]  # and its profiles
     quality: dict[str, dict[str, Any]]
 
 
@@ -43,7 +46,14 @@ class Model:
     fitted: Fitted
 
     @property
-    def toolbox(self) -> dict[str, TableDetector]:
+    def peers(self) -> "PeerGroups":
+        from micad.detectors.peer_groups import PeerGroups
+
+        vars(peers := PeerGroups()).update(self.fitted.peers)
+        return peers
+
+    @property
+    def toolbox(self) -> dict[str, "TableDetector"]:
         check = self.check(Toolbox)
         return check.detectors if check else {}
 
@@ -99,7 +109,7 @@ class Model:
 
     def classical(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return `peer_group`, `peer_score`, and `NAME_score` for each detector of the toolbox."""
-        groups, scores = self.fitted.peers.assign(table)
+        groups, scores = self.peers.assign(table)
         further = {
             f"{name}_score": each.decision_function(table) for name, each in self.toolbox.items()
         }

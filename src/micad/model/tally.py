@@ -57,7 +57,7 @@ class Tally:
 
     def groups(self, model: Model) -> list[Group]:
         """Return the peer groups that have records in the batch, largest first."""
-        described = {g["name"]: g["description"] for g in model.fitted.peers.profiles()}
+        described = {g["name"]: g["description"] for g in model.fitted.groups}
         return [
             Group(
                 name=name,
@@ -83,7 +83,7 @@ class Tally:
         flags = {
             "score": table["flagged"],
             "micad_score": table["micad_score"] > threshold,
-            "peer_score": model.fitted.peers.flag(table["peer_score"]),
+            "peer_score": model.peers.flag(table["peer_score"]),
             **{f"{n}_score": each.flag(table[f"{n}_score"]) for n, each in model.toolbox.items()},
         }
         labels = table["label"]
