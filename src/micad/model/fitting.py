@@ -70,7 +70,7 @@ class Fit:
             np.argsort(lots(0, len(table)))[: within_budget(_QUALITY_ROWS, len(self.variables))]
         )
         quality = prediction_quality(engine, encode(self.variables, some))
-        groups = vars(peers), peers.profiles()
+        groups = peers.__dict__, peers.profiles()
         unset = Ranker(np.inf, np.inf, np.empty(0))
         fitted = Fitted(reference.roles, engine, checks, skipped, unset, *groups, quality)
         return calibrated(Model(recipe, fitted))

@@ -49,7 +49,8 @@ class Model:
     def peers(self) -> "PeerGroups":
         from micad.detectors.peer_groups import PeerGroups
 
-        vars(peers := PeerGroups()).update(self.fitted.peers)
+        peers = PeerGroups()
+        peers.__dict__.update(self.fitted.peers)
         return peers
 
     @property
