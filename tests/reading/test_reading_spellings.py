@@ -107,7 +107,8 @@ def test_quantities_and_dates_that_resemble_codes(orders):
     ):
         assert taken(cells)[0].kind == "number"
     serials = (orders["ordered"] - pd.Timestamp("1899-12-30")).dt.days
-    assert taken(serials, "shipped")[1].equals(orders["ordered"])
+    for name in ("shipped", "paid_on"):
+        assert taken(serials, name)[1].equals(orders["ordered"])
     short = orders["ordered"].map(lambda day: f"{day.day}-{day.month}-{day:%y}")
     assert taken(short)[1].equals(orders["ordered"])
 

@@ -147,6 +147,10 @@ def test_a_column_filled_only_at_the_end_is_not_empty(read):
     assert read(table).kinds["fee"] == "number"
 
 
+def test_a_table_of_blanks_has_empty_columns(read):
+    assert read("a,b\nn/a,n/a\nn/a,-\n").kinds == {"a": "empty", "b": "empty"}
+
+
 def test_pandas_types():
     frame = pd.DataFrame(
         {

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from micad.monitoring.feed_columns import ColumnPair
 
@@ -106,4 +105,5 @@ def _comes_in_runs(pair: ColumnPair, known: np.ndarray, present: np.ndarray) -> 
 
 
 def _chance_of_change(values: np.ndarray) -> float:
-    return float(1 - (pd.Series(values).value_counts(normalize=True) ** 2).sum())
+    shares = np.unique(values, return_counts=True)[1] / len(values)
+    return float(1 - (shares**2).sum())

@@ -125,7 +125,7 @@ class _Head:
     def names_index(self, top: int, row: int) -> bool:
         """Whether `row` only names the first columns, as pandas ends a pivot table's header."""
         valueless = np.flatnonzero((self.counts > 0) & ~self.filled[:, self.typed].any(axis=1))
-        if valueless[valueless >= row].tolist() != [row]:
+        if valueless[valueless >= row].tolist() != [row] or row == len(self.grid) - 1:
             return False
         own = slice(self.counts[row])
         named = self.filled[top, own].all() and len(set(self.grid[top:row, 0]) - {""}) == 1

@@ -33,7 +33,8 @@ _QUANTITY = (
     r"qty|count|age|weight|area|sales|days|score)"
 )
 _DATE = (
-    r"(?!.*\bto date)(.* )?(date|datum|fecha|dob|timestamp|datetime)( .*)?|day|.*datum|.*ed (at|on)"
+    r"(?!.*\bto date)(.* )?(date|datum|fecha|dob|timestamp|datetime)( .*)?|day|.*datum|"
+    r"(.*ed|paid|sent|sold|due|born) (at|on)"
 )
 
 _MIN_ROWS = 20  # fewer values than this may all differ by chance

@@ -30,6 +30,7 @@ _EXTREME = r"min|max|minimum|maximum"
 _OTHER = r"m[eé]dian[ae]?|count|anzahl|std?\.? ?dev|std|standard deviation|variance"
 _FIRST_ROWS, _LAST_ROWS = 4, 8
 _SHAPES = 6  # patterns of blanks tried, the emptiest first
+_ENOUGH = 200  # rows of one pattern, to tell whether they are sums
 
 Arrays = Mapping[str, pa.Array]
 
@@ -140,7 +141,8 @@ class Totals:
 
     def _judge_last(self, cells: Arrays, values: Arrays, row: int) -> str | None:
         """Judge one of the last rows by its words, its arithmetic and its blanks."""
-        before, texts = self._passed + row, _row({n: cells[n] for n in self._blanks}, row)
+        before = self._passed + row
+        texts = {name: text for name, text in _row(cells, row).items() if name in self._blanks}
         rarely_blank = [name for name, blanks in self._blanks.items() if blanks <= 0.05 * before]
         gaps = sum(name not in texts for name in rarely_blank) if before >= 2 else 0
         numbers = np.array([values[name][row].as_py() for name in self._numbers], float)
@@ -201,6 +203,8 @@ def _at_means(
 
 def _are_sums(numbers: np.ndarray, rows: np.ndarray, records: np.ndarray) -> bool:
     """Whether most `rows` sum or average the `records` since the one before, or up to the next."""
+    if len(rows) > _ENOUGH:
+        numbers, records, rows = numbers[: rows[_ENOUGH]], records[: rows[_ENOUGH]], rows[:_ENOUGH]
     counted = records & (np.abs(numbers) < 1e15)
     cells, stated = np.where(counted, numbers, 0), numbers[rows]
     # The sums of the runs that `rows` part. The 0 in front keeps the first run from being empty.
