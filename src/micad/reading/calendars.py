@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from datetime import datetime
 from functools import cache
 from itertools import product
+from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
@@ -38,7 +39,8 @@ def _months(languages: str) -> dict[str, int]:
     from babel.dates import get_month_names
 
     names, starts = defaultdict(set, mrz={3}), defaultdict(set)
-    for form in product(("wide", "abbreviated"), ("format", "stand-alone"), languages.split()):
+    forms: Any = product(("wide", "abbreviated"), ("format", "stand-alone"), languages.split())
+    for form in forms:
         for month, name in get_month_names(*form).items():
             word = _unaccented(name.lower().rstrip(".").split()[-1])
             names[word].add(month)

@@ -58,7 +58,7 @@ def text_blocks(path: Path, encoding: str, *, lines: bool = True) -> Iterator[by
                     )
                 check_packing(stream.tell(), path.stat().st_size)
                 data = (block + rest).removeprefix("\ufeff").encode()
-                passed += np.count_nonzero(np.frombuffer(data, np.uint8) == 10)
+                passed += int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
                 yield data + b"\n" if lines and not data.endswith(b"\n") else data
     except (UnicodeError, LookupError) as error:
         where = "The file"
