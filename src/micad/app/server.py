@@ -58,6 +58,8 @@ def serving(workspace: Workspace, config: Path | None, settings: AppSettings) ->
     `store.address.app_url(workspace, run)` gives a run's page, also in other processes.
     """
     with _listen(settings) as listener:
+        # Or the body of each answer would wait 40 ms for the acknowledgement of its head.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         host, port = listener.getsockname()[:2]
         local = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         announce(workspace, (settings.url or local).rstrip("/"))

@@ -47,5 +47,5 @@ def parsed(text: str, column: Column) -> str:
         return text.strip()
     values, _ = convert(pa.array([text]), column.model_copy(update={"decimal": "."}))
     if (value := as_text(values.to_pandas()[0])) is None:
-        raise InputError(f"{text[:80]!r} cannot be a {column.name}. Give {_FORMS[column.kind]}.")
+        raise InputError(f"{text[:80]!r} cannot be the {column.name}. Give {_FORMS[column.kind]}.")
     return value
