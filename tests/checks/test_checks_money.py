@@ -188,3 +188,15 @@ def test_neighbours_are_of_one_block_and_grow_with_the_records(entries, window):
     sizes = np.bincount(block[block >= 0])
     assert len(first) == sum(np.maximum(sizes - lag, 0).sum() for lag in range(1, window + 1))
     assert len(set(zip(first, second, strict=True))) == len(first)
+
+
+def test_a_shop_that_charges_more_for_the_same_count_leans():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"shop": random.choice(list("abcdefghijkl"), 600)})
+    table["count"] = random.integers(1, 60, 600)
+    price = np.where(table["shop"] == "c", 11, 10) * random.lognormal(0, 0.05, 600)
+    table["total"] = (table["count"] * price).round(2)
+    found = Detector(settings={"entity": "shop"}).fit_score(table).findings
+    leans = found["message"][found["check"] == "lean"]
+    assert leans.str.match(r"shop c: .* total is on average (9|10|11)% above").any()
+    assert leans.str.startswith("shop c").all()

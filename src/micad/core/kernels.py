@@ -18,7 +18,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def kernel(function: F) -> F:
-    """Compile `function` on first use. It releases the GIL, and divides by zero as numpy does."""
+    """Compile `function` on first use. It releases the GIL, and divides by zero as numpy does.
+
+    Kernels are given their work space, as compiling an allocation adds to the first run.
+    """
     config: Any = numba.config
     theirs, folder = config.CACHE_DIR, _cache_folder()
     config.CACHE_DIR = folder or theirs  # numba reads it once, as the function is decorated

@@ -42,39 +42,38 @@ class Boosted:
         )
         wrapped = np.concatenate([ranks, ranks[:, :window]], axis=1)
         residuals, gains = y - start, np.zeros(trees)
+        histogram = np.empty((RANKS << depth, 2), np.float32), np.empty(RANKS, np.float32)
+        by_record = np.empty(len(y)), np.empty(len(y), np.uint8)
+        work = *histogram, np.empty(window, np.float32), np.empty(window, np.uint32), *by_record
         for first in range(0, trees, P.patience):
             some = slice(first, first + P.patience)
             limit = P.huber_limit * float(np.median(np.abs(residuals[: P.screening_records])))
             if limit < 1e-3:
                 break
             parts = model.columns[some], model.cuts[some], model.leaves[some], gains[some]
-            _grow(
-                wrapped,
-                residuals,
-                window,
-                offsets[some],
-                offered[some],
-                limit,
-                P.learning_rate,
-                *parts,
-            )
+            drawn = offsets[some], offered[some]
+            _grow(wrapped, residuals, *drawn, limit, P.learning_rate, *parts, work)
             if gains[some].sum() <= 0:
                 break
         kept = int(np.append(0, gains.cumsum()).argmax())
         return cls(start, model.columns[:kept], model.cuts[:kept], model.leaves[:kept])
 
     def predict(self, ranks: np.ndarray) -> np.ndarray:
-        out = np.full(ranks.shape[1], self.start)
-        add_trees(np.ascontiguousarray(ranks), self.columns, self.cuts, self.leaves, out)
+        out, leaf = np.full(ranks.shape[1], self.start), np.empty(ranks.shape[1], np.uint8)
+        add_trees(np.ascontiguousarray(ranks), self.columns, self.cuts, self.leaves, leaf, out)
         return out
 
 
 @kernel
 def add_trees(
-    ranks: np.ndarray, columns: np.ndarray, cuts: np.ndarray, leaves: np.ndarray, out: np.ndarray
+    ranks: np.ndarray,
+    columns: np.ndarray,
+    cuts: np.ndarray,
+    leaves: np.ndarray,
+    leaf: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Add the trees' values to `out`."""
-    leaf = np.empty(len(out), np.uint8)
+    """Add the trees' values to `out`. `leaf` is work space."""
     for tree in range(len(columns)):
         for i in range(len(out)):
             leaf[i] = 0
@@ -113,7 +112,6 @@ def _best_cut(sums: np.ndarray, nodes: int, gains: np.ndarray) -> int:
 def _grow(
     ranks: np.ndarray,
     residuals: np.ndarray,
-    window: int,
     offsets: np.ndarray,
     offered: np.ndarray,
     limit: float,
@@ -122,14 +120,11 @@ def _grow(
     cuts: np.ndarray,
     leaves: np.ndarray,
     gains: np.ndarray,
+    work: tuple[np.ndarray, ...],
 ) -> None:
     """Grow trees, each on a window of the records, and note what it gains on the others."""
-    records, depth = len(residuals), columns.shape[1]
-    gradient = np.empty(window, np.float32)
-    slot = np.empty(window, np.uint32)
-    sums = np.empty((RANKS << depth, 2), np.float32)
-    by_cut = np.empty(RANKS, np.float32)
-    step = np.empty(records)
+    sums, by_cut, gradient, slot, step, leaf_of = work
+    records, window, depth = len(residuals), len(slot), columns.shape[1]
     for tree in range(len(columns)):
         start = offsets[tree]
         for i in range(window):
@@ -161,9 +156,8 @@ def _grow(
             leaves[tree, leaf] = rate * sums[leaf, 0] / (sums[leaf, 1] + _PRIOR)
         for i in range(records):
             step[i] = 0
-        add_trees(
-            ranks, columns[tree : tree + 1], cuts[tree : tree + 1], leaves[tree : tree + 1], step
-        )
+        last = slice(tree, tree + 1)
+        add_trees(ranks, columns[last], cuts[last], leaves[last], leaf_of, step)
         gain = 0.0
         for i in range(records):
             if (i - start if i >= start else i - start + records) >= window:

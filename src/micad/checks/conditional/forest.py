@@ -168,7 +168,7 @@ def _grow(
         start, size = np.int64(ranges[node, 0, 0]), np.int64(ranges[node, 0, 1])
         own = rows[start : start + size]
         tried = own[:_TRIAL_ROWS]
-        present = 0  # the classes of the tried rows are numbered anew, in `labels` from 1
+        present = np.int64(0)  # the classes of the tried rows are numbered anew, in `labels` from 1
         for k in range(len(tried) if size > smallest else 0):
             if not labels[classes[tried[k]]]:
                 work[1, present], present = 0, present + 1
@@ -186,7 +186,7 @@ def _grow(
             column = ((state >> 47) * len(ranks)) >> 16
             one = int(ranks[column, tried[(((state >> 35) & 4095) * len(tried)) >> 12]])
             other = int(ranks[column, tried[(((state >> 23) & 4095) * len(tried)) >> 12]])
-            low, high = (one, one) if nominal[column] else (0, (one + other) // 2)
+            low, high = one * nominal[column], one if nominal[column] else (one + other) // 2
             purity = _purity(ranks[column], low, high, tried, work, present)
             if purity > best:
                 best, nodes[node, 0], nodes[node, 2], nodes[node, 3] = purity, column, low, high

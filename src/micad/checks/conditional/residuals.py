@@ -41,7 +41,10 @@ class EntityResiduals:
         def fit_number(place: int) -> Conditional:
             predictors = [k for k in plan.predictors[place] if k not in hidden]
             if constraint := plan.constraint(place, predictors):
-                predictors = [k for k in predictors if k not in constraint.inputs]
+                # Of a rough formula, the smaller numbers are causes, as a count is of its price.
+                larger = np.mean(view.values > view.values[place], axis=1) > 0.5
+                totals = [k for k in constraint.inputs if constraint.exact or larger[k]]
+                predictors = [k for k in predictors if k not in totals]
             return fit_conditional(plan.reference, place, predictors)
 
         numbers = [k for k, each in enumerate(features) if each.number and each.aspect == "value"]

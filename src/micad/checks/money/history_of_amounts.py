@@ -100,9 +100,9 @@ class Histograms:
         kernels = (1 + steps**2 / 4) ** -2.5 * 0.375 / _WIDTHS  # Student's t on 4 degrees
         cells, pairs = pd.factorize((self.groups.places(keys) + 1) << 16 | at[0])
         shifts = at[:, 0] - at[0, 0] if at.shape[1] else np.zeros(len(at), int)
-        sums = _kernel_sums(
-            (pairs >> 16) - 1, pairs & 0xFFFF, shifts, self.starts, self.bins, self.counts, kernels
-        )
+        sums, own_bins = np.zeros((len(at), len(_WIDTHS), len(pairs))), pairs & 0xFFFF
+        histograms = self.starts, self.bins, self.counts
+        _kernel_sums((pairs >> 16) - 1, own_bins, shifts, *histograms, kernels, sums)
         return np.maximum(sums[:, :, cells] - kernels[np.abs(shifts)][:, :, None] * own, 0)
 
 
@@ -210,8 +210,8 @@ def _kernel_sums(
     bins: np.ndarray,
     counts: np.ndarray,
     kernels: np.ndarray,
-) -> np.ndarray:
-    out = np.zeros((len(shifts), kernels.shape[1], len(groups)))
+    out: np.ndarray,
+) -> None:
     for i in range(len(groups)):
         if groups[i] >= 0:
             for cell in range(starts[groups[i]], starts[groups[i] + 1]):
@@ -219,4 +219,3 @@ def _kernel_sums(
                     apart = min(abs(at[i] + shifts[point] - bins[cell]), len(kernels) - 1)
                     for width in range(kernels.shape[1]):
                         out[point, width, i] += counts[cell] * kernels[apart, width]
-    return out

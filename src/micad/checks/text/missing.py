@@ -35,7 +35,7 @@ class Type(Check):
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
-        table, habits = reference.recipe.reference, {}
+        table, habits = reference.recipe.reference, dict[str, list[str]]()
         for column in reference.recipe.columns:
             if column.role == "variable" and column.kind in ("number", "date"):
                 common, strays = PERVASIVE * len(table), stray_cells(table, column.name)
