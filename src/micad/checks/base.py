@@ -1,6 +1,6 @@
 """The interface of every check: fitted on a reference, and given records, it returns findings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, ClassVar, Self
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from micad.checks.conventions import Convention, judged_with
 from micad.checks.expectations import Expectations
-from micad.core.encoding import cell_hashes, encode, scramble
+from micad.core.encoding import cell_hashes, chained, encode, scramble
 from micad.core.engine import Engine, Judgement, Plan
 from micad.core.plain import stored
 from micad.core.variables import categories
@@ -122,6 +122,11 @@ class Batch:
         records = self.records  # and not self, which would keep a batch until a collection
         self.hashes = cache(lambda name: cell_hashes(records[name]))
         self.categories = cache(lambda name: categories(records[name]))
+
+    def record_hashes(self, names: Iterable[str | None]) -> np.ndarray:
+        """Return `encoding.record_hashes` of those of these columns that the records have."""
+        present = sorted({name for name in names if name and name in self.records})
+        return chained(map(self.hashes, present), len(self.records))
 
     @cached_property
     def raw(self) -> np.ndarray:

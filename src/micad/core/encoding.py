@@ -1,9 +1,13 @@
 """A table's variables as one matrix of floats, and back to the user's own values."""
 
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.util import hash_array
 
 from micad.core.plain import stored
@@ -44,9 +48,12 @@ class Variable:
         if self.kind == "date":
             ticks = values.to_numpy("datetime64[us]").astype(np.int64)
             return np.where(values.isna(), np.nan, ticks / _MICROSECONDS_A_DAY)
-        codes, spellings = categories(values)
-        places = pd.Index(self.keys, dtype=object).get_indexer(list(spellings))
-        return np.append(places, np.nan)[codes]
+        codes, keys = keys_of(values)
+        return np.append(pc.index_in(keys, self._levels).fill_null(int(UNSEEN)), np.nan)[codes]
+
+    @cached_property
+    def _levels(self) -> pa.Array:
+        return pa.array(self.keys, pa.large_string())
 
     def decode(self, value: float) -> Any:
         """Return a float, a Timestamp or a spelling; None for a blank or an unseen level."""
@@ -83,9 +90,14 @@ def record_hashes(frame: pd.DataFrame) -> np.ndarray:
     Review sheets name records by it, so its bits are part of the stored format.
     """
     table = as_table(frame)
-    hashes = np.zeros(len(table), dtype=np.uint64)
-    for name in sorted(table.columns):
-        hashes = hash_array(hashes * _MIX + cell_hashes(table[name]) + _MIX)
+    return chained((cell_hashes(table[name]) for name in sorted(table.columns)), len(table))
+
+
+def chained(columns: Iterable[np.ndarray], records: int) -> np.ndarray:
+    """Return one hash for each record from those of its cells."""
+    hashes = np.zeros(records, dtype=np.uint64)
+    for cells in columns:
+        hashes = hash_array(hashes * _MIX + cells + _MIX)
     return hashes
 
 
@@ -105,4 +117,6 @@ def _hash_values(values: pd.Series) -> np.ndarray:
     if kind == "date":
         return hash_array(values.dt.as_unit("us").array.asi8)
     codes, keys = keys_of(values)
-    return hash_array(np.append(keys, np.array([""], object)), categorize=False)[codes]
+    return hash_array(
+        np.append(np.asarray(keys, object), np.array([""], object)), categorize=False
+    )[codes]

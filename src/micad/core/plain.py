@@ -55,7 +55,7 @@ def to_plain(model: Any) -> tuple[Any, dict[str, np.ndarray]]:
         if isinstance(item, dict):
             return {"fields": each(item)}
         if isinstance(item, list | tuple):
-            return [convert(part) for part in item]
+            return [part if type(part) is str else convert(part) for part in item]
         return item.item() if isinstance(item, np.generic) else item
 
     tree = convert(model)
@@ -65,7 +65,7 @@ def to_plain(model: Any) -> tuple[Any, dict[str, np.ndarray]]:
 def from_plain(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
     """Rebuild what `to_plain` took apart."""
     if isinstance(tree, list):
-        return [from_plain(part, arrays) for part in tree]
+        return [part if type(part) is str else from_plain(part, arrays) for part in tree]
     if not isinstance(tree, dict):
         return tree
     if "array" in tree:

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from pydantic import Field
 
@@ -90,30 +92,30 @@ def categories(values: pd.Series) -> tuple[np.ndarray, dict[str, str]]:
     """Return a code for each record (-1 for a blank), and each code's key and first spelling."""
     codes, distinct = pd.factorize(values)
     texts = _texts(distinct)
-    places, keys = pd.factorize(match_keys(texts))
-    firsts = texts[np.unique(places, return_index=True)[1]]
-    return np.append(places, -1)[codes], dict(zip(keys.tolist(), firsts.tolist(), strict=True))
+    keys = match_keys(texts).dictionary_encode()
+    firsts = texts.take(np.unique(keys.indices, return_index=True)[1])
+    listed = (each.to_numpy(zero_copy_only=False) for each in (keys.dictionary, firsts))
+    return np.append(keys.indices, -1).astype(int)[codes], dict(zip(*listed, strict=True))
 
 
-def keys_of(values: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+def keys_of(values: pd.Series) -> tuple[np.ndarray, pa.Array]:
     """Return a code for each record (-1 for a blank) and each code's key, which may repeat."""
     codes, distinct = pd.factorize(values)
     return codes, match_keys(_texts(distinct))
 
 
-def match_keys(texts: pd.Index) -> np.ndarray:
+def match_keys(texts: pa.Array) -> pa.Array:
     """Return `match_key` of each text. For plain ASCII with single spaces, that is lower case."""
-    keys = texts.str.lower().to_numpy(object, copy=True)
-    others = ~np.asarray(texts.str.fullmatch(r"[!-~]+( [!-~]+)*"), bool)
-    keys[others] = [match_key(text) for text in texts[others]]
-    return keys
+    others = pc.match_substring_regex(texts, r"[^ -~]|^ | $|  ")
+    keys = pa.array(map(match_key, texts.filter(others).to_pylist()), texts.type)
+    return pc.replace_with_mask(pc.ascii_lower(texts), others, keys)
 
 
-def _texts(distinct: pd.Index) -> pd.Index:
-    if isinstance(distinct.dtype, pd.StringDtype):
-        return distinct
-    texts = [f"{value:.15g}" if isinstance(value, float) else str(value) for value in distinct]
-    return pd.Index(texts, dtype="str")
+def _texts(distinct: pd.Index) -> pa.Array:
+    if not isinstance(distinct.dtype, pd.StringDtype):
+        distinct = [f"{each:.15g}" if isinstance(each, float) else str(each) for each in distinct]
+    texts = pa.array(distinct, pa.large_string())
+    return texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
 
 
 def count_categories(values: pd.Series) -> dict[str, int]:

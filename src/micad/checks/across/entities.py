@@ -21,7 +21,7 @@ from micad.checks.base import (
 from micad.checks.conditional.plan import CalibratedPlan
 from micad.checks.conditional.residuals import EntityResiduals
 from micad.checks.history import DATE, MOST_RELATED, related
-from micad.core.encoding import cell_hashes, encode, record_hashes
+from micad.core.encoding import cell_hashes, encode
 from micad.core.plain import stored
 from micad.core.variables import categories
 from micad.core.wording import show
@@ -85,7 +85,7 @@ class Entities(CheckAcross):
         )
         own = {
             ROW: records[ROW],
-            KEY: record_hashes(records.filter([*self.variables, *filter(None, [name])])),
+            KEY: batch.record_hashes([*self.variables, name]),
             _ENTITY: records.reindex(columns=[self.entity])[self.entity].astype("str"),
             DATE: records[self.date] if self.date else pd.Series(pd.NaT, records.index, "M8[us]"),
         }

@@ -7,7 +7,6 @@ import pandas as pd
 
 from micad.checks.base import STRONG, Batch, CheckAcross, Outcome, Reference, Shuffle, findings
 from micad.checks.history import related
-from micad.core.encoding import record_hashes
 from micad.core.plain import stored
 from micad.reading.kinds import RUNNING
 from micad.schemas.columns import ROW
@@ -48,8 +47,8 @@ class Repeats(CheckAcross):
 
     def collect(self, batch: Batch) -> pd.DataFrame:
         records, name = batch.records, batch.recipe.id
-        ids = record_hashes(records[[name]]) if name in records else records[ROW].astype(np.uint64)
-        hashes = record_hashes(records[[each for each in self.compared if each in records]])
+        ids = batch.record_hashes([name]) if name in records else records[ROW].astype(np.uint64)
+        hashes = batch.record_hashes(self.compared)
         return pd.DataFrame({ROW: records[ROW], _VALUES: hashes, _ID_HASH: ids})
 
     def shuffles(self) -> list[Shuffle]:

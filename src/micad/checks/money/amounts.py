@@ -24,6 +24,7 @@ _PRIORS = np.array([0.4, 0.3, 0.3])
 _FEWEST_RECORDS = 300
 _LATER = 0.3  # the share of the reference that stands for later batches
 _MOST_LATER = 20_000
+_AT_ONCE = 30_000  # records, whose features then fit the processor's cache
 _MOST_PEERS = 4  # categories beside the party
 _SHARE_OF_ALARMS = 0.75
 _MONEY = 0.3  # weighted testing: the evidence needed falls by this for each e-fold of money
@@ -122,9 +123,12 @@ class Amount(Check):
 
     def _statistic(self, payments: Payments) -> tuple[np.ndarray, np.ndarray]:
         """log likelihood ratio + _MONEY x log(amount / mean amount), and the likeliest factor."""
-        features = self.history.features(payments, _FACTORS)
-        odds = list(map(mix, self.slopes, features))
-        weighted = np.array(odds).reshape(len(_FACTORS), -1) + np.log(_PRIORS)[:, None]
+        places = np.arange(len(payments.cents))
+        weighted = np.empty((len(_FACTORS), len(places)))
+        for some in np.array_split(places, len(places) // _AT_ONCE + 1):
+            features = self.history.features(payments.take(some), _FACTORS)
+            weighted[:, some] = list(map(mix, self.slopes, features))
+        weighted += np.log(_PRIORS)[:, None]
         money = _MONEY * np.log(payments.cents / 100 / self.typical)
         return logsumexp(weighted, axis=0) + money, np.take(_FACTORS, weighted.argmax(axis=0))
 
@@ -135,7 +139,7 @@ def _contrast(history: AmountHistory, payments: Payments, factor: int) -> np.nda
     if factor % 10:
         factors **= np.random.default_rng(0).uniform(0.5, 1.5, len(factors))
     inflated = payments.with_cents(np.rint(payments.cents * factors).astype(np.int64))
-    x = np.hstack([history.features(each, [factor])[0] for each in (payments, inflated)])
+    x = np.hstack([np.array(history.features(each, [factor])[0]) for each in (payments, inflated)])
     y, slopes = np.repeat([0.0, 1.0], len(factors)), np.zeros(len(x))
     ridge = 5 * np.eye(len(x))
     for _ in range(12):

@@ -1,6 +1,6 @@
 """What was paid before to a party and its peers: densities of the log amount, and repeats."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -125,10 +125,10 @@ class AmountHistory:
             [Counts.of(_pair(keys, _zeros(cents))) for keys in ends],
         )
 
-    def features(self, payments: Payments, factors: Sequence[int]) -> np.ndarray:
+    def features(self, payments: Payments, factors: Sequence[int]) -> list[list[np.ndarray]]:
         """Return what speaks for each amount being `factor` times the true one, as log ratios.
 
-        The result is shaped (factors, features, records).
+        Each factor has a list of features, with a value for each record.
         """
         cents, own = payments.cents, self.records[payments.record]
         shifts = np.rint(np.log10([1, *factors]) * _BINS_A_DECADE).astype(int)
@@ -138,13 +138,10 @@ class AmountHistory:
         sizes = [each.groups[keys] - own for each, keys in pairs]
         overall = (sums[-1] + 1e-3) / (sizes[-1] + 1)
         logs = [np.log(each + _PRIOR * overall) for each in sums[:-1]] + [np.log(overall)]
-        ratios = np.concatenate([each[1:] - each[:1] for each in logs], axis=1)
-        return np.array(
-            [
-                np.vstack([ratio, self._digits(payments, factor, own, sizes), np.ones(len(cents))])
-                for ratio, factor in zip(ratios, factors, strict=True)
-            ]
-        )
+        return [
+            [ratio for each in logs for ratio in each[point] - each[0]] + digits
+            for point, digits in enumerate(self._digits(payments, factors, own, sizes), 1)
+        ]
 
     def usual(self, payments: Payments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the first key with enough history (-1 for all), its other payments, and their
@@ -167,23 +164,25 @@ class AmountHistory:
         return source, sizes, ends
 
     def _digits(
-        self, payments: Payments, factor: int, own: np.ndarray, sizes: list[np.ndarray]
-    ) -> np.ndarray:
+        self, payments: Payments, factors: Sequence[int], own: np.ndarray, sizes: list[np.ndarray]
+    ) -> Iterator[list[np.ndarray]]:
         """A true amount often recurs. A slipped point leaves zeros behind a true amount."""
-        cents, (party, whole) = payments.cents, payments.groups[[0, -1]]
-        exact = (cents % factor == 0) & (factor % 10 == 0)
-        source, rows = np.where(exact, cents // factor, -1), []
-        for counts, keys in zip(self.repeats, (party, whole), strict=True):
-            for seen in (counts[_pair(keys, cents)] - own, counts[_pair(keys, source)]):
-                rows += [seen > 0, np.log1p(seen)]
-        shares = []
-        for zeros, less in ((_zeros(cents), own), (_zeros(source), 0)):
+        party, whole = keys = payments.groups[[0, -1]]
+
+        def seen(cents: np.ndarray, less: np.ndarray | int) -> tuple[list[np.ndarray], np.ndarray]:
+            """How often these amounts occur, and the log share of those that are as round."""
+            pairs, zeros = zip(self.repeats, keys, strict=True), _zeros(cents)
+            counts = [repeats[_pair(key, cents)] - less for repeats, key in pairs]
             overall = (self.roundness[1][_pair(whole, zeros)] - less + 1) / (sizes[-1] + _ROUNDNESS)
-            shares.append(
-                (self.roundness[0][_pair(party, zeros)] - less + 3 * overall) / (sizes[0] + 3)
-            )
-        slipped = np.where(exact, np.log(shares[1] / shares[0]), 0)
-        return np.array([*rows, exact, slipped, np.log(shares[0]) * (factor % 10 > 0)], float)
+            share = (self.roundness[0][_pair(party, zeros)] - less + 3 * overall) / (sizes[0] + 3)
+            return [*((each > 0) * 1.0 for each in counts), *np.log1p(counts)], np.log(share)
+
+        repeats, roundness = seen(cents := payments.cents, own)
+        for factor in factors:
+            exact = 1.0 * ((cents % factor == 0) & (factor % 10 == 0))
+            sources, usual = seen(np.where(exact, cents // factor, -1), 0)
+            slipped, rough = exact * (usual - roundness), roundness * (factor % 10 > 0)
+            yield [*repeats, *sources, exact, slipped, rough, np.ones(len(cents))]
 
 
 def _bins(cents: np.ndarray) -> np.ndarray:

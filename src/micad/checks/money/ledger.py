@@ -94,7 +94,7 @@ class Ledger(CheckAcross):
                 DATE: records[roles.date],
                 REFERENCE: text(roles.reference),
                 ID: text(self.id),
-                REST: record_hashes(records.filter(self.rest)),
+                REST: batch.record_hashes(self.rest),
             }
         )
         details = {DETAIL + name: text(name) for name in self.details}

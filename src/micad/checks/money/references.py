@@ -1,5 +1,7 @@
 """How two invoice numbers are related."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -30,13 +32,13 @@ class References:
         self.code, distinct = pd.factorize(texts.str.upper())
         self.known = self.code >= 0
         self.texts = pd.Series(distinct, dtype="str")
-        self.bare = self.texts.str.replace(r"[^\pL\pN]", "", regex=True).str.lstrip("0")
-        digits = self.texts.str.replace(r"\D", "", regex=True).str.lstrip("0")
+        self.bare = self.texts.str.replace(r"[^\pL\pN]+", "", regex=True).str.lstrip("0")
+        digits = self.texts.str.replace(r"\D+", "", regex=True).str.lstrip("0")
         alike = self.bare
         for letter, digit in _LOOK_ALIKE.items():
             alike = alike.str.replace(letter, digit)
         self._alike = pd.factorize(alike.str.lstrip("0"))[0]
-        self._digits, self._digit_texts = pd.factorize(digits, sort=True)[0], digits
+        self._digits, self._digit_texts = pd.factorize(digits)[0], digits
         self._shapes = pd.factorize(shapes_of(self.texts))[0]
         self._lengths = self.bare.str.len().to_numpy(int)
         self._objects = self.bare.to_numpy(object)
@@ -45,11 +47,11 @@ class References:
         """Return a value for each record from one for each distinct reference; -1 for a blank."""
         return np.append(values, -1)[self.code]
 
-    @property
+    @cached_property
     def shapes(self) -> np.ndarray:
         return self.of(self._shapes)
 
-    @property
+    @cached_property
     def digits(self) -> np.ndarray:
         """A code for the digits, where they are enough to tell an invoice from all others."""
         return self.of(np.where(self._digit_texts.str.len() >= _FEWEST_SHARED, self._digits, -1))
@@ -57,15 +59,16 @@ class References:
     def orders(self, among: np.ndarray) -> list[np.ndarray]:
         """Return orders in which a reference lies next to its retyped forms, for some records."""
         wanted = np.unique(self.code[among & self.known])
-        bare, orders = self.bare.take(wanted), np.full((3, len(self.bare)), -1)
+        bare, orders = self.bare.take(wanted), np.full((4, len(self.bare)), -1)
         # A sum over the characters is the same for any order of them.
         letters = bare.str.slice(0, _LONGEST).str.encode("utf-8").to_numpy().astype(f"S{_LONGEST}")
         orders[:, wanted] = [
+            pd.factorize(self._digit_texts.take(wanted), sort=True)[0],
             pd.factorize(bare, sort=True)[0],
             pd.factorize(pc.utf8_reverse(pa.array(bare)).to_pandas(), sort=True)[0],
             pd.factorize(_WEIGHTS[letters.view(np.uint8).reshape(-1, _LONGEST)].sum(axis=1))[0],
         ]
-        return [self.of(each) for each in (self._digits, *orders)]
+        return [self.of(each) for each in orders]
 
     def relations(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return the relation of each pair of records. A blank is DIFFERENT from all."""
@@ -77,7 +80,9 @@ class References:
         if not len(pairs):
             return found
         a, b = self.code[first[pairs]], self.code[second[pairs]]
-        edits = cpdist(self._objects[a], self._objects[b], scorer=OSA.distance, workers=-1)
+        edits = cpdist(
+            self._objects[a], self._objects[b], scorer=OSA.distance, workers=-1, dtype=np.int32
+        )
         longer = np.abs(self._lengths[a] - self._lengths[b])
         shorter = np.minimum(self._lengths[a], self._lengths[b])
         same_digits = (self._digits[a] == self._digits[b]) & (self._digit_texts != "").to_numpy()[a]

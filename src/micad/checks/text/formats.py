@@ -189,7 +189,8 @@ def _pattern(shape: str, *, counts_up: bool = False) -> str:
 
 def _counts_up(values: pd.DataFrame, usual: str) -> bool:
     """Whether codes are counted without padding, so that P9 is followed by P10."""
-    own = values.index[values["shape"] == usual].str.extract(r"(\d+)\D*$")[0].str[:15]
+    own = values.index[values["shape"] == usual]
+    own = own.str.replace(r"(?s)^(?:.*\D)?(\d{1,15})\d*\D*$", r"\1", regex=True)
     width, numbers = own.str.len().max(), own.astype(float)
     reach = 20 * np.ptp(numbers) / len(numbers)
     return bool(10 ** (width - 1) <= numbers.min() <= 10 ** (width - 1) + reach)

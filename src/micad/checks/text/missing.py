@@ -113,9 +113,10 @@ class Missing(Check):
                 add(name, records[name].to_numpy() == value, f"{value:g}, a stand-in", share, sure)
         for name in self.words.keys() & set(records):
             codes, spellings = batch.categories(name)
-            for code, (key, text) in enumerate(spellings.items()):
-                if _WORDS.fullmatch(key) and (share := self.words[name].get(key, 0)) < _RARE:
-                    add(name, codes == code, f"'{show(text)}'", share, np.nan)
+            for key in filter(_WORDS.fullmatch, spellings):
+                if (share := self.words[name].get(key, 0)) < _RARE:
+                    own = codes == list(spellings).index(key)
+                    add(name, own, f"'{show(spellings[key])}'", share, np.nan)
         for name in self.filled.keys() & set(records):
             add(name, records[name].isna().to_numpy(), "blank", self.filled[name], np.nan)
         return Outcome(joined(found))
