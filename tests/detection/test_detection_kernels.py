@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.ensemble import ExtraTreesRegressor
 
 from micad.checks.conditional.boosting import Boosted
-from micad.checks.conditional.discretizer import Discretizer, Scale, search
+from micad.checks.conditional.discretizer import Discretizer, Scale, places_in
 from micad.checks.conditional.error_model import bin_errors
 from micad.checks.conditional.forest import Forest
 from micad.checks.conditional.frequency_table import FrequencyTable
@@ -28,9 +28,7 @@ def random():
 @pytest.mark.parametrize("size", [0, 1, 2, 7, 64, 301])
 def test_search_is_searchsorted(random, size):
     edges, values = np.sort(random.integers(50, size=size) * 1.0), np.arange(-1, 52, 0.5)
-    found = np.zeros(len(values), np.int32)
-    search(edges, values, found)
-    assert np.array_equal(found, np.searchsorted(edges, values))
+    assert np.array_equal(places_in(edges, values), np.searchsorted(edges, values))
 
 
 def test_interval_probabilities_are_those_of_the_normal_and_of_t(random):
@@ -141,6 +139,6 @@ def test_distances_to_subsets_are_those_of_scipy(random):
     points, queries = random.normal(size=(3, 32)).astype("f4"), random.normal(size=(9, 3))
     own, hashes, found = np.ones(9, "u8"), np.zeros(32, "u8"), np.zeros(9)
     sample = points, hashes, np.ones(3, "f4"), 3
-    nearest_in_subsets(queries.astype("f4"), own, *sample, 4, np.empty(32, "f4"), found)
+    nearest_in_subsets(queries.T.astype("f4", "C"), own, *sample, 4, np.empty((2, 4), "f4"), found)
     exact = cdist(queries, points.T, "cityblock").reshape(9, -1, 4).min(axis=1).mean(axis=1)
     assert found == pytest.approx(exact, rel=1e-5)

@@ -20,17 +20,17 @@ class Value(Check):
 
     def run(self, batch: Batch) -> Outcome:
         judgement, names = batch.judgement, _names(batch)
-        suspect = judgement.contributions > _WORTH_A_FINDING * batch.threshold
-        counted = judgement.contributions * suspect  # a finding made only to explain moves no score
+        suspect = judgement.contributions > (least := _WORTH_A_FINDING * batch.threshold)
         if batch.every:
             suspect[top_variables(batch), np.arange(len(batch.records))] = True
-        cells = np.nonzero(suspect)
+        cells = np.unravel_index(np.flatnonzero(suspect), suspect.shape)
+        shares = judgement.contributions[cells]
         found = findings(
             self.name,
             cells[1],
             judgement.evidence[cells],
             variable=names[cells[0]],
-            counted=counted[cells],
+            counted=shares * (shares > least),  # a finding made only to explain moves no score
         )
         return Outcome(found, judgement.micad_scores())
 
@@ -89,8 +89,11 @@ class Rarity(Check):
 
 def top_variables(batch: Batch, rows: np.ndarray | list[int] | slice = slice(None)) -> np.ndarray:
     """Return the variable with the most say in each `micad_score`; never one of weight 0."""
-    counted = np.flatnonzero(batch.engine.weights > 0)
-    return counted[batch.judgement.contributions[:, rows][counted].argmax(axis=0)]
+    shares, top = batch.judgement.contributions[:, rows], np.zeros(1, int)
+    most = shares.max(axis=0)  # an argmax across the variables would be several times as slow
+    for place in np.flatnonzero(batch.engine.weights > 0)[::-1]:
+        top = np.where(shares[place] == most, place, top)
+    return top
 
 
 def values_in(batch: Batch, rows: list[int], names: list[list[str]]) -> list[dict[str, object]]:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from micad.core.encoding import Variable
+from micad.core.space import mix
 
 NOBODY = -1
 
@@ -23,8 +24,7 @@ class Judgement:
         return Judgement(*(part.take(records, axis=-1) for part in vars(self).values()))
 
     def micad_scores(self) -> np.ndarray:
-        # Summed in a fixed order, so that a record's score is the same in any batch.
-        return sum(self.contributions, np.zeros(len(self.rarity)))
+        return mix(np.ones(len(self.contributions)), self.contributions)
 
 
 @dataclass

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import STRONG
+from micad.checks.conditional.discretizer import places_in
 from micad.core.plain import stored
 
 _LEAD_IN = 2.4  # the evidence below the bar from which a finding starts to count
@@ -33,7 +34,7 @@ class Ranker:
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
         known = self.scores
-        return (len(known) - np.searchsorted(known, scores) + 1) / (len(known) + 1)
+        return (len(known) - places_in(known, scores) + 1) / (len(known) + 1)
 
     def points(self, evidence: np.ndarray) -> np.ndarray:
         """unit x softplus(evidence - bar + lead-in) / softplus(lead-in): next to 0, then linear."""

@@ -11,6 +11,7 @@ from micad.checks.conditional.location_scale import (
     bin_pmf,
     interval_probabilities,
 )
+from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Inputs
 from micad.core.plain import stored
 from micad.core.space import mix
@@ -42,7 +43,7 @@ class Components:
         """Return each component's probability of each record's code.
 
         Where they give `enough` with a part of the forest, the rest of it is spared. Until the
-        `weights` are known, the forest must give that alone.
+        `weights` are known, the forest must give that alone, and with more of its trees.
         """
         rows = [self.marginal[codes], self.flat[codes]]
         for table in self.tables:
@@ -55,9 +56,11 @@ class Components:
             rows.extend(interval_probabilities(ends, *self.density.predict(linear)))
         if self.forest:
             if weights is None:
-                weights = np.repeat([0, 1 / len(FOREST_WIDTHS)], [len(rows), len(FOREST_WIDTHS)])
-            others, own = np.split(weights, [len(rows)])
-            shares = self.forest.probabilities(linear.ranks, codes, enough - mix(others, rows), own)
+                even, parts = np.full(len(FOREST_WIDTHS), 1 / len(FOREST_WIDTHS)), (P.trial_part,)
+                shares = self.forest.probabilities(linear.ranks, codes, enough, even, parts)
+            else:
+                lacking, own = enough - mix(weights[: len(rows)], rows), weights[len(rows) :]
+                shares = self.forest.probabilities(linear.ranks, codes, lacking, own)
             rows.extend(shares + self._unknown(linear) * (rows[0] - shares))
         return rows
 

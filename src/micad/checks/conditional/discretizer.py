@@ -91,8 +91,7 @@ class Discretizer:
 
     def codes(self, values: np.ndarray, z: np.ndarray | None = None) -> np.ndarray:
         """Return the code of each value. `z` saves work where it is at hand."""
-        codes = np.zeros(len(values), np.int32)
-        search(self.bounds[1:-1], self.scale.to_z(values) if z is None else z, codes)
+        codes = places_in(self.bounds[1:-1], self.scale.to_z(values) if z is None else z)
         codes += self.first_bin
         for place, mass in enumerate(self.masses):
             codes[np.abs(values - mass) <= self.trifles[place]] = place + 1
@@ -114,9 +113,14 @@ class Discretizer:
         return np.append(0, 1 + ranks[nearest]).astype(np.uint8)
 
 
+def places_in(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`np.searchsorted`, several times faster for having no branches."""
+    _search(edges, values, out := np.zeros(len(values), np.int32))
+    return out
+
+
 @kernel
-def search(edges: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """`np.searchsorted` into zeros, several times faster for having no branches."""
+def _search(edges: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
     size = len(edges)
     while size:
         half = size // 2

@@ -4,6 +4,8 @@ A tree keeps its records' codes in leaf order, so that every node is a range of 
 a code is read at several widths: in the leaf, and in its widest ancestors up to `P.ancestors`.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from micad.checks.conditional.parameters import P
@@ -65,24 +67,27 @@ class Forest:
         return cls(trees, np.concatenate(ranges), members)
 
     def probabilities(
-        self, ranks: np.ndarray, codes: np.ndarray, enough: np.ndarray, weights: np.ndarray
+        self,
+        ranks: np.ndarray,
+        codes: np.ndarray,
+        enough: np.ndarray,
+        weights: np.ndarray,
+        parts: tuple[int, ...] = P.screening_parts,
     ) -> np.ndarray:
         """Return the share of each record's code among its like, shaped (widths, records).
 
-        A record whose weighted share in a part of the trees is `enough` is spared the others. They
-        could lower it by no more than the factor `P.screening_part`.
+        A record whose weighted share in one of these `parts` of the trees is `enough` is spared
+        the others. They could lower it by no more than that factor.
         """
-        trees = len(self.members)
-        first = -(-trees // P.screening_part)
-        out = self._summed_shares(slice(first), ranks, codes) / first
-        rows = np.flatnonzero(mix(weights, out) < enough)
-        rest = self._summed_shares(slice(first, None), ranks.take(rows, axis=1), codes[rows])
-        out[:, rows] = (first * out[:, rows] + rest) / trees
-        return out
-
-    def _summed_shares(self, trees: slice, ranks: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        out, leaves = np.zeros((len(FOREST_WIDTHS), len(codes))), self.trees.leaves(ranks, trees)
-        _count(leaves, self.ranges, self.members[trees], codes.astype(np.uint16), out)
+        ends = sorted({-(-len(self.members) // part) for part in (*parts, 1)})
+        out, rows = np.zeros((len(FOREST_WIDTHS), len(codes))), np.arange(len(codes))
+        sums, codes = out.copy(), codes.astype(np.uint16)
+        for start, end in pairwise([0, *ends]):
+            trees = slice(start, end)
+            _count(self.trees.leaves(ranks, trees), self.ranges, self.members[trees], codes, sums)
+            out[:, rows if start else slice(None)] = shares = sums / end
+            left = np.flatnonzero(mix(weights, shares) < enough[rows])
+            rows, codes, ranks, sums = (each.take(left, -1) for each in (rows, codes, ranks, sums))
         return out
 
     def pmf(self, ranks: np.ndarray, weights: np.ndarray, codes: int) -> np.ndarray:
@@ -168,7 +173,7 @@ def _grow(
         start, size = np.int64(ranges[node, 0, 0]), np.int64(ranges[node, 0, 1])
         own = rows[start : start + size]
         tried = own[:_TRIAL_ROWS]
-        present = np.int64(0)  # the classes of the tried rows are numbered anew, in `labels` from 1
+        present = 0  # the classes of the tried rows are numbered anew, in `labels` from 1
         for k in range(len(tried) if size > smallest else 0):
             if not labels[classes[tried[k]]]:
                 work[1, present], present = 0, present + 1
@@ -187,7 +192,7 @@ def _grow(
             one = int(ranks[column, tried[(((state >> 35) & 4095) * len(tried)) >> 12]])
             other = int(ranks[column, tried[(((state >> 23) & 4095) * len(tried)) >> 12]])
             low, high = one * nominal[column], one if nominal[column] else (one + other) // 2
-            purity = _purity(ranks[column], low, high, tried, work, present)
+            purity = _purity(ranks[column], low, high, tried, work, int(present))
             if purity > best:
                 best, nodes[node, 0], nodes[node, 2], nodes[node, 3] = purity, column, low, high
             done += purity >= 0

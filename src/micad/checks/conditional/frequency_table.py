@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from micad.checks.conditional.discretizer import search
+from micad.checks.conditional.discretizer import places_in
 from micad.checks.conditional.parameters import P
 from micad.core.plain import stored
 
@@ -32,8 +32,7 @@ class FrequencyTable:
     def probabilities(
         self, keys: np.ndarray, codes: np.ndarray, marginal: np.ndarray
     ) -> np.ndarray:
-        wanted, at = _pairs(keys, codes), np.zeros(len(codes), np.int32)
-        search(self.pairs, wanted, at)
+        at = places_in(self.pairs, wanted := _pairs(keys, codes))
         counts = self.counts[at] * (self.pairs[at] == wanted)
         behind = self.totals.take(keys, mode="clip")
         return (counts + self.prior * marginal[codes]) / (behind + self.prior)

@@ -44,8 +44,8 @@ class Parameters:
     # The forest and the frequency tables
     forest_trees: tuple[int, int] = (10, 20)  # budget: the least and most
     trial_part: int = 3  # budget: one in so many trees tries whether a forest pays
-    screening_part: int = 5  # budget: one in so many trees clears a value that is plainly sound
-    plainly_sound: float = 0.5  # budget: evidence, well under offsets[0] - log(screening_part)
+    screening_parts: tuple[int, ...] = (10, 3)  # budget: one in so many trees may clear a value
+    plainly_sound: float = 0.5  # derived: evidence under offsets[0] - log(screening_parts[0])
     forest_work: int = 100_000  # budget: trees x records
     forest_records: int = 12_000  # budget: for each tree
     forest_leaves: int = 800  # budget: roughly, for each tree

@@ -7,12 +7,14 @@ nearest record of small random subsets does not (aNNE: Ting et al., 2017).
 import numpy as np
 import pandas as pd
 
-from micad.checks.conditional.discretizer import Scale
+from micad.checks.conditional.discretizer import Scale, places_in
 from micad.checks.conditional.parameters import P
 from micad.core.encoding import Variable
 from micad.core.folds import content_hashes
 from micad.core.kernels import kernel
 from micad.core.plain import stored
+
+_LANES = 512  # records that are measured side by side
 
 
 @stored
@@ -27,17 +29,18 @@ class Sample:
     subsets: int
 
     def to_points(self, raw: np.ndarray) -> np.ndarray:
-        points = np.nan_to_num(raw[self.places], nan=-2)
+        points = np.fmax(raw[self.places], -2)
         for k, scale in enumerate(self.scales):
             points[k] = _bounded_z(scale, raw[self.places[k]])
         return points.astype(np.float32)
 
     def distances(self, raw: np.ndarray) -> np.ndarray:
         """Return the mean distance to the nearest record of each subset."""
-        out, apart = np.zeros(raw.shape[1]), np.empty(len(self.hashes), "f4")
-        queries, own = self.to_points(raw).T.copy(), content_hashes(raw)
+        out, work = np.zeros(raw.shape[1]), np.empty((2, _LANES), "f4")
         sample = self.points, self.hashes, self.weights, len(self.scales)
-        nearest_in_subsets(queries, own, *sample, self.subsets, apart, out)
+        nearest_in_subsets(
+            self.to_points(raw), content_hashes(raw), *sample, self.subsets, work, out
+        )
         return out
 
 
@@ -81,12 +84,12 @@ class Rarity:
         return rarity
 
     def scores(self, raw: np.ndarray) -> np.ndarray:
-        nearer = self.known.searchsorted(self.sample.distances(raw)) / len(self.known)
+        nearer = places_in(self.known, self.sample.distances(raw)) / len(self.known)
         numeric = max(len(self.scales) / max(len(self.sample.places), 1), P.least_numeric)
         reach = np.full(raw.shape[1], self.reach)
         categories = self.sample.places[len(self.scales) :]
         for place, by_level in zip(categories, self.level_reach, strict=True):
-            reach = np.maximum(reach, by_level[np.nan_to_num(raw[place], nan=-1).astype(int)])
+            reach = np.maximum(reach, by_level[np.fmax(raw[place], -1).astype(int)])
         far = np.maximum(self._second_extreme(raw) / (reach + 1) - P.far, 0)
         return P.rarity_weight * (numeric * nearer) ** 2 + P.far_slope * far
 
@@ -141,21 +144,24 @@ def nearest_in_subsets(
     weights: np.ndarray,
     numbers: int,
     subsets: int,
-    apart: np.ndarray,
+    work: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Point k belongs to the subset k % subsets. `apart` is work space."""
-    for i in range(len(queries)):
-        for k in range(len(apart)):
-            apart[k] = np.float32(1e15) if hashes[k] == own[i] else np.float32(0)
-        for place in range(len(points)):
-            value, weight = queries[i, place], weights[place]
-            most = np.float32(np.inf if place < numbers else 1)  # levels differ by 1 or more
-            for k in range(len(apart)):
-                gap = abs(points[place, k] - value)
-                apart[k] += weight * (gap if gap < most else most)
+    """`queries` is shaped as `points` is. Point k belongs to the subset k % subsets."""
+    apart, least, lanes = work[0], work[1], work.shape[1]
+    for first in range(0, len(out), lanes):
+        some, mine = out[first : first + lanes], own[first : first + lanes]
         for subset in range(subsets):
-            least = apart[subset]
-            for k in range(subset + subsets, len(apart), subsets):
-                least = apart[np.uint32(k)] if apart[np.uint32(k)] < least else least
-            out[i] += least / subsets
+            for k in range(subset, len(hashes), subsets):
+                for i in range(len(some)):
+                    apart[i] = np.float32(1e15) if mine[i] == hashes[k] else np.float32(0)
+                for place in range(len(points)):
+                    values, point, weight = queries[place][first:], points[place, k], weights[place]
+                    most = np.float32(np.inf if place < numbers else 1)  # of two levels
+                    for i in range(len(some)):
+                        gap = abs(values[i] - point)
+                        apart[i] += weight * (gap if gap < most else most)
+                for i in range(len(some)):
+                    least[i] = apart[i] if k == subset or apart[i] < least[i] else least[i]
+            for i in range(len(some)):
+                some[i] += least[i] / subsets
