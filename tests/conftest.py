@@ -1,17 +1,24 @@
+import builtins
+import gc
 import os
 import shutil
 import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+from threadpoolctl import threadpool_limits
 
+from micad.core import parallel
 from micad.flows.local import run_here
 from micad.store.layout import Workspace
 from micad.store.runs import Run
 from micad.tasks.request import open_run
+
+threadpool_limits(1)  # pytest's workers fill the cores already
 
 CLEAN_ENV = {
     **{name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")},
@@ -120,6 +127,24 @@ def browser():
     root = hasattr(os, "geteuid") and os.geteuid() == 0
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--no-sandbox"] * root)
+
+
+@pytest.fixture(autouse=True)
+def one_thread(request, monkeypatch):
+    """On small tables, threads only wait for each other. A test of them asks for `threads`."""
+    if "threads" not in request.fixturenames and not request.node.get_closest_marker("server"):
+        monkeypatch.setattr(parallel, "ThreadPoolExecutor", lambda _: nullcontext(builtins))
+
+
+@pytest.fixture
+def threads():
+    """Keeps micad's threads."""
+
+
+def pytest_collection_finish():
+    """As the command does: looking for cycles among the libraries' objects is a fifth of a run."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def pytest_collection_modifyitems(items):

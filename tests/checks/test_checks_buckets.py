@@ -33,7 +33,7 @@ def test_buckets_find_the_duplicates_within_and_across_parties(table):
 
 
 @pytest.mark.parametrize("dask", [None, pytest.param("local", marks=pytest.mark.server)])
-def test_chunks_and_workers_change_no_result(table, run_stages, tmp_path, dask):
+def test_chunks_and_workers_change_no_result(table, run_stages, tmp_path, dask, threads):
     (path := tmp_path / "parts").mkdir()
     for start in range(0, 3001, 1100):
         table[0][start : start + 1100].to_parquet(path / f"part-{start:04}.parquet")

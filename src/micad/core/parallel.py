@@ -14,8 +14,9 @@ R = TypeVar("R")
 
 def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int = 0) -> list[R]:
     """Return `function` of each item, in order."""
+    items = list(items)
     with single_threaded(), ThreadPoolExecutor(threads or cores()) as pool:
-        return list(pool.map(function, items))
+        return list((pool.map if len(items) > 1 else map)(function, items))
 
 
 def cores() -> int:

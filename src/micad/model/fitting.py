@@ -23,7 +23,7 @@ from micad.model.quality import prediction_quality
 from micad.ranking.combine import Ranker
 from micad.schemas.recipe import Recipe
 
-_QUALITY_ROWS = 1500  # of 20 variables
+_QUALITY_ROWS = 1000  # of 20 variables
 
 
 @dataclass

@@ -121,8 +121,9 @@ def _spread(
         for tree in range(len(leaves)):
             for width in range(len(weight)):
                 start, size = ranges[leaves[tree, i], width, 0], ranges[leaves[tree, i], width, 1]
-                for k in range(np.uint64(start), np.uint64(start + size)):
-                    out[i, members[tree, k]] += weight[width] / size
+                share, row = weight[width] / size, out[i]
+                for code in members[tree][start : start + size]:
+                    row[code] += share
 
 
 @kernel
