@@ -18,14 +18,14 @@ from micad.tasks.runner import BUCKET, Piece
 
 def compare_across(job: Job, parts: Parts) -> Outcome:
     wanted = comparisons(job.model(), job.ingested().accepted)
-    parts.spread(job, "collect", collect_part, wanted, threaded=False)
+    parts.spread(job, "collect", collect_part, wanted)
     files = {each: [_file(parts, k, each) for k in range(parts.count)] for each in wanted}
     remembering = [each for each in wanted if each.of(job.model()).remembers and not each.shuffle]
     earlier = earlier_batches(job, {each.check: files[each] for each in remembering})
     compare = {c: partial(compare_bucket, parts, c, earlier.get(c.check, [])) for c in wanted}
     if all(each.buckets == 1 for each in wanted):
         pieces = [Piece(f"compare {c.check}", _whole, (compare[c], files[c])) for c in wanted]
-        outcomes = job.workers.spread(pieces, threaded=False)
+        outcomes = job.workers.spread(pieces)
     else:
         outcomes = [
             outcome

@@ -54,8 +54,10 @@ class Cluster(Runner, ExitStack):
         )
         return self.enter_context(Client(self.enter_context(cluster)))
 
-    def spread(self, pieces: Sequence[Piece], *, threaded: bool) -> list[Any]:
-        return list(self.each([piece.do for piece in pieces]))
+    def spread(self, pieces: Sequence[Piece], at_once: int = 0) -> list[Any]:
+        return list(
+            self.each([piece.do_alone if len(pieces) > 1 else piece.do for piece in pieces])
+        )
 
     def each(self, work: Sequence[Callable[[], Any]]) -> Iterator[Any]:
         """Yield the results in order. Each waits on its worker until it is wanted."""

@@ -61,7 +61,7 @@ def fit_in_pieces(recipe: Recipe, job: Job) -> Model:
     pieces = [Piece(name, fit_variable, (folder, k)) for k, name in enumerate(recipe.variables)]
     try:
         with single_threaded():
-            parts = job.workers.spread(pieces, threaded=False)
+            parts = job.workers.spread(pieces)
         planned = _planned(folder)
         planned.recipe = recipe
         return with_verdicts(planned.finish(parts))

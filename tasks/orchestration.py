@@ -13,12 +13,19 @@ from prefect.states import Completed, State
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from micad.config import InputError
+from micad.core.parallel import cores
 from micad.runtime.launch import count_tasks
 from micad.runtime.withholding import Withheld, revealing, withholding
 from micad.tasks.progress import logging_to_run
-from micad.tasks.runner import RETRY_SECONDS, NothingToDo, Piece, Runner, at_once, log, may_pass
-
-_A_LINE_EVERY = 5  # seconds
+from micad.tasks.runner import (
+    A_LINE_EVERY,
+    RETRY_SECONDS,
+    NothingToDo,
+    Piece,
+    Runner,
+    log,
+    may_pass,
+)
 
 
 def _is_transient(task: Task[..., Any], run: TaskRun, state: State[Any]) -> bool:
@@ -74,18 +81,18 @@ class PrefectRunner(Runner):
             raise end
         self.done(name)
 
-    def spread(self, pieces: Sequence[Piece], *, threaded: bool) -> list[Any]:
+    def spread(self, pieces: Sequence[Piece], at_once: int = 0) -> list[Any]:
         if len(pieces) == 1:
             return [pieces[0].do()]
         count_tasks(len(pieces))
-        with ThreadPoolTaskRunner[Any](max_workers=at_once(threaded)) as threads:
+        with ThreadPoolTaskRunner[Any](max_workers=at_once or cores()) as threads:
             given = {"shares_values": self.shares_values}
             asked = ({"name": each.name, "piece": each.do, **given} for each in pieces)
             futures = [threads.submit(do_piece, each) for each in asked]
             told = time.monotonic()
             for done, future in enumerate(futures, 1):
                 future.wait()
-                if time.monotonic() - told > _A_LINE_EVERY and done < len(futures):
+                if time.monotonic() - told > A_LINE_EVERY and done < len(futures):
                     told = time.monotonic()
                     log.info("  %d of %d done", done, len(futures))
             with revealing():

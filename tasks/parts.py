@@ -39,14 +39,14 @@ class Parts:
         return model, model.batch(read_part(self.records, part), own=self.own)
 
     def spread(
-        self, job: Job, name: str, function: Callable[..., Any], *more: Any, threaded: bool
+        self, job: Job, name: str, function: Callable[..., Any], *more: Any, at_once: int = 0
     ) -> list[Any]:
         """Return `function(self, part, *more)` of each part."""
         pieces = [
             Piece(f"{name} {part + 1} of {self.count}", function, (self, part, *more))
             for part in range(self.count)
         ]
-        return job.workers.spread(pieces, threaded=threaded)
+        return job.workers.spread(pieces, at_once)
 
 
 def part_file(folder: Path, part: int, name: str = "rows") -> Path:

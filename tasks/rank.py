@@ -31,7 +31,7 @@ from micad.store.records import arrow_part, pick, read_rejected, to_frame
 from micad.store.verdicts import history as verdict_history
 from micad.tasks.filling import likeliest
 from micad.tasks.job import Job
-from micad.tasks.judge import ROWS, judge_part
+from micad.tasks.judge import ROWS, judge_parts
 from micad.tasks.parts import Parts, part_file
 from micad.tasks.runner import Piece
 from micad.tasks.stage import stage
@@ -56,12 +56,12 @@ def rank(job: Job) -> str:
     remove(run.work / "rank")
     judged = Parts.of(job, "micad")
     if len(list((judged.folder / ROWS).glob("[0-9]*"))) < judged.count:
-        judged.spread(job, "micad", judge_part, threaded=True)
+        judge_parts(job, judged)
     verdicts, columns = Verdicts(verdict_history(job.workspace)), ingested.columns
     parts, seed = Parts.of(job, "rank"), digest(run.manifest.input_hash)
     share = _SAMPLE_ROWS / (ingested.accepted + ingested.rejected)
     more = verdicts, columns, seed, share, _twins(run.work / "micad" / "across.parquet")
-    ranked = parts.spread(job, "rank", rank_part, *more, threaded=False)
+    ranked = parts.spread(job, "rank", rank_part, *more)
     tallies, flagged, found, samples = (list(each) for each in zip(*ranked, strict=True))
     tally = reduce(Tally.merge, tallies)
 
@@ -76,7 +76,7 @@ def rank(job: Job) -> str:
     targets = {"scores": run.folder, "cells": run.folder, "keys": run.work}
     targets |= dict.fromkeys(_EXTRACTS if parts.count > 1 else (), run.work)
     pieces = [Piece(f"write {n}", join_parts, (parts, n, to)) for n, to in targets.items()]
-    job.workers.spread(pieces, threaded=False)
+    job.workers.spread(pieces)
     remove(parts.folder)
 
     every = pd.concat([each for each in found if len(each)] or found[:1], ignore_index=True)

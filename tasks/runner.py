@@ -11,12 +11,13 @@ from typing import Any
 import pandas as pd
 
 from micad.config import InputError
-from micad.core.parallel import cores, in_threads
+from micad.core.parallel import ALONE, in_threads, single_threaded
 
 log = logging.getLogger("micad")
 
 BUCKET = "__bucket__"
 RETRY_SECONDS = [1, 5]
+A_LINE_EVERY = 5  # seconds
 _LASTING = (
     errno.ENOSPC,
     errno.EDQUOT,
@@ -51,15 +52,19 @@ class Piece:
     def do(self) -> Any:
         return self.function(*self.arguments)
 
+    def do_alone(self) -> Any:
+        """Do it in one thread, as one of several workers."""
+        token = ALONE.set(True)
+        try:
+            with single_threaded():
+                return self.do()
+        finally:
+            ALONE.reset(token)
+
 
 def may_pass(error: object) -> bool:
     """An I/O error may. Bad input, a bug and a full disk do not."""
     return isinstance(error, OSError) and error.errno not in _LASTING
-
-
-def at_once(threaded: bool) -> int:
-    """`threaded` pieces use every core for most of their work. A second one fills the gaps."""
-    return min(2, cores()) if threaded else cores()
 
 
 class Runner:
@@ -77,16 +82,19 @@ class Runner:
                     raise
                 time.sleep(seconds)
 
-    def spread(self, pieces: Sequence[Piece], *, threaded: bool) -> list[Any]:
-        """Return each piece's result."""
+    def spread(self, pieces: Sequence[Piece], at_once: int = 0) -> list[Any]:
+        """Return each piece's result. By default, as many run `at_once` as there are cores."""
+        told = time.monotonic()
 
         def do(place: int) -> Any:
+            nonlocal told
             result = pieces[place].do()
-            if threaded and place % 10 == 9:
+            if time.monotonic() - told > A_LINE_EVERY:
+                told = time.monotonic()
                 log.info("  %d of %d done", place + 1, len(pieces))
             return result
 
-        return in_threads(do, range(len(pieces)), at_once(threaded))
+        return in_threads(do, range(len(pieces)), at_once)
 
     def by_buckets(
         self, files: Sequence[Path], buckets: int, function: Callable[[pd.DataFrame, int], Any]

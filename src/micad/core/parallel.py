@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
@@ -11,16 +12,20 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 
+ALONE = ContextVar("alone", default=False)  # set where other processes use the other cores
+
 
 def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int = 0) -> list[R]:
     """Return `function` of each item, in order."""
-    items = list(items)
-    with single_threaded(), ThreadPoolExecutor(threads or cores()) as pool:
-        return list((pool.map if len(items) > 1 else map)(function, items))
+    items, threads = list(items), threads or cores()
+    with single_threaded(), ThreadPoolExecutor(threads) as pool:
+        return list((pool.map if min(len(items), threads) > 1 else map)(function, items))
 
 
 def cores() -> int:
-    """Return the number of threads to use. More than eight only wait for each other."""
+    """Return the number of threads or processes to use. More than eight gain little."""
+    if ALONE.get():
+        return 1
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(usable or 1, 8)
 
