@@ -54,7 +54,7 @@ class Cluster(Runner, ExitStack):
         )
         return self.enter_context(Client(self.enter_context(cluster)))
 
-    def spread(self, pieces: Sequence[Piece], at_once: int = 0) -> list[Any]:
+    def spread(self, pieces: Sequence[Piece]) -> list[Any]:
         return list(
             self.each([piece.do_alone if len(pieces) > 1 else piece.do for piece in pieces])
         )

@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from micad.core.parallel import cores
 from micad.reading import fingerprint
 from micad.reading.chunks import ChunkWriter
 from micad.schemas.columns import ROW
@@ -46,13 +45,8 @@ def micad(job: Job) -> str:
     write_json(parts.folder / "notes.json", compared.notes)
     with atomic(parts.folder / "across.parquet") as draft:
         write_findings(compared.findings, draft)
-    judge_parts(job, parts)
+    parts.spread(job, "micad", judge_part)
     return f"{job.ingested().accepted:,} records judged"
-
-
-def judge_parts(job: Job, parts: Parts) -> None:
-    """In one process, a part uses every core for most of its work. A second one fills the gaps."""
-    parts.spread(job, "micad", judge_part, at_once=min(cores(), 2))
 
 
 def group_part(parts: Parts, part: int) -> None:

@@ -13,7 +13,6 @@ from prefect.states import Completed, State
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from micad.config import InputError
-from micad.core.parallel import cores
 from micad.runtime.launch import count_tasks
 from micad.runtime.withholding import Withheld, revealing, withholding
 from micad.tasks.progress import logging_to_run
@@ -25,6 +24,7 @@ from micad.tasks.runner import (
     Runner,
     log,
     may_pass,
+    shared_out,
 )
 
 
@@ -81,13 +81,17 @@ class PrefectRunner(Runner):
             raise end
         self.done(name)
 
-    def spread(self, pieces: Sequence[Piece], at_once: int = 0) -> list[Any]:
+    def spread(self, pieces: Sequence[Piece]) -> list[Any]:
         if len(pieces) == 1:
             return [pieces[0].do()]
         count_tasks(len(pieces))
-        with ThreadPoolTaskRunner[Any](max_workers=at_once or cores()) as threads:
+        most, work = shared_out(pieces)
+        with ThreadPoolTaskRunner[Any](max_workers=most) as threads:
             given = {"shares_values": self.shares_values}
-            asked = ({"name": each.name, "piece": each.do, **given} for each in pieces)
+            asked = (
+                {"name": each.name, "piece": do, **given}
+                for each, do in zip(pieces, work, strict=True)
+            )
             futures = [threads.submit(do_piece, each) for each in asked]
             told = time.monotonic()
             for done, future in enumerate(futures, 1):

@@ -38,15 +38,13 @@ class Parts:
         model = self.model()
         return model, model.batch(read_part(self.records, part), own=self.own)
 
-    def spread(
-        self, job: Job, name: str, function: Callable[..., Any], *more: Any, at_once: int = 0
-    ) -> list[Any]:
+    def spread(self, job: Job, name: str, function: Callable[..., Any], *more: Any) -> list[Any]:
         """Return `function(self, part, *more)` of each part."""
         pieces = [
             Piece(f"{name} {part + 1} of {self.count}", function, (self, part, *more))
             for part in range(self.count)
         ]
-        return job.workers.spread(pieces, at_once)
+        return job.workers.spread(pieces)
 
 
 def part_file(folder: Path, part: int, name: str = "rows") -> Path:

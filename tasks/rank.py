@@ -31,7 +31,7 @@ from micad.store.records import arrow_part, pick, read_rejected, to_frame
 from micad.store.verdicts import history as verdict_history
 from micad.tasks.filling import likeliest
 from micad.tasks.job import Job
-from micad.tasks.judge import ROWS, judge_parts
+from micad.tasks.judge import ROWS, judge_part
 from micad.tasks.parts import Parts, part_file
 from micad.tasks.runner import Piece
 from micad.tasks.stage import stage
@@ -56,7 +56,7 @@ def rank(job: Job) -> str:
     remove(run.work / "rank")
     judged = Parts.of(job, "micad")
     if len(list((judged.folder / ROWS).glob("[0-9]*"))) < judged.count:
-        judge_parts(job, judged)
+        judged.spread(job, "micad", judge_part)
     verdicts, columns = Verdicts(verdict_history(job.workspace)), ingested.columns
     parts, seed = Parts.of(job, "rank"), digest(run.manifest.input_hash)
     share = _SAMPLE_ROWS / (ingested.accepted + ingested.rejected)

@@ -11,13 +11,14 @@ from typing import Any
 import pandas as pd
 
 from micad.config import InputError
-from micad.core.parallel import ALONE, in_threads, single_threaded
+from micad.core.parallel import ALONE, cores, in_threads, single_threaded
 
 log = logging.getLogger("micad")
 
 BUCKET = "__bucket__"
 RETRY_SECONDS = [1, 5]
 A_LINE_EVERY = 5  # seconds
+_MOST_AT_ONCE = 4  # each piece has its records in memory, and more would wait for the GIL
 _LASTING = (
     errno.ENOSPC,
     errno.EDQUOT,
@@ -62,6 +63,13 @@ class Piece:
             ALONE.reset(token)
 
 
+def shared_out(pieces: Sequence[Piece]) -> tuple[int, list[Callable[[], Any]]]:
+    """Return a number of threads, and the work. Pieces too few to fill them start their own."""
+    threads = min(cores(), _MOST_AT_ONCE)
+    full = len(pieces) - len(pieces) % threads
+    return threads, [each.do_alone if k < full else each.do for k, each in enumerate(pieces)]
+
+
 def may_pass(error: object) -> bool:
     """An I/O error may. Bad input, a bug and a full disk do not."""
     return isinstance(error, OSError) and error.errno not in _LASTING
@@ -82,19 +90,20 @@ class Runner:
                     raise
                 time.sleep(seconds)
 
-    def spread(self, pieces: Sequence[Piece], at_once: int = 0) -> list[Any]:
-        """Return each piece's result. By default, as many run `at_once` as there are cores."""
+    def spread(self, pieces: Sequence[Piece]) -> list[Any]:
+        """Return each piece's result."""
+        threads, work = shared_out(pieces)
         told = time.monotonic()
 
         def do(place: int) -> Any:
             nonlocal told
-            result = pieces[place].do()
+            result = work[place]()
             if time.monotonic() - told > A_LINE_EVERY:
                 told = time.monotonic()
                 log.info("  %d of %d done", place + 1, len(pieces))
             return result
 
-        return in_threads(do, range(len(pieces)), at_once)
+        return in_threads(do, range(len(pieces)), threads)
 
     def by_buckets(
         self, files: Sequence[Path], buckets: int, function: Callable[[pd.DataFrame, int], Any]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ from micad.core.variables import categories
 from micad.reading.cells import as_text, plain
 from micad.schemas.columns import ROW, written_name
 from micad.schemas.recipe import Recipe
+
+T = TypeVar("T")
 
 # Evidence is log P(what was seen | a fault) - log P(what was seen | no fault).
 CERTAIN = 20.0  # the evidence of what is a fault by definition, such as a broken rule
@@ -103,6 +105,13 @@ class Reference:
     plan: Plan
 
 
+class _Cached(cached_property[T]):
+    """In Python 3.11, a `cached_property` has one lock, for which all batches would queue."""
+
+    def __get__(self, batch: Any, owner: type | None = None) -> Any:
+        return vars(batch).setdefault(self.attrname, self.func(batch)) if batch else self
+
+
 @dataclass
 class Batch:
     """Typed records, under a plain index. The recipe has the settings in force for them.
@@ -128,15 +137,15 @@ class Batch:
         present = sorted({name for name in names if name and name in self.records})
         return chained(map(self.hashes, present), len(self.records))
 
-    @cached_property
+    @_Cached
     def raw(self) -> np.ndarray:
         return encode(self.engine.variables, self.records)
 
-    @cached_property
+    @_Cached
     def judgement(self) -> Judgement:
         return judged_with(self.roles.conventions, self.engine, self.raw, own=self.own)
 
-    @cached_property
+    @_Cached
     def expectations(self) -> Expectations:
         return Expectations(self.engine, self.records, self.raw, own=self.own)
 

@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 
-ALONE = ContextVar("alone", default=False)  # set where other processes use the other cores
+ALONE = ContextVar("alone", default=False)  # set where other pieces of work use the other cores
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int = 0) -> list[R]:

@@ -21,7 +21,7 @@ from micad.core.parallel import in_threads
 from micad.core.plain import stored
 from micad.core.sampling import within_budget
 
-_BLOCK = 24_000  # records of 20 features
+_BLOCK = 48_000  # records of 20 features
 
 
 @stored

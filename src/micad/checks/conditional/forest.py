@@ -87,7 +87,8 @@ class Forest:
             _count(self.trees.leaves(ranks, trees), self.ranges, self.members[trees], codes, sums)
             out[:, rows if start else slice(None)] = shares = sums / end
             left = np.flatnonzero(mix(weights, shares) < enough[rows])
-            rows, codes, ranks, sums = (each.take(left, -1) for each in (rows, codes, ranks, sums))
+            rows, codes, ranks = rows[left], codes[left], ranks.take(left, axis=1)
+            sums = sums.take(left, axis=1)
         return out
 
     def pmf(self, ranks: np.ndarray, weights: np.ndarray, codes: int) -> np.ndarray:
