@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from micad import Detector
-from micad.core.wording import Expectation, duration, wrong_value
+from micad.core.wording import Expectation, duration, expectation, wrong_value
 
 
 def orders(rows, seed=0):
@@ -120,3 +120,8 @@ def test_a_reason_gives_no_range_that_holds_its_value_and_is_no_more_exact_than_
 )
 def test_a_duration_takes_the_unit_that_suits_it(span, words):
     assert duration(pd.Timedelta(span)) == words
+
+
+def test_a_small_end_of_a_wide_range_is_not_rounded_to_nothing():
+    known = Expectation("amount", 1e6, 188_400.0, 3160.0, 354_800.0)
+    assert expectation(known) == "about 190,000 (3,000 to 350,000)"

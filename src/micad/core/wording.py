@@ -60,7 +60,11 @@ def expectation(finding: Expectation) -> str:
         if width < 1e-4 * abs(expected):
             return show(expected, name)
         digits = 1 - math.floor(math.log10(width))
-        expected, low, high = (round(each, digits) + 0.0 for each in (expected, low, high))
+        # An end that is small beside the range keeps a digit: an amount of 3,000 is not 0.
+        expected, low, high = (
+            round(each, digits) or (float(f"{each:.1g}") if abs(each) >= 1 else 0.0)
+            for each in (expected, low, high)
+        )
     return f"about {show(expected, name)} ({show(low, name)} to {show(high, name)})"
 
 

@@ -67,17 +67,11 @@ class Swaps(Check):
             least = judgement.evidence[np.ix_([one, other], rows)].min(axis=0)
             far = _FOREIGN if variables[one].kind == "category" else STRONG
             sure = np.where(least > far, 0.95, 0.6) + (np.nan if any(map(is_money, names)) else 0)
-            strength = np.maximum(judgement.evidence[:, rows].max(axis=0), least + 1)
-            found += [
-                findings(
-                    "dependency",
-                    rows,
-                    strength,
-                    variable=n,
-                    expected=v,
-                    message=said,
-                    confidence=sure,
-                )
-                for n, v in zip(names, values[::-1], strict=True)
-            ]
+            strongest = np.maximum(judgement.evidence[:, rows].max(axis=0), least + 1)
+            for place, name, meant in zip((one, other), names, values[::-1], strict=True):
+                # Otherwise the two may be one conflict seen from both sides, which counts once.
+                own = judgement.evidence[place, rows]
+                strength = np.where((least > far) | (own > least), strongest, least)
+                fields = {"expected": meant, "message": said, "confidence": sure}
+                found.append(findings("dependency", rows, strength, variable=name, **fields))
         return Outcome(joined(found))
