@@ -4,6 +4,7 @@ Each measurement is a process of its own. docs/benchmarks.md explains them.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import time
@@ -24,6 +25,7 @@ from micad.reading import conform
 from micad.synthetic import ledger
 
 _CHUNK = 250_000
+_REPEATS = 3
 # A process starts with its parent's peak memory, so a small one stands between.
 _WATCHER = """
 import resource, subprocess, sys, time
@@ -132,12 +134,15 @@ def measure(folder: Path, full: bool) -> None:
         return folder / name
 
     small, large = write(folder / "small.csv", 10**3), write(folder / "large.parquet", 10**6)
-    command("run, 1,000 rows, first in its workspace", "run", small)
-    command("run, 1,000 rows", "run", small)
-    report("a script with an isolation forest, 1,000 rows", "-c", _SCRIPT, small)
-    for name in ("isolation_forest", "detector"):
-        in_memory(name, "1,000,000 rows", large)
-    command("run, 1,000,000 rows", "run", large)
+    os.environ["NUMBA_CACHE_DIR"] = str(folder / "kernels")
+    command("demo, compiling the kernels", "demo")
+    for _ in range(_REPEATS):  # in turns, so that a ratio does not drift with the machine
+        command("run, 1,000 rows", "run", small)
+        report("a script with an isolation forest, 1,000 rows", "-c", _SCRIPT, small)
+    for _ in range(_REPEATS):
+        command("run, 1,000,000 rows", "run", large)
+        in_memory("isolation_forest", "1,000,000 rows", large)
+    in_memory("detector", "1,000,000 rows", large)
     named = saved("named.parquet", with_names(pd.read_parquet(large), 10**5))
     command("run, 1,000,000 rows and 100,000 names", "run", named)
     for copies in (5, 10):
