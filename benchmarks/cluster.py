@@ -8,9 +8,12 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import dask
 import psutil
 from distributed import Client, LocalCluster
 from speed import records
+
+from micad.tasks.cluster import KEEP_MEMORY
 
 _FILE_ROWS = 250_000
 
@@ -22,6 +25,7 @@ def measure(folder: Path, rows: int) -> None:
     micad = [sys.executable, "-m", "micad"]
     subprocess.run([*micad, "train", min(batch.iterdir())], cwd=folder, check=True)
     with (
+        dask.config.set(KEEP_MEMORY),
         LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
         ) as cluster,

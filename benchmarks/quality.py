@@ -42,6 +42,8 @@ def calibration(table: pd.DataFrame, seed: int) -> Figures:
     yield "p <= 0.01", (rows["p_value"] <= 0.01).mean()
     yield "flagged", rows["flagged"].mean()
     cells = detector.explain(batch[:300]).cells.dropna(subset=["low", "value"])
+    if cells.empty:  # only numbers have ranges
+        return
     cells = cells.assign(inside=cells["value"].astype(float).between(cells["low"], cells["high"]))
     # A range must hold all of a repeated value or none of it, and a rule's holds nearly all.
     repeated = table.apply(lambda values: values.value_counts(normalize=True).max()) > 0.03

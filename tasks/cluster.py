@@ -21,6 +21,8 @@ _NO_PAGES: dict[str, Any] = {
     "distributed.worker.http.routes": [],
     "distributed.nanny.http.routes": [],
 }
+# Dask has glibc give back every freed array at once, which makes judging three times as slow.
+KEEP_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 
 
 class Cluster(Runner, ExitStack):
@@ -42,7 +44,7 @@ class Cluster(Runner, ExitStack):
             ) from None
         if self.address != "local":
             return self.enter_context(Client(self.address))
-        self.enter_context(dask.config.set(_NO_PAGES))
+        self.enter_context(dask.config.set(_NO_PAGES | KEEP_MEMORY))
         cluster = LocalCluster(
             n_workers=cores(),
             threads_per_worker=1,
