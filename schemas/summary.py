@@ -48,6 +48,7 @@ class Detail(BaseModel):
     peers: str = ""
     compared: list[str] = []
     comparables: list[list[str]] = []
+    broken_rules: list[str] = []
 
 
 class Related(BaseModel):

@@ -1,5 +1,7 @@
 """Coherent, recurring kinds of record that only look like errors: refunds, and nominal prices."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -20,6 +22,7 @@ class Convention:
     low: float
     high: float
     text: str
+    mirrored: Sequence[str] = ()  # the numbers that are negative with it, as a refund's tax
 
 
 def find_conventions(table: pd.DataFrame, amounts: list[str]) -> list[Convention]:
@@ -32,7 +35,10 @@ def find_conventions(table: pd.DataFrame, amounts: list[str]) -> list[Convention
         varied = negative.nunique() > len(negative) ** 0.5
         if recur and varied and not is_foretold(table, (values < 0).to_numpy()):
             text = f"{name} is negative in {len(negative) / len(table):.0%} of the reference"
-            found.append(Convention(name, -1e300, -1e-9, f"{text}, so refunds are taken as usual."))
+            text += ", so refunds are taken as usual."
+            below = table.select_dtypes("number").drop(columns=name) < 0
+            mirrored = below.columns[below[values < 0].sum() > 0.9 * below.sum()].tolist()
+            found.append(Convention(name, -1e300, -1e-9, text, mirrored))
         most = _NOMINAL * values[values > 0].median()
         counts = values[values.between(1e-9, most)].value_counts()
         if counts.sum() >= enough and counts.iloc[:3].sum() > 0.7 * counts.sum():
@@ -61,6 +67,8 @@ def judged_with(
             else -raw[place, rows]
         )
         mended[place, rows], changed[rows] = expected, True
+        for other in (names.index(name) for name in each.mirrored if name in names):
+            mended[other, rows] = np.abs(raw[other, rows])
     if len(rows := np.flatnonzero(changed)):
         again, before = engine.judge(mended[:, rows], own=own), judgement.take(rows)
         milder = again.micad_scores() + again.rarity < before.micad_scores() + before.rarity

@@ -57,7 +57,7 @@ def expectation(finding: Expectation) -> str:
         return f"about {expected:%H:%M} ({low:%H:%M} to {high:%H:%M})"
     if isinstance(expected, float):
         width = min(high - low, abs(expected) or math.inf)
-        if width < 1e-4 * abs(expected):
+        if width < 1e-3 * abs(expected):
             return show(expected, name)
         digits = 1 - math.floor(math.log10(width))
         # An end that is small beside the range keeps a digit: an amount of 3,000 is not 0.

@@ -105,6 +105,9 @@ class Classic:
     def rules(self) -> list[dict[str, Any]]:
         return []
 
+    def broken_rules(self, raw: np.ndarray, variable: int | None = None) -> dict[str, np.ndarray]:
+        return {}
+
     def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "Classic":
         return replace(self, weights=weights)
 

@@ -53,6 +53,7 @@ class Cases:
         known = batch.expectations.of(tops, context=True)
         self._telling = {k: list(each.context) for (k, _), each in zip(tops, known, strict=True)}
         self._usual = Expectations(batch.engine, batch.records, self._mended(first), own=own)
+        self._broken = batch.engine.broken_rules(batch.raw[:, first])
         if len(self._places) <= _MOST_EXPECTED or len(records) == 1:
             self._usual.of((k, name) for k in first for name in self._places)
 
@@ -143,6 +144,7 @@ class Cases:
             peers=self._peers.get(self._scores[k]["peer_group"], ""),
             compared=shown,
             comparables=[[row[each] for each in shown] for row in rows],
+            broken_rules=[text for text, broken in self._broken.items() if broken[k]],
         )
 
     @cached_property

@@ -136,15 +136,17 @@ def suspect_names(case: Case) -> set[str | None]:
 
 
 def broken_rules(case: Case, rules: list[Rule]) -> list[tuple[Rule, str]]:
-    """Return the exact rules from which a suspect value was expected, each with its figures."""
-    exact = {each.name for each in case.suspects if each.scale and "(" not in each.expected}
-    values = {each.name: each.text for each in case.detail.record} if case.detail and exact else {}
+    """Return the exact rules that a suspect value breaks, each with its figures."""
+    if not (case.detail and case.detail.broken_rules):
+        return []
+    values = {each.name: each.text for each in case.detail.record}
     names = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
-    pattern = re.compile(rf"(?<!\S)(?:{names})(?![^\s^])")
+    pattern = re.compile(rf"(?<![^\s(])(?:{names})(?![^\s^)])")
     return [
         (rule, pattern.sub(lambda name: values[name[0]], rule.text).replace(" = ", " ≠ ", 1))
         for rule in rules
-        if values and exact & set(pattern.findall(rule.text))
+        if rule.text in case.detail.broken_rules
+        and {each.name for each in case.suspects} & set(pattern.findall(rule.text))
     ]
 
 

@@ -43,7 +43,8 @@ class Conditional:
     errors: np.ndarray  # q of each class
     bins: Bins | None = None
     constraint: Constraint | None = None
-    violations: Mixture | None = None  # whether an exact constraint holds (0) or not (1)
+    violations: Mixture | None = None  # of an exact constraint's outcomes
+    rate_errors: np.ndarray | None = None  # q of each outcome
     # Set in a model that does not see this constraint's total, into which errors may be carried.
     carried: Constraint | None = None
 
@@ -77,25 +78,39 @@ class Conditional:
             evidence[odd] += self._slip_evidence(fold, inputs.take(odd), codes[odd])
             evidence += np.append(np.zeros(self.number.first_bin), self.bins.tail)[codes]
             evidence += P.wrong_sign * (values * self.bins.sign < 0)
-        if self.carried:
-            agrees = self.carried.residuals(view.values, values, relative=0.1) <= 1
-            return np.where(agrees, evidence - P.carried, NO_EVIDENCE)
         if self.constraint and self.violations:
             residuals = self.constraint.residuals(view.values, values)
-            evidence[residuals <= 1] = NO_EVIDENCE
-            broken = np.flatnonzero(residuals > 1)
+            holds, broken = residuals <= 1, np.flatnonzero(residuals > 1)
+            evidence[holds] = self._rate_evidence(fold, inputs, view, holds)
             surprise, own = self._surprise(fold, inputs.take(broken)), evidence[broken]
             most = np.minimum(2 * surprise - 1, 3 + surprise)
             violation = np.minimum(P.violation_slope * np.log(residuals[broken]), most)
             evidence[broken] = np.maximum(violation, own)
+        if self.carried:
+            agrees = self.carried.residuals(view.values, values, relative=0.1) <= 1
+            return np.where(agrees, evidence - P.carried, NO_EVIDENCE)
         return evidence
 
-    def by_constraint(self, fold: int, view: View) -> np.ndarray:
-        """Return the value that an exact constraint calls for; NaN where none is likely to hold."""
+    def by_constraint(self, fold: int, view: View, suspect: np.ndarray | None = None) -> np.ndarray:
+        """Return three rows: the value that an exact constraint calls for, and a range. They are
+        NaN where none is likely to hold. A `suspect` value's own rate is not expected of it."""
         if not (self.constraint and self.violations):
-            return np.full(len(view), np.nan)
-        holds = self._surprise(fold, self.inputs(view)) > np.log(2)
-        return np.where(holds, self.constraint.predict(view.values), np.nan)
+            return np.full((3, len(view)), np.nan)
+        constraint, records = self.constraint, np.arange(len(view))
+        pmf = self.violations.pmf(fold, self.inputs(view)).T
+        likely, rates = pmf[-1] < 0.5, pmf[:-1] / pmf[:-1].sum(axis=0)
+        own = constraint.outcomes(view.values, view.values[self.place])
+        doubted = (own == len(rates)) | (False if suspect is None else suspect)
+        rates[doubted & (own == np.arange(len(rates))[:, None])] = 0
+        chosen = rates.argmax(axis=0)
+        # The range spans all but the least likely rates, unless it could then hold a doubted value.
+        spanned = (rates > (1 - P.coverage) / len(rates)) & ~doubted
+        spanned[chosen, records] = True
+        values, slack = constraint.predictions(view.values), 0.98 * constraint.tolerances[:, None]
+        low = np.where(spanned, values - slack, np.inf).min(axis=0)
+        high = np.where(spanned, values + slack, -np.inf).max(axis=0)
+        likely &= ~np.asarray(constraint.is_silent(view.values))
+        return np.where(likely, [values[chosen, records], low, high], np.nan)
 
     def repair_odds(self, actual: np.ndarray, repaired: np.ndarray) -> np.ndarray:
         """Return log odds for a repair that only moves the decimal point. They tell apart the
@@ -129,11 +144,23 @@ class Conditional:
         opposite = (near * ends.sum(axis=0) < 0).all(axis=0)
         return gain + P.wrong_sign * (self.bins.sign_foretold & opposite)
 
+    def _rate_evidence(
+        self, fold: int, inputs: Inputs, view: View, holds: np.ndarray
+    ) -> np.ndarray | float:
+        """Where a constraint holds, only its rate can be wrong, and is judged as a category."""
+        assert self.constraint and self.violations and self.rate_errors is not None
+        if len(self.constraint.multiples) == 1:
+            return NO_EVIDENCE
+        rates = self.constraint.outcomes(view.values, view.values[self.place])
+        p = self.violations.probabilities(fold, inputs, rates, self.rate_errors)
+        return np.log(self.rate_errors[rates] * np.maximum(1 - p, 0.01) / p)[holds]
+
     def _surprise(self, fold: int, inputs: Inputs) -> np.ndarray:
         """-log p(violation): little where the other values foretell one, as for untaxed goods."""
-        assert self.violations
-        violated = np.ones(inputs.codes.shape[1], dtype=int)
-        return -np.log(self.violations.probabilities(fold, inputs, violated, np.ones(2)))
+        assert self.constraint and self.violations
+        last = len(self.constraint.multiples)
+        violated = np.full(inputs.codes.shape[1], last)
+        return -np.log(self.violations.probabilities(fold, inputs, violated, np.ones(last + 1)))
 
 
 def inputs_of(

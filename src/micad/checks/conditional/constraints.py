@@ -1,5 +1,7 @@
 """Arithmetic constraints: sums and products, such as total = quantity x price x (1 - discount)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from micad.checks.conditional.parameters import P
@@ -10,7 +12,10 @@ _RATES = (0, -1, 1, -0.01, 0.01)  # a factor is x for 0, and else 1 + rate x
 
 @stored
 class Constraint:
-    """target = constant + slopes @ inputs. For a product, the same of their factors' logarithms."""
+    """target = constant + slopes @ inputs. For a product, the same of their factors' logarithms.
+
+    The result is then multiplied by one of `multiples`, of which most constraints have just 1.
+    """
 
     product: bool
     inputs: list[int]
@@ -19,28 +24,57 @@ class Constraint:
     constant: float
     tolerance: float = 0.0
     violated: float = 1.0  # the share of the reference
+    multiples: Sequence[float] = (1.0,)
+    trifle: float = 0.0  # a target this small counts as 0, where that is a multiple
+    silent_below: float = 0.0  # a formula that gives less, as from a tax of 0, cannot be broken
 
     @property
     def exact(self) -> bool:
         """False for a formula that holds only roughly, and so serves as a predictor alone."""
         return self.violated <= P.max_violations
 
+    @property
+    def has_rates(self) -> bool:
+        return len(self.multiples) > 1 or self.silent_below > 0
+
+    @property
+    def tolerances(self) -> np.ndarray:
+        """By multiple. One above 1 enlarges the rounding of the inputs."""
+        return self.tolerance * np.maximum(np.abs(self.multiples), 1)
+
     def predict(self, values: np.ndarray) -> np.ndarray:
-        """Return the formula's value, or NaN, for `values` shaped (features, records)."""
+        """Return the formula's usual value, or NaN, for `values` shaped (features, records)."""
+        return self.predictions(values)[0]
+
+    def predictions(self, values: np.ndarray) -> np.ndarray:
+        """Return the value under each multiple, shaped (multiples, records)."""
         total = np.full(values.shape[1], self.constant)
         for feature, slope, rate in zip(self.inputs, self.slopes, self.rates[1:], strict=True):
             total += slope * (_log(values[feature], rate) if self.product else values[feature])
-        if not self.product:
-            return total
-        factor = np.exp(np.minimum(total, 230))
-        return (factor - 1) / self.rates[0] if self.rates[0] else factor
+        if self.product:
+            factor = np.exp(np.minimum(total, 230))
+            total = (factor - 1) / self.rates[0] if self.rates[0] else factor
+        return np.outer(self.multiples, total)
 
     def residuals(
         self, values: np.ndarray, actual: np.ndarray, relative: float = 1e-6
     ) -> np.ndarray:
-        """Return |actual - formula|, in tolerances."""
-        predicted = self.predict(values)
-        return np.abs(actual - predicted) / (self.tolerance + relative * np.abs(predicted))
+        """Return |actual - formula|, in tolerances, under the multiple that comes nearest."""
+        residuals = self._residuals(values, actual, relative).min(axis=0)
+        return np.where((residuals > 1) & self.is_silent(values), np.nan, residuals)
+
+    def is_silent(self, values: np.ndarray) -> np.ndarray | bool:
+        return self.silent_below > 0 and np.abs(self.predict(values)) < self.silent_below
+
+    def outcomes(self, values: np.ndarray, actual: np.ndarray) -> np.ndarray:
+        """Return the place of the first multiple that holds, or their number where none does."""
+        holds = self._residuals(values, actual, 1e-6) <= 1
+        return np.where(holds.any(axis=0), holds.argmax(axis=0), len(holds))
+
+    def _residuals(self, values: np.ndarray, actual: np.ndarray, relative: float) -> np.ndarray:
+        predicted = self.predictions(values)
+        slack = self.tolerances + self.trifle * np.equal(self.multiples, 0)
+        return np.abs(actual - predicted) / (slack[:, None] + relative * np.abs(predicted))
 
     def total(self) -> int | None:
         """Return the input of which the target is a part, as in price = total / quantity."""
@@ -51,6 +85,8 @@ class Constraint:
     def carry(self, total: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Return what becomes of the total when the target goes from `old` to `new`."""
         slope = self.slopes[self.inputs.index(self.total() or 0)]
+        if self.has_rates:
+            return total * np.divide(new, old, out=np.ones(len(old)), where=old * new != 0)
         if not self.product:
             return total + (new - old) / slope
         change = (_log(new, self.rates[0]) - _log(old, self.rates[0])) / slope
@@ -70,14 +106,20 @@ class Constraint:
                 f" {'x' if power > 0 else '/'} {name}" + f"^{abs(power):.3g}" * int(abs(power) != 1)
                 for power, name in terms
             )
-            return f"{target} = {formula.removeprefix('1 x ')}"
+            return f"{target} = {formula.removeprefix('1 x ')}{self._times()}"
         formula = "".join(
             f" {'+' if slope > 0 else '-'} " + f"{abs(slope):.4g} x " * int(abs(slope) != 1) + name
             for slope, name in terms
         )
         if abs(self.constant) > self.tolerance:
             formula += f" {'+' if self.constant > 0 else '-'} {abs(self.constant):.6g}"
-        return f"{target} ={formula.removeprefix(' +')}"
+        formula = formula.removeprefix(" +").lstrip()
+        bracketed = self.has_rates and len(names) > 1
+        return f"{target} = {f'({formula})' if bracketed else formula}{self._times()}"
+
+    def _times(self) -> str:
+        *others, last = (f"{each:.5g}" for each in self.multiples)
+        return f" x ({', '.join(others)} or {last})" if others else f" x {last}" * (last != "1")
 
 
 def find_constraint(
@@ -104,14 +146,18 @@ def find_constraint(
             best, closest = found, typical / 2
     if best is None:
         return None
-    best.tolerance = max(8 * closest, 0.51 * 10.0**-decimals)  # the latter is rounding
+    best.tolerance = max(8 * closest, rounding(decimals))
     if min(best.tolerance / spread, 2 * closest / best.tolerance) < 0.01:
         best = _best_form(best, values[:, : 5 * most], target, inputs, rows)
-        best.violated = _violated(best, values, target)
+        best.violated = share_violated(best, values, target)
     return best
 
 
-def _violated(constraint: Constraint, values: np.ndarray, target: int) -> float:
+def rounding(decimals: int) -> float:
+    return 0.51 * 10.0**-decimals
+
+
+def share_violated(constraint: Constraint, values: np.ndarray, target: int) -> float:
     residuals = constraint.residuals(values, values[target])
     return float(((residuals > 1).sum() + 0.5) / ((~np.isnan(residuals)).sum() + 1))
 
@@ -125,7 +171,7 @@ def _best_form(
         if not (other := _fit(values[:, chosen], target, offered, best.product)):
             return None
         other.tolerance = best.tolerance
-        worse = _violated(other, values, target) - _violated(best, values, target)
+        worse = share_violated(other, values, target) - share_violated(best, values, target)
         return other if worse <= 1e-3 else None
 
     residuals, rows = best.residuals(values, values[target]), rows[rows < values.shape[1]]

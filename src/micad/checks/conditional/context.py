@@ -20,8 +20,12 @@ def find_context(
 ) -> list[list[int]]:
     """Return, for each record, the variables that most account for its `expected` value."""
     predictors = np.array(model.design.features, dtype=int)
-    exact = ~np.isnan(model.by_constraint(fold, view))
-    named = [list(model.constraint.inputs) if model.constraint and holds else [] for holds in exact]
+    exact = ~np.isnan(model.by_constraint(fold, view)[0])
+    given = list(model.constraint.inputs) if model.constraint else []
+    if model.constraint and model.violations and len(model.constraint.multiples) > 1:
+        # Such as a tax code, which tells the rate.
+        given += [predictors[each.predictor] for each in model.violations.folds[fold].tables[:1]]
+    named = [given if holds else [] for holds in exact]
     others = np.flatnonzero(~exact) if len(predictors) else np.empty(0, dtype=int)
     for start in range(0, len(others), _STEP):
         rows = others[start : start + _STEP]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from micad.checks.conditional.conditional import NO_EVIDENCE, Conditional
+from micad.checks.conditional.constraints import Constraint
 from micad.checks.conditional.context import find_context
 from micad.checks.conditional.dates import Period
 from micad.checks.conditional.expectation import expect
@@ -121,18 +122,32 @@ class Calibrated:
         return self.rarity.top_features(record)
 
     def rules(self) -> list[dict[str, Any]]:
-        names = [self._name(feature) for feature in self.features]
-        found = {}
-        exact = [(m.place, m.constraint) for m in self.models if m.constraint and m.violations]
-        # Each is found once for each of its numbers; the form with fewest minuses is kept.
-        for place, each in sorted(exact, key=lambda pair: -(pair[1].slopes < 0).sum()):
-            text = each.text(names[place], [names[k] for k in each.inputs])
-            found[frozenset([place, *each.inputs])] = {"text": text, "holds": 1 - each.violated}
-        return list(found.values())
+        return [{"text": text, "holds": 1 - each.violated} for text, _, each in self._rules()]
+
+    def broken_rules(self, raw: np.ndarray, variable: int | None = None) -> dict[str, np.ndarray]:
+        values = np.array([each.values(raw) for each in self.features])
+        return {
+            text: each.residuals(values, values[target]) > 1
+            for text, target, each in self._rules()
+            if variable in (None, *(self.features[k].variable for k in (target, *each.inputs)))
+        }
 
     def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "Calibrated":
         rarity = Rarity.fit(self.variables, reference[:, shuffle(reference)[0]], weights)
         return replace(self, weights=weights, rarity=rarity)
+
+    def _rules(self) -> list[tuple[str, int, Constraint]]:
+        """The exact constraints, each in words and with its target. Each is found once for each
+        of its numbers, and the plainest form is kept."""
+        names = [self._name(feature) for feature in self.features]
+        forms = [
+            (each.text(names[model.place], [names[k] for k in each.inputs]), model.place, each)
+            for model in self.models
+            if (each := model.constraint) and model.violations
+        ]
+        forms.sort(key=lambda form: -len(form[0]) * form[2].has_rates)
+        forms.sort(key=lambda form: (not form[2].silent_below, -(form[2].slopes < 0).sum()))
+        return list({frozenset([form[1], *form[2].inputs]): form for form in forms}.values())
 
     def _shares(self, evidence: np.ndarray) -> np.ndarray:
         """Each value's part of the score: next to nothing below the offset, and linear above."""

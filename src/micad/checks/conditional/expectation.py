@@ -36,9 +36,8 @@ def expect(
         return out, unsure
     out = out.clip(*model.bins.possible)
     if model.constraint:
-        exact = model.by_constraint(fold, view)
-        slack = model.constraint.tolerance * np.array([[0], [-0.98], [0.98]])
-        out = np.where(np.isnan(exact), out, exact + slack)
+        exact = model.by_constraint(fold, view, suspect)
+        out = np.where(np.isnan(exact[0]), out, exact)
     return out.round(model.number.decimals) + 0.0, unsure
 
 

@@ -52,10 +52,12 @@ def fit_conditional(
     model.constraint = constraint
     if constraint and constraint.exact:
         residuals = constraint.residuals(view.values, view.values[place])
-        data = replace(
-            data, codes=(residuals > 1) * 1, marginal=partial(_shares, size=2, seldom=[])
-        )
-        model.violations = fit_mixture(data.take(np.flatnonzero(~np.isnan(residuals))))
+        known, size = np.flatnonzero(~np.isnan(residuals)), len(constraint.multiples) + 1
+        outcomes = constraint.outcomes(view.values, view.values[place])
+        data = replace(data, codes=outcomes, marginal=partial(_shares, size=size, seldom=[]))
+        model.violations = fit_mixture(data.take(known))
+        counts = np.bincount(outcomes[known], minlength=size)
+        model.rate_errors = class_errors(np.append([0, 0], counts), is_number=False)[2:]
     return model
 
 

@@ -94,6 +94,8 @@ class Parameters:
     max_terms: int = 12  # budget
     max_violations: float = 0.11  # tuned: a share of the records
     max_residual: float = 0.2  # tuned: of the number's spread, for a formula that is kept
+    max_rates: int = 6  # tuned: as of a tax; among more, the rare ones never come to an end
+    rate_share: float = 0.01  # derived: rarer rates can be flagged within the usual false alarms
     violation_slope: float = 2.5  # tuned: evidence for each log of the residual in tolerances
     moved_point: float = 5  # tuned: log odds for a repair that only moves the decimal point
     carried: float = 1  # tuned: log odds against an error that was carried into a total

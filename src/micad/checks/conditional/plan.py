@@ -6,12 +6,14 @@ from micad.checks.conditional.conditional import Conditional
 from micad.checks.conditional.constraints import Constraint, find_constraint
 from micad.checks.conditional.context import background_records
 from micad.checks.conditional.dates import Period
+from micad.checks.conditional.discretizer import Discretizer
 from micad.checks.conditional.engine import Calibrated
 from micad.checks.conditional.features import fit_features, view_of
 from micad.checks.conditional.fitting import Reference, fit_conditional
 from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import choose_predictors
 from micad.checks.conditional.rarity import Rarity
+from micad.checks.conditional.rates import with_rates
 from micad.core.encoding import Variable
 from micad.core.folds import fold_count, fold_of, shuffle
 
@@ -33,27 +35,50 @@ class CalibratedPlan:
 
     def constraint(self, place: int, predictors: list[int], slack: float = 1) -> Constraint | None:
         """Return the formula that gives a feature from some of `predictors`, if there is one."""
-        features, values = self.reference.features, self.reference.view.values
-        numbers = [k for k in predictors if features[k].number and features[k].aspect != "time"]
-        number = None if features[place].aspect == "time" else features[place].number
-        return (
-            find_constraint(values, place, numbers, number.decimals, slack * P.max_residual)
-            if number
-            else None
-        )
+        if not (number := self._number(place)):
+            return None
+        values, numbers = self.reference.view.values, list(filter(self._number, predictors))
+        return find_constraint(values, place, numbers, number.decimals, slack * P.max_residual)
 
     def fit_variable(self, variable: int) -> list[Conditional]:
         models, features = [], self.reference.features
         for place in (k for k, each in enumerate(features) if each.variable == variable):
             predictors = self.predictors[place]
             constraint = self.constraint(place, predictors)
+            part = constraint and self._as_part(place, constraint)
+            rated = self._with_rates(place, predictors, constraint)
+            # A fare stays a part of its total, though the tip is a rate of it.
+            stays = part and len(part.inputs) > 1 and rated and part.total() not in rated.inputs
+            if rated and rated.has_rates and not stays:
+                constraint, part = rated, self._as_part(place, rated)
             models.append(fit_conditional(self.reference, place, predictors, constraint))
-            if constraint and (part := self._as_part(place, constraint)):
+            if part:
                 # A total that was computed from a wrong price vouches for it.
                 others = [k for k in predictors if k != part.total()]
-                models.append(fit_conditional(self.reference, place, others))
+                models.append(
+                    fit_conditional(self.reference, place, others, self._share(place, others))
+                )
                 models[-1].carried = part
         return models
+
+    def _number(self, place: int) -> Discretizer | None:
+        feature = self.reference.features[place]
+        return None if feature.aspect == "time" else feature.number
+
+    def _with_rates(
+        self, place: int, predictors: list[int], found: Constraint | None
+    ) -> Constraint | None:
+        if not (number := self._number(place)):
+            return None
+        values, numbers = self.reference.view.values, list(filter(self._number, predictors))
+        return with_rates(found, values, place, numbers, number.decimals)
+
+    def _share(self, place: int, predictors: list[int]) -> Constraint | None:
+        """The rates by which a part follows from another, as a tax does from the net."""
+        found = self._with_rates(place, predictors, self.constraint(place, predictors))
+        return (
+            found if found and found.exact and (found.has_rates or len(found.inputs) == 1) else None
+        )
 
     def _as_part(self, place: int, constraint: Constraint) -> Constraint | None:
         """The formula that gives a number from its total. A rough one can mix in the number's own

@@ -86,15 +86,16 @@ class Rarity:
     def scores(self, raw: np.ndarray) -> np.ndarray:
         nearer = places_in(self.known, self.sample.distances(raw)) / len(self.known)
         numeric = max(len(self.scales) / max(len(self.sample.places), 1), P.least_numeric)
-        reach = np.full(raw.shape[1], self.reach)
-        categories = self.sample.places[len(self.scales) :]
-        for place, by_level in zip(categories, self.level_reach, strict=True):
-            reach = np.maximum(reach, by_level[np.fmax(raw[place], -1).astype(int)])
-        far = np.maximum(self._second_extreme(raw) / (reach + 1) - P.far, 0)
-        return P.rarity_weight * (numeric * nearer) ** 2 + P.far_slope * far
+        return P.rarity_weight * (numeric * nearer) ** 2 + self._steep(raw)
 
     def top_features(self, record: np.ndarray) -> list[int]:
-        """Return up to three variables in which a record differs most from its nearest quarter."""
+        """Return the numbers in which a record is far out, or else up to three variables in which
+        it differs most from its nearest quarter."""
+        if self._steep(record[:, None])[0] > P.rarity_weight:
+            pairs = zip(self.sample.places, self.scales, strict=False)
+            apart = np.abs([_bounded_z(scale, record[[place]])[0] for place, scale in pairs])
+            order = np.argsort(-apart, kind="stable")[:3]
+            return self.sample.places[order[apart[order] > apart[order[1]] / 2]].tolist()
         sample, numbers = self.sample, len(self.scales)
         apart = sample.to_points(record[:, None]) - sample.points
         apart[numbers:] = apart[numbers:] != 0
@@ -102,6 +103,13 @@ class Rarity:
         nearest = np.argsort(squares.sum(axis=0), kind="stable")[: len(sample.hashes) // 4 + 1]
         parts = squares[:, nearest].mean(axis=1)
         return [int(sample.places[k]) for k in np.argsort(-parts)[:3] if parts[k] >= max(parts) / 5]
+
+    def _steep(self, raw: np.ndarray) -> np.ndarray:
+        reach = np.full(raw.shape[1], self.reach)
+        categories = self.sample.places[len(self.scales) :]
+        for place, by_level in zip(categories, self.level_reach, strict=True):
+            reach = np.maximum(reach, by_level[np.fmax(raw[place], -1).astype(int)])
+        return P.far_slope * np.maximum(self._second_extreme(raw) / (reach + 1) - P.far, 0)
 
     def _second_extreme(self, raw: np.ndarray) -> np.ndarray:
         """One extreme number is a matter for its own model, which knows when to expect it."""

@@ -15,6 +15,7 @@ from scipy.special import expit, logsumexp
 from micad.checks.base import STRONG, Batch, Check, NotApplicable, Outcome, Reference, findings
 from micad.checks.money.history_of_amounts import AmountHistory, Payments
 from micad.checks.value import values_in
+from micad.core.engine import NOBODY
 from micad.core.plain import stored
 from micad.core.space import mix
 from micad.core.wording import Expectation, expectation, show
@@ -51,8 +52,6 @@ class Amount(Check):
         amount, date = str(roles.amount), str(roles.date)
         if not roles.is_ledger or not recipe.settings.weights.get(amount, 1):
             return None
-        if any(amount in rule["text"] for rule in reference.engine.rules()):
-            raise NotApplicable(f"an exact rule gives '{amount}', which is a closer check")
         table = recipe.longest_with(recipe.variables)
         table = table[table[amount].between(0.01, 1e12) & table[date].notna()]
         if len(table) < _FEWEST_RECORDS:
@@ -82,7 +81,12 @@ class Amount(Check):
         payments = Payments.of(records.take(rows), self.keys, self.amount, self.date)
         statistic, factors = self._statistic(payments)
         evidence = STRONG + statistic - self.cut
-        odd = evidence > STRONG - 2
+        odd = np.flatnonzero(evidence > STRONG - 2)
+        # A broken rule tells exactly what was due. One that holds vouches for nothing, since the
+        # tax and the total of an inflated amount are inflated with it.
+        place = batch.expectations.places.get(self.amount, NOBODY)
+        broken = batch.engine.broken_rules(batch.raw[:, rows[odd]], place)
+        odd = odd[~np.any([np.zeros(len(odd)), *broken.values()], axis=0)]
         stakes = payments.cents / 100 * (1 - 1 / factors)
         found = findings(
             self.name, rows[odd], evidence[odd], variable=self.amount, at_stake=stakes[odd]
