@@ -66,6 +66,9 @@ class Engine(Protocol):
     def rules(self) -> list[dict[str, Any]]:
         """Return the exact rules found, each with its `text` and the share in which it `holds`."""
 
+    def is_in_product(self, variable: int) -> bool:
+        """Whether an exact rule has it as the product of other numbers, or as a factor."""
+
     def broken_rules(self, raw: np.ndarray, variable: int | None = None) -> dict[str, np.ndarray]:
         """Return which records break each rule, by its text; with `variable`, only its rules."""
 

@@ -105,6 +105,9 @@ class Classic:
     def rules(self) -> list[dict[str, Any]]:
         return []
 
+    def is_in_product(self, variable: int) -> bool:
+        return False
+
     def broken_rules(self, raw: np.ndarray, variable: int | None = None) -> dict[str, np.ndarray]:
         return {}
 

@@ -26,7 +26,8 @@ _INDEX = r"(.* )?(index|idx|num|seq|serial|rowid|rownames)|row|unnamed \d+|index
 _CODE = (
     r"(.* )?(code|zip ?\d?|zipcode|postcode|postal|plz|cep|fips|sku|ean|upc|gtin|isbn|mcc|npi|"
     r"phone|iban|barcode)|(code|codigo|código) .*|product|provider|supplier|vendor|customer|"
-    r"merchant|block|lot|account|store|branch|department|cost cent(er|re)"
+    r"merchant|block|lot|account|store|branch|department|cost cent(er|re)|procedure|diagnosis|"
+    r"cpt|hcpcs|drg|icd ?\d*"
 )
 _QUANTITY = (
     r"(.* )?(amount|amt|price|cost|value|total|fee|bill|salary|income|revenue|balance|quantity|"

@@ -80,12 +80,13 @@ class Conditional:
             evidence += P.wrong_sign * (values * self.bins.sign < 0)
         if self.constraint and self.violations:
             residuals = self.constraint.residuals(view.values, values)
+            outcomes = self.constraint.outcomes(view.values, values)
             holds, broken = residuals <= 1, np.flatnonzero(residuals > 1)
-            evidence[holds] = self._rate_evidence(fold, inputs, view, holds)
-            surprise, own = self._surprise(fold, inputs.take(broken)), evidence[broken]
+            evidence[holds] = self._rate_evidence(fold, inputs, outcomes, holds)
+            surprise = self._surprise(fold, inputs.take(broken), outcomes[broken])
             most = np.minimum(2 * surprise - 1, 3 + surprise)
             violation = np.minimum(P.violation_slope * np.log(residuals[broken]), most)
-            evidence[broken] = np.maximum(violation, own)
+            evidence[broken] = np.maximum(violation, evidence[broken])
         if self.carried:
             agrees = self.carried.residuals(view.values, values, relative=0.1) <= 1
             return np.where(agrees, evidence - P.carried, NO_EVIDENCE)
@@ -98,9 +99,9 @@ class Conditional:
             return np.full((3, len(view)), np.nan)
         constraint, records = self.constraint, np.arange(len(view))
         pmf = self.violations.pmf(fold, self.inputs(view)).T
-        likely, rates = pmf[-1] < 0.5, pmf[:-1] / pmf[:-1].sum(axis=0)
+        likely, rates = pmf[-2:].sum(axis=0) < 0.5, pmf[:-2] / pmf[:-2].sum(axis=0)
         own = constraint.outcomes(view.values, view.values[self.place])
-        doubted = (own == len(rates)) | (False if suspect is None else suspect)
+        doubted = (own >= len(rates)) | (False if suspect is None else suspect)
         rates[doubted & (own == np.arange(len(rates))[:, None])] = 0
         chosen = rates.argmax(axis=0)
         # The range spans all but the least likely rates, unless it could then hold a doubted value.
@@ -145,22 +146,20 @@ class Conditional:
         return gain + P.wrong_sign * (self.bins.sign_foretold & opposite)
 
     def _rate_evidence(
-        self, fold: int, inputs: Inputs, view: View, holds: np.ndarray
+        self, fold: int, inputs: Inputs, rates: np.ndarray, holds: np.ndarray
     ) -> np.ndarray | float:
         """Where a constraint holds, only its rate can be wrong, and is judged as a category."""
         assert self.constraint and self.violations and self.rate_errors is not None
         if len(self.constraint.multiples) == 1:
             return NO_EVIDENCE
-        rates = self.constraint.outcomes(view.values, view.values[self.place])
         p = self.violations.probabilities(fold, inputs, rates, self.rate_errors)
         return np.log(self.rate_errors[rates] * np.maximum(1 - p, 0.01) / p)[holds]
 
-    def _surprise(self, fold: int, inputs: Inputs) -> np.ndarray:
+    def _surprise(self, fold: int, inputs: Inputs, outcomes: np.ndarray) -> np.ndarray:
         """-log p(violation): little where the other values foretell one, as for untaxed goods."""
-        assert self.constraint and self.violations
-        last = len(self.constraint.multiples)
-        violated = np.full(inputs.codes.shape[1], last)
-        return -np.log(self.violations.probabilities(fold, inputs, violated, np.ones(last + 1)))
+        assert self.violations and self.rate_errors is not None
+        certain = np.ones(len(self.rate_errors))
+        return -np.log(self.violations.probabilities(fold, inputs, outcomes, certain))
 
 
 def inputs_of(

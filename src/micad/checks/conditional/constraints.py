@@ -67,9 +67,11 @@ class Constraint:
         return self.silent_below > 0 and np.abs(self.predict(values)) < self.silent_below
 
     def outcomes(self, values: np.ndarray, actual: np.ndarray) -> np.ndarray:
-        """Return the place of the first multiple that holds, or their number where none does."""
+        """Return the place of the first multiple that holds. Two further outcomes stand for too
+        little and too much: invoices are often paid in part, and seldom paid over."""
         holds = self._residuals(values, actual, 1e-6) <= 1
-        return np.where(holds.any(axis=0), holds.argmax(axis=0), len(holds))
+        over = np.abs(actual) > np.abs(self.predict(values))
+        return np.where(holds.any(axis=0), holds.argmax(axis=0), len(holds) + over)
 
     def _residuals(self, values: np.ndarray, actual: np.ndarray, relative: float) -> np.ndarray:
         predicted = self.predictions(values)

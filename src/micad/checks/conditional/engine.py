@@ -124,12 +124,18 @@ class Calibrated:
     def rules(self) -> list[dict[str, Any]]:
         return [{"text": text, "holds": 1 - each.violated} for text, _, each in self._rules()]
 
+    def is_in_product(self, variable: int) -> bool:
+        return any(
+            each.product and len(each.inputs) > 1 and self._involves(variable, target, each)
+            for _, target, each in self._rules()
+        )
+
     def broken_rules(self, raw: np.ndarray, variable: int | None = None) -> dict[str, np.ndarray]:
         values = np.array([each.values(raw) for each in self.features])
         return {
             text: each.residuals(values, values[target]) > 1
             for text, target, each in self._rules()
-            if variable in (None, *(self.features[k].variable for k in (target, *each.inputs)))
+            if variable is None or self._involves(variable, target, each)
         }
 
     def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "Calibrated":
@@ -148,6 +154,9 @@ class Calibrated:
         forms.sort(key=lambda form: -len(form[0]) * form[2].has_rates)
         forms.sort(key=lambda form: (not form[2].silent_below, -(form[2].slopes < 0).sum()))
         return list({frozenset([form[1], *form[2].inputs]): form for form in forms}.values())
+
+    def _involves(self, variable: int, target: int, constraint: Constraint) -> bool:
+        return any(self.features[k].variable == variable for k in (target, *constraint.inputs))
 
     def _shares(self, evidence: np.ndarray) -> np.ndarray:
         """Each value's part of the score: next to nothing below the offset, and linear above."""

@@ -52,7 +52,7 @@ def fit_conditional(
     model.constraint = constraint
     if constraint and constraint.exact:
         residuals = constraint.residuals(view.values, view.values[place])
-        known, size = np.flatnonzero(~np.isnan(residuals)), len(constraint.multiples) + 1
+        known, size = np.flatnonzero(~np.isnan(residuals)), len(constraint.multiples) + 2
         outcomes = constraint.outcomes(view.values, view.values[place])
         data = replace(data, codes=outcomes, marginal=partial(_shares, size=size, seldom=[]))
         model.violations = fit_mixture(data.take(known))

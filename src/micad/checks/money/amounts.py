@@ -18,7 +18,7 @@ from micad.checks.value import values_in
 from micad.core.engine import NOBODY
 from micad.core.plain import stored
 from micad.core.space import mix
-from micad.core.wording import Expectation, expectation, show
+from micad.core.wording import Expectation, expectation, show, wrong_value
 
 _FACTORS = (10, 100, 3)  # a slipped point, or two; and for any other excess, about threefold
 _PRIORS = np.array([0.4, 0.3, 0.3])
@@ -52,6 +52,9 @@ class Amount(Check):
         amount, date = str(roles.amount), str(roles.date)
         if not roles.is_ledger or not recipe.settings.weights.get(amount, 1):
             return None
+        names = [each.name for each in reference.engine.variables]
+        if amount in names and reference.engine.is_in_product(names.index(amount)):
+            raise NotApplicable(f"'{amount}' is a product, whose factors are a closer check")
         table = recipe.longest_with(recipe.variables)
         table = table[table[amount].between(0.01, 1e12) & table[date].notna()]
         if len(table) < _FEWEST_RECORDS:
@@ -116,6 +119,13 @@ class Amount(Check):
                 middle[k], low[k], high[k] = amounts[k] - found["at_stake"].iloc[k], np.nan, np.nan
                 said = f"{show(round(middle[k], 2))} would be likelier among {usual}"
             messages.append(f"{self.amount} is {show(float(amounts[k]))}; {said}{new}")
+        # The rest of a record can tell more than its party does, as a claim's injury and days do.
+        cells = [(row, self.amount) for row in rows if self.amount in batch.expectations.places]
+        for k, other in enumerate(batch.expectations.of(cells, context=True)):
+            ranged = other.low and other.high and 0 < other.low <= other.high < amounts[k]
+            if ranged and (other.high / other.low) ** 2 < high[k] / low[k]:
+                messages[k] = wrong_value(other)
+                middle[k], low[k], high[k] = other.expected, other.low, other.high
         middle = middle.round(2)
         return found.assign(
             message=messages,

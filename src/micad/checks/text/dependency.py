@@ -22,8 +22,11 @@ _SCREENED_ROWS, _SCREENED_PAIRS = 100_000, 3000
 _PAIRED_KEYS, _PAIRED_ROWS = 8, 20_000
 _FEWEST_RECORDS = 30
 _MANY_GROUPS = 20
+_ESTABLISHED, _ESTABLISHED_SHARE = 20, 0.05  # of a key's records, for a second value that is true
+_HABIT = 0.97  # the accuracy under which a party's usual account, or a usual price, is no rule
 _FILLED = 0.6
 _COPIED = 0.25  # under an accuracy of 1 less this, even a clear majority is often wrong
+_ACCOUNTED_FOR = 0  # MICAD's evidence, under which a value is likelier true than mistaken
 _MOST_KEYS = 3  # for one target
 
 
@@ -49,6 +52,7 @@ class Dependency:
     runner_up: np.ndarray
     filled: np.ndarray
     size: np.ndarray
+    established: np.ndarray  # the hashes of further pairs of key and value, as of a head's deputy
 
     def test(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each record's group, and where it agrees with that group and where it differs."""
@@ -61,7 +65,9 @@ class Dependency:
         expected = np.maximum(
             usually * (4 * self.filled > self.size), (self.filled + 5 * usually) / (self.size + 5)
         )
-        return group, agrees, known & ~agrees & ((value != 0) | (expected[group] > _FILLED))
+        differs = known & ~agrees & ((value != 0) | (expected[group] > _FILLED))
+        differs[differs] = ~np.isin(_key([key[differs], value[differs]]), self.established)
+        return group, agrees, differs
 
     def certainty(self, group: np.ndarray) -> np.ndarray:
         """P(the commonest value is the true one, not the runner-up), by the difference in votes.
@@ -105,6 +111,8 @@ class Dependencies(Check):
         left = [name for name in targets if name not in {each.target for each in found}]
         for pair in combinations(keys[:_PAIRED_KEYS], 2):
             found += [each for each in _search(hashes, list(pair), left) if each.accuracy >= 0.95]
+        party = [reference.roles.entity] if reference.roles.is_ledger else None
+        found = [each for each in found if not _is_a_habit(each, party)]
         found.sort(key=lambda each: (-round(each.accuracy, 3), len(each.keys)))
         best = pd.Series([each.target for each in found], dtype=object)
         return cls(list(compress(found, best.groupby(best).cumcount() < _MOST_KEYS)))
@@ -149,6 +157,12 @@ class Dependencies(Check):
         return found.assign(message=messages, low=np.nan)
 
 
+def _is_a_habit(each: Dependency, party: list[str | None] | None) -> bool:
+    """Goods go on sale, and a supplier is booked to other accounts. MICAD still weighs these."""
+    priced = each.kind == "number" and is_money(each.target)
+    return each.accuracy < _HABIT and (priced or (each.keys == party and each.kind == "category"))
+
+
 def _differences(
     batch: Batch,
     each: Dependency,
@@ -168,6 +182,10 @@ def _differences(
     overwhelming = (each.top >= _FEWEST_RECORDS) & (each.top > 10 * each.runner_up)
     kept &= (value == 0) | each.strict | overwhelming[group]
     kept &= (each.top > each.runner_up)[group] | (value == 0)
+    if each.kind == "number" and each.target in batch.expectations.places:
+        # An employee's usual pay is no rule, where the hours account for another.
+        evidence = batch.judgement.evidence[batch.expectations.places[each.target], rows]
+        kept &= (value == 0) | (evidence > _ACCOUNTED_FOR)
     sure = each.certainty(group)
     key_is_right = np.where(
         plain | (margin > 0), 0.99, np.where(loud & (blamed == each.target), 0.8, 0.5)
@@ -270,6 +288,8 @@ def _fit(
     groups = groups[(groups["size"] > len(keys)) & ~(mixed & tight)]
     if groups.empty:
         return None
+    often = pairs[(pairs["size"] >= _ESTABLISHED) & pairs.duplicated("key")]
+    often = often[often["size"] >= _ESTABLISHED_SHARE * by_key["size"].sum()[often["key"]].array]
     return Dependency(
         keys,
         str(target.name),
@@ -281,6 +301,7 @@ def _fit(
         groups["value"].to_numpy(np.uint64),
         [str(as_text(each)) for each in target.take(groups["min"]).tolist()],
         *(groups[name].to_numpy(np.int32) for name in ("size", "next", "filled", "records")),
+        _key([often["key"].to_numpy(np.uint64), often["value"].to_numpy(np.uint64)]),
     )
 
 

@@ -21,6 +21,7 @@ from micad.checks.base import (
     joined,
     written,
 )
+from micad.checks.conventions import is_foretold
 from micad.checks.text.columns import PERVASIVE, text_columns
 from micad.checks.text.shapes import SCHEMES, passes, shapes_of
 from micad.core.plain import stored
@@ -121,7 +122,7 @@ class Format(Check):
             name: float(_is_garbled(table[name]).mean())
             for name in text_columns(recipe, ("category", "text"))
         }
-        return cls(_forms(recipe, "category"), affixes, garbled)
+        return cls(_forms(reference, "category"), affixes, garbled)
 
     def run(self, batch: Batch) -> Outcome:
         records = batch.records
@@ -149,7 +150,7 @@ class Identifiers(CheckAcross):
 
     @classmethod
     def fit(cls, reference: Reference) -> Self | None:
-        forms = _forms(reference.recipe, "id")
+        forms = _forms(reference, "id")
         if reference.roles.reference != reference.recipe.id:  # each party has its own form
             forms.pop(str(reference.roles.reference), None)
         return cls(forms) if forms else None
@@ -169,12 +170,18 @@ class Identifiers(CheckAcross):
         return Outcome(joined(found))
 
 
-def _forms(recipe: Recipe, kind: str) -> dict[str, Form]:
+def _forms(reference: Reference, kind: str) -> dict[str, Form]:
     """Ids are taken from the even sample, since the newest alone do not show how they count."""
-    forms = {}
+    recipe, forms = reference.recipe, {}
+    party = [reference.roles.entity] if reference.roles.entity in recipe.reference else []
     for name in text_columns(recipe, (kind,)):
         table = recipe.reference if kind == "id" else recipe.longest_with([name])[-200_000:]
         form = Form.fit(written(table[[name]], name))
+        if form and party and name not in party:
+            some = recipe.reference.dropna(subset=name)
+            other = (shapes_of(written(some, name)) != form.usual).to_numpy()
+            if is_foretold(some[party], other):  # each party numbers its invoices in its own way
+                form = Form(form.usual, [], False, form.scheme) if form.scheme else None
         if form and (form.scheme or form.shapes != ["9+"] or table[name].dtype.kind not in "iu"):
             forms[name] = form
     return forms
