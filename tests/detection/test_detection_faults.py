@@ -222,6 +222,12 @@ def test_a_few_gross_errors_in_a_small_table_do_not_hide_each_other(rows, count)
     assert list(flagged.index[flagged]) == list(range(count))
 
 
+def test_the_long_tail_of_a_count_is_no_heap_of_errors():
+    random = np.random.default_rng(0)
+    table = invoices(3000).assign(visits=random.poisson(random.lognormal(-0.7, 1.7, 3000)))
+    assert Detector().fit_score(table).rows["flagged"].mean() <= 0.015
+
+
 def dated_sales(rows, start, seed=0):
     random = np.random.default_rng(seed)
     sent = pd.Timestamp(start) + pd.to_timedelta(random.integers(300, size=rows), "D")

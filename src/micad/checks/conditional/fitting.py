@@ -127,15 +127,29 @@ def _gross_errors(
         return none
     expected, apart = number.scale.from_z(location), np.abs(number.scale.to_z(values) - location)
     threefold = np.abs(values - expected) > 2 * np.minimum(np.abs(values), np.abs(expected))
-    deviations = apart / (DEVIATION * scale)
+    # A count that is nearly always 0 has a scale far under its step of 1.
+    step = number.scale.to_z(np.abs(expected) + 10.0**-number.decimals) - number.scale.to_z(
+        np.abs(expected)
+    )
+    deviations = apart / np.maximum(DEVIATION * scale, step / 2)
     if not signed:  # where the other sign recurs, as refunds do, it is sound
         deviations[values * expected < 0] = 0
     for near, far, fewest in P.gross_gaps:  # in deviations; the least excess over the shoulder
         gross = (threefold | (apart > 2)) & (deviations > far)
         shoulder = ((deviations > near) & ~gross).sum()
-        if 1.5 * shoulder + fewest < gross.sum() < P.max_gross * len(values):
+        gap = _heaps_up(deviations[deviations > near] / near, far / near)
+        if gap and 1.5 * shoulder + fewest < gross.sum() < P.max_gross * len(values):
             return gross
     return none
+
+
+def _heaps_up(deviations: np.ndarray, factor: float) -> bool:
+    """Whether some stretch, from d to `factor` d, holds more than a nearer one: beyond chance, and
+    by a tenth of all. A skewed count's tail is heavy too, but only thins out. They start at 1."""
+    halves = np.bincount((2 * np.log(deviations) / np.log(factor)).astype(int), minlength=2)
+    counts = halves[1:] + halves[:-1]
+    valley = np.minimum.accumulate(counts)
+    return bool((counts - valley > np.maximum(3 * np.sqrt(valley), len(deviations) / 10)).any())
 
 
 def _possible(values: np.ndarray, sign: int) -> np.ndarray:

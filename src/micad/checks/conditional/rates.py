@@ -17,6 +17,7 @@ _COMMON = 0.15  # of them
 _FEWEST = 3  # different amounts, for a further rate
 _TRIED = 40  # ratios, for each rate
 _BEYOND_CHANCE = 5
+_APART = 10  # roundings, between two rates of a typical amount
 
 
 def with_rates(
@@ -82,7 +83,9 @@ def _multiples(base: np.ndarray, actual: np.ndarray, tolerance: float) -> list[f
         agree = left & _agree(base, actual, rate, tolerance)
         by_chance = rate and (left & _agree(np.roll(base, 1), actual, rate, tolerance)).sum()
         varied = len(np.unique(base[agree])) >= (_FEWEST if shares else P.min_bin_records)
-        if not varied or agree.sum() < max(fewest, _BEYOND_CHANCE * by_chance):
+        size = np.median(np.abs(base[own]))
+        distinct = all(abs(rate - each) * size > _APART * tolerance for each in shares)
+        if not (varied and distinct) or agree.sum() < max(fewest, _BEYOND_CHANCE * by_chance):
             break
         left &= ~agree
         # A moved point or a lost sign recurs too, and is a rate only if too common for an error.
