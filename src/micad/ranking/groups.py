@@ -33,7 +33,10 @@ def with_groups(
     # A few records that break a rule are decided one by one.
     sizes = found["group"].map(found["group"].value_counts())
     found["group"] = found["group"].mask((found["check"] == "rule") & (sizes < _MANY_BROKEN))
-    loose = found[found["group"].isna() & (found["points"] > 0) & found["variable"].notna()]
+    # A record that is rare as a whole goes by the variable in which it is rarest.
+    rarest = found["about"][found["check"] == "rarity"].map(lambda names: names[0], "ignore")
+    loose = found.assign(variable=found["variable"].fillna(rarest))
+    loose = loose[loose["group"].isna() & (loose["points"] > 0) & loose["variable"].notna()]
     loose = loose[loose.groupby(["check", "variable"])["row"].transform("size") >= _FEWEST]
     loose = loose[:_MOST_LOOKED_AT]
     if loose.empty:

@@ -21,7 +21,7 @@ from micad.schemas.recipe import Recipe
 _SCREENED_ROWS, _SCREENED_PAIRS = 100_000, 3000
 _PAIRED_KEYS, _PAIRED_ROWS = 8, 20_000
 _FEWEST_RECORDS = 30
-_MANY_GROUPS = 20
+_MANY_GROUPS, _FEW_VALUES = 20, 10
 _ESTABLISHED, _ESTABLISHED_SHARE = 20, 0.05  # of a key's records, for a second value that is true
 _HABIT = 0.97  # the accuracy under which a party's usual account, or a usual price, is no rule
 _FILLED = 0.6
@@ -284,6 +284,10 @@ def _fit(
     )
     loose = not (tight or (binomial and scattered))
     strict = loose or not _has_true_exceptions(pairs, groups, errors)
+    # An aircraft leaves from its usual airport, or else from one of the few others.
+    among_usual = pairs["size"][pairs["value"].isin(groups["value"])].sum()
+    if groups["value"].nunique() <= _FEW_VALUES and groups["size"].sum() < _HABIT * among_usual:
+        strict = False
     mixed |= ((len(keys) > 1) | (groups["next"] > 2)) & (groups["size"] < 0.75 * groups["filled"])
     groups = groups[(groups["size"] > len(keys)) & ~(mixed & tight)]
     if groups.empty:
