@@ -33,7 +33,7 @@ class Bins:
 
 @stored
 class Conditional:
-    """The model of the feature at `place`. Levels seen only once share the class NEW."""
+    """The model of the feature at `place`. Levels seen in only one fold share the class NEW."""
 
     place: int
     number: Discretizer | None

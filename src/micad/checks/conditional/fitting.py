@@ -34,7 +34,8 @@ def fit_conditional(
     """Fit the model of one feature."""
     feature, view = reference.features[place], reference.view
     number, codes = None if feature.aspect == "time" else feature.number, view.codes[place]
-    class_of_code, design = _classes(feature, codes), Design.of(reference.features, predictors)
+    class_of_code = _classes(feature, codes, reference.fold)
+    design = Design.of(reference.features, predictors)
     size = int(class_of_code.max()) + 1
     data = TrainingSet(
         design,
@@ -61,7 +62,7 @@ def fit_conditional(
     return model
 
 
-def _classes(feature: Feature, codes: np.ndarray) -> np.ndarray:
+def _classes(feature: Feature, codes: np.ndarray, fold: np.ndarray) -> np.ndarray:
     """The class of each code. Time moves on, so of the time itself only a blank is judged."""
     if feature.number:
         every = np.arange(len(feature.number.rank_of_code))
@@ -69,8 +70,10 @@ def _classes(feature: Feature, codes: np.ndarray) -> np.ndarray:
             return np.where(every == BLANK, BLANK, NEW + 1)
         return np.minimum(every, feature.number.first_bin)
     every = np.arange(feature.levels + 2)
-    last = np.flatnonzero(np.bincount(codes)[:MOST_CODES] > 1).max(initial=NEW)
-    return np.where(every <= last, every, NEW)
+    # A level that only one fold holds is new to the models that judge it.
+    in_folds = np.unique(codes * (fold.max() + 1) + fold) // (fold.max() + 1)
+    known = np.bincount(in_folds, minlength=len(every)) > 1
+    return np.where((every <= NEW) | (known & (every < MOST_CODES)), every, NEW)
 
 
 def _shares(codes: np.ndarray, size: int, seldom: list[int]) -> np.ndarray:
