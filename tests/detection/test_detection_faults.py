@@ -228,6 +228,16 @@ def test_the_long_tail_of_a_count_is_no_heap_of_errors():
     assert Detector().fit_score(table).rows["flagged"].mean() <= 0.015
 
 
+def test_a_level_that_occurs_twice_is_no_stranger_than_one_that_occurs_once():
+    random = np.random.default_rng(0)
+    flats = [f"{floor}{door}" for floor in range(2, 17) for door in "ABCD"] * 2
+    table = invoices(4000).assign(kind="house", flat=None)
+    table.loc[:399, "kind"] = "flat"
+    table.loc[:399, "flat"] = [*flats, *random.choice(["1A", "1B", "1C"], 280)]
+    rows = Detector().fit_score(table).rows
+    assert (rows["flagged"] & (rows["top_variable"] == "flat")).sum() <= 4
+
+
 def dated_sales(rows, start, seed=0):
     random = np.random.default_rng(seed)
     sent = pd.Timestamp(start) + pd.to_timedelta(random.integers(300, size=rows), "D")

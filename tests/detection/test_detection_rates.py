@@ -37,9 +37,10 @@ def test_only_a_tax_at_none_of_the_rates_is_flagged(columns, shares):
     table = invoices(shares=shares)
     wrong = table.index[table["net"] > 100][:5]
     table.loc[wrong] = taxed(table.loc[wrong], "net", np.linspace(0.09, 0.16, 5))
-    flagged = Detector().fit_score(table[["office", "net", *columns]]).rows["flagged"]
-    assert flagged[wrong].all()
-    assert flagged.drop(wrong).sum() <= 5
+    rows = Detector().fit_score(table[["office", "net", *columns]]).rows
+    assert rows["flagged"][wrong].all()
+    assert rows["flagged"].drop(wrong).sum() <= 5
+    assert rows["reason"][wrong].str.contains(f"{columns[0]} (?:is|to be)").all()
 
 
 def test_a_rate_is_wrong_where_a_code_calls_for_another():

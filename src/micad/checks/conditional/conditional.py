@@ -114,13 +114,14 @@ class Conditional:
         return np.where(likely, [values[chosen, records], low, high], np.nan)
 
     def repair_odds(self, actual: np.ndarray, repaired: np.ndarray) -> np.ndarray:
-        """Return log odds for a repair that only moves the decimal point. They tell apart the
-        numbers of an exact constraint, which all violate it alike."""
+        """Return log odds for a repair that only moves the decimal point, or that mends a tax and
+        not its net. They tell apart the numbers of an exact constraint, which violate it alike."""
         if not (self.constraint and self.violations):
             return np.zeros(len(actual))
         slack = 2 * self.constraint.tolerance
         slips = [np.abs(actual / by - repaired) <= slack * max(1, 1 / by) for by in _MOVED_POINTS]
-        return P.moved_point * (np.any(slips, axis=0) & (np.abs(actual - repaired) > 30 * slack))
+        moved = np.any(slips, axis=0) & (np.abs(actual - repaired) > 30 * slack)
+        return P.moved_point * moved + P.miscalculated * (max(self.constraint.multiples) < 0.5)
 
     def _errors(self) -> np.ndarray:
         """q of each code."""

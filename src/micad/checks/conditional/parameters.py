@@ -98,6 +98,7 @@ class Parameters:
     rate_share: float = 0.01  # derived: rarer rates can be flagged within the usual false alarms
     violation_slope: float = 2.5  # tuned: evidence for each log of the residual in tolerances
     moved_point: float = 5  # tuned: log odds for a repair that only moves the decimal point
+    miscalculated: float = 3  # tuned: log odds that a share such as a tax is wrong, not its base
     carried: float = 1  # tuned: log odds against an error that was carried into a total
     # Dates
     years_earlier: float = 2  # tuned: than the reference's span, without evidence
