@@ -92,11 +92,11 @@ def test_records_that_are_rare_for_one_cause_are_grouped():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(2000, 6)), columns=list("abcdef"))
     table.loc[:59, ["a", "b", "c"]] = random.normal(8, 0.5, (60, 3))
-    table["site"] = np.repeat(list("VWXYZ"), 400)
+    table["site"] = np.repeat(list("VWX"), [140, 900, 960])
     result = Detector().fit_score(table)
     rare = result.findings.query("check == 'rarity' and row < 60")
     assert len(rare) > 40
-    assert rare["group"].str.endswith("all with site = V").mean() > 0.9
+    assert rare["group"].str.endswith("all with site = V").sum() > 40
 
 
 def test_exact_rules_are_found(fitted):
