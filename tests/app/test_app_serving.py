@@ -50,6 +50,6 @@ def test_the_demo_judges_a_ledger_and_claims_and_says_how_to_open_the_app(micad,
     said = micad("demo", "--rows", 600, "--out", "R&D", cwd=tmp_path).stdout
     assert said.endswith("micad open --out 'R&D'\n")
     assert "'vendor' as the party" in said and "refunds are taken as usual" in said
-    assert "The check 'amount' did not run" in said
+    assert "'provider' as the party" in said
     titles = [run.title.split()[1] for run in Workspace(tmp_path / "R&D").runs()]
     assert titles == ["ledger.csv", "claims.csv"]

@@ -93,4 +93,4 @@ def test_a_large_order_is_no_overpayment(payments, firm, random):
     count = random.choice([1, 1, 1, 2, 3, 5, 10, 12, 24, 100], ROWS)
     price = (payments["amount"] / 10).round(2)
     table = payments.assign(count=count, price=price, amount=(count * price).round(2))
-    assert "amount" not in set(judged(table).findings["check"])
+    assert "The check 'amount' did not run" in str(judged(table).notes)
