@@ -72,7 +72,7 @@ class Conditional:
         """Return log(q (1 - p) / p): an error also needs the true value to be another."""
         codes, values, inputs = view.codes[self.place], view.values[self.place], self.inputs(view)
         p = self.probabilities(fold, inputs, codes)
-        evidence = np.log(self._errors()[codes] * np.maximum(1 - p, 0.01) / p)
+        evidence = _log_ratio(self._errors()[codes], p)
         if self.number and self.bins:
             odd = np.flatnonzero((evidence > P.slips_from) & (codes >= self.number.first_bin))
             evidence[odd] += self._slip_evidence(fold, inputs.take(odd), codes[odd])
@@ -80,10 +80,10 @@ class Conditional:
             evidence += P.wrong_sign * (values * self.bins.sign < 0)
         if self.constraint and self.violations:
             residuals = self.constraint.residuals(view.values, values)
-            outcomes = self.constraint.outcomes(view.values, values)
             holds, broken = residuals <= 1, np.flatnonzero(residuals > 1)
-            evidence[holds] = self._rate_evidence(fold, inputs, outcomes, holds)
-            surprise = self._surprise(fold, inputs.take(broken), outcomes[broken])
+            evidence[holds] = self._rate_evidence(fold, inputs, view, holds)
+            outcomes = self.constraint.outcomes(view.values[:, broken], values[broken])
+            surprise = self._surprise(fold, inputs.take(broken), outcomes)
             most = np.minimum(2 * surprise - 1, 3 + surprise)
             violation = np.minimum(P.violation_slope * np.log(residuals[broken]), most)
             evidence[broken] = np.maximum(violation, evidence[broken])
@@ -147,14 +147,15 @@ class Conditional:
         return gain + P.wrong_sign * (self.bins.sign_foretold & opposite)
 
     def _rate_evidence(
-        self, fold: int, inputs: Inputs, rates: np.ndarray, holds: np.ndarray
+        self, fold: int, inputs: Inputs, view: View, holds: np.ndarray
     ) -> np.ndarray | float:
         """Where a constraint holds, only its rate can be wrong, and is judged as a category."""
         assert self.constraint and self.violations and self.rate_errors is not None
         if len(self.constraint.multiples) == 1:
             return NO_EVIDENCE
+        rates = self.constraint.outcomes(view.values, view.values[self.place])
         p = self.violations.probabilities(fold, inputs, rates, self.rate_errors)
-        return np.log(self.rate_errors[rates] * np.maximum(1 - p, 0.01) / p)[holds]
+        return _log_ratio(self.rate_errors[rates], p)[holds]
 
     def _surprise(self, fold: int, inputs: Inputs, outcomes: np.ndarray) -> np.ndarray:
         """-log p(violation): little where the other values foretell one, as for untaxed goods."""
@@ -172,6 +173,10 @@ def inputs_of(
         z = number.scale.to_z(constraint.predict(view.values)).clip(-P.z_limit, P.z_limit)
         inputs.terms = np.vstack([inputs.terms, z.astype(np.float32)])
     return inputs
+
+
+def _log_ratio(q: np.ndarray, p: np.ndarray) -> np.ndarray:
+    return np.log(q * np.maximum(1 - p, 0.01) / p)
 
 
 def _joint(classes: np.ndarray, bins: np.ndarray) -> np.ndarray:

@@ -96,6 +96,12 @@ class Parameters:
     max_residual: float = 0.2  # tuned: of the number's spread, for a formula that is kept
     max_rates: int = 6  # tuned: as of a tax; among more, the rare ones never come to an end
     rate_share: float = 0.01  # derived: rarer rates can be flagged within the usual false alarms
+    rate_records: int = 200  # budget: in which the commonest rate must show
+    commonest_rate: float = 0.15  # tuned: its least share of them
+    rate_amounts: int = 3  # tuned: different ones, for a further rate
+    rate_trials: int = 40  # budget: ratios, for each rate
+    beyond_chance: float = 5  # tuned: times the amounts that agree when paired at random
+    rates_apart: float = 10  # tuned: roundings, between two rates of a typical amount
     violation_slope: float = 2.5  # tuned: evidence for each log of the residual in tolerances
     moved_point: float = 5  # tuned: log odds for a repair that only moves the decimal point
     miscalculated: float = 3  # tuned: log odds that a share such as a tax is wrong, not its base

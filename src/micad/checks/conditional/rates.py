@@ -12,13 +12,6 @@ import numpy as np
 from micad.checks.conditional.constraints import Constraint, rounding, share_violated
 from micad.checks.conditional.parameters import P
 
-_SCREENED = 200  # records, in which the commonest rate must show
-_COMMON = 0.15  # of them
-_FEWEST = 3  # different amounts, for a further rate
-_TRIED = 40  # ratios, for each rate
-_BEYOND_CHANCE = 5
-_APART = 10  # roundings, between two rates of a typical amount
-
 
 def with_rates(
     found: Constraint | None, values: np.ndarray, target: int, inputs: list[int], decimals: int
@@ -27,7 +20,9 @@ def with_rates(
     if not inputs or (found and found.exact and len(found.inputs) > 1):
         return found
     some, tolerance = values[:, : 5 * P.constraint_records], rounding(decimals)
-    promising = _with_common_ratio(some[inputs, :_SCREENED], some[target, :_SCREENED], tolerance)
+    promising = _with_common_ratio(
+        some[inputs, : P.rate_records], some[target, : P.rate_records], tolerance
+    )
     formulas = [Constraint(False, [inputs[k]], np.zeros(2), np.ones(1), 0.0) for k in promising]
     if found and len(found.inputs) > 1 and not found.rates[0]:
         formulas.append(_unscaled(found))
@@ -66,8 +61,8 @@ def _with_common_ratio(bases: np.ndarray, actual: np.ndarray, tolerance: float) 
     for place, base in enumerate(bases):
         both = np.abs(base * actual) > 0
         if both.sum() >= P.min_bin_records:
-            agreeing = _commonest(base[both], actual[both], tolerance, _TRIED // 4)
-            found += [place] * bool(agreeing.mean() > _COMMON)
+            agreeing = _commonest(base[both], actual[both], tolerance, P.rate_trials // 4)
+            found += [place] * bool(agreeing.mean() > P.commonest_rate)
     return found
 
 
@@ -76,16 +71,16 @@ def _multiples(base: np.ndarray, actual: np.ndarray, tolerance: float) -> list[f
     None where there are many, as among the ratios of small whole numbers."""
     known = (np.abs(base) > 0) & ~np.isnan(actual)
     base, actual, shares = base[known], actual[known], dict[float, float]()
-    left, fewest = np.ones(len(base), dtype=bool), max(_FEWEST, P.rate_share / 5 * len(base))
+    left, fewest = np.ones(len(base), dtype=bool), max(P.rate_amounts, P.rate_share / 5 * len(base))
     while left.sum() >= fewest and len(shares) <= P.max_rates:
-        own = np.flatnonzero(left)[_commonest(base[left], actual[left], tolerance, _TRIED)]
+        own = np.flatnonzero(left)[_commonest(base[left], actual[left], tolerance, P.rate_trials)]
         rate = _simplest(base[own], actual[own], tolerance)
         agree = left & _agree(base, actual, rate, tolerance)
         by_chance = rate and (left & _agree(np.roll(base, 1), actual, rate, tolerance)).sum()
-        varied = len(np.unique(base[agree])) >= (_FEWEST if shares else P.min_bin_records)
+        varied = len(np.unique(base[agree])) >= (P.rate_amounts if shares else P.min_bin_records)
         size = np.median(np.abs(base[own]))
-        distinct = all(abs(rate - each) * size > _APART * tolerance for each in shares)
-        if not (varied and distinct) or agree.sum() < max(fewest, _BEYOND_CHANCE * by_chance):
+        distinct = all(abs(rate - each) * size > P.rates_apart * tolerance for each in shares)
+        if not (varied and distinct) or agree.sum() < max(fewest, P.beyond_chance * by_chance):
             break
         left &= ~agree
         # A moved point or a lost sign recurs too, and is a rate only if too common for an error.
