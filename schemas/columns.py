@@ -3,7 +3,7 @@
 import unicodedata
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from micad.config.reading import Kind
 
@@ -12,14 +12,32 @@ ROW = "__row__"  # int64: the 0-based place among the input's data rows
 LABEL = "__label__"  # float64: 1 anomaly, 0 normal, NaN unlabelled
 WRITTEN = "__written__"  # before a name: its cells as written, where they differ from its values
 KEY = "__key__"  # uint64: a hash of the record, the same in any extract that holds it
-CAUSE = "__cause__"  # why a row was rejected
+CAUSE = "__cause__"  # why a row was rejected, in words
+CAUSE_COLUMN = "__cause_column__"  # the column whose rule a rejected row broke, or null
 RUN = "__run__"  # the run in which an earlier record was scored
+
+# In formats 1 and 2, this note is all that marks a running number.
+_RUNNING_NUMBER_NOTE_IN_OLD_FORMATS = "a running number"
 
 Role = Literal["variable", "id", "label", "left out"]
 
 
 class Column(BaseModel):
-    """A column's kind, how it is used and why, and the format settled for it."""
+    """A column's kind, how it is used and why, and the format that was settled for it.
+
+    Attributes:
+        name: The name in the header, trimmed and made unique.
+        kind: What the cells hold.
+        role: How the model uses the column.
+        note: Why it has that kind or role. This is for people to read, and no logic reads it.
+        decimal: The decimal mark of numbers that are written as text. None if no cell shows one.
+        day_first: Whether 03/04/2026 is in April. None if no cell depends on that.
+        digits: Whether it is a code written in digits, so that 98178.0 is the code 98178.
+        running_number: Whether it is left out because it only counts the rows.
+        units: Affixes and their factors, such as ("#kg", 1). The `#` stands for the number.
+        placeholders: Numbers or days that stand for "none", as text.
+        yes_no: How the reference spells yes and no, if the column holds little else.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -29,21 +47,33 @@ class Column(BaseModel):
     note: str = ""
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
-    digits: bool = False  # a code written in digits, so that 98178.0 is the code 98178
-    units: tuple[tuple[str, float], ...] = ()  # affixes and their factors, such as ("#kg", 1)
-    placeholders: tuple[str, ...] = ()  # numbers or days that stand for "none"
-    yes_no: tuple[str, str] | None = None  # how the reference spells yes and no
+    digits: bool = False
+    running_number: bool = False
+    units: tuple[tuple[str, float], ...] = ()
+    placeholders: tuple[str, ...] = ()
+    yes_no: tuple[str, str] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade_old_formats(cls, fields: Any) -> Any:
+        """Add `running_number` to a column that formats 1 and 2 stored without it."""
+        if isinstance(fields, dict) and fields.get("note") == _RUNNING_NUMBER_NOTE_IN_OLD_FORMATS:
+            return {"running_number": True, **fields}
+        return fields
 
     def but(self, **changes: Any) -> Self:
-        """Return a copy with these `changes`."""
+        """Return a copy in which the fields named in `changes` have new values."""
         return self.model_copy(update=changes)
 
 
 def written_name(name: str) -> str:
-    """The name of the column that holds the cells of `name` as they were written."""
+    """Return the name of the column that holds the cells of `name` as they were written."""
     return WRITTEN + name
 
 
 def match_key(text: str) -> str:
-    """The form in which names and categories are compared: no case, stray spaces or variants."""
+    """Return the form in which names and categories are compared.
+
+    It ignores letter case, stray spaces and Unicode's variants of a character.
+    """
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

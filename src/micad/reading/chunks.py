@@ -23,6 +23,7 @@ class ChunkWriter:
     def __init__(self, path: Path, schema: pa.Schema | None = None, rows: int = 250_000) -> None:
         self._to, self._rows, self._background = path, rows, Background()
         self._writer: pq.ParquetWriter | None = None
+        self._metadata: dict[str, str] = {}
         if schema is not None:
             self._open(schema)
 
@@ -40,6 +41,10 @@ class ChunkWriter:
         while len(self._waiting) >= self._rows or self._waiting.nbytes > _GROUP_BYTES:
             self._flush()
 
+    def add_metadata(self, metadata: dict[str, str]) -> None:
+        """Store key-value pairs in the file's footer, when the file is closed."""
+        self._metadata |= metadata
+
     def _open(self, schema: pa.Schema) -> None:
         texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
         self._writer = pq.ParquetWriter(self._to, schema, use_dictionary=texts, compression="zstd")
@@ -56,6 +61,9 @@ class ChunkWriter:
 
     def __exit__(self, *_: object) -> None:
         if self._writer is not None:
-            with self._writer, self._background:
-                if len(self._waiting):
-                    self._flush()
+            with self._writer:
+                with self._background:
+                    if len(self._waiting):
+                        self._flush()
+                if self._metadata:
+                    self._writer.add_key_value_metadata(self._metadata)

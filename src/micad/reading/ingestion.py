@@ -101,6 +101,7 @@ def _screen_apart(screen: Screen, parts: list[Part], folder: Path, spread: Sprea
     with ChunkWriter(folder / "rejected", screen.rejected) as rejected:
         for k in range(len(parts)):
             rejected.write(pq.read_table(folder / str(k)))
+        rejected.add_metadata(counts.reason_fields().as_metadata())
     return counts
 
 

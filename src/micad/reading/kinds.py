@@ -54,6 +54,7 @@ class Guess(NamedTuple):
     kind: Kind
     note: str = ""
     digits: bool = False
+    running_number: bool = False
 
 
 def id_rank(name: str) -> int:
@@ -231,7 +232,7 @@ def _guess_digits(
     running = (rising and span < 1.75) or (len(numbers) >= _MIN_ROWS and span < 1.05)
     running = running and not pa.types.is_floating(values.type)
     if distinct >= 0.98 and (running or _named(name, _INDEX)):
-        return Guess("id", RUNNING)
+        return Guess("id", RUNNING, running_number=True)
 
     widths = np.asarray(pc.utf8_length(texts))
     zeros = matches(texts, r"0\d+").mean()

@@ -7,7 +7,7 @@ import pyarrow as pa
 from micad.config import InputError, Settings
 from micad.config.reading import ColumnSettings
 from micad.reading.conventions import settle
-from micad.reading.kinds import RUNNING, Guess, guess_kind, id_rank
+from micad.reading.kinds import Guess, guess_kind, id_rank
 from micad.reading.names import UNNAMED
 from micad.reading.placeholders import find_placeholders
 from micad.reading.samples import Sample
@@ -27,7 +27,7 @@ def describe(samples: Mapping[str, Sample], settings: Settings) -> list[Column]:
         if scrap and samples[column.name].filled <= min(2, fullest / 30):
             columns[place] = _left_out(column.name, "a stray cell")
     others = {*settings.ignore, settings.entity, settings.label}
-    ids = [c for c in columns if c.kind == "id" and c.name not in others and c.note != RUNNING]
+    ids = [c for c in columns if c.kind == "id" and c.name not in others and not c.running_number]
     ids = [c for c in ids if 2 * samples[c.name].filled > fullest]
     if ids and settings.id is None:
         best = max(ids, key=lambda c: (_rules(c.name, settings).kind == "id", id_rank(c.name)))
@@ -84,7 +84,7 @@ def _describe(name: str, sample: Sample, settings: Settings) -> Column:
         guess = Guess(rules.kind, "set in the settings", digits)
     elif not rules.kind and name == settings.reference and guess.kind != "id":
         guess = Guess("text", "the reference")
-    elif guess.note == RUNNING and weighted:
+    elif guess.running_number and weighted:
         guess = Guess("number")
     elif not rules.kind and guess.kind in ("id", "text") and (grouping or weighted):
         guess = Guess("category")
@@ -92,5 +92,6 @@ def _describe(name: str, sample: Sample, settings: Settings) -> Column:
         guess = Guess("category", "a code written in digits", digits=True)
     role: Role = "variable" if guess.kind in ("number", "category", "date") else "left out"
     if name in settings.ignore:
-        role, guess = "left out", guess._replace(note="ignored in the settings")
+        role = "left out"
+        guess = guess._replace(note="ignored in the settings", running_number=False)
     return Column(name=name, role=role, **guess._asdict())

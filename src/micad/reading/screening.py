@@ -14,8 +14,9 @@ from micad.reading.cells import MIXED, STAMP, Block, Faults, as_text, to_series
 from micad.reading.chunks import ChunkWriter
 from micad.reading.labels import read_labels
 from micad.reading.names import distinct_names
+from micad.reading.rejected import ReasonFields
 from micad.reading.spool import Part
-from micad.reading.totals import Totals
+from micad.reading.totals import SET_ASIDE, Totals
 from micad.reading.values import convert
 from micad.reading.written import as_written, is_written
 from micad.schemas.columns import LABEL, ROW, Column, written_name
@@ -30,6 +31,11 @@ class Counts(NamedTuple):
     causes: Counter[str]
     strays: Counter[str]
     labels: Counter[float]
+    rule_reasons: Counter[tuple[str, str]]  # by reason and the column at fault
+
+    def reason_fields(self) -> ReasonFields:
+        """Return what the reasons of the counted rows stand for."""
+        return ReasonFields(non_records=list(SET_ASIDE), columns=dict(sorted(self.rule_reasons)))
 
 
 class Screen:
@@ -66,7 +72,7 @@ class Screen:
         kept: bool = False,
     ) -> Counts:
         """Write the `records` and the `rejected` rows of `parts`, whose blocks may be `kept`."""
-        counts = Counts(Counter(), Counter(), Counter())
+        counts = Counts(Counter(), Counter(), Counter(), Counter())
         with (
             ChunkWriter(records, self.records, self._size) as good,
             ChunkWriter(rejected, self.rejected, self._size) as bad,
@@ -81,6 +87,7 @@ class Screen:
                     start += len(block)
                     if progress:
                         progress(start)
+            bad.add_metadata(counts.reason_fields().as_metadata())
         return counts
 
     def _split(
@@ -97,12 +104,12 @@ class Screen:
         where = f"{part.name}: " if self._named else ""
         faults = {row: (cause, cause) for row, cause in totals.find(cells, values).items()}
         faults |= {row: (cause, where + why) for row, (cause, why) in block.faults.items()}
-        faults |= self._check_rules(values, np.delete(np.arange(len(block)), list(faults)))
+        faults |= self._check_rules(values, np.delete(np.arange(len(block)), list(faults)), counts)
         counts.causes.update(faults[row][0] for row in sorted(faults))
         counts.strays.update({n: len({*r.tolist()} - faults.keys()) for n, r in strays.items()})
         return cells, values, faults
 
-    def _check_rules(self, values: Arrays, rows: np.ndarray) -> Faults:
+    def _check_rules(self, values: Arrays, rows: np.ndarray, counts: Counts) -> Faults:
         faults: Faults = {}
         if self._rules.columns and len(rows):
             frame = pd.DataFrame({n: to_series(values[n].take(rows)) for n in self._rules.columns})
@@ -111,6 +118,8 @@ class Screen:
                 cause = f"'{name}' {check}"
                 first, reason = faults.get(int(rows[place]), (cause, ""))
                 faults[int(rows[place])] = (first, f"{reason}; {cause}".removeprefix("; "))
+            for place, name, _ in broken.drop_duplicates("index").itertuples(index=False):
+                counts.rule_reasons[faults[int(rows[place])][1], name] += 1
         return faults
 
     def _accept(
