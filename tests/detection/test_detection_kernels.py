@@ -7,16 +7,17 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.ensemble import ExtraTreesRegressor
 
-from micad.checks.conditional.boosting import Boosted
-from micad.checks.conditional.discretizer import Discretizer, Scale, places_in
-from micad.checks.conditional.error_model import bin_errors
+from micad.checks.conditional.boosting import BoostedTrees
+from micad.checks.conditional.discretizer import Discretizer, places_in
+from micad.checks.conditional.error_model import bin_error_probabilities
 from micad.checks.conditional.forest import Forest
 from micad.checks.conditional.frequency_table import FrequencyTable
-from micad.checks.conditional.linear import RandomEffects, add_products
+from micad.checks.conditional.linear import RandomEffects, add_linear_terms
 from micad.checks.conditional.location_scale import WIDTHS, bin_pmf, interval_probabilities
 from micad.checks.conditional.mixture import mixture_weights
 from micad.checks.conditional.predictors import Inputs
-from micad.checks.conditional.rarity import nearest_in_subsets
+from micad.checks.conditional.rarity import add_subset_distances
+from micad.checks.conditional.working_scale import WorkingScale
 from micad.core.trees import Trees
 
 
@@ -54,7 +55,7 @@ def test_the_bins_of_a_number_hold_all_probability(random):
     location, scale, weights = random.normal(size=9), np.full(9, 0.3), np.array([4, 3, 2, 1]) / 10
     pmf = bin_pmf(number.bounds, location, scale, weights)
     assert pmf.sum(axis=1) == pytest.approx(1)
-    assert bin_errors(number, pmf[0]).sum() == pytest.approx(1)
+    assert bin_error_probabilities(number, pmf[0]).sum() == pytest.approx(1)
     bins = random.integers(pmf.shape[1], size=9)
     each = interval_probabilities(number.bounds[[bins, bins + 1]], location, scale)
     assert weights @ each == pytest.approx(pmf[np.arange(9), bins])
@@ -62,7 +63,7 @@ def test_the_bins_of_a_number_hold_all_probability(random):
 
 def test_the_working_scale_lessens_skew_and_can_be_undone(random):
     values = random.lognormal(3, 1, 2000)
-    scale = Scale.fit(values)
+    scale = WorkingScale.fit(values)
     assert abs(stats.skew(scale.to_z(values))) < 0.3
     assert scale.from_z(scale.to_z(values)) == pytest.approx(values)
 
@@ -71,7 +72,7 @@ def test_products_skip_blanks_and_count_their_variance(random):
     terms, slopes = random.normal(size=(4, 50)).astype("f4"), random.uniform(-1, 1, 4)
     terms[random.random(terms.shape) < 0.2] = np.nan
     centre, variance = np.zeros((2, 50))
-    add_products(terms, slopes, centre, variance)
+    add_linear_terms(terms, slopes, centre, variance)
     assert centre == pytest.approx(slopes @ np.nan_to_num(terms))
     assert variance == pytest.approx(slopes**2 / 2 @ np.isnan(terms))
 
@@ -83,15 +84,15 @@ def test_the_linear_stage_finds_slopes_and_effects_despite_gross_errors(random):
     y[::20] += 10
     model, _ = RandomEffects.fit(Inputs(terms, keys, keys, keys), [20], y, robust=True)
     assert model.slopes == pytest.approx([0.7, -0.3], abs=0.02)
-    assert model.levels[0][0] + model.intercept == pytest.approx(effects, abs=0.05)
+    assert model.level_effects[0][0] + model.intercept == pytest.approx(effects, abs=0.05)
 
 
 def test_boosting_learns_an_interaction_and_predicts_as_its_arrays_say(random):
     ranks = random.integers(64, size=(3, 2000)).astype(np.uint8)
     truth = (ranks[0] > 20) * (ranks[1] > 40) * 1.0
-    model = Boosted.fit(ranks, truth + random.normal(0, 0.3, 2000), 120, 3)
+    model = BoostedTrees.fit(ranks, truth + random.normal(0, 0.3, 2000), 120, 3)
     leaves = np.einsum("tdr,d->tr", ranks[model.columns] > model.cuts[:, :, None], [4, 2, 1])
-    by_numpy = model.start + np.take_along_axis(model.leaves, leaves, 1).sum(axis=0)
+    by_numpy = model.baseline + np.take_along_axis(model.leaves, leaves, 1).sum(axis=0)
     assert model.predict(ranks) == pytest.approx(by_numpy, abs=1e-5)
     assert np.std(by_numpy - truth) < 0.1
 
@@ -139,6 +140,8 @@ def test_distances_to_subsets_are_those_of_scipy(random):
     points, queries = random.normal(size=(3, 32)).astype("f4"), random.normal(size=(9, 3))
     own, hashes, found = np.ones(9, "u8"), np.zeros(32, "u8"), np.zeros(9)
     sample = points, hashes, np.ones(3, "f4"), 3
-    nearest_in_subsets(queries.T.astype("f4", "C"), own, *sample, 4, np.empty((2, 4), "f4"), found)
+    add_subset_distances(
+        queries.T.astype("f4", "C"), own, *sample, 4, np.empty((2, 4), "f4"), found
+    )
     exact = cdist(queries, points.T, "cityblock").reshape(9, -1, 4).min(axis=1).mean(axis=1)
     assert found == pytest.approx(exact, rel=1e-5)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from micad import Detector
-from micad.checks.conditional.rates import with_rates
+from micad.checks.conditional.rates import find_rates
 from micad.core.encoding import encode
 from micad.synthetic import ledger
 
@@ -27,8 +27,8 @@ def taxed(table, name, rates):
 
 
 def rates_of(base, actual):
-    found = with_rates(None, np.array([actual, base]), 0, [1], decimals=2)
-    return found and set(found.multiples)
+    found = find_rates(None, np.array([actual, base]), 0, [1], decimals=2)
+    return found and set(found.rates)
 
 
 @pytest.mark.parametrize("shares", [(0.35, 0.35, 0.3), (0.93, 0.04, 0.03)])

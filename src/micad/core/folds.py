@@ -44,7 +44,7 @@ def fold_of(hashes: np.ndarray, folds: int) -> np.ndarray:
     return (hashes % np.uint64(folds)).astype(np.int64)
 
 
-def shuffle(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def training_order(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the places of the records to learn from, and the hash that gives each its fold.
 
     The order is random, and does not depend on the table's own. A record that was merely entered

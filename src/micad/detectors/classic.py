@@ -12,7 +12,7 @@ from scipy.special import pdtr
 
 from micad.core.encoding import Variable, scramble
 from micad.core.engine import NOBODY, Expected, Judgement
-from micad.core.folds import content_hashes, shuffle
+from micad.core.folds import content_hashes, training_order
 from micad.core.parallel import in_threads
 from micad.core.plain import stored
 from micad.core.trees import Trees
@@ -132,7 +132,7 @@ class ClassicPlan:
     """Fitting classic MICAD, one variable at a time."""
 
     def __init__(self, variables: list[Variable], raw: np.ndarray) -> None:
-        places, hashes = (part[:_MOST_ROWS] for part in shuffle(raw))
+        places, hashes = (part[:_MOST_ROWS] for part in training_order(raw))
         self.variables = variables
         self.classes = [Classes.fit(*pair) for pair in zip(variables, raw, strict=True)]
         self.codes, self.bags = _classify(self.classes, raw[:, places]), _bags(hashes)

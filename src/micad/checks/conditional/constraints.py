@@ -1,278 +1,247 @@
-"""Arithmetic constraints: sums and products, such as total = quantity x price x (1 - discount)."""
+"""Searching the data for the sum or the product that gives one number from the others.
 
-from collections.abc import Sequence
+Throughout, `values` is shaped (features, records), with the records in random order, and `target`
+and `inputs` are indices of its rows.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from micad.checks.conditional.formula import Formula, log_factors, rounding_tolerance
 from micad.checks.conditional.parameters import P
-from micad.core.plain import stored
+from micad.checks.conditional.robust_regression import robust_slopes
 
-_RATES = (0, -1, 1, -0.01, 0.01)  # a factor is x for 0, and else 1 + rate x
+# The records on which a formula's forms are compared, which may be more than it is fitted on.
+TESTING_RECORDS = 5 * P.formula_records
+
+# The ways in which x can enter a product: x, 1 - x, 1 + x, and the last two for a percentage.
+_ADJUSTMENTS = (0, -1, 1, -0.01, 0.01)
+_SHARE_OFF = -1
+_PERCENT_OFF = -0.01
+
+_MIN_DISTINCT_VALUES = 3  # a number with fewer is as good as a category
+_VARIED_TO_ORDINARY = 3  # records off the commonest value, for each record taken as it comes
+_TYPICAL_QUANTILE = 0.7  # of the absolute residuals, which is the typical residual
+_IMPROVEMENT = 2  # a more complex form must divide the residual by this
+_TOLERANCE_RESIDUALS = 4  # the tolerance is this many typical residuals, or else the rounding
+# A formula may be exact if its tolerance is under this share of the spread, or its typical
+# residual under this share of the tolerance.
+_NEGLIGIBLE_SHARE = 0.01
+_MAX_EXTRA_VIOLATIONS = 1e-3  # another form is as good if it adds at most this share of violations
+
+_MAX_BLANK_SHARE = 0.3  # an input that is blank or undefined more often is not offered
+_RECORDS_AN_INPUT = 6  # one input is offered for every so many records
+_COMPLETE_RECORDS_AN_INPUT = 4  # and a fit needs this many records without blanks for each
+_PRUNING_ROUNDS = 3
+_HOPELESS_ERROR = 2 * P.max_residual  # as a share of the spread, at which a fit is given up
+_MIN_EFFECT = 1e-5  # an input must move the target by this share of its spread, even if exact
+_SIGNIFICANT_DIGITS = (1, 2, 3, 4, 17)  # tried for the slopes. 17 leaves a float as it is
+_ROUNDING_COST = 1.1  # rounded slopes may raise the error by this factor
 
 
-@stored
-class Constraint:
-    """target = constant + slopes @ inputs. For a product, the same of their factors' logarithms.
+class _FormulaFit(NamedTuple):
+    """A fitted formula, and its median residual as a share of the target's mean deviation."""
 
-    The result is then multiplied by one of `multiples`, of which most constraints have just 1.
-    """
+    formula: Formula | None
+    error: float
 
-    product: bool
-    inputs: list[int]
-    rates: np.ndarray  # the target's, then the inputs'
-    slopes: np.ndarray
-    constant: float
-    tolerance: float = 0.0
-    violated: float = 1.0  # the share of the reference
-    multiples: Sequence[float] = (1.0,)
-    trifle: float = 0.0  # a target this small counts as 0, where that is a multiple
-    silent_below: float = 0.0  # a formula that gives less, as from a tax of 0, cannot be broken
 
-    @property
-    def exact(self) -> bool:
-        """False for a formula that holds only roughly, and so serves as a predictor alone."""
-        return self.violated <= P.max_violations
-
-    @property
-    def has_rates(self) -> bool:
-        return len(self.multiples) > 1 or self.silent_below > 0
-
-    @property
-    def tolerances(self) -> np.ndarray:
-        """By multiple. One above 1 enlarges the rounding of the inputs."""
-        return self.tolerance * np.maximum(np.abs(self.multiples), 1)
-
-    def predict(self, values: np.ndarray) -> np.ndarray:
-        """Return the formula's usual value, or NaN, for `values` shaped (features, records)."""
-        return self.predictions(values)[0]
-
-    def predictions(self, values: np.ndarray) -> np.ndarray:
-        """Return the value under each multiple, shaped (multiples, records)."""
-        total = np.full(values.shape[1], self.constant)
-        for feature, slope, rate in zip(self.inputs, self.slopes, self.rates[1:], strict=True):
-            total += slope * (_log(values[feature], rate) if self.product else values[feature])
-        if self.product:
-            factor = np.exp(np.minimum(total, 230))
-            total = (factor - 1) / self.rates[0] if self.rates[0] else factor
-        return np.outer(self.multiples, total)
-
-    def residuals(
-        self, values: np.ndarray, actual: np.ndarray, relative: float = 1e-6
-    ) -> np.ndarray:
-        """Return |actual - formula|, in tolerances, under the multiple that comes nearest."""
-        residuals = self._residuals(values, actual, relative).min(axis=0)
-        return np.where((residuals > 1) & self.is_silent(values), np.nan, residuals)
-
-    def is_silent(self, values: np.ndarray) -> np.ndarray | bool:
-        return self.silent_below > 0 and np.abs(self.predict(values)) < self.silent_below
-
-    def outcomes(self, values: np.ndarray, actual: np.ndarray) -> np.ndarray:
-        """Return the place of the first multiple that holds. Two further outcomes stand for too
-        little and too much: invoices are often paid in part, and seldom paid over."""
-        holds = self._residuals(values, actual, 1e-6) <= 1
-        over = np.abs(actual) > np.abs(self.predict(values))
-        return np.where(holds.any(axis=0), holds.argmax(axis=0), len(holds) + over)
-
-    def _residuals(self, values: np.ndarray, actual: np.ndarray, relative: float) -> np.ndarray:
-        predicted = self.predictions(values)
-        slack = self.tolerances + self.trifle * np.equal(self.multiples, 0)
-        return np.abs(actual - predicted) / (slack[:, None] + relative * np.abs(predicted))
-
-    def total(self) -> int | None:
-        """Return the input of which the target is a part, as in price = total / quantity."""
-        added = np.flatnonzero(self.slopes > 0)
-        unit = added[np.abs(self.slopes[added] - 1) < 0.2] if len(added) > 1 else added
-        return self.inputs[unit[0]] if len(unit) == 1 else None
-
-    def carry(self, total: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-        """Return what becomes of the total when the target goes from `old` to `new`."""
-        slope = self.slopes[self.inputs.index(self.total() or 0)]
-        if self.has_rates:
-            return total * np.divide(new, old, out=np.ones(len(old)), where=old * new != 0)
-        if not self.product:
-            return total + (new - old) / slope
-        change = (_log(new, self.rates[0]) - _log(old, self.rates[0])) / slope
-        return total * np.exp(np.minimum(change, 230))
-
-    def text(self, target: str, names: list[str]) -> str:
-        """Return the formula in words, such as `total = bill + 1.2 x fee`."""
-        target, *names = (
-            f"(1 {'+' if rate > 0 else '-'} {name}{' / 100' if abs(rate) < 1 else ''})"
-            if rate
-            else name
-            for name, rate in zip([target, *names], self.rates, strict=True)
-        )
-        terms = sorted(zip(self.slopes, names, strict=True), key=lambda t: (t[0] < 0, "(" in t[1]))
-        if self.product:
-            formula = f"{np.exp(self.constant):.4g}" + "".join(
-                f" {'x' if power > 0 else '/'} {name}" + f"^{abs(power):.3g}" * int(abs(power) != 1)
-                for power, name in terms
-            )
-            return f"{target} = {formula.removeprefix('1 x ')}{self._times()}"
-        formula = "".join(
-            f" {'+' if slope > 0 else '-'} " + f"{abs(slope):.4g} x " * int(abs(slope) != 1) + name
-            for slope, name in terms
-        )
-        if abs(self.constant) > self.tolerance:
-            formula += f" {'+' if self.constant > 0 else '-'} {abs(self.constant):.6g}"
-        formula = formula.removeprefix(" +").lstrip()
-        bracketed = self.has_rates and len(names) > 1
-        return f"{target} = {f'({formula})' if bracketed else formula}{self._times()}"
-
-    def _times(self) -> str:
-        *others, last = (f"{each:.5g}" for each in self.multiples)
-        return f" x ({', '.join(others)} or {last})" if others else f" x {last}" * (last != "1")
+_NO_FIT = _FormulaFit(None, np.inf)
 
 
 def find_constraint(
     values: np.ndarray, target: int, inputs: list[int], decimals: int, max_residual: float
-) -> Constraint | None:
-    """Return the formula that comes closest to the feature `target`, if one comes close."""
-    actual, most = values[target], P.constraint_records
-    known = np.flatnonzero(~np.isnan(actual))
-    distinct, counts = np.unique(actual[known], return_counts=True)
-    if not inputs or len(distinct) < 3 or len(known) - counts.max() < P.min_records:
+) -> Formula | None:
+    """Return the formula that comes closest to the feature `target`, if one comes close.
+
+    Args:
+        values: The records, shaped (features, records), with NaN for blanks.
+        target: The index of the number to explain.
+        inputs: The indices of the numbers that the formula may use.
+        decimals: The number of decimals to which the target is rounded.
+        max_residual: The largest typical residual, as a share of the target's spread.
+    """
+    actual = values[target]
+    filled_rows = np.flatnonzero(~np.isnan(actual))
+    distinct, counts = np.unique(actual[filled_rows], return_counts=True)
+    if not inputs or len(distinct) < _MIN_DISTINCT_VALUES:
         return None
-    # A value that most records share would make a formula of a constant.
+    # A value that most records share would make a formula of a constant. So formulas are judged
+    # on the other records, and are fitted mostly on those.
     mode = distinct[counts.argmax()]
-    varied = known[actual[known] != mode]
-    rows = np.union1d(varied[:most], known[: min(len(varied), most) // 3])
-    own = actual[varied]
-    spread = min(np.median(np.abs(own - mode)), np.mean(np.abs(own - np.median(own))))
-    best, closest = None, max_residual * spread
-    for product in (False, True):  # a product must halve the residual of a sum
-        found = _fit(values[:, rows], target, inputs, product)
-        residuals = np.abs(actual - found.predict(values))[varied] if found else np.empty(0)
-        residuals = residuals[~np.isnan(residuals)]
-        if len(residuals) >= P.min_records and (typical := np.quantile(residuals, 0.7)) < closest:
-            best, closest = found, typical / 2
+    varied_rows = filled_rows[actual[filled_rows] != mode]
+    if len(varied_rows) < P.min_records:
+        return None
+    fitted_rows = varied_rows[: P.formula_records]
+    fitted_rows = np.union1d(fitted_rows, filled_rows[: len(fitted_rows) // _VARIED_TO_ORDINARY])
+    varied = actual[varied_rows]
+    spread = min(np.median(np.abs(varied - mode)), np.mean(np.abs(varied - np.median(varied))))
+
+    best = None
+    best_residual = np.inf
+    for is_product in (False, True):
+        formula = _fit_formula(values[:, fitted_rows], target, inputs, is_product)
+        if formula is None:
+            continue
+        residual = _typical_residual(np.abs(actual - formula.predict(values))[varied_rows])
+        if residual < (best_residual / _IMPROVEMENT if best else max_residual * spread):
+            best = formula
+            best_residual = residual
     if best is None:
         return None
-    best.tolerance = max(8 * closest, rounding(decimals))
-    if min(best.tolerance / spread, 2 * closest / best.tolerance) < 0.01:
-        best = _best_form(best, values[:, : 5 * most], target, inputs, rows)
-        best.violated = share_violated(best, values, target)
+
+    best.tolerance = max(_TOLERANCE_RESIDUALS * best_residual, rounding_tolerance(decimals))
+    if min(best.tolerance / spread, best_residual / best.tolerance) < _NEGLIGIBLE_SHARE:
+        best = _refine(best, values[:, :TESTING_RECORDS], target, inputs, fitted_rows)
+        best.violated_share = best.measure_violations(values, target)
     return best
 
 
-def rounding(decimals: int) -> float:
-    return 0.51 * 10.0**-decimals
+def _typical_residual(residuals: np.ndarray) -> float:
+    """Return the size that most residuals stay under; infinity if too few are known."""
+    residuals = residuals[~np.isnan(residuals)]
+    return np.quantile(residuals, _TYPICAL_QUANTILE) if len(residuals) >= P.min_records else np.inf
 
 
-def share_violated(constraint: Constraint, values: np.ndarray, target: int) -> float:
-    residuals = constraint.residuals(values, values[target])
-    return float(((residuals > 1).sum() + 0.5) / ((~np.isnan(residuals)).sum() + 1))
+def _refine(
+    formula: Formula, values: np.ndarray, target: int, inputs: list[int], fitted_rows: np.ndarray
+) -> Formula:
+    """Return a form of `formula` that also covers its violations, with as few inputs as will do.
+
+    An input that is nearly always 0, such as a toll, shows only in the violations.
+    """
+    fitted_rows = fitted_rows[fitted_rows < values.shape[1]]
+    residuals = formula.residuals(values, values[target])
+    violating_rows = np.flatnonzero(residuals > 1)[: P.formula_records // 2]
+    if len(violating_rows) >= P.min_records:
+        holding_rows = np.flatnonzero(residuals <= 1)[: len(violating_rows)]
+        balanced_rows = np.union1d(violating_rows, holding_rows)
+        if wider := _refit_if_no_worse(formula, values, target, inputs, balanced_rows):
+            formula = wider
+            fitted_rows = balanced_rows
+    for dropped in list(formula.inputs):
+        fewer_inputs = [feature for feature in formula.inputs if feature != dropped]
+        if simpler := _refit_if_no_worse(formula, values, target, fewer_inputs, fitted_rows):
+            formula = simpler
+    return formula
 
 
-def _best_form(
-    best: Constraint, values: np.ndarray, target: int, inputs: list[int], rows: np.ndarray
-) -> Constraint:
-    """Look for a form that covers the violations too, and then for one with fewer inputs."""
+def _refit_if_no_worse(
+    formula: Formula, values: np.ndarray, target: int, inputs: list[int], rows: np.ndarray
+) -> Formula | None:
+    """Return `formula` fitted anew on these inputs and rows; None if more records violate that."""
+    refitted = _fit_formula(values[:, rows], target, inputs, formula.is_product)
+    if refitted is None:
+        return None
+    refitted.tolerance = formula.tolerance
+    extra = refitted.measure_violations(values, target) - formula.measure_violations(values, target)
+    return refitted if extra <= _MAX_EXTRA_VIOLATIONS else None
 
-    def no_worse(offered: list[int], chosen: np.ndarray) -> Constraint | None:
-        if not (other := _fit(values[:, chosen], target, offered, best.product)):
-            return None
-        other.tolerance = best.tolerance
-        worse = share_violated(other, values, target) - share_violated(best, values, target)
-        return other if worse <= 1e-3 else None
 
-    residuals, rows = best.residuals(values, values[target]), rows[rows < values.shape[1]]
-    broken = np.flatnonzero(residuals > 1)[: P.constraint_records // 2]
-    if len(broken) >= P.min_records:
-        balanced = np.union1d(broken, np.flatnonzero(residuals <= 1)[: len(broken)])
-        if wider := no_worse(inputs, balanced):
-            best, rows = wider, balanced
-    for feature in list(best.inputs):
-        best = no_worse([each for each in best.inputs if each != feature], rows) or best
+def _fit_formula(
+    values: np.ndarray, target: int, inputs: list[int], is_product: bool
+) -> Formula | None:
+    """Return the sum or the product of some `inputs` that fits best; None if none fits."""
+    if is_product:
+        return _fit_product(values, target, inputs)
+    return _fit_terms(values, target, inputs, adjustments=None).formula
+
+
+def _fit_product(values: np.ndarray, target: int, inputs: list[int]) -> Formula | None:
+    """Return the best product, in which a factor may be a discount or a surcharge."""
+    adjustments = np.zeros(len(values))
+    # A number that is often 0 can be a factor only as 1 - x: as a share, or else a percentage.
+    for feature in (target, *inputs):
+        if np.mean(values[feature] == 0) > P.stray:
+            is_share = np.mean(values[feature] > 1) < P.stray
+            adjustments[feature] = _SHARE_OFF if is_share else _PERCENT_OFF
+    best, best_error = _fit_terms(values, target, inputs, adjustments)
+    if best is None or (np.abs(best.slopes) == 1).all():
+        return best
+
+    # A power other than 1 hints that some factor enters in another way.
+    for feature in [*best.inputs, target]:
+        for adjustment in _ADJUSTMENTS:
+            if adjustment == adjustments[feature]:
+                continue
+            trial = adjustments.copy()
+            trial[feature] = adjustment
+            formula, error = _fit_terms(values, target, best.inputs, trial)
+            if formula and error < best_error / _IMPROVEMENT:
+                best = formula
+                best_error = error
+                adjustments = trial
     return best
 
 
-def _fit(values: np.ndarray, target: int, inputs: list[int], product: bool) -> Constraint | None:
-    """Fit a sum, or a product in which some factors may be rates."""
-    rates = np.zeros(len(values))
-    if not product:
-        return _fit_linear(values, target, inputs, None)[0]
-    # A number that is often 0 can be a factor only as a rate: a share, or else a percentage.
-    for place in (target, *inputs):
-        if np.mean(values[place] == 0) > P.stray:
-            rates[place] = -1 if np.mean(values[place] > 1) < P.stray else -0.01
-    best, error = _fit_linear(values, target, inputs, rates)
-    for place in [*best.inputs, target] if best and (np.abs(best.slopes) != 1).any() else []:
-        for rate in (each for each in _RATES if each != rates[place]):
-            assert best
-            other = np.where(np.arange(len(rates)) == place, rate, rates)
-            found, less = _fit_linear(values, target, best.inputs, other)
-            if less < error / 2:
-                best, error, rates = found, less, other
-    return best
+def _fit_terms(
+    values: np.ndarray, target: int, inputs: list[int], adjustments: np.ndarray | None
+) -> _FormulaFit:
+    """Fit a linear formula on all inputs, drop those that add less than the error, and fit again.
 
-
-def _fit_linear(
-    values: np.ndarray, target: int, inputs: list[int], rates: np.ndarray | None
-) -> tuple[Constraint | None, float]:
-    """Fit on all inputs, drop those that add less than the error, and fit again. Also return the
-    median residual over the target's mean deviation."""
-    places = np.array([target, *inputs])
-    table = values[places] if rates is None else _log(values[places], rates[places, None])
-    usable = 1 + np.flatnonzero(np.isnan(table[1:]).mean(axis=1) < 0.3)[: table.shape[1] // 6]
-    for _ in range(3):
-        complete = table[np.append(0, usable)]
+    With `adjustments`, which has one for each row of `values`, the fit is on the logarithms of the
+    factors, and so gives a product. With None it gives a sum.
+    """
+    features = np.array([target, *inputs])
+    if adjustments is None:
+        table = values[features]
+    else:
+        table = log_factors(values[features], adjustments[features, None])
+    # Row 0 of the table is the target. `used` has the rows of the inputs that are still in.
+    used = 1 + np.flatnonzero(np.isnan(table[1:]).mean(axis=1) < _MAX_BLANK_SHARE)
+    used = used[: table.shape[1] // _RECORDS_AN_INPUT]
+    for _ in range(_PRUNING_ROUNDS):
+        complete = table[np.append(0, used)]
         complete = complete[:, ~np.isnan(complete).any(axis=0)]
-        if not len(usable) or complete.shape[1] < max(P.min_records, 4 * len(usable)):
-            return None, np.inf
-        slopes, sizes = _robust_slopes(complete[1:], complete[0])
-        error = _centre_and_error(complete[0] - slopes @ complete[1:])[1]
-        spread = np.abs(complete[0] - np.median(complete[0])).mean()
-        if error >= 2 * P.max_residual * spread:
-            return None, np.inf
-        needed = np.abs(slopes) * sizes > max(error, 1e-5 * spread)
-        if needed.all():
+        y = complete[0]
+        x = complete[1:]
+        if not len(used) or len(y) < max(P.min_records, _COMPLETE_RECORDS_AN_INPUT * len(used)):
+            return _NO_FIT
+        slopes, input_spreads = robust_slopes(x, y)
+        _, error = _median_and_error(y - slopes @ x)
+        spread = np.abs(y - np.median(y)).mean()
+        if error >= _HOPELESS_ERROR * spread:
+            return _NO_FIT
+        is_needed = np.abs(slopes) * input_spreads > max(error, _MIN_EFFECT * spread)
+        if is_needed.all():
             break
-        usable, slopes = usable[needed], slopes[needed]
-    if not 0 < len(usable) <= P.max_terms:
-        return None, np.inf
-    x, y = table[usable], table[0]
-    error = _centre_and_error(y - slopes @ x)[1]
-    for digits in (1, 2, 3, 4, 17):  # as few as fit no worse
+        used = used[is_needed]
+        slopes = slopes[is_needed]
+    if not 0 < len(used) <= P.max_terms:
+        return _NO_FIT
+
+    _, error = _median_and_error(table[0] - slopes @ table[used])
+    slopes, constant = _round_slopes(table[used], table[0], slopes, error)
+    formula = Formula(
+        is_product=adjustments is not None,
+        inputs=features[used].tolist(),
+        slopes=slopes,
+        constant=constant,
+        input_adjustments=np.zeros(len(used)),
+    )
+    if adjustments is not None:
+        formula.input_adjustments = adjustments[formula.inputs]
+        formula.target_adjustment = float(adjustments[target])
+    return _FormulaFit(formula, error / spread)
+
+
+def _round_slopes(
+    x: np.ndarray, y: np.ndarray, slopes: np.ndarray, error: float
+) -> tuple[np.ndarray, float]:
+    """Return the slopes in as few digits as fit about as well, and the constant to go with them.
+
+    `x` is shaped (inputs, records), and `error` is that of the slopes as they are.
+    """
+    for digits in _SIGNIFICANT_DIGITS:
         rounded = np.array([float(f"{slope:.{digits}g}") for slope in slopes])
-        constant, rounded_error = _centre_and_error(y - rounded @ x)
-        if rounded_error <= 1.1 * error + 1e-12:
+        constant, rounded_error = _median_and_error(y - rounded @ x)
+        if rounded_error <= _ROUNDING_COST * error + 1e-12:
             break
-    kept = places[np.append(0, usable)]
-    own = np.zeros(len(kept)) if rates is None else rates[kept]
-    return Constraint(rates is not None, kept[1:].tolist(), own, rounded, constant), error / spread
+    return rounded, constant
 
 
-def _robust_slopes(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The slopes, by least squares with Cauchy weights; and the inputs' mean deviations."""
-    table = np.vstack([x, y])
-    table -= np.median(table, axis=1, keepdims=True)
-    apart = np.abs(table)
-    sizes = np.minimum(apart, np.quantile(apart, 0.98, axis=1, keepdims=True)).mean(axis=1)
-    sizes = np.where(sizes > 0, sizes, apart.max(axis=1) + 1e-100)
-    table /= sizes[:, None]
-    # Each record is scaled to one length, so that a gross error has no more say than another.
-    lengths = np.sqrt(1 + (table**2).sum(axis=0))
-    design, wanted = np.vstack([table[:-1], np.ones(len(y))]) / lengths, table[-1] / lengths
-    weights = np.ones(len(y))
-    for round_ in range(14):
-        weighted = design * weights
-        gram = weighted @ design.T
-        gram += 1e-11 * np.trace(gram) * np.eye(len(gram))
-        solution = np.linalg.solve(gram, weighted @ wanted)
-        errors = np.abs(wanted - solution @ design)
-        typical = np.partition(errors, len(y) // 2)[len(y) // 2] + 1e-12
-        weights = 1 / (1 + (errors / (2 * typical)) ** 2)
-        if typical < 1e-9 or (round_ >= 4 and typical > 0.05):  # exact, or hopeless
-            break
-    return solution[:-1] * sizes[-1] / sizes[:-1], sizes[:-1]
-
-
-def _centre_and_error(residuals: np.ndarray) -> tuple[float, float]:
-    centre = float(np.nanmedian(residuals))
-    return centre, float(np.nanmedian(np.abs(residuals - centre)))
-
-
-def _log(values: np.ndarray, rate: np.ndarray) -> np.ndarray:
-    factors = np.where(rate == 0, values, 1 + rate * values)
-    return np.log(np.where(factors > 0, factors, np.nan))
+def _median_and_error(residuals: np.ndarray) -> tuple[float, float]:
+    """Return the residuals' median, and their median distance from it, ignoring NaN."""
+    median = float(np.nanmedian(residuals))
+    return median, float(np.nanmedian(np.abs(residuals - median)))

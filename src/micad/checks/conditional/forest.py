@@ -1,28 +1,36 @@
-"""Extremely randomised trees (Geurts et al., 2006), used to find a record's like.
+"""Extremely randomised trees (Geurts et al., 2006), used to find the records like a given one.
 
 A tree keeps its records' codes in leaf order, so that every node is a range of them. The share of
-a code is read at several widths: in the leaf, and in its widest ancestors up to `P.ancestors`.
+a code is read in several neighbourhoods: the record's leaf, and the leaf's largest ancestors of up
+to `P.ancestors` records.
 """
 
 from itertools import pairwise
+from math import ceil
 
 import numpy as np
 
 from micad.checks.conditional.parameters import P
+from micad.checks.conditional.tree_growing import NEIGHBOURHOODS, SIZE, START, grow_tree
 from micad.core.kernels import kernel
 from micad.core.plain import stored
 from micad.core.space import mix
 from micad.core.trees import Trees
 
-MOST_CODES = 1 << 16
-FOREST_WIDTHS = np.array([0, *P.ancestors])
-_TRIAL_ROWS = 192  # on which a split is judged
-_VECTOR = 32  # codes that are compared at once
+MAX_CODES = 1 << 16  # codes are stored in 16 bits
+_VECTOR = 32  # the number of codes that the processor compares at once
 
 
 @stored
 class Forest:
-    """`ranges` is shaped (nodes, widths, 2): a start and a length in its tree's `members`."""
+    """Trees that estimate a code's probability by its share among similar records.
+
+    Attributes:
+        trees: The splits.
+        ranges: Shaped (nodes, neighbourhoods, 2): the start and the size of each of a node's
+            neighbourhoods, in its tree's row of `members`.
+        members: The codes of each tree's records in leaf order, shaped (trees, records + padding).
+    """
 
     trees: Trees
     ranges: np.ndarray
@@ -32,39 +40,36 @@ class Forest:
     def fit(
         cls,
         ranks: np.ndarray,
-        nominal: np.ndarray,
+        is_nominal: np.ndarray,
         codes: np.ndarray,
         ordered: bool,
         trial: bool = False,
     ) -> "Forest":
-        """Split records to separate their codes; `ordered` ones in runs of about equal counts.
+        """Grow trees whose splits separate the records' codes.
 
-        `ranks` is shaped (predictors, records). A `nominal` predictor has one rank split off.
-        A `trial` has a part of the trees, to see whether a forest is worth its cost.
+        Args:
+            ranks: The predictors, shaped (predictors, records).
+            is_nominal: For each predictor, True if its ranks have no order.
+            codes: The target's code in each record.
+            ordered: True if the codes are a number's bins, so that neighbours may be merged.
+            trial: Grow only a part of the trees, to see whether a forest is worth its cost.
         """
-        counts, random = np.bincount(codes), np.random.default_rng(0)
-        runs = (counts.cumsum() - counts / 2) * P.forest_classes / len(codes)
-        classes = (runs[codes] if ordered else codes).astype(np.int32)
-        size, widths = min(len(codes), P.forest_records), FOREST_WIDTHS
-        limits = (
-            max(P.min_split, size // P.forest_leaves),
-            int(np.clip(len(ranks), *P.split_trials)),
+        classes = (_merge_bins(codes) if ordered else codes).astype(np.int32)
+        tree_count = int(
+            np.clip(P.forest_work // len(codes), P.min_forest_trees, P.max_forest_trees)
         )
-        work = [np.zeros(each, np.int32) for each in (classes.max() + 1, (3, _TRIAL_ROWS), size)]
-        wanted = int(np.clip(P.forest_work // len(codes), *P.forest_trees))
-        wanted //= P.trial_part if trial else 1
-        nodes, ranges, members = [], [], np.zeros((wanted, size + _VECTOR), np.uint16)
-        for tree in range(wanted):
+        if trial:
+            tree_count //= P.trial_part
+        size = min(len(codes), P.forest_records)
+        random = np.random.default_rng(0)
+        members = np.zeros((tree_count, size + _VECTOR), np.uint16)
+        grown = []
+        for index in range(tree_count):
             rows = random.permutation(len(codes))[:size].astype(np.int32)
-            grown = np.zeros((2 * size, 4), np.int32)
-            spans = np.zeros((2 * size, len(widths), 2), np.uint16)
-            spans[0], seed = (0, size), tree * size + 1
-            count = _grow(ranks, nominal, classes, rows, seed, *limits, widths, grown, spans, *work)
-            nodes.append(grown[:count].copy())
-            ranges.append(spans[:count].copy())
-            members[tree, :size] = codes[rows]
-        trees = Trees.join([n[:, :2] for n in nodes], [n[:, 2:].astype(np.uint8) for n in nodes])
-        return cls(trees, np.concatenate(ranges), members)
+            grown.append(grow_tree(ranks, is_nominal, classes, rows, seed=index * size + 1))
+            members[index, :size] = codes[rows]
+        trees = Trees.join([tree.links for tree in grown], [tree.intervals for tree in grown])
+        return cls(trees, np.concatenate([tree.ranges for tree in grown]), members)
 
     def probabilities(
         self,
@@ -74,154 +79,100 @@ class Forest:
         weights: np.ndarray,
         parts: tuple[int, ...] = P.screening_parts,
     ) -> np.ndarray:
-        """Return the share of each record's code among its like, shaped (widths, records).
+        """Return the share of each record's code among its like, shaped (neighbourhoods, records).
 
-        A record whose weighted share in one of these `parts` of the trees is `enough` is spared
-        the others. They could lower it by no more than that factor.
+        To save time, a record whose code is likely enough under the first trees skips the others.
+
+        Args:
+            ranks: The predictors, shaped (predictors, records).
+            codes: The code of each record.
+            enough: For each record, the weighted share from which it skips the remaining trees.
+            weights: The weight of each neighbourhood in that share.
+            parts: Records are tested after one in so many trees. The remaining trees could lower
+                a share by no more than that factor.
         """
-        ends = sorted({-(-len(self.members) // part) for part in (*parts, 1)})
-        out, rows = np.zeros((len(FOREST_WIDTHS), len(codes))), np.arange(len(codes))
-        sums, codes = out.copy(), codes.astype(np.uint16)
-        for start, end in pairwise([0, *ends]):
+        checkpoints = sorted({ceil(len(self.members) / part) for part in (*parts, 1)})
+        shares = np.zeros((len(NEIGHBOURHOODS), len(codes)))
+        # These three, and `ranks`, shrink to the records that are still in doubt.
+        rows = np.arange(len(codes))
+        codes = codes.astype(np.uint16)
+        sums = np.zeros_like(shares)
+        for start, end in pairwise([0, *checkpoints]):
             trees = slice(start, end)
-            _count(self.trees.leaves(ranks, trees), self.ranges, self.members[trees], codes, sums)
-            out[:, rows if start else slice(None)] = shares = sums / end
-            left = np.flatnonzero(mix(weights, shares) < enough[rows])
-            rows, codes, ranks = rows[left], codes[left], ranks.take(left, axis=1)
-            sums = sums.take(left, axis=1)
-        return out
+            leaves = self.trees.leaves(ranks, trees)
+            _add_code_shares(leaves, self.ranges, self.members[trees], codes, sums)
+            means = sums / end
+            if start == 0:
+                shares = means
+            else:
+                shares[:, rows] = means
+            in_doubt = np.flatnonzero(mix(weights, means) < enough[rows])
+            rows = rows[in_doubt]
+            codes = codes[in_doubt]
+            ranks = ranks.take(in_doubt, axis=1)
+            sums = sums.take(in_doubt, axis=1)
+        return shares
 
-    def pmf(self, ranks: np.ndarray, weights: np.ndarray, codes: int) -> np.ndarray:
-        """Return the weighted shares of all codes, shaped (records, codes)."""
-        out, weights = np.zeros((ranks.shape[1], codes)), weights / len(self.trees.roots)
-        _spread(self.trees.leaves(ranks), self.ranges, self.members, weights, out)
-        return out
+    def pmf(self, ranks: np.ndarray, weights: np.ndarray, code_count: int) -> np.ndarray:
+        """Return the shares of all codes among each record's like, shaped (records, codes).
+
+        The neighbourhoods are summed with these `weights`.
+        """
+        pmf = np.zeros((ranks.shape[1], code_count))
+        weights_a_tree = weights / len(self.trees.roots)
+        _add_all_shares(self.trees.leaves(ranks), self.ranges, self.members, weights_a_tree, pmf)
+        return pmf
+
+
+def _merge_bins(bins: np.ndarray) -> np.ndarray:
+    """Return each record's class, where neighbouring bins form classes of about equal size."""
+    counts = np.bincount(bins)
+    records_below_middle = counts.cumsum() - counts / 2
+    return (records_below_middle * P.forest_classes / len(bins))[bins].astype(np.int32)
 
 
 @kernel
-def _count(
+def _add_code_shares(
     leaves: np.ndarray, ranges: np.ndarray, members: np.ndarray, codes: np.ndarray, out: np.ndarray
 ) -> None:
-    """Whole vectors are compared and then masked, which spares the loop its remainder."""
+    """Add, for every tree, the share of each record's code in each of its neighbourhoods.
+
+    `leaves` is shaped (trees, records), and `out` is shaped (neighbourhoods, records).
+    """
     for tree in range(len(leaves)):
-        for width in range(len(out)):
+        for neighbourhood in range(len(out)):
             for i in range(len(codes)):
-                leaf, code, same = leaves[tree, i], codes[i], np.uint16(0)
-                start, size = np.uint64(ranges[leaf, width, 0]), ranges[leaf, width, 1]
-                for k in range(np.uint64((size + _VECTOR - 1) & -_VECTOR)):
-                    match = (members[tree, start + k] == code) & (np.uint16(k) < size)
-                    same = np.uint16(same + match)
-                out[width, i] += same / size
+                leaf = leaves[tree, i]
+                code = codes[i]
+                start = np.uint64(ranges[leaf, neighbourhood, START])
+                size = ranges[leaf, neighbourhood, SIZE]
+                # Whole vectors are compared and then masked, which spares the loop its remainder.
+                padded_size = np.uint64((size + _VECTOR - 1) & -_VECTOR)
+                matches = np.uint16(0)
+                for k in range(padded_size):
+                    is_match = (members[tree, start + k] == code) & (np.uint16(k) < size)
+                    matches = np.uint16(matches + is_match)
+                out[neighbourhood, i] += matches / size
 
 
 @kernel
-def _spread(
-    leaves: np.ndarray, ranges: np.ndarray, members: np.ndarray, weight: np.ndarray, out: np.ndarray
+def _add_all_shares(
+    leaves: np.ndarray,
+    ranges: np.ndarray,
+    members: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
 ) -> None:
+    """Add the weighted share of every code, in every tree and neighbourhood of each record.
+
+    `leaves` is shaped (trees, records), and `out` is shaped (records, codes).
+    """
     for i in range(len(out)):
         for tree in range(len(leaves)):
-            for width in range(len(weight)):
-                start, size = ranges[leaves[tree, i], width, 0], ranges[leaves[tree, i], width, 1]
-                share, row = weight[width] / size, out[i]
+            for neighbourhood in range(len(weights)):
+                start = ranges[leaves[tree, i], neighbourhood, START]
+                size = ranges[leaves[tree, i], neighbourhood, SIZE]
+                share = weights[neighbourhood] / size
+                pmf = out[i]
                 for code in members[tree][start : start + size]:
-                    row[code] += share
-
-
-@kernel
-def _purity(
-    column: np.ndarray, low: int, high: int, rows: np.ndarray, work: np.ndarray, classes: int
-) -> float:
-    """Gini's measure of a split, or -1 where it leaves one side empty.
-
-    `work` has each row's class, each class's size, and zeros in which to count those inside.
-    """
-    for k in range(len(rows)):
-        work[2, np.uint32(work[0, k])] += np.uint8(column[np.uint32(rows[k])] - low) <= high - low
-    inside = pairs_inside = pairs_outside = 0
-    for label in range(classes):
-        one, other, work[2, label] = work[2, label], work[1, label] - work[2, label], 0
-        inside += one
-        # Leaving out each record's match with itself takes away the reward for splitting off one.
-        pairs_inside += one * (one - 1)
-        pairs_outside += other * (other - 1)
-    if inside == 0 or inside == len(rows):
-        return -1.0
-    return pairs_inside / max(inside - 1, 1) + pairs_outside / max(len(rows) - inside - 1, 1)
-
-
-@kernel
-def _grow(
-    ranks: np.ndarray,
-    nominal: np.ndarray,
-    classes: np.ndarray,
-    rows: np.ndarray,
-    state: int,
-    smallest: int,
-    trials: int,
-    widths: np.ndarray,
-    nodes: np.ndarray,
-    ranges: np.ndarray,
-    labels: np.ndarray,
-    work: np.ndarray,
-    spare: np.ndarray,
-) -> int:
-    """Grow one tree breadth first, putting `rows` in leaf order. Return its number of nodes.
-
-    A node is (column, first child, least rank, greatest rank), as in `Trees`. `state` seeds
-    Knuth's linear congruential generator.
-    """
-    node, count = 0, 1
-    while node < count:
-        start, size = np.int64(ranges[node, 0, 0]), np.int64(ranges[node, 0, 1])
-        own = rows[start : start + size]
-        tried = own[:_TRIAL_ROWS]
-        present = 0  # the classes of the tried rows are numbered anew, in `labels` from 1
-        for k in range(len(tried) if size > smallest else 0):
-            if not labels[classes[tried[k]]]:
-                work[1, present], present = 0, present + 1
-                labels[classes[tried[k]]] = present
-            work[0, k] = labels[classes[tried[k]]] - 1
-            work[1, work[0, k]] += 1
-        for row in tried:
-            labels[classes[row]] = 0
-        mixed = present > 1
-        for k in range(len(tried), size if present == 1 else 0):
-            mixed |= classes[own[k]] != classes[own[0]]
-        best, done = -1.0, 0
-        for _ in range(4 * trials if mixed else 0):
-            state = (state * 6364136223846793005 + 1442695040888963407) & 0x7FFFFFFFFFFFFFFF
-            column = ((state >> 47) * len(ranks)) >> 16
-            one = int(ranks[column, tried[(((state >> 35) & 4095) * len(tried)) >> 12]])
-            other = int(ranks[column, tried[(((state >> 23) & 4095) * len(tried)) >> 12]])
-            low, high = one * nominal[column], one if nominal[column] else (one + other) // 2
-            purity = _purity(ranks[column], low, high, tried, work, int(present))
-            if purity > best:
-                best, nodes[node, 0], nodes[node, 2], nodes[node, 3] = purity, column, low, high
-            done += purity >= 0
-            if done == trials:
-                break
-        if best < 0:
-            nodes[node, 1], nodes[node, 2], nodes[node, 3] = node, 0, 255
-            for width in range(len(widths)):
-                ranges[node, width, 1] = min(ranges[node, width, 1], widths[-1])
-        else:
-            inside = outside = 0
-            for k in range(size):
-                row = own[k]
-                rank = ranks[nodes[node, 0], row]
-                side = (rank < nodes[node, 2]) | (rank > nodes[node, 3])
-                own[inside] = spare[outside] = row
-                outside += side
-                inside += 1 - side
-            for k in range(outside):
-                own[inside + k] = spare[k]
-            nodes[node, 1] = count
-            for child in range(2):
-                first, length = (start + inside, outside) if child else (start, inside)
-                for width in range(len(widths)):
-                    narrows = size > widths[width]
-                    ranges[count, width, 0] = first if narrows else ranges[node, width, 0]
-                    ranges[count, width, 1] = length if narrows else ranges[node, width, 1]
-                count += 1
-        node += 1
-    return count
+                    pmf[code] += share

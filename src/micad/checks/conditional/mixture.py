@@ -6,161 +6,281 @@ from itertools import compress
 
 import numpy as np
 
-from micad.checks.conditional.boosting import Boosted
-from micad.checks.conditional.components import Components
-from micad.checks.conditional.forest import FOREST_WIDTHS, Forest
-from micad.checks.conditional.frequency_table import FrequencyTable, choose_keys
-from micad.checks.conditional.linear import Prediction, RandomEffects, class_scores, stack
+from micad.checks.conditional.boosting import BoostedTrees
+from micad.checks.conditional.components import FIRST_TABLE, FLAT, MARGINAL, Components
+from micad.checks.conditional.forest import Forest
+from micad.checks.conditional.frequency_table import FrequencyTable, TableKey, choose_keys
+from micad.checks.conditional.linear import (
+    LinearPrediction,
+    RandomEffects,
+    class_scores,
+    stack_predictions,
+)
 from micad.checks.conditional.location_scale import LocationScale
 from micad.checks.conditional.parameters import P
-from micad.checks.conditional.predictors import Design, Inputs
+from micad.checks.conditional.predictors import Inputs, Predictors
+from micad.checks.conditional.tree_growing import NEIGHBOURHOODS
 from micad.core.plain import stored
 from micad.core.space import mix
 
+_MIN_VARIED_RECORDS = 3  # off the commonest code, in every fold, for predictors to be used
+_ALWAYS_ENOUGH = 0.7  # while weights are fitted, a code this likely skips the remaining trees
+_JUST_OVER_ONE = 1.001  # keeps 1 - the largest share from being 0
+_MAX_ENTROPY = 1.5  # in nats. The gain asked of a forest stops rising with the entropy here
+_CLASSES_OF_BINS = 2  # a number's bins count as this many classes in the flat component's floor
+
 
 @dataclass
-class TrainingSet:
-    """What a mixture learns from. `z` and `bounds` are set where the codes are a number's bins."""
+class MixtureData:
+    """The records that a mixture learns from, in random order.
 
-    design: Design
+    Attributes:
+        predictors: Which features are the predictors.
+        inputs: Their values.
+        fold_of_record: The fold of each record.
+        folds: The number of folds.
+        codes: The target's code in each record.
+        fit_marginal: Given some records' codes, returns the smoothed share of every code.
+        key_candidates: The positions of the predictors that may be a frequency table's key.
+        z: The target of each record in z, if the codes are a number's bins.
+        bounds: The ends of those bins.
+    """
+
+    predictors: Predictors
     inputs: Inputs
-    fold: np.ndarray
+    fold_of_record: np.ndarray
     folds: int
     codes: np.ndarray
-    marginal: Callable[[np.ndarray], np.ndarray]  # the smoothed shares of all codes, from some
-    keys: list[int]  # the predictors that a frequency table may go by
+    fit_marginal: Callable[[np.ndarray], np.ndarray]
+    key_candidates: list[int]
     z: np.ndarray | None = None
     bounds: np.ndarray = field(default_factory=lambda: np.empty(0))
 
-    def take(self, rows: np.ndarray) -> "TrainingSet":
-        inputs, z = self.inputs.take(rows), None if self.z is None else self.z[rows]
-        return replace(self, inputs=inputs, fold=self.fold[rows], codes=self.codes[rows], z=z)
+    @property
+    def is_binned(self) -> bool:
+        """True if the codes are a number's bins, and False if they are classes."""
+        return self.z is not None
+
+    def training_rows(self, fold: int) -> np.ndarray:
+        """Return the positions of the records that the model of `fold` learns from."""
+        return np.flatnonzero(self.fold_of_record != fold)
+
+    def take(self, rows: np.ndarray) -> "MixtureData":
+        """Return a copy with only the records at these positions."""
+        return replace(
+            self,
+            inputs=self.inputs.take(rows),
+            fold_of_record=self.fold_of_record[rows],
+            codes=self.codes[rows],
+            z=None if self.z is None else self.z[rows],
+        )
 
 
 @stored
 class Mixture:
-    """The components of each fold, and the weights that all folds share."""
+    """The distribution of a feature's code, given its predictors.
 
-    folds: list[Components]
+    Attributes:
+        components: For each fold, the components that were fitted on the other folds.
+        weights: The weight of each component, which all folds share. They may sum to under 1.
+    """
+
+    components: list[Components]
     weights: np.ndarray
 
+    @property
+    def has_density(self) -> bool:
+        """True if the components include a location-scale model."""
+        return self.components[0].density is not None
+
     def probabilities(
-        self, fold: int, inputs: Inputs, codes: np.ndarray, errors: np.ndarray
+        self, fold: int, inputs: Inputs, codes: np.ndarray, q: np.ndarray
     ) -> np.ndarray:
-        """`errors` has q of each code. p is rougher where it is plain that log(q / p) is small."""
-        enough = errors[codes] / np.exp(P.plainly_sound)
-        return mix(
-            self.weights, self.folds[fold].probabilities(inputs, codes, enough, self.weights)
-        )
+        """Return p, the probability of each record's code, under the model of `fold`.
+
+        `q` has the error model's probability of every code. Where it is plain that log(q / p) is
+        small, p is estimated from fewer trees.
+        """
+        enough = q[codes] / np.exp(P.plainly_sound)
+        by_component = self.components[fold].probabilities(inputs, codes, enough, self.weights)
+        return mix(self.weights, by_component)
 
     def pmf(self, fold: int, inputs: Inputs) -> np.ndarray:
-        """Return the probabilities of all codes, shaped (records, codes)."""
-        return self.folds[fold].pmf(inputs, self.weights / self.weights.sum())
+        """Return the probability of every code under the model of `fold`, as (records, codes)."""
+        return self.components[fold].pmf(inputs, self.weights / self.weights.sum())
 
 
-def fit_mixture(data: TrainingSet) -> Mixture:
-    """Fit the components of every fold on the other folds, and weigh them."""
-    inside = [np.flatnonzero(data.fold != fold) for fold in range(data.folds)]
-    codes = [data.codes[rows] for rows in inside]
-    folds = []
-    for marginal in map(data.marginal, codes):
-        expected = marginal * max(len(data.codes), 1)
-        flat = expected**2 / (expected**2 + P.flat_from**2)
-        folds.append(Components(marginal, flat / flat.sum(), data.bounds, [], []))
-    if not data.design.features or any(
-        len(each) < max(P.min_records, np.bincount(each, minlength=1).max() + 3) for each in codes
-    ):
-        return Mixture(folds, np.array([1.0, 0.0]))
+def fit_mixture(data: MixtureData) -> Mixture:
+    """Fit each fold's components on the other folds, and weigh them on the held-out records."""
+    training_codes = [data.codes[data.training_rows(fold)] for fold in range(data.folds)]
+    components = [_fit_marginal_and_flat(data, codes) for codes in training_codes]
+    if not data.predictors.features or not all(map(_is_learnable, training_codes)):
+        return Mixture(components, weights=np.array([1.0, 0.0]))  # the marginal alone
 
-    keys = choose_keys({key: data.inputs.codes[key] for key in data.keys}, data.codes)
-    trained = [
-        _fit_linear_and_tables(each, data.take(rows), keys)
-        for each, rows in zip(folds, inside, strict=True)
+    candidates = {position: data.inputs.codes[position] for position in data.key_candidates}
+    keys = choose_keys(candidates, data.codes)
+    linear_predictions = [
+        _add_linear_and_tables(components[fold], data.take(data.training_rows(fold)), keys)
+        for fold in range(data.folds)
     ]
-    if data.z is not None:
-        _fit_densities(folds, data, data.z, inside, trained)
+    if data.is_binned:
+        _add_densities(components, data, linear_predictions)
 
-    def held_out(fold: int) -> np.ndarray:
-        some = data.take(np.flatnonzero(data.fold[: P.weighing_records] == fold))
-        marginal = folds[fold].marginal
-        enough = np.minimum(marginal / (1.001 - marginal.max()), 0.7)[some.codes]  # about q
-        return np.array(folds[fold].probabilities(some.inputs, some.codes, enough, None))
+    _add_forest(components[0], data, training_codes[0], linear_predictions[0], trial=True)
+    forest_helps = _forest_helps(_held_out_probabilities(components[0], data, fold=0))
+    for fold, of_fold in enumerate(components):
+        of_fold.forest = None
+        if forest_helps:
+            _add_forest(of_fold, data, training_codes[fold], linear_predictions[fold])
+        elif not of_fold.density:
+            of_fold.linear = []  # nothing is left that uses it
 
-    def grow_forest(fold: int, trial: bool = False) -> None:
-        linear, ordered = trained[fold], data.z is not None
-        nominal = np.pad(data.design.nominal, (0, len(linear.ranks) - len(data.inputs.ranks)))
-        folds[fold].forest = Forest.fit(linear.ranks, nominal, codes[fold], ordered, trial)
-        folds[fold].usual_variance = float(np.quantile(linear.variance, P.coverage))
-
-    grow_forest(0, trial=True)
-    found = held_out(0)
-    pays = _gains(found, found[: -len(FOREST_WIDTHS)])
-    for fold, each in enumerate(folds):
-        each.forest, each.linear = None, each.linear if pays or each.density else []
-        if pays:
-            grow_forest(fold)
-    weights = mixture_weights(np.hstack([held_out(fold) for fold in range(data.folds)]))
-    used = weights[2 : 2 + len(keys)] > P.least_table_weight
-    weights = np.delete(weights, 2 + np.flatnonzero(~used))
-    for each in folds:
-        each.tables = list(compress(each.tables, used))
-    # These two also take in the reference's own errors, which would excuse further ones. A
-    # number's densities have heavy tails of their own, so it needs them least.
-    weights[:2] *= min(weights[:2].sum() / P.clean_marginal_weight, 1) ** (
-        0.5 if data.z is None else 1
-    )
-    # So does any component whose weight rests on a handful of records.
-    weights *= weights / (weights + P.trusted_records / max(len(data.codes), 1))
-    classes = 1 / folds[0].flat.max() if data.z is None else 2
-    weights[1] = max(weights[1], P.least_flat * classes / len(data.codes))
-    return Mixture(folds, weights)
+    held_out = [
+        _held_out_probabilities(of_fold, data, fold) for fold, of_fold in enumerate(components)
+    ]
+    weights = mixture_weights(np.hstack(held_out))
+    weights = _drop_weak_tables(components, weights)
+    return Mixture(components, _shrink_weights(weights, data, components[0].flat))
 
 
 def mixture_weights(probabilities: np.ndarray) -> np.ndarray:
-    """Return the weights of (components, records), by expectation-maximisation with a prior."""
+    """Return the components' weights that best explain the records, which sum to 1.
+
+    `probabilities` is shaped (components, records). The method is expectation-maximisation with a
+    Dirichlet prior, for a fixed number of rounds.
+    """
     weights = np.full(len(probabilities), 1 / len(probabilities))
     for _ in range(P.em_rounds):
-        weights = weights * (probabilities @ (1 / (weights @ probabilities))) + P.pseudocount
+        records_explained = weights * (probabilities @ (1 / (weights @ probabilities)))
+        weights = records_explained + P.pseudocount
         weights /= weights.sum()
     return weights
 
 
-def _fit_linear_and_tables(
-    components: Components, data: TrainingSet, keys: list[tuple[int, float]]
-) -> Prediction:
-    inputs, robust = data.inputs, data.z is not None
-    targets = class_scores(inputs, data.codes) if data.z is None else [data.z]
-    fits = [RandomEffects.fit(inputs, data.design.sizes, y, robust) for y in targets]
-    components.linear = [model for model, _ in fits]
-    components.tables = [FrequencyTable.fit(*key, inputs.codes[key[0]], data.codes) for key in keys]
-    return stack(inputs, [prediction for _, prediction in fits])
+def _is_learnable(codes: np.ndarray) -> bool:
+    """Return True if there are enough records, and enough that differ, to learn from predictors."""
+    commonest = np.bincount(codes, minlength=1).max()
+    return len(codes) >= max(P.min_records, commonest + _MIN_VARIED_RECORDS)
 
 
-def _fit_densities(
-    folds: list[Components],
-    data: TrainingSet,
-    z: np.ndarray,
-    inside: list[np.ndarray],
-    trained: list[Prediction],
+def _fit_marginal_and_flat(data: MixtureData, training_codes: np.ndarray) -> Components:
+    """Return one fold's components with only the two that need no predictors."""
+    marginal = data.fit_marginal(training_codes)
+    expected_counts = marginal * max(len(data.codes), 1)
+    flat = expected_counts**2 / (expected_counts**2 + P.flat_from**2)
+    return Components(marginal, flat / flat.sum(), data.bounds, linear=[], tables=[])
+
+
+def _add_linear_and_tables(
+    components: Components, training: MixtureData, keys: list[TableKey]
+) -> LinearPrediction:
+    """Fit one fold's linear models and tables, and return their prediction for `training`."""
+    inputs = training.inputs
+    targets = class_scores(inputs, training.codes) if training.z is None else [training.z]
+    predictions = []
+    for y in targets:
+        model, prediction = RandomEffects.fit(
+            inputs, training.predictors.code_counts, y, robust=training.is_binned
+        )
+        components.linear.append(model)
+        predictions.append(prediction)
+    components.tables = [
+        FrequencyTable.fit(key.predictor, key.prior, inputs.codes[key.predictor], training.codes)
+        for key in keys
+    ]
+    return stack_predictions(inputs, predictions)
+
+
+def _add_densities(
+    components: list[Components], data: MixtureData, linear_predictions: list[LinearPrediction]
 ) -> None:
-    """Fit each fold's location, and then its scale on the other folds' held-out errors."""
-    errors, variance = np.empty((2, len(z)))
-    ranks, corrections = np.empty((len(trained[0].ranks), len(z)), np.uint8), []
-    for fold, (linear, rows) in enumerate(zip(trained, inside, strict=True)):
-        correction = Boosted.fit(linear.ranks, z[rows] - linear.centre, P.location_trees, P.depth)
-        held = np.flatnonzero(data.fold == fold)
-        new = folds[fold].linear_stage(data.inputs.take(held))
-        errors[held] = z[held] - new.centre - correction.predict(new.ranks)
-        variance[held], ranks[:, held] = new.variance, new.ranks
+    """Fit every fold's location, and then its scale on the other folds' held-out errors.
+
+    `linear_predictions` has each fold's prediction for its training records.
+    """
+    assert data.z is not None
+    records = len(data.z)
+    errors = np.empty(records)
+    variance = np.empty(records)
+    ranks = np.empty((len(linear_predictions[0].ranks), records), np.uint8)
+    corrections = []
+    for fold, linear in enumerate(linear_predictions):
+        residuals = data.z[data.training_rows(fold)] - linear.centre
+        correction = BoostedTrees.fit(linear.ranks, residuals, P.location_trees, P.depth)
         corrections.append(correction)
-    for each, correction, rows in zip(folds, corrections, inside, strict=True):
-        own = ranks.take(rows, axis=1), errors[rows], variance[rows]
-        each.density = LocationScale.fit(correction, *own)
+        rows = np.flatnonzero(data.fold_of_record == fold)
+        held_out = components[fold].predict_linear(data.inputs.take(rows))
+        errors[rows] = data.z[rows] - held_out.centre - correction.predict(held_out.ranks)
+        variance[rows] = held_out.variance
+        ranks[:, rows] = held_out.ranks
+    for fold, correction in enumerate(corrections):
+        rows = data.training_rows(fold)
+        components[fold].density = LocationScale.fit(
+            correction, ranks.take(rows, axis=1), errors[rows], variance[rows]
+        )
 
 
-def _gains(more: np.ndarray, fewer: np.ndarray) -> bool:
-    """True if further components raise the log likelihood by enough of the marginal's entropy."""
-    if not more.size:
+def _add_forest(
+    components: Components,
+    data: MixtureData,
+    training_codes: np.ndarray,
+    linear: LinearPrediction,
+    trial: bool = False,
+) -> None:
+    """Grow one fold's forest, given its training records' codes and linear prediction."""
+    # The ranks that the linear stage appends to the predictors' are all ordered.
+    is_nominal = np.pad(data.predictors.is_nominal, (0, len(linear.ranks) - len(data.inputs.ranks)))
+    components.forest = Forest.fit(linear.ranks, is_nominal, training_codes, data.is_binned, trial)
+    components.usual_variance = float(np.quantile(linear.variance, P.coverage))
+
+
+def _held_out_probabilities(components: Components, data: MixtureData, fold: int) -> np.ndarray:
+    """Return each component's probability of the codes in `fold`, as (components, records)."""
+    held_out = data.take(np.flatnonzero(data.fold_of_record[: P.weighing_records] == fold))
+    marginal = components.marginal
+    # The error model is not fitted yet. This is roughly its q for a swapped value.
+    rough_q = np.minimum(marginal / (_JUST_OVER_ONE - marginal.max()), _ALWAYS_ENOUGH)
+    enough = rough_q[held_out.codes]
+    return np.array(components.probabilities(held_out.inputs, held_out.codes, enough, None))
+
+
+def _forest_helps(probabilities: np.ndarray) -> bool:
+    """Return True if the forest raises the held-out log likelihood enough to be worth its time.
+
+    `probabilities` is shaped (components, records), with the forest's components last.
+    """
+    if not probabilities.size:
         return True
-    gain = np.log(mixture_weights(more) @ more / (mixture_weights(fewer) @ fewer)).mean()
-    return bool(gain > P.forest_gain * min(-np.log(more[0]).mean(), 1.5))
+    others = probabilities[: -len(NEIGHBOURHOODS)]
+    with_forest = mixture_weights(probabilities) @ probabilities
+    without_forest = mixture_weights(others) @ others
+    gain = np.log(with_forest / without_forest).mean()
+    entropy = -np.log(probabilities[MARGINAL]).mean()
+    return bool(gain > P.forest_gain * min(entropy, _MAX_ENTROPY))
+
+
+def _drop_weak_tables(components: list[Components], weights: np.ndarray) -> np.ndarray:
+    """Remove the tables of negligible weight from every fold, and return the remaining weights."""
+    table_weights = weights[FIRST_TABLE : FIRST_TABLE + len(components[0].tables)]
+    is_useful = table_weights > P.min_table_weight
+    for of_fold in components:
+        of_fold.tables = list(compress(of_fold.tables, is_useful))
+    return np.delete(weights, FIRST_TABLE + np.flatnonzero(~is_useful))
+
+
+def _shrink_weights(weights: np.ndarray, data: MixtureData, flat: np.ndarray) -> np.ndarray:
+    """Return the weights without the part that the reference's own errors have earned.
+
+    That part would excuse further errors. `flat` is the flat component's distribution.
+    """
+    weights = weights.copy()
+    records = len(data.codes)
+    # The marginal and the flat component take in what nothing predicts, errors included. A
+    # number's densities have heavy tails of their own, so it needs these two least.
+    clean_share = min(weights[:FIRST_TABLE].sum() / P.clean_marginal_weight, 1)
+    weights[:FIRST_TABLE] *= clean_share if data.is_binned else clean_share**0.5
+    # Any component whose weight rests on a handful of records may owe it to errors.
+    weights *= weights / (weights + P.trusted_records / records)
+    classes = _CLASSES_OF_BINS if data.is_binned else 1 / flat.max()
+    weights[FLAT] = max(weights[FLAT], P.min_flat_records * classes / records)
+    return weights

@@ -7,169 +7,302 @@ nearest record of small random subsets does not (aNNE: Ting et al., 2017).
 import numpy as np
 import pandas as pd
 
-from micad.checks.conditional.discretizer import Scale, places_in
+from micad.checks.conditional.discretizer import places_in
 from micad.checks.conditional.parameters import P
-from micad.core.encoding import Variable
+from micad.checks.conditional.working_scale import WorkingScale
+from micad.core.encoding import UNSEEN, Variable
 from micad.core.folds import content_hashes
 from micad.core.kernels import kernel
 from micad.core.plain import stored
 
-_LANES = 512  # records that are measured side by side
+_LANES = 512  # the records that are measured side by side
+_BLANK_LEVEL = -2  # the coordinate of a blank category, which is neither a level nor UNSEEN
+_LEVEL_DISTANCE = 2  # between two levels, as between their indicators
+_SELF_DISTANCE = 1e15  # from a record to itself, so that it is never its own nearest
+_MAX_Z = 1e9  # keeps squares finite
+
+_MOST = 0.9  # the quantile that stands for "most records" in reaches and spreads
+_WINSOR_LIMIT = 2.5  # a deviation is cut at this many times the distance that most stay within
+_USUAL_Z = 2  # the z that most values stay within, on a scale for the steep term
+_CONSTANT_SPREAD = 0.01  # the spread of a number that never varies, as a share of its value
+
+_MAX_NAMED = 3  # the most variables that a reason names
+_NEAREST_PART = 4  # a record is compared with the nearest one in so many of the sample
+# A variable is named if the largest squared difference is at most this many times its own.
+_NAMED_WITHIN = 5
 
 
 @stored
-class Sample:
-    """Records as points. Distances are city-block, in which no one variable has all the say."""
+class SubsetDistance:
+    """Measures a record's mean distance to the nearest member of small subsets of the reference.
 
-    places: np.ndarray  # among the variables: the numbers, then the categories
-    scales: list[Scale]
-    weights: np.ndarray  # of the differences. Two levels differ by 2, as their indicators do
-    points: np.ndarray  # (places, records)
-    hashes: np.ndarray  # a record passes over one copy of itself
+    Distances are city-block, in which no one variable has all the say.
+
+    Attributes:
+        variables: The indices of the variables that count: the numbers, and then the categories.
+        scales: The scale of each of those numbers.
+        weights: The weight of each of `variables` in a distance.
+        points: The sampled reference records, shaped (variables, records).
+        hashes: The hash of each, by which a record passes over itself; 0 for its further copies.
+        subsets: The number of subsets. Point k belongs to the subset k % subsets.
+    """
+
+    variables: np.ndarray
+    scales: list[WorkingScale]
+    weights: np.ndarray
+    points: np.ndarray
+    hashes: np.ndarray
     subsets: int
 
+    @classmethod
+    def fit(
+        cls, raw: np.ndarray, numbers: np.ndarray, categories: np.ndarray, weights: np.ndarray
+    ) -> "SubsetDistance":
+        """Return the measure for the reference `raw`, whose records are in random order.
+
+        `numbers` and `categories` are indices of variables, and `weights` has one for every
+        variable.
+        """
+        variables = np.append(numbers, categories)
+        relative_weights = weights[variables] / np.median(weights[weights > 0])
+        relative_weights[len(numbers) :] *= _LEVEL_DISTANCE
+        sample = raw[:, : P.rarity_records]
+        hashes = content_hashes(sample)
+        hashes[pd.Index(hashes).duplicated()] = 0
+        # A subset is a small part of any reference, or it would hold a member of every cluster.
+        subset_size = int(np.clip(np.sqrt(raw.shape[1]) / 2, 2, P.subset))
+        measure = cls(
+            variables=variables,
+            scales=[_linear_scale(_filled_sample(raw[number])) for number in numbers],
+            weights=relative_weights.astype(np.float32),
+            points=np.empty(0),
+            hashes=hashes,
+            subsets=max(len(hashes) // subset_size, 1),
+        )
+        measure.points = measure.to_points(sample)
+        return measure
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """The indices of the numbers that count."""
+        return self.variables[: len(self.scales)]
+
+    @property
+    def categories(self) -> np.ndarray:
+        """The indices of the categories that count."""
+        return self.variables[len(self.scales) :]
+
     def to_points(self, raw: np.ndarray) -> np.ndarray:
-        points = np.fmax(raw[self.places], -2)
-        for k, scale in enumerate(self.scales):
-            points[k] = _bounded_z(scale, raw[self.places[k]])
+        """Return encoded records as coordinates: z for a number, and the level for a category."""
+        points = np.fmax(raw[self.variables], _BLANK_LEVEL)
+        for position, scale in enumerate(self.scales):
+            points[position] = _bounded_z(scale, raw[self.variables[position]])
         return points.astype(np.float32)
 
     def distances(self, raw: np.ndarray) -> np.ndarray:
-        """Return the mean distance to the nearest record of each subset."""
-        out, work = np.zeros(raw.shape[1]), np.empty((2, _LANES), "f4")
-        sample = self.points, self.hashes, self.weights, len(self.scales)
-        nearest_in_subsets(
-            self.to_points(raw), content_hashes(raw), *sample, self.subsets, work, out
+        """Return each record's mean, over the subsets, of the distance to the nearest member."""
+        distances = np.zeros(raw.shape[1])
+        add_subset_distances(
+            queries=self.to_points(raw),
+            query_hashes=content_hashes(raw),
+            points=self.points,
+            point_hashes=self.hashes,
+            weights=self.weights,
+            number_count=len(self.scales),
+            subsets=self.subsets,
+            buffer=np.empty((2, _LANES), np.float32),
+            out=distances,
         )
-        return out
+        return distances
+
+    def most_distant_variables(self, record: np.ndarray) -> list[int]:
+        """Return the few variables in which one encoded record differs most from those near it."""
+        differences = self.to_points(record[:, None]) - self.points
+        differences[len(self.scales) :] = differences[len(self.scales) :] != 0
+        squares = self.weights[:, None] * differences**2  # squares single out the largest
+        nearest_first = np.argsort(squares.sum(axis=0), kind="stable")
+        by_variable = squares[:, nearest_first[: len(self.hashes) // _NEAREST_PART + 1]].mean(
+            axis=1
+        )
+        return [
+            int(self.variables[position])
+            for position in np.argsort(-by_variable)[:_MAX_NAMED]
+            if by_variable[position] >= max(by_variable) / _NAMED_WITHIN
+        ]
 
 
 @stored
-class Rarity:
-    """rarity = weight x (numbers' share of the variables x reference's share that lies nearer)²,
-    plus a steep term where the second most extreme number is beyond `P.far` usual reaches."""
+class RarityModel:
+    """Scores how rare records are, as the sum of a gentle and a steep term.
 
-    sample: Sample
-    known: np.ndarray  # the reference's distances, sorted
-    scales: list[Scale]  # the numbers' working scales
-    reach: float  # the ninth decile of the second largest |z|
-    level_reach: list[np.ndarray]  # its median in each level, since some groups are far by nature
+    The gentle term is weight x (the numbers' share of the variables x the share of the reference
+    that lies nearer)². The steep term starts where a record's second most extreme number is beyond
+    `P.far` usual reaches. One extreme number is left to its own model, which knows when to
+    expect it.
+
+    Attributes:
+        distance: The measure of distance.
+        reference_distances: The distances of reference records, sorted.
+        scales: The scale on which each number's extremeness is measured.
+        reach: The second largest |z| that most reference records stay within.
+        level_reaches: For each category, the median of that |z| in each level, since some groups
+            are far out by nature. A rare level has 0, and so has a new one, which comes last.
+    """
+
+    distance: SubsetDistance
+    reference_distances: np.ndarray
+    scales: list[WorkingScale]
+    reach: float
+    level_reaches: list[np.ndarray]
 
     @classmethod
-    def fit(cls, variables: list[Variable], raw: np.ndarray, weights: np.ndarray) -> "Rarity":
-        """Fit on records in random order."""
-        kinds = np.where(weights > 0, [variable.kind for variable in variables], "")
-        numbers, categories = np.flatnonzero(kinds == "number"), np.flatnonzero(kinds == "category")
-        filled = [each[~np.isnan(each)] for each in raw[numbers, : P.weighing_records]]
-        filled = [each if len(each) else np.zeros(1) for each in filled]
-        places, some = np.append(numbers, categories), raw[:, : P.rarity_records]
-        costs = weights[places] / np.median(weights[weights > 0])
-        costs[len(numbers) :] *= 2
-        hashes = content_hashes(some)
-        hashes[pd.Index(hashes).duplicated()] = 0
-        scales = [_plain_scale(each) for each in filled]
-        # A subset is a small part of any reference, or it would hold a member of every cluster.
-        subsets = max(len(hashes) // int(np.clip(np.sqrt(raw.shape[1]) / 2, 2, P.subset)), 1)
-        sample = Sample(places, scales, costs.astype(np.float32), np.empty(0), hashes, subsets)
-        sample.points = sample.to_points(some)
-        known = np.sort(sample.distances(raw[:, : P.screening_records]))
-        rarity = cls(sample, known, [_working_scale(each) for each in filled], 0, [])
-        second = pd.Series(rarity._second_extreme(raw))
-        rarity.reach = float(second.quantile(0.9))
-        for k in categories:  # a rare level has no reach of its own, nor a new one, which is last
-            groups = second.groupby(raw[k])
-            medians = groups.median()[groups.size() >= P.min_bin_records]
-            every = np.arange(len(variables[k].keys) + 1.0)
-            rarity.level_reach.append(medians.reindex(every, fill_value=0).to_numpy(np.float32))
-        return rarity
+    def fit(cls, variables: list[Variable], raw: np.ndarray, weights: np.ndarray) -> "RarityModel":
+        """Fit on encoded records in random order. Variables with a weight of 0 are left out."""
+        kinds = np.array([variable.kind for variable in variables])
+        numbers = np.flatnonzero((kinds == "number") & (weights > 0))
+        categories = np.flatnonzero((kinds == "category") & (weights > 0))
+        distance = SubsetDistance.fit(raw, numbers, categories, weights)
+        scales = [_widened_scale(_filled_sample(raw[number])) for number in numbers]
+        extremeness = pd.Series(_second_largest_z(raw, numbers, scales))
+        return cls(
+            distance=distance,
+            reference_distances=np.sort(distance.distances(raw[:, : P.screening_records])),
+            scales=scales,
+            reach=float(extremeness.quantile(_MOST)),
+            level_reaches=[
+                _median_by_level(extremeness, raw[category], len(variables[category].keys))
+                for category in categories
+            ],
+        )
 
     def scores(self, raw: np.ndarray) -> np.ndarray:
-        nearer = places_in(self.known, self.sample.distances(raw)) / len(self.known)
-        numeric = max(len(self.scales) / max(len(self.sample.places), 1), P.least_numeric)
-        return P.rarity_weight * (numeric * nearer) ** 2 + self._steep(raw)
+        """Return the rarity of each encoded record."""
+        nearer = places_in(self.reference_distances, self.distance.distances(raw))
+        nearer_share = nearer / len(self.reference_distances)
+        numeric_share = len(self.scales) / max(len(self.distance.variables), 1)
+        gentle = P.rarity_weight * (max(numeric_share, P.min_numeric_share) * nearer_share) ** 2
+        return gentle + self._steep_term(raw)
 
-    def top_features(self, record: np.ndarray) -> list[int]:
-        """Return the numbers in which a record is far out, or else up to three variables in which
-        it differs most from its nearest quarter."""
-        if self._steep(record[:, None])[0] > P.rarity_weight:
-            pairs = zip(self.sample.places, self.scales, strict=False)
-            apart = np.abs([_bounded_z(scale, record[[place]])[0] for place, scale in pairs])
-            order = np.argsort(-apart, kind="stable")[:3]
-            return self.sample.places[order[apart[order] > apart[order[1]] / 2]].tolist()
-        sample, numbers = self.sample, len(self.scales)
-        apart = sample.to_points(record[:, None]) - sample.points
-        apart[numbers:] = apart[numbers:] != 0
-        squares = sample.weights[:, None] * apart**2  # which single out the largest
-        nearest = np.argsort(squares.sum(axis=0), kind="stable")[: len(sample.hashes) // 4 + 1]
-        parts = squares[:, nearest].mean(axis=1)
-        return [int(sample.places[k]) for k in np.argsort(-parts)[:3] if parts[k] >= max(parts) / 5]
+    def rare_variables(self, record: np.ndarray) -> list[int]:
+        """Return the indices of up to three variables that make one encoded record rare."""
+        if self._steep_term(record[:, None])[0] <= P.rarity_weight:
+            return self.distance.most_distant_variables(record)
+        numbers = self.distance.numbers
+        scaled = zip(numbers, self.scales, strict=True)
+        sizes = np.abs([_bounded_z(scale, record[[number]])[0] for number, scale in scaled])
+        largest = np.argsort(-sizes, kind="stable")[:_MAX_NAMED]
+        # The two most extreme numbers, and the third if it is over half as extreme as the second.
+        return numbers[largest[sizes[largest] > sizes[largest[1]] / 2]].tolist()
 
-    def _steep(self, raw: np.ndarray) -> np.ndarray:
+    def _steep_term(self, raw: np.ndarray) -> np.ndarray:
+        """Return the steep term of each record, which is 0 unless two numbers are far out."""
         reach = np.full(raw.shape[1], self.reach)
-        categories = self.sample.places[len(self.scales) :]
-        for place, by_level in zip(categories, self.level_reach, strict=True):
-            reach = np.maximum(reach, by_level[np.fmax(raw[place], -1).astype(int)])
-        return P.far_slope * np.maximum(self._second_extreme(raw) / (reach + 1) - P.far, 0)
-
-    def _second_extreme(self, raw: np.ndarray) -> np.ndarray:
-        """One extreme number is a matter for its own model, which knows when to expect it."""
-        first, second = np.zeros((2, raw.shape[1]))
-        for place, scale in zip(self.sample.places, self.scales, strict=False):
-            apart = np.abs(_bounded_z(scale, raw[place]))
-            first, second = np.maximum(first, apart), np.maximum(second, np.minimum(first, apart))
-        return second
+        for category, by_level in zip(self.distance.categories, self.level_reaches, strict=True):
+            levels = np.fmax(raw[category], UNSEEN).astype(int)  # a blank counts as a new level
+            reach = np.maximum(reach, by_level[levels])
+        extremeness = _second_largest_z(raw, self.distance.numbers, self.scales)
+        return P.far_slope * np.maximum(extremeness / (reach + 1) - P.far, 0)
 
 
-def _bounded_z(scale: Scale, values: np.ndarray) -> np.ndarray:
-    z = np.clip(scale.to_z(values), -1e9, 1e9)
+def _second_largest_z(
+    raw: np.ndarray, numbers: np.ndarray, scales: list[WorkingScale]
+) -> np.ndarray:
+    """Return each record's second largest |z| among the variables `numbers`."""
+    largest = np.zeros(raw.shape[1])
+    second = np.zeros(raw.shape[1])
+    for number, scale in zip(numbers, scales, strict=True):
+        size = np.abs(_bounded_z(scale, raw[number]))
+        second = np.maximum(second, np.minimum(largest, size))
+        largest = np.maximum(largest, size)
+    return second
+
+
+def _median_by_level(values: pd.Series, levels: np.ndarray, level_count: int) -> np.ndarray:
+    """Return the median of `values` in each level, or 0 in a rare one; then 0 for new ones."""
+    groups = values.groupby(levels)
+    medians = groups.median()[groups.size() >= P.min_bin_records]
+    return medians.reindex(np.arange(level_count + 1.0), fill_value=0).to_numpy(np.float32)
+
+
+def _filled_sample(values: np.ndarray) -> np.ndarray:
+    """Return a number's first values without the blanks; a single 0 if all are blank."""
+    sample = values[: P.weighing_records]
+    sample = sample[~np.isnan(sample)]
+    return sample if len(sample) else np.zeros(1)
+
+
+def _bounded_z(scale: WorkingScale, values: np.ndarray) -> np.ndarray:
+    """Return z, bent smoothly so that it stays within `P.z_limit`; 0 for a blank."""
+    z = np.clip(scale.to_z(values), -_MAX_Z, _MAX_Z)
     return np.where(np.isnan(z), 0, z / np.sqrt(1 + (z / P.z_limit) ** 2))
 
 
-def _plain_scale(values: np.ndarray) -> Scale:
-    """The median, and a winsorised standard deviation that a few sentinels cannot inflate."""
+def _linear_scale(values: np.ndarray) -> WorkingScale:
+    """Return a scale without asinh, on a standard deviation that a few sentinels cannot inflate."""
     centre = float(np.median(values))
-    apart = values - centre
-    if not apart.any():
-        return Scale(0, centre, 0.01 * (abs(centre) or 1))
-    most = 2.5 * np.quantile(np.abs(apart[apart != 0]), 0.9)
-    return Scale(0, centre, max(float(np.std(np.clip(apart, -most, most))), 1e-100))
+    differences = values - centre
+    if not differences.any():
+        return WorkingScale(knee=0, centre=centre, spread=_CONSTANT_SPREAD * (abs(centre) or 1))
+    limit = _WINSOR_LIMIT * np.quantile(np.abs(differences[differences != 0]), _MOST)
+    spread = float(np.std(np.clip(differences, -limit, limit)))
+    return WorkingScale(knee=0, centre=centre, spread=max(spread, 1e-100))
 
 
-def _working_scale(values: np.ndarray) -> Scale:
-    """A robust scale, widened until nine in ten of the values off its centre lie within 2."""
-    scale = Scale.fit(values)
-    if (apart := np.abs(scale.to_z(values))).any():
-        scale.spread *= max(float(np.quantile(apart[apart > 0], 0.9)) / 2, 1)
+def _widened_scale(values: np.ndarray) -> WorkingScale:
+    """Return the working scale, widened until most values off its centre have a |z| within 2."""
+    scale = WorkingScale.fit(values)
+    sizes = np.abs(scale.to_z(values))
+    if sizes.any():
+        scale.spread *= max(float(np.quantile(sizes[sizes > 0], _MOST)) / _USUAL_Z, 1)
     return scale
 
 
 @kernel
-def nearest_in_subsets(
+def add_subset_distances(
     queries: np.ndarray,
-    own: np.ndarray,
+    query_hashes: np.ndarray,
     points: np.ndarray,
-    hashes: np.ndarray,
+    point_hashes: np.ndarray,
     weights: np.ndarray,
-    numbers: int,
+    number_count: int,
     subsets: int,
-    work: np.ndarray,
+    buffer: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`queries` is shaped as `points` is. Point k belongs to the subset k % subsets."""
-    apart, least, lanes = work[0], work[1], work.shape[1]
+    """Add to `out` each query's mean, over the subsets, of the distance to the nearest point.
+
+    Args:
+        queries: Coordinates, shaped (variables, queries).
+        query_hashes: A query passes over the point with the same hash.
+        points: Coordinates, shaped (variables, points). Point k is in the subset k % subsets.
+        point_hashes: One for each point.
+        weights: The weight of each variable.
+        number_count: The first so many variables are numbers. The others differ by 0 or 1.
+        subsets: The number of subsets.
+        buffer: Work space, shaped (2, the queries to measure side by side).
+        out: One for each query.
+    """
+    distance = buffer[0]
+    nearest = buffer[1]
+    lanes = buffer.shape[1]
     for first in range(0, len(out), lanes):
-        some, mine = out[first : first + lanes], own[first : first + lanes]
+        block = out[first : first + lanes]
+        hashes = query_hashes[first : first + lanes]
         for subset in range(subsets):
-            for k in range(subset, len(hashes), subsets):
-                for i in range(len(some)):
-                    apart[i] = np.float32(1e15) if mine[i] == hashes[k] else np.float32(0)
-                for place in range(len(points)):
-                    values, point, weight = queries[place][first:], points[place, k], weights[place]
-                    most = np.float32(np.inf if place < numbers else 1)  # of two levels
-                    for i in range(len(some)):
-                        gap = abs(values[i] - point)
-                        apart[i] += weight * (gap if gap < most else most)
-                for i in range(len(some)):
-                    least[i] = apart[i] if k == subset or apart[i] < least[i] else least[i]
-            for i in range(len(some)):
-                some[i] += least[i] / subsets
+            for point in range(subset, len(point_hashes), subsets):
+                for i in range(len(block)):
+                    is_itself = hashes[i] == point_hashes[point]
+                    distance[i] = np.float32(_SELF_DISTANCE) if is_itself else np.float32(0)
+                for variable in range(len(points)):
+                    coordinates = queries[variable][first:]
+                    coordinate = points[variable, point]
+                    weight = weights[variable]
+                    max_gap = np.float32(np.inf if variable < number_count else 1)
+                    for i in range(len(block)):
+                        gap = abs(coordinates[i] - coordinate)
+                        distance[i] += weight * (gap if gap < max_gap else max_gap)
+                for i in range(len(block)):
+                    is_nearer = point == subset or distance[i] < nearest[i]
+                    nearest[i] = distance[i] if is_nearer else nearest[i]
+            for i in range(len(block)):
+                block[i] += nearest[i] / subsets

@@ -7,8 +7,8 @@ knows a total which holds the padded bill. These models know neither.
 import numpy as np
 import pandas as pd
 
-from micad.checks.conditional.conditional import Conditional
-from micad.checks.conditional.features import Feature, view_of
+from micad.checks.conditional.conditional import ConditionalModel
+from micad.checks.conditional.features import Feature, FeatureView, build_view
 from micad.checks.conditional.fitting import fit_conditional
 from micad.checks.conditional.location_scale import DEVIATION
 from micad.checks.conditional.plan import CalibratedPlan
@@ -16,67 +16,94 @@ from micad.core.folds import content_hashes, fold_of
 from micad.core.parallel import in_threads
 from micad.core.plain import stored
 
+_REVEALING_SHARE = 0.8  # a feature reveals the entity if it tells it in more of the records
+
 
 @stored
 class EntityResiduals:
-    """Models of the numbers, fitted without the entity and without constraints."""
+    """Models of the numbers that see neither the entity nor the numbers' totals.
+
+    Attributes:
+        features: All the features.
+        folds: The number of folds.
+        models: One for each tested number that has enough records for a location-scale model.
+    """
 
     features: list[Feature]
     folds: int
-    models: list[Conditional]
+    models: list[ConditionalModel]
 
     @classmethod
     def fit(cls, plan: CalibratedPlan, entity: str, tested: list[str]) -> "EntityResiduals":
-        features, view = plan.reference.features, plan.reference.view
-        named = [
-            k for k, each in enumerate(features) if plan.variables[each.variable].name == entity
-        ]
+        """Fit models of the numbers named in `tested`, blind to the variable named `entity`."""
+        features = plan.training.features
+        codes = plan.training.view.codes
+        names = [plan.variables[feature.variable].name for feature in features]
+        entity_codes = [codes[index] for index, name in enumerate(names) if name == entity]
         hidden = {
-            k
-            for k in range(len(features))
-            for own in named
-            if _gives_away(view.codes[k], view.codes[own])
+            index
+            for index in range(len(features))
+            if any(_reveals_entity(codes[index], entities) for entities in entity_codes)
         }
-
-        def fit_number(place: int) -> Conditional:
-            predictors = [k for k in plan.predictors[place] if k not in hidden]
-            if constraint := plan.constraint(place, predictors):
-                # Of a rough formula, the smaller numbers are causes, as a count is of its price.
-                larger = np.mean(view.values > view.values[place], axis=1) > 0.5
-                totals = [k for k in constraint.inputs if constraint.exact or larger[k]]
-                predictors = [k for k in predictors if k not in totals]
-            return fit_conditional(plan.reference, place, predictors)
-
-        numbers = [k for k, each in enumerate(features) if each.number and each.aspect == "value"]
-        numbers = [k for k in numbers if plan.variables[features[k].variable].name in tested]
-        models = in_threads(fit_number, numbers)
-        models = [each for each in models if each.bins and each.bins.mixture.folds[0].density]
-        return cls(features, plan.reference.folds, models)
+        targets = [
+            index
+            for index, feature in enumerate(features)
+            if feature.number and feature.aspect.kind == "value" and names[index] in tested
+        ]
+        models = in_threads(lambda target: _fit_blind_model(plan, target, hidden), targets)
+        models = [model for model in models if model.bins and model.bins.mixture.has_density]
+        return cls(features, plan.training.folds, models)
 
     def residuals(self, names: list[str], raw: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return each number's standardised residual, and its actual over its expected value."""
-        out = np.full((2, len(self.models), raw.shape[1]), np.nan)
-        fold = fold_of(content_hashes(raw), self.folds)
+        """Return the standardised residuals, and the ratios of actual to expected values.
 
-        def fill(each: int) -> None:
-            rows = np.flatnonzero(fold == each)
-            view = view_of(self.features, raw.take(rows, axis=1))
-            for k, model in enumerate(self.models):
-                assert model.number and model.bins
-                parts, number = model.bins.mixture.folds[each], model.number
-                location, scale = parts.location_and_scale(model.inputs(view))
-                in_bin = view.codes[model.place] >= number.first_bin
-                actual = np.where(in_bin, view.values[model.place], np.nan)
-                expected = number.scale.from_z(location)
-                out[0, k, rows] = (number.scale.to_z(actual) - location) / (DEVIATION * scale)
-                out[1, k, rows] = actual / np.where(expected > 0, expected, np.nan)
+        Each table has a row for each record of `raw`, and a column for each tested number, named
+        from the variables' `names`. A blank or a value at a point mass has NaN.
+        """
+        residuals = np.full((len(self.models), raw.shape[1]), np.nan)
+        ratios = np.full_like(residuals, np.nan)
+        fold_of_record = fold_of(content_hashes(raw), self.folds)
 
-        in_threads(fill, range(self.folds))
-        columns = [names[self.features[model.place].variable] for model in self.models]
-        return pd.DataFrame(out[0].T, columns=columns), pd.DataFrame(out[1].T, columns=columns)
+        def fill_fold(fold: int) -> None:
+            rows = np.flatnonzero(fold_of_record == fold)
+            view = build_view(self.features, raw.take(rows, axis=1))
+            for index, model in enumerate(self.models):
+                residuals[index, rows], ratios[index, rows] = _residuals_and_ratios(
+                    model, fold, view
+                )
+
+        in_threads(fill_fold, range(self.folds))
+        columns = [names[self.features[model.target].variable] for model in self.models]
+        return pd.DataFrame(residuals.T, columns=columns), pd.DataFrame(ratios.T, columns=columns)
 
 
-def _gives_away(codes: np.ndarray, entity: np.ndarray) -> bool:
-    """True for the entity itself, and for what nearly names it, such as its address."""
-    pairs = pd.DataFrame({"code": codes, "entity": entity}).value_counts()
-    return bool(pairs.groupby(level="code").max().sum() > 0.8 * len(codes))
+def _reveals_entity(codes: np.ndarray, entities: np.ndarray) -> bool:
+    """Return True if a feature's `codes` nearly always tell the entity, as its address does."""
+    pair_counts = pd.DataFrame({"code": codes, "entity": entities}).value_counts()
+    guessed_right = pair_counts.groupby(level="code").max().sum()
+    return bool(guessed_right > _REVEALING_SHARE * len(codes))
+
+
+def _fit_blind_model(plan: CalibratedPlan, target: int, hidden: set[int]) -> ConditionalModel:
+    """Return a model of one number that sees neither the `hidden` features nor its totals."""
+    predictors = [index for index in plan.predictors[target] if index not in hidden]
+    if formula := plan.find_formula(target, predictors):
+        # Of a rough formula, the smaller numbers are causes, as a count is of its price.
+        values = plan.training.view.values
+        is_larger = np.mean(values > values[target], axis=1) > 0.5
+        totals = [index for index in formula.inputs if formula.exact or is_larger[index]]
+        predictors = [index for index in predictors if index not in totals]
+    return fit_conditional(plan.training, target, predictors)
+
+
+def _residuals_and_ratios(
+    model: ConditionalModel, fold: int, view: FeatureView
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return one number's residuals in deviations, and its actual over its expected values."""
+    assert model.number and model.bins
+    location, scale = model.bins.mixture.components[fold].location_and_scale(model.inputs(view))
+    is_in_bin = view.codes[model.target] >= model.number.first_bin
+    actual = np.where(is_in_bin, view.values[model.target], np.nan)
+    expected = model.number.scale.from_z(location)
+    residuals = (model.number.scale.to_z(actual) - location) / (DEVIATION * scale)
+    return residuals, actual / np.where(expected > 0, expected, np.nan)
