@@ -22,105 +22,132 @@ REJECTED = pa.DataFrameSchema(
     name="rejected",
 )
 
+# An id may have any dtype, and the kinds that are not listed are text.
 _DTYPES: dict[str, Any] = {"number": "float64", "date": "datetime64[us]", "id": None}
+_VIOLATION_COLUMNS = ["index", "column", "check"]
 
 
 def input_schema(
     columns: Sequence[Column], rules: Mapping[str, ColumnSettings]
 ) -> pa.DataFrameSchema:
-    """Return the contract for parsed records. Each check's `error` says what is wrong.
+    """Return the contract for parsed records, which covers the columns that have settings.
 
     A `unique` rule remembers what it has seen, so one schema serves all the chunks of one input.
+
+    Args:
+        columns: The table's columns.
+        rules: The settings of single columns, by name.
     """
-    ruled = {
-        c.name: pa.Column(_DTYPES.get(c.kind, str), _checks(c, rules[c.name]), nullable=True)
-        for c in columns
-        if c.name in rules
-    }
-    return pa.DataFrameSchema(ruled, name="records")
+    contracts = {}
+    for column in columns:
+        if column.name in rules:
+            checks = _build_checks(column, rules[column.name])
+            contracts[column.name] = pa.Column(_DTYPES.get(column.kind, str), checks, nullable=True)
+    return pa.DataFrameSchema(contracts, name="records")
 
 
 def violations(schema: pa.DataFrameSchema, records: pd.DataFrame) -> pd.DataFrame:
-    """Return the `index`, `column` and `check` of each value in `records` that breaks a rule."""
+    """Return a row for each value that breaks a rule.
+
+    It has the record's `index`, the `column`, and in `check` what is wrong, such as
+    `is blank, but required`.
+    """
     depth = ValidationDepth.SCHEMA_AND_DATA
     try:
         # PANDERA_* variables meant for another program must not switch the user's rules off.
         with config_context(validation_enabled=True, validation_depth=depth):
             schema.validate(records, lazy=True)
     except pa.errors.SchemaErrors as errors:
-        cases = errors.failure_cases
-        if cases["index"].isna().any():
+        failures = errors.failure_cases
+        if failures["index"].isna().any():
             raise  # not a fault of any record, but of the reader
-        return cases[["index", "column", "check"]]
-    return pd.DataFrame(columns=["index", "column", "check"])
+        return failures[_VIOLATION_COLUMNS]
+    return pd.DataFrame(columns=_VIOLATION_COLUMNS)
 
 
-def _checks(column: Column, rules: ColumnSettings) -> list[pa.Check]:
-    tests: dict[str, Callable[[pd.Series], Any]] = {}
+def _build_checks(column: Column, rules: ColumnSettings) -> list[pa.Check]:
+    """Return a pandera check for each of a column's rules. Blanks break only `required`."""
+    passes_by_error: dict[str, Callable[[pd.Series], Any]] = {}
     if rules.required:
-        tests["is blank, but required"] = lambda values: values.notna()
+        passes_by_error["is blank, but required"] = lambda values: values.notna()
     if rules.min is not None and column.kind != "empty":
-        low = _bound(column, rules.min)
-        tests[f"is below the minimum of {_shown(low)}"] = lambda values: ~(values < low)
+        minimum = _typed_limit(column, rules.min)
+        error = f"is below the minimum of {_as_text(minimum)}"
+        passes_by_error[error] = lambda values: ~(values < minimum)
     if rules.max is not None and column.kind != "empty":
-        high = last = _bound(column, rules.max)
-        if column.kind == "date" and high == high.normalize():
-            last = high + pd.Timedelta(days=1, microseconds=-1)  # a bare date includes its day
-        tests[f"is above the maximum of {_shown(high)}"] = lambda values: ~(values > last)
+        maximum = _typed_limit(column, rules.max)
+        highest = _end_of_day(maximum) if column.kind == "date" else maximum
+        error = f"is above the maximum of {_as_text(maximum)}"
+        passes_by_error[error] = lambda values: ~(values > highest)
     if rules.allowed is not None:
-        allowed = _allowed(column, rules.allowed)
-        tests["is not an allowed value"] = lambda v: v.isna() | _keys(v).isin(allowed)
+        allowed = _allowed_keys(column, rules.allowed)
+        error = "is not an allowed value"
+        passes_by_error[error] = lambda values: values.isna() | _match_keys(values).isin(allowed)
     if rules.unique:
-        tests["repeats an earlier value"] = _FirstSeen()
-    return [pa.Check(test, error=error, ignore_na=False) for error, test in tests.items()]
+        passes_by_error["repeats an earlier value"] = _UniquenessCheck()
+    return [
+        pa.Check(passes, error=error, ignore_na=False) for error, passes in passes_by_error.items()
+    ]
 
 
-def _bound(column: Column, bound: float | date) -> Any:
-    if column.kind != ("date" if isinstance(bound, date) else "number"):
+def _typed_limit(column: Column, limit: float | date) -> Any:
+    """Return `min` or `max` as a number or a UTC time. The wrong kind raises InputError."""
+    is_date = isinstance(limit, date)
+    if column.kind != ("date" if is_date else "number"):
         raise InputError(
-            f"The limit {bound} does not fit '{column.name}', whose kind is {column.kind}. "
+            f"The limit {limit} does not fit '{column.name}', whose kind is {column.kind}. "
             f'Correct min and max under [columns."{column.name}"], or set its kind there.'
         )
-    return pd.to_datetime(bound, utc=True).tz_localize(None) if isinstance(bound, date) else bound
+    return pd.to_datetime(limit, utc=True).tz_localize(None) if is_date else limit
 
 
-def _shown(bound: Any) -> str:
-    return f"{bound:.15g}" if isinstance(bound, float) else str(bound).removesuffix(" 00:00:00")
+def _end_of_day(moment: pd.Timestamp) -> pd.Timestamp:
+    """Return the last microsecond of a date that has no time, and any other moment as it is."""
+    if moment != moment.normalize():
+        return moment
+    return moment + pd.Timedelta(days=1, microseconds=-1)
 
 
-def _allowed(column: Column, values: list[str | int | float]) -> pd.Series:
+def _as_text(value: Any) -> str:
+    """Return a value from the settings as a person would write it: 3.0 as `3`."""
+    return f"{value:.15g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+
+
+def _allowed_keys(column: Column, allowed: list[str | int | float]) -> pd.Series:
+    """Return the allowed values in the form in which the column's values are compared."""
+    if column.kind not in ("number", "date"):
+        return _match_keys(pd.Series([_as_text(value) for value in allowed], dtype=str))
     try:
-        if column.kind in ("number", "date"):
-            return pd.Series(values).astype(_DTYPES[column.kind])
+        return pd.Series(allowed).astype(_DTYPES[column.kind])
     except ValueError:
         raise InputError(
             f"The allowed values of '{column.name}' do not fit its kind, {column.kind}. "
             f'Correct them under [columns."{column.name}"], or set its kind there.'
         ) from None
-    return _keys(pd.Series([_shown(value) for value in values], dtype=str))
 
 
-def _keys(values: pd.Series) -> pd.Series:
-    """Return `values` in the form in which they are compared."""
+def _match_keys(values: pd.Series) -> pd.Series:
+    """Return floats and dates as they are, and other values as their `match_key`."""
     if values.dtype.kind in "fM":
         return values
     codes, distinct = pd.factorize(values.astype(str))
-    keys = np.array([*map(match_key, distinct.tolist()), ""], object)
+    keys = np.array([*map(match_key, distinct.tolist()), ""], object)  # a blank's code is -1
     return pd.Series(keys[codes], values.index)
 
 
-class _FirstSeen:
-    """Passes blanks and each value's first occurrence. It keeps eight bytes a value."""
+class _UniquenessCheck:
+    """A check that remembers each value from chunk to chunk, as a hash of eight bytes."""
 
     def __init__(self) -> None:
-        self._seen = np.empty(0, np.uint64)
+        self._seen_hashes = np.empty(0, np.uint64)  # sorted
 
     def __call__(self, values: pd.Series) -> pd.Series:
-        hashes = pd.util.hash_pandas_object(_keys(values), index=False).to_numpy()
-        distinct, first = np.unique(hashes, return_index=True)
-        places = self._seen.searchsorted(distinct)
-        new = places == self._seen.searchsorted(distinct, side="right")
-        self._seen = np.insert(self._seen, places[new], distinct[new])
-        passed = values.isna().to_numpy(copy=True)
-        passed[first[new]] = True
-        return pd.Series(passed, values.index)
+        """Return True for blanks and for each value's first occurrence, and False for repeats."""
+        hashes = pd.util.hash_pandas_object(_match_keys(values), index=False).to_numpy()
+        distinct, first_rows = np.unique(hashes, return_index=True)
+        positions = self._seen_hashes.searchsorted(distinct)
+        is_new = positions == self._seen_hashes.searchsorted(distinct, side="right")
+        self._seen_hashes = np.insert(self._seen_hashes, positions[is_new], distinct[is_new])
+        passes = values.isna().to_numpy(copy=True)
+        passes[first_rows[is_new]] = True
+        return pd.Series(passes, values.index)

@@ -1,36 +1,71 @@
-"""Synthetic tables for the demo, the docs and the tests. The same seed gives the same table."""
+"""Synthetic tables for the demo, the docs and the tests. The same seed gives the same table.
+
+Every figure here is invented to look plausible. The order of the random draws is part of the
+result, so changing it changes every table.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from micad.config import InputError
 
-# Region: the level of its prices.
-_REGIONS = {"North": 0.95, "South": 0.9, "East": 1.0, "West": 1.25}
-# Treatment: the fixed cost, the cost of a day, and the factor on the days of care.
+
+class _Treatment(NamedTuple):
+    """What a treatment costs."""
+
+    fixed_cost: float
+    daily_cost: float
+    duration_factor: float  # on the injury's usual days of care
+
+
+class _Injury(NamedTuple):
+    """How common an injury is, and how it is treated."""
+
+    share: float  # of all claims
+    usual_days: int  # of care
+    treatment_shares: tuple[float, ...]  # in the order of _TREATMENTS
+
+
+class _District(NamedTuple):
+    """The usual house in a district."""
+
+    share: float  # of all houses
+    area: float  # in square metres
+    price_per_square_metre: float
+    age: float  # in years
+    km_to_centre: float
+
+
+_PRICE_LEVEL_BY_REGION = {"North": 0.95, "South": 0.9, "East": 1.0, "West": 1.25}
 _TREATMENTS = {
-    "rest": (90, 6, 0.7),
-    "physiotherapy": (260, 32, 1.2),
-    "cast": (750, 18, 1.0),
-    "dressing": (180, 45, 0.9),
-    "surgery": (6200, 95, 1.8),
+    "rest": _Treatment(90, 6, 0.7),
+    "physiotherapy": _Treatment(260, 32, 1.2),
+    "cast": _Treatment(750, 18, 1.0),
+    "dressing": _Treatment(180, 45, 0.9),
+    "surgery": _Treatment(6200, 95, 1.8),
 }
-# Injury: its share, the usual days of care, and the share of each treatment above.
 _INJURIES = {
-    "sprain": (0.28, 10, (0.55, 0.45, 0, 0, 0)),
-    "whiplash": (0.24, 22, (0.25, 0.75, 0, 0, 0)),
-    "fracture": (0.2, 40, (0, 0, 0.65, 0, 0.35)),
-    "burn": (0.14, 16, (0, 0, 0, 0.8, 0.2)),
-    "concussion": (0.14, 8, (1, 0, 0, 0, 0)),
+    "sprain": _Injury(0.28, 10, (0.55, 0.45, 0, 0, 0)),
+    "whiplash": _Injury(0.24, 22, (0.25, 0.75, 0, 0, 0)),
+    "fracture": _Injury(0.2, 40, (0, 0, 0.65, 0, 0.35)),
+    "burn": _Injury(0.14, 16, (0, 0, 0, 0.8, 0.2)),
+    "concussion": _Injury(0.14, 8, (1, 0, 0, 0, 0)),
 }
-# District: its share, the usual area in square metres, price of one, age, and km to the centre.
+_WARD_BY_INJURY = {"fracture": "orthopaedic", "burn": "burns"}  # for surgery; else `general`
+_GENERAL_WARD_SHARE = 0.3  # of the patients who would belong in another
+_CLAIMS_PER_PROVIDER = 100
+_MIN_PROVIDERS = len(_PRICE_LEVEL_BY_REGION)
+_MAX_PROVIDERS = 400
+
 _DISTRICTS = {
-    "Centre": (0.35, 60, 5200, 70, 2),
-    "Suburb": (0.45, 130, 3100, 30, 11),
-    "Coast": (0.2, 230, 4300, 8, 24),
+    "Centre": _District(0.35, 60, 5200, 70, 2),
+    "Suburb": _District(0.45, 130, 3100, 30, 11),
+    "Coast": _District(0.2, 230, 4300, 8, 24),
 }
-# Trade: the usual invoice. The first is paid a fixed rent.
-_TRADES = {
+
+_USUAL_INVOICE_BY_TRADE = {
     "Estates": 2400,
     "Stationery": 90,
     "Freight": 700,
@@ -42,7 +77,20 @@ _TRADES = {
     "Printing": 180,
     "Electrical": 520,
 }
-_PLACES = ["Northgate", "Harbour"]
+_TRADE_WITH_FIXED_RENT = "Estates"
+_TOWNS = ["Northgate", "Harbour"]
+_PAYMENTS_PER_VENDOR = 40
+_MIN_VENDORS = len(_TOWNS) * len(_USUAL_INVOICE_BY_TRADE)
+_MAX_VENDORS = 20_000
+_REFUND_SHARE = 0.02  # of the payments
+_REFUND_FACTOR = -0.3  # on the usual amount
+_LEDGER_FAULTS = ["overpaid", "paid twice"] * 3 + ["bank account"]  # planted in turn
+
+_FIRST_DAY = np.datetime64("2025-01-01")
+_WORKING_DAYS = 261  # in that year
+_ID_DIGITS = 7
+_ACCOUNT_DIGITS = 8
+_NOISE_BOUND = 4  # standard deviations
 
 
 def claims(
@@ -58,138 +106,46 @@ def claims(
         raise InputError("Ask for at least one row, and a share of faults between 0 and 1.")
     random = np.random.default_rng(seed)
     table = _sound_claims(rows, random)
-    faulty = random.choice(rows, round(rows * fault_share), replace=False)
-    return table, _plant_faults(table, faulty, random)
-
-
-def houses(rows: int = 1000, seed: int = 0) -> pd.DataFrame:
-    """Return synthetic listings from three districts. The last 1% have a wrong price or area."""
-    random = np.random.default_rng(seed)
-    share, area, rate, age, distance = np.array(list(_DISTRICTS.values())).T
-    district = random.choice(len(share), rows, p=share)
-    size = area[district] * _noise(random, 0.12, rows)
-    table = pd.DataFrame(
-        {
-            "district": _names(list(_DISTRICTS), district),
-            "area": size.round(),
-            "age": (age[district] * _noise(random, 0.12, rows)).round(),
-            "km_to_centre": (distance[district] * _noise(random, 0.1, rows)).round(1),
-            "price": (size * rate[district] * _noise(random, 0.08, rows)).round(-3),
-        }
-    )
-    odd = table.index[rows - rows // 100 :]
-    table.loc[odd[::2], "price"] *= 10
-    table.loc[odd[1::2], "area"] *= 4
-    return table
-
-
-def ledger(
-    rows: int = 3000, seed: int = 0, fault_share: float = 0.01
-) -> tuple[pd.DataFrame, pd.Series]:
-    """Return a synthetic year of payments in date order, and the kind of each planted fault by row.
-
-    Vendors have their own sizes of invoice and their own numbering. Some are paid a fixed rent,
-    and a few payments are refunds. The faults are `overpaid`, `paid twice` and `bank account`.
-    The vendors are the same for every seed.
-    """
-    random, fixed = np.random.default_rng(seed), np.random.default_rng(0)
-    count = int(np.clip(rows // 40, 20, 20_000))
-    names = [
-        f"{_PLACES[k % len(_PLACES)]} {list(_TRADES)[k // 2 % len(_TRADES)]}"
-        + f" {k // 20 + 1}" * (k >= 20)
-        for k in range(count)
-    ]
-    trade = np.arange(count) // 2 % len(_TRADES)
-    usual = np.array(list(_TRADES.values()))[trade] * fixed.lognormal(0, 0.6, count)
-    accounts = [f"{each:08}" for each in fixed.choice(10**8, count, replace=False)]
-    weights = fixed.pareto(2, count) + 0.3
-    vendor = random.choice(count, rows, p=weights / weights.sum())
-    amount = usual[vendor] * np.where(trade[vendor] == 0, 1, _noise(random, 0.4, rows))
-    number = (
-        10_000
-        + 137 * vendor
-        + 200_000 * seed
-        + pd.Series(random.integers(1, 9, rows)).groupby(vendor).cumsum()
-    )
-    days = np.sort(random.integers(261, size=rows))
-    table = pd.DataFrame(
-        {
-            "vendor": _names(names, vendor),
-            "category": _names(list(_TRADES), trade[vendor]).str.lower(),
-            "bank_account": _names(accounts, vendor),
-            "invoice_no": "INV-" + number.astype("str"),
-            "paid_on": np.busday_offset(np.datetime64("2025-01-01"), days).astype("datetime64[us]"),
-            "amount": (amount * np.where(random.random(rows) < 0.02, -0.3, 1)).round(2),
-        }
-    )
-    later = table.index[rows // 3 :][table["amount"][rows // 3 :] > 0]
-    faulty = np.sort(random.choice(later, round(rows * fault_share), replace=False))
-    kinds = pd.Series(
-        np.resize(["overpaid", "paid twice"] * 3 + ["bank account"], len(faulty)), faulty
-    )
-    overpaid, twice, diverted = (
-        faulty[kinds == each] for each in ("overpaid", "paid twice", "bank account")
-    )
-    table.loc[overpaid, "amount"] = (
-        table["amount"][overpaid] * random.choice([10, 100], len(overpaid))
-    ).round(2)
-    table.loc[diverted, "bank_account"] = [
-        f"{each:08}" for each in random.choice(10**8, len(diverted))
-    ]
-    sources = table.drop(faulty).query("amount > 0")
-    copies = sources.iloc[sources.index.searchsorted(twice - rows // 20)].set_axis(twice)
-    copies["invoice_no"] = (
-        copies["invoice_no"]
-        .str.replace("INV-", "")
-        .mask(twice % 2 == 0, copies["invoice_no"] + "A")
-    )
-    table.loc[twice] = copies.assign(paid_on=table["paid_on"])
-    table.insert(
-        0, "payment_id", f"P{seed}" + pd.Series(np.arange(1, rows + 1)).astype("str").str.zfill(7)
-    )
-    return table, kinds.astype("str").rename("fault").rename_axis("row")
-
-
-def _noise(random: np.random.Generator, spread: float, rows: int) -> np.ndarray:
-    """Log-normal factors with bounded tails, so that chance alone makes no gross error."""
-    return np.exp(spread * 4 * np.tanh(random.standard_normal(rows) / 4))
-
-
-def _names(names: list[str], codes: np.ndarray) -> pd.Series:
-    return pd.Series(pd.array(names, dtype="str").take(codes))
+    faulty_rows = random.choice(rows, round(rows * fault_share), replace=False)
+    wrong_columns = _plant_claim_faults(table, faulty_rows, random)
+    return table, wrong_columns
 
 
 def _sound_claims(rows: int, random: np.random.Generator) -> pd.DataFrame:
-    providers = int(np.clip(rows // 100, 4, 400))
-    provider = random.integers(providers, size=rows)
-    region = provider % len(_REGIONS)
-    shares, usual_days, mixes = (np.array(part) for part in zip(*_INJURIES.values(), strict=True))
-    injury = random.choice(len(shares), rows, p=shares)
-    treatment = (random.random((rows, 1)) > mixes.cumsum(axis=1)[injury, :-1]).sum(axis=1)
-    fixed, daily, length = np.array(list(_TREATMENTS.values()))[treatment].T
-    surgery = treatment == list(_TREATMENTS).index("surgery")
+    """Return claims without a fault."""
+    provider_count = int(np.clip(rows // _CLAIMS_PER_PROVIDER, _MIN_PROVIDERS, _MAX_PROVIDERS))
+    provider = random.integers(provider_count, size=rows)
+    region = provider % len(_PRICE_LEVEL_BY_REGION)
+    injury, treatment = _draw_injuries_and_treatments(rows, random)
+    is_surgery = treatment == list(_TREATMENTS).index("surgery")
 
+    # Older patients need longer care, and their surgery costs more.
     age = (18 + 67 * random.beta(2, 3, rows)).round()
-    days = np.ceil(usual_days[injury] * length * (0.6 + age / 110) * _noise(random, 0.25, rows))
-    level = np.array(list(_REGIONS.values()))[region] * np.where(surgery, 0.7 + age / 140, 1)
-    bill = ((fixed + daily * days) * level * _noise(random, 0.2, rows)).round(2)
-    medicines = ((15 + days * np.where(surgery, 7, 2.5)) * _noise(random, 0.3, rows)).round(2)
-    by_ambulance = random.random(rows) < np.where(surgery, 0.6, 0.1)
-    fee = np.where(by_ambulance, 180 * _noise(random, 0.2, rows), 0).round()
+    usual_days = np.array([entry.usual_days for entry in _INJURIES.values()])[injury]
+    fixed_cost, daily_cost, duration_factor = np.array(list(_TREATMENTS.values()))[treatment].T
+    days = np.ceil(usual_days * duration_factor * (0.6 + age / 110) * _noise(random, 0.25, rows))
+    price_level = np.array(list(_PRICE_LEVEL_BY_REGION.values()))[region]
+    price_level = price_level * np.where(is_surgery, 0.7 + age / 140, 1)
+    bill = ((fixed_cost + daily_cost * days) * price_level * _noise(random, 0.2, rows)).round(2)
+    daily_medicines = np.where(is_surgery, 7, 2.5)
+    medicines = ((15 + days * daily_medicines) * _noise(random, 0.3, rows)).round(2)
+    came_by_ambulance = random.random(rows) < np.where(is_surgery, 0.6, 0.1)
+    fee = np.where(came_by_ambulance, 180 * _noise(random, 0.2, rows), 0).round()
 
-    claimed_on = np.datetime64("2025-01-01") + random.integers(365, size=rows)
-    injured_on = claimed_on - (days + random.integers(2, 21, rows)).astype(int)
-    ward = _names(
-        ["general", "orthopaedic", "burns"], np.select([injury == 2, injury == 3], [1, 2])
-    )
+    claimed_on = _FIRST_DAY + random.integers(365, size=rows)
+    days_until_claim = days + random.integers(2, 21, rows)
+    injured_on = claimed_on - days_until_claim.astype(int)
+    ward = _take_names([_WARD_BY_INJURY.get(name, "general") for name in _INJURIES], injury)
+    ward = ward.mask(random.random(rows) < _GENERAL_WARD_SHARE, "general")
+    provider_names = [f"P{number:03}" for number in range(1, provider_count + 1)]
     return pd.DataFrame(
         {
-            "claim_id": "C" + pd.Series(np.arange(1, rows + 1)).astype("str").str.zfill(7),
-            "provider": _names([f"P{number + 1:03}" for number in range(providers)], provider),
-            "region": _names(list(_REGIONS), region),
-            "injury": _names(list(_INJURIES), injury),
-            "treatment": _names(list(_TREATMENTS), treatment),
-            "ward": ward.mask(random.random(rows) < 0.3, "general").where(surgery),
+            "claim_id": _numbered_ids("C", rows),
+            "provider": _take_names(provider_names, provider),
+            "region": _take_names(list(_PRICE_LEVEL_BY_REGION), region),
+            "injury": _take_names(list(_INJURIES), injury),
+            "treatment": _take_names(list(_TREATMENTS), treatment),
+            "ward": ward.where(is_surgery),
             "age": age,
             "injured_on": injured_on.astype("datetime64[us]"),
             "claimed_on": claimed_on.astype("datetime64[us]"),
@@ -202,17 +158,190 @@ def _sound_claims(rows: int, random: np.random.Generator) -> pd.DataFrame:
     )
 
 
-def _plant_faults(table: pd.DataFrame, rows: np.ndarray, random: np.random.Generator) -> pd.Series:
-    """Spoil `rows` of `table` in place, with each kind of fault in turn."""
-    columns = np.array(["bill", "total", "treatment", "age", "injured_on"])
-    wrong = columns[np.arange(len(rows)) % len(columns)]
-    slipped, padded, contradicted, impossible, mistyped = (rows[wrong == name] for name in columns)
+def _draw_injuries_and_treatments(
+    rows: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each claim's position in _INJURIES, and that of a fitting entry in _TREATMENTS."""
+    injury = random.choice(len(_INJURIES), rows, p=[entry.share for entry in _INJURIES.values()])
+    treatment_shares = np.array([entry.treatment_shares for entry in _INJURIES.values()])
+    # A uniform number picks the treatment by how many cumulative shares it exceeds.
+    thresholds = treatment_shares.cumsum(axis=1)[injury, :-1]
+    treatment = (random.random((rows, 1)) > thresholds).sum(axis=1)
+    return injury, treatment
 
-    table.loc[slipped, "bill"] *= random.choice([0.1, 10, 100], len(slipped))
-    table.loc[padded, "total"] *= random.uniform(1.5, 3, len(padded))
+
+def _plant_claim_faults(
+    table: pd.DataFrame, rows: np.ndarray, random: np.random.Generator
+) -> pd.Series:
+    """Make one value wrong in each of the table's `rows`, in place. Return its column by row."""
+    wrong_column = np.resize(["bill", "total", "treatment", "age", "injured_on"], len(rows))
+
+    decimal_slips = rows[wrong_column == "bill"]
+    table.loc[decimal_slips, "bill"] *= random.choice([0.1, 10, 100], len(decimal_slips))
+    inflated_totals = rows[wrong_column == "total"]
+    table.loc[inflated_totals, "total"] *= random.uniform(1.5, 3, len(inflated_totals))
     table[["bill", "total"]] = table[["bill", "total"]].round(2)
-    serious = table.loc[contradicted, "injury"].isin(["fracture", "burn"])
-    table.loc[contradicted, "treatment"] = np.where(serious, "rest", "surgery")
-    table.loc[impossible, "age"] += random.choice([120, 200, 400], len(impossible))
-    table.loc[mistyped, "injured_on"] -= pd.DateOffset(years=10)
-    return pd.Series(wrong, index=pd.Index(rows, name="row"), name="column").sort_index()
+
+    wrong_treatments = rows[wrong_column == "treatment"]
+    is_serious = table.loc[wrong_treatments, "injury"].isin(["fracture", "burn"])
+    table.loc[wrong_treatments, "treatment"] = np.where(is_serious, "rest", "surgery")
+    impossible_ages = rows[wrong_column == "age"]
+    table.loc[impossible_ages, "age"] += random.choice([120, 200, 400], len(impossible_ages))
+    mistyped_years = rows[wrong_column == "injured_on"]
+    table.loc[mistyped_years, "injured_on"] -= pd.DateOffset(years=10)
+    return pd.Series(wrong_column, index=pd.Index(rows, name="row"), name="column").sort_index()
+
+
+def houses(rows: int = 1000, seed: int = 0) -> pd.DataFrame:
+    """Return synthetic listings from three districts. The last 1% have a wrong price or area."""
+    random = np.random.default_rng(seed)
+    districts = np.array(list(_DISTRICTS.values()))
+    shares = [district.share for district in _DISTRICTS.values()]
+    district = random.choice(len(districts), rows, p=shares)
+    _, usual_area, unit_price, usual_age, usual_distance = districts[district].T
+    area = usual_area * _noise(random, 0.12, rows)
+    table = pd.DataFrame(
+        {
+            "district": _take_names(list(_DISTRICTS), district),
+            "area": area.round(),
+            "age": (usual_age * _noise(random, 0.12, rows)).round(),
+            "km_to_centre": (usual_distance * _noise(random, 0.1, rows)).round(1),
+            "price": (area * unit_price * _noise(random, 0.08, rows)).round(-3),
+        }
+    )
+    faulty_rows = table.index[rows - rows // 100 :]
+    table.loc[faulty_rows[::2], "price"] *= 10
+    table.loc[faulty_rows[1::2], "area"] *= 4
+    return table
+
+
+def ledger(
+    rows: int = 3000, seed: int = 0, fault_share: float = 0.01
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Return a synthetic year of payments in date order, and the kind of each planted fault by row.
+
+    Vendors have their own sizes of invoice and their own numbering. Some are paid a fixed rent,
+    and a few payments are refunds. The faults are `overpaid`, `paid twice` and `bank account`.
+    The vendors are the same for every seed.
+    """
+    random = np.random.default_rng(seed)
+    vendors = _vendors(int(np.clip(rows // _PAYMENTS_PER_VENDOR, _MIN_VENDORS, _MAX_VENDORS)))
+    table = _sound_payments(rows, vendors, seed, random)
+    faults = _plant_payment_faults(table, round(rows * fault_share), random)
+    table.insert(0, "payment_id", _numbered_ids(f"P{seed}", rows))
+    return table, faults
+
+
+def _vendors(count: int) -> pd.DataFrame:
+    """Return each vendor's `name`, `trade`, `usual_invoice`, `account` and `share` of payments."""
+    random = np.random.default_rng(0)
+    trade_names = list(_USUAL_INVOICE_BY_TRADE)
+    names = []
+    trades = []
+    for number in range(count):
+        town = _TOWNS[number % len(_TOWNS)]
+        trade = trade_names[number // len(_TOWNS) % len(trade_names)]
+        namesakes = number // _MIN_VENDORS  # earlier vendors of this town and trade
+        names.append(f"{town} {trade} {namesakes + 1}" if namesakes else f"{town} {trade}")
+        trades.append(trade)
+    usual_in_trade = np.array([_USUAL_INVOICE_BY_TRADE[trade] for trade in trades])
+    usual_invoices = usual_in_trade * random.lognormal(0, 0.6, count)
+    accounts = _as_accounts(random.choice(10**_ACCOUNT_DIGITS, count, replace=False))
+    activity = random.pareto(2, count) + 0.3  # a few vendors get most of the payments
+    return pd.DataFrame(
+        {
+            "name": names,
+            "trade": trades,
+            "usual_invoice": usual_invoices,
+            "account": accounts,
+            "share": activity / activity.sum(),
+        }
+    )
+
+
+def _sound_payments(
+    rows: int, vendors: pd.DataFrame, seed: int, random: np.random.Generator
+) -> pd.DataFrame:
+    """Return payments without a fault or an id. Each `seed` has its own invoice numbers."""
+    vendor = random.choice(len(vendors), rows, p=vendors["share"].to_numpy())
+    payees = vendors.take(vendor).reset_index(drop=True)
+    variation = np.where(payees["trade"] == _TRADE_WITH_FIXED_RENT, 1, _noise(random, 0.4, rows))
+    amount = payees["usual_invoice"].to_numpy() * variation
+
+    # A vendor's numbers skip those of the invoices that went to its other customers.
+    first_number = 10_000 + 137 * vendor + 200_000 * seed
+    invoice_number = first_number + pd.Series(random.integers(1, 9, rows)).groupby(vendor).cumsum()
+    working_day = np.sort(random.integers(_WORKING_DAYS, size=rows))
+    is_refund = random.random(rows) < _REFUND_SHARE
+    return pd.DataFrame(
+        {
+            "vendor": payees["name"],
+            "category": payees["trade"].str.lower(),
+            "bank_account": payees["account"],
+            "invoice_no": "INV-" + invoice_number.astype("str"),
+            "paid_on": np.busday_offset(_FIRST_DAY, working_day).astype("datetime64[us]"),
+            "amount": (amount * np.where(is_refund, _REFUND_FACTOR, 1)).round(2),
+        }
+    )
+
+
+def _plant_payment_faults(
+    table: pd.DataFrame, count: int, random: np.random.Generator
+) -> pd.Series:
+    """Plant `count` faults in the table, in place, and return the kind of each by row.
+
+    The first third of the year stays sound, so that every fault has a history to stand out from.
+    """
+    later_payments = table[len(table) // 3 :]
+    candidates = later_payments.index[later_payments["amount"] > 0]
+    faulty_rows = np.sort(random.choice(candidates, count, replace=False))
+    kinds = pd.Series(np.resize(_LEDGER_FAULTS, count), faulty_rows)
+
+    overpaid = faulty_rows[kinds == "overpaid"]
+    factors = random.choice([10, 100], len(overpaid))
+    table.loc[overpaid, "amount"] = (table["amount"][overpaid] * factors).round(2)
+    diverted = faulty_rows[kinds == "bank account"]
+    new_accounts = random.choice(10**_ACCOUNT_DIGITS, len(diverted))
+    table.loc[diverted, "bank_account"] = _as_accounts(new_accounts)
+    sound_payments = table.drop(faulty_rows).query("amount > 0")
+    _pay_again(table, faulty_rows[kinds == "paid twice"], sound_payments)
+    return kinds.astype("str").rename("fault").rename_axis("row")
+
+
+def _pay_again(table: pd.DataFrame, rows: np.ndarray, originals: pd.DataFrame) -> None:
+    """Overwrite the table's `rows` with copies of `originals` from some weeks before.
+
+    A copy keeps its row's date. Its invoice number loses the prefix, or in even rows gains an A.
+    """
+    rows_back = len(table) // 20
+    copies = originals.iloc[originals.index.searchsorted(rows - rows_back)].set_axis(rows)
+    without_prefix = copies["invoice_no"].str.replace("INV-", "")
+    with_suffix = copies["invoice_no"] + "A"
+    invoice_numbers = without_prefix.mask(rows % 2 == 0, with_suffix)
+    table.loc[rows] = copies.assign(invoice_no=invoice_numbers, paid_on=table["paid_on"])
+
+
+def _noise(random: np.random.Generator, spread: float, rows: int) -> np.ndarray:
+    """Return log-normal factors around 1, with bounded tails so that chance makes no gross error.
+
+    Args:
+        random: The generator to draw from.
+        spread: About the standard deviation of the factors' logarithms.
+        rows: The number of factors.
+    """
+    return np.exp(spread * _NOISE_BOUND * np.tanh(random.standard_normal(rows) / _NOISE_BOUND))
+
+
+def _take_names(names: list[str], positions: np.ndarray) -> pd.Series:
+    """Return the name at each position, as a column of text."""
+    return pd.Series(pd.array(names, dtype="str").take(positions))
+
+
+def _numbered_ids(prefix: str, count: int) -> pd.Series:
+    """Return ids such as C0000001, numbered from 1."""
+    return prefix + pd.Series(np.arange(1, count + 1)).astype("str").str.zfill(_ID_DIGITS)
+
+
+def _as_accounts(numbers: np.ndarray) -> list[str]:
+    """Return numbers as bank accounts, with leading zeros."""
+    return [f"{number:0{_ACCOUNT_DIGITS}}" for number in numbers]

@@ -24,10 +24,10 @@ from micad.reading import (
     as_frame,
     conform,
     infer_columns,
+    sheets,
     sources,
     stray_cells,
     text_files,
-    workbooks,
 )
 
 ROWS = 60
@@ -98,7 +98,7 @@ def test_one_table_gives_one_result(read, tmp_path, seed, odd_amounts, odd_days,
 
 def test_a_json_list_across_blocks(read, claims, tmp_path, monkeypatch):
     path, text = tmp_path / "t.json", claims.to_json(orient="records", date_format="iso")
-    monkeypatch.setattr(text_files, "_BLOCK", 70)
+    monkeypatch.setattr(text_files, "_BLOCK_CHARACTERS", 70)
     for content in (text, f'{{"count": 40, "data": {text}, "next": null}}'):
         path.write_text(content)
         read(path).assert_holds(claims)
@@ -206,7 +206,7 @@ def test_memory_is_bounded_by_bytes(tmp_path):
 
 
 def test_a_sheet_that_repeats_too_much_text_is_refused(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(workbooks, "MAX_SHEET_TEXT", 100_000)
+    monkeypatch.setattr(sheets, "MAX_SHEET_TEXT_BYTES", 100_000)
     notes = pd.DataFrame({"note": ["lorem ipsum " * 200] * 50})
     notes.to_excel(tmp_path / "t.xlsx", engine="xlsxwriter", index=False)
     with pytest.raises(InputError, match="bytes of text"):

@@ -117,7 +117,7 @@ def test_averages_under_any_label(read, orders, label, columns):
 
 @pytest.mark.parametrize("columns", [slice(None), [1, 5]])
 def test_a_footer_of_statistics(read, orders, columns, monkeypatch):
-    monkeypatch.setattr(text_files, "_BLOCK", 2_000)
+    monkeypatch.setattr(text_files, "_BLOCK_CHARACTERS", 2_000)
     table = orders.iloc[:, columns]
     footer = table.select_dtypes("number").agg(["median", "min", "max", "mean", "std", "count"])
     footer = footer.round(1 if columns == slice(None) else 2).reset_index(names="region")

@@ -41,7 +41,7 @@ def test_rows_and_lines_are_counted_across_blocks(read, claims, monkeypatch):
     claims.loc[::3, "town"] = "two\nlines"
     text = claims.to_csv(index=False) + "short,row\n"
     whole = read(text)
-    monkeypatch.setattr(text_files, "_BLOCK", 200)
+    monkeypatch.setattr(text_files, "_BLOCK_CHARACTERS", 200)
     split = read(text)
     pd.testing.assert_frame_equal(split.records, whole.records)
     assert split.records["town"].tolist() == claims["town"].tolist()

@@ -1,4 +1,4 @@
-"""The result of a SQL query."""
+"""Reading the result of a SQL query."""
 
 import re
 from collections.abc import Iterator
@@ -10,17 +10,30 @@ import sqlalchemy as sa
 
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
-from micad.reading.cells import Block, Choices, Sift, from_objects
-from micad.reading.limits import in_blocks
+from micad.reading.blocks import Block, Choices, Sift, group_into_blocks, header_block
+from micad.reading.cells import from_objects
 from micad.reading.locations import redact, scrub
 
-_LASTING = re.compile(r"(?i)authentication|does not exist|access denied|login failed|no password")
+_ROWS_PER_FETCH = 500  # few, since their size is unknown until they have come
+# Drivers share no error codes, so a failure to connect is classified by their words.
+_PERMANENT_FAILURE = re.compile(
+    r"(?i)authentication|does not exist|access denied|login failed|no password"
+)
 
 
 def read_query(
     source: str, options: ReadingSettings, sift: Sift | None, choices: Choices
 ) -> Iterator[Block]:
-    """Yield the rows of `options.query`. The transaction is never committed."""
+    """Yield the rows of `options.query`, in a transaction that is never committed.
+
+    Raises ConnectionError if a retry could succeed, and otherwise InputError.
+
+    Args:
+        source: The database's URL.
+        options: The settings, which hold the query.
+        sift: A filter on the rows, if only some are wanted.
+        choices: Receives the format and the query.
+    """
     if not options.query:
         raise InputError("A database needs a query. Set reading.query to a SELECT statement.")
     choices.update(format="sql", query=options.query)
@@ -28,22 +41,10 @@ def read_query(
     try:
         with engine_for(source).connect() as connection:
             connected = True
-            if connection.dialect.name == "sqlite":
-                connection.exec_driver_sql("PRAGMA query_only = ON")
-            if connection.dialect.driver == "psycopg":
-                _dates_as_text(connection)
-            # Without parameters, the % and : in the user's query mean what SQL says.
-            streaming = connection.execution_options(stream_results=True, no_parameters=True)
-            with streaming.exec_driver_sql(options.query) as result:
-                names = list(result.keys())
-                yield Block(names, [from_objects([])] * len(names))
-                every = chain.from_iterable(result.partitions(500))
-                for rows in in_blocks(sift(names, every) if sift else every):
-                    yield Block(names, [from_objects(cells) for cells in zip(*rows, strict=True)])
+            yield from _stream_blocks(connection, options.query, sift)
     except sa.exc.DBAPIError as error:
         cause = scrub(error.orig or error, source)
-        dropped = error.connection_invalidated or "database is locked" in cause
-        if dropped or not (connected or _LASTING.search(str(error.orig))):
+        if _is_transient(error, cause, connected=connected):
             raise ConnectionError(f"Cannot reach {redact(source)}: {cause}.") from None
         remedy = "reading.query" if connected else "the URL and the password"
         raise InputError(f"The database refused: {cause}. Check {remedy}.") from None
@@ -51,18 +52,46 @@ def read_query(
         raise InputError("The query returns no table. Set reading.query to a SELECT.") from None
 
 
-def _dates_as_text(connection: sa.Connection) -> None:
-    """Leave dates to the reader: psycopg fails the whole query on `infinity` or the year 10000."""
+def _stream_blocks(connection: sa.Connection, query: str, sift: Sift | None) -> Iterator[Block]:
+    """Run the query, and yield its rows as they arrive."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("PRAGMA query_only = ON")
+    if connection.dialect.driver == "psycopg":
+        _fetch_dates_as_text(connection)
+    # Without parameters, the % and : in the user's query mean what SQL says.
+    streaming = connection.execution_options(stream_results=True, no_parameters=True)
+    with streaming.exec_driver_sql(query) as result:
+        names = list(result.keys())
+        yield header_block(names)
+        all_rows = chain.from_iterable(result.partitions(_ROWS_PER_FETCH))
+        for rows in group_into_blocks(sift(names, all_rows) if sift else all_rows):
+            yield Block(names, [from_objects(cells) for cells in zip(*rows, strict=True)])
+
+
+def _is_transient(error: sa.exc.DBAPIError, message: str, *, connected: bool) -> bool:
+    """Return True if a retry could succeed: the database was out of reach, locked, or hung up."""
+    if error.connection_invalidated or "database is locked" in message:
+        return True
+    return not connected and not _PERMANENT_FAILURE.search(str(error.orig))
+
+
+def _fetch_dates_as_text(connection: sa.Connection) -> None:
+    """Make psycopg hand over dates as text. It would fail the whole query on `infinity`."""
     from psycopg.types.string import TextLoader
 
     connection.exec_driver_sql("SET LOCAL datestyle = ISO")
     driver: Any = connection.connection.driver_connection
-    for kind in ("date", "timestamp", "timestamptz"):
-        driver.adapters.register_loader(kind, TextLoader)
+    for type_name in ("date", "timestamp", "timestamptz"):
+        driver.adapters.register_loader(type_name, TextLoader)
 
 
 def engine_for(source: str, *, create: bool = False) -> sa.Engine:
-    """Without `create`, a database that is a file must be there."""
+    """Return a SQLAlchemy engine without a pool, or raise InputError if the URL is unusable.
+
+    Args:
+        source: The database's URL.
+        create: Whether a database that is a file may be missing. Connecting then creates it.
+    """
     try:
         url = sa.make_url(source)
         if url.drivername in ("postgres", "postgresql"):
@@ -78,10 +107,14 @@ def engine_for(source: str, *, create: bool = False) -> sa.Engine:
         ) from None
     except (sa.exc.ArgumentError, ValueError) as error:
         raise InputError(f"The URL is not valid: {scrub(error, source)}. Correct it.") from None
-    # These would create the file. A name with a colon, such as :memory: or md:sales, is none.
-    name = url.database or ""
-    in_file = engine.name == "sqlite" and "uri" not in url.query
-    in_file |= engine.name == "duckdb" and not re.match(r"\w{2,}:|:|$", name)
-    if in_file and not create and not Path(name).is_file():
+    if not create and _names_a_file(engine.name, url) and not Path(url.database or "").is_file():
         raise InputError("There is no such database file. Check the path.")
     return engine
+
+
+def _names_a_file(dialect: str, url: sa.URL) -> bool:
+    """Return True if the URL's database is the path of an SQLite or DuckDB file."""
+    if dialect == "sqlite":
+        return "uri" not in url.query
+    # An empty name, or one with a colon such as :memory: or md:sales, is no path. C:\ is one.
+    return dialect == "duckdb" and not re.match(r"\w{2,}:|:|$", url.database or "")

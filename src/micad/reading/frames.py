@@ -1,6 +1,6 @@
 """The same reading for tables that are held in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,16 @@ import pyarrow as pa
 from micad.config import InputError, Settings
 from micad.config.reading import ReadingSettings
 from micad.reading.cells import as_text, from_objects, plain, tidy, to_series
-from micad.reading.conventions import settle
+from micad.reading.conventions import settle_conventions
 from micad.reading.labels import read_labels
 from micad.reading.limits import check_width
-from micad.reading.names import align, distinct_names, find, require, resolve
-from micad.reading.roles import describe
-from micad.reading.samples import Sample
+from micad.reading.missing_columns import require_columns
+from micad.reading.names import align, distinct_names, find, resolve
+from micad.reading.roles import describe_columns
+from micad.reading.samples import ColumnSample
 from micad.reading.sources import read_parts
 from micad.reading.values import convert
-from micad.reading.written import as_written, is_written
+from micad.reading.written import keeps_written_text, written_text
 from micad.schemas.columns import LABEL, Column, written_name
 
 
@@ -26,16 +27,9 @@ def as_frame(table: Any) -> pd.DataFrame:
     """Return a pandas, numpy, Arrow or polars table as a pandas frame, with its column names."""
     if isinstance(table, pd.DataFrame):
         return table
-    import narwhals as nw
-
-    frame = nw.from_native(table, pass_through=True, allow_series=True)
-    if isinstance(frame, nw.Series) and not isinstance(table, pd.Series):
-        frame = frame.to_frame()
-    if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
-    if isinstance(frame, nw.DataFrame) or isinstance(table, pa.RecordBatch | pa.RecordBatchReader):
-        arrow = frame.to_arrow() if isinstance(frame, nw.DataFrame) else pa.table(table)
-        return arrow.to_pandas(
+    arrow_table = _as_arrow_table(table)
+    if arrow_table is not None:
+        return arrow_table.to_pandas(
             types_mapper=_exact_dtype, date_as_object=False, ignore_metadata=True
         )
     if table is None or isinstance(table, str | Path) or getattr(table, "ndim", 2) not in (1, 2):
@@ -46,80 +40,127 @@ def as_frame(table: Any) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
+def _as_arrow_table(table: Any) -> pa.Table | None:
+    """Return a table or series of Arrow, polars or the like as an Arrow table, or else None."""
+    import narwhals as nw
+
+    if isinstance(table, pd.Series):
+        return None
+    frame = nw.from_native(table, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.Series):
+        frame = frame.to_frame()
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if isinstance(frame, nw.DataFrame):
+        return frame.to_arrow()
+    if isinstance(table, pa.RecordBatch | pa.RecordBatchReader):
+        return pa.table(table)
+    return None
+
+
+def _exact_dtype(data_type: pa.DataType) -> pd.ArrowDtype | None:
+    """Return an Arrow dtype where numpy's would change values, as it does integers with blanks."""
+    needs_arrow = (
+        pa.types.is_integer(data_type)
+        or pa.types.is_boolean(data_type)
+        or pa.types.is_decimal(data_type)
+    )
+    return pd.ArrowDtype(data_type) if needs_arrow else None
+
+
 def infer_columns(frame: pd.DataFrame, settings: Settings) -> list[Column]:
-    """Return the kind, role and format of each of the columns of `frame`."""
+    """Return the kind, role and format of each of a frame's columns."""
     check_width(frame.shape[1])
     names = align(map(str, frame.columns), (), settings.rename)
-    samples = {name: _sample(_cells(frame.iloc[:, n]), len(names)) for n, name in enumerate(names)}
-    for sample, dtype in zip(samples.values(), frame.dtypes, strict=True):
-        sample.categorical = isinstance(dtype, pd.CategoricalDtype)
-    return describe(samples, resolve(settings, names))
+    samples = {}
+    for position, name in enumerate(names):
+        series = frame.iloc[:, position]
+        samples[name] = _sample_of(_as_plain_array(series), len(names))
+        samples[name].is_categorical = isinstance(series.dtype, pd.CategoricalDtype)
+    return describe_columns(samples, resolve(settings, names))
 
 
 def conform(frame: pd.DataFrame, columns: Sequence[Column], settings: Settings) -> pd.DataFrame:
-    """Return those of `columns` that `frame` has, typed as records are, under its own index.
+    """Return a frame as records: those of the `columns` that it has, typed, under its own index.
 
-    LABEL is added where the label is there, and then the text as written. No row is dropped and no
-    rule is applied. A missing variable raises InputError.
+    LABEL is added if the frame has the label, and then the text as written. No row is dropped and
+    no rule is applied. A missing variable raises InputError.
     """
     expected = [column.name for column in columns]
     names = align(map(str, frame.columns), dict.fromkeys(expected), settings.rename)
-    require([c.name for c in columns if c.role == "variable"], expected, names, "The table")
+    variables = [column.name for column in columns if column.role == "variable"]
+    require_columns(variables, expected, names, "The table")
     settings = resolve(settings, dict.fromkeys(expected + names), strict=False)
-    places = {name: place for place, name in enumerate(names)}
-    columns = [column for column in columns if column.name in places]
-    cells = {column.name: _cells(frame.iloc[:, places[column.name]]) for column in columns}
-    written = [c for c in columns if c.kind != "category" and is_written(c, {cells[c.name].type})]
-    samples = {column.name: _sample(cells[column.name], len(names)) for column in written}
-    settled = {column.name: column for column in settle(written, samples, settings)}
-    columns = [settled.get(column.name, column) for column in columns]
 
-    arrays = {column.name: convert(cells[column.name], column)[0] for column in columns}
-    if settings.label is not None and find(settings.label, places):
-        label = Column(name=settings.label, kind="category", role="label")
-        texts, _ = convert(_cells(frame.iloc[:, places[settings.label]]), label)
-        arrays[LABEL] = read_labels(texts, settings)
+    positions = {name: position for position, name in enumerate(names)}
+    columns = [column for column in columns if column.name in positions]
+    cells = {
+        column.name: _as_plain_array(frame.iloc[:, positions[column.name]]) for column in columns
+    }
+    columns = _settle_text_columns(columns, cells, settings, width=len(names))
+
+    arrays = {}
     for column in columns:
-        if is_written(column, {cells[column.name].type}):
-            texts = as_written(cells[column.name], arrays[column.name], column)
+        arrays[column.name], _ = convert(cells[column.name], column)
+    if settings.label is not None and find(settings.label, positions):
+        label = Column(name=settings.label, kind="category", role="label")
+        label_texts, _ = convert(_as_plain_array(frame.iloc[:, positions[label.name]]), label)
+        arrays[LABEL] = read_labels(label_texts, settings)
+    for column in columns:
+        if keeps_written_text(column, {cells[column.name].type}):
+            texts = written_text(cells[column.name], arrays[column.name], column)
             arrays[written_name(column.name)] = texts
-    result = {name: to_series(array) for name, array in arrays.items()}
-    return pd.DataFrame(result, pd.RangeIndex(len(frame)), copy=False).set_axis(frame.index)
+    series = {name: to_series(array) for name, array in arrays.items()}
+    return pd.DataFrame(series, pd.RangeIndex(len(frame)), copy=False).set_axis(frame.index)
+
+
+def _settle_text_columns(
+    columns: list[Column], cells: Mapping[str, pa.Array], settings: Settings, *, width: int
+) -> list[Column]:
+    """Return the columns, with conventions settled for numbers and dates that came as text."""
+    as_written = [
+        column
+        for column in columns
+        if column.kind != "category" and keeps_written_text(column, {cells[column.name].type})
+    ]
+    samples = {column.name: _sample_of(cells[column.name], width) for column in as_written}
+    settled = {column.name: column for column in settle_conventions(as_written, samples, settings)}
+    return [settled.get(column.name, column) for column in columns]
 
 
 def read_text_table(source: str | Path, sheet: str | None = None) -> pd.DataFrame:
-    """Return a small table with every cell as trimmed text, and '' for blanks."""
+    """Return a small table with every cell as trimmed text, and '' for blanks.
+
+    A row that cannot be read, such as a ragged one, raises InputError.
+    """
     frames = []
     for name, blocks in read_parts(str(source), ReadingSettings(sheet=sheet), {}):
         for block in blocks:
             if block.faults:
-                raise InputError(f"{name}: {next(iter(block.faults.values()))[1]}. Correct it.")
-            texts = [as_text(tidy(array)) for array in block.arrays]
+                first_fault = next(iter(block.faults.values()))
+                raise InputError(f"{name}: {first_fault.reason}. Correct it.")
+            texts = [as_text(tidy(cells)) for cells in block.arrays]
             frames.append(pa.table(texts, distinct_names(block.names, ())).to_pandas())
     return pd.concat(frames or [pd.DataFrame()], ignore_index=True).fillna("")
 
 
-def _exact_dtype(kind: pa.DataType) -> pd.ArrowDtype | None:
-    """Keep the Arrow types that numpy would change: it makes floats of integers with blanks."""
-    exact = pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind)
-    return pd.ArrowDtype(kind) if exact else None
-
-
-def _cells(values: pd.Series) -> pa.Array:
-    dtype = values.dtype
-    if isinstance(dtype, pd.PeriodDtype):
-        values = values.dt.to_timestamp()
-    elif isinstance(dtype, pd.CategoricalDtype):
-        categories = _cells(pd.Series(dtype.categories))
-        codes = values.cat.codes.to_numpy()
+def _as_plain_array(series: pd.Series) -> pa.Array:
+    """Return a pandas column of any dtype as a plain array. A period becomes its first moment."""
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        categories = _as_plain_array(pd.Series(dtype.categories))
+        codes = series.cat.codes.to_numpy()
         return categories.take(pa.array(codes, mask=codes < 0))
-    elif dtype.kind == "c" or str(dtype).startswith(("object", "interval", "Sparse")):
-        objects = values.astype(object)
-        return from_objects(objects.where(values.notna(), None).tolist())
-    return plain(pa.array(values, from_pandas=True))
+    is_complex = dtype.kind == "c"
+    if is_complex or str(dtype).startswith(("object", "interval", "Sparse")):
+        return from_objects(series.astype(object).where(series.notna(), None).tolist())
+    if isinstance(dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
+    return plain(pa.array(series, from_pandas=True))
 
 
-def _sample(cells: pa.Array, width: int) -> Sample:
-    sample = Sample(width)
+def _sample_of(cells: pa.Array, width: int) -> ColumnSample:
+    """Return the sample of a whole column, in a table with `width` columns."""
+    sample = ColumnSample(width)
     sample.add(cells)
     return sample

@@ -1,4 +1,8 @@
-"""The ingest stage: from sources to a file of records and a file of rejected rows."""
+"""The ingest stage: from sources to a file of records and a file of rejected rows.
+
+It makes two passes. `spool.py` reads and samples the sources, `roles.py` then settles each
+column's kind, and `screening.py` converts the rows.
+"""
 
 import shutil
 from collections import Counter
@@ -12,18 +16,29 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from micad.config import InputError, Settings
-from micad.reading.cells import Sift
+from micad.reading.blocks import Sift
 from micad.reading.chunks import ChunkWriter
-from micad.reading.names import require, resolve
-from micad.reading.roles import describe, recall
-from micad.reading.screening import Counts, Screen
-from micad.reading.spool import Part, Spool, Spread
-from micad.reading.totals import SET_ASIDE
+from micad.reading.labels import ANOMALY, NORMAL
+from micad.reading.missing_columns import require_columns
+from micad.reading.names import resolve
+from micad.reading.roles import describe_columns, recall_columns
+from micad.reading.screening import ScreenCounts, Screener
+from micad.reading.spool import Spool, SpooledTable, Spread
 from micad.schemas.columns import Column
 
 
 class Ingested(BaseModel):
-    """What was read, and how. `choices` has an entry for each source, under its redacted name."""
+    """What was read, and how.
+
+    Attributes:
+        columns: Each column's kind, role and format.
+        read: The number of rows, which is `accepted` plus `rejected`.
+        accepted: The number of records.
+        rejected: The number of rejected rows, totals and notes included.
+        causes: The number of rejected rows for each cause, the commonest first.
+        choices: How each source was read, under its redacted name.
+        strays: The number of cells that are not of their column's kind, by column.
+    """
 
     columns: list[Column]
     read: int
@@ -31,7 +46,7 @@ class Ingested(BaseModel):
     rejected: int
     causes: dict[str, int]
     choices: dict[str, dict[str, Any]]
-    strays: dict[str, int] = {}  # by column, the cells that could not be read as its kind
+    strays: dict[str, int] = {}
 
 
 def ingest(
@@ -45,98 +60,152 @@ def ingest(
     sift: Sift | None = None,
     spread: Spread | None = None,
 ) -> Ingested:
-    """Read `sources` as one table, and write its `records` and its `rejected` rows as Parquet.
+    """Read the sources as one table, write its records and rejected rows, and return a summary.
 
-    With a model's `columns`, the table is read in their kinds and formats. `progress` is called
-    with the number of rows done so far. If too many rows are refused, only `rejected` is written.
-    With `spread`, several files are read by workers, and `records` is a folder of files.
+    If too many rows are rejected, only those are written, and InputError is raised.
+
+    Args:
+        sources: Paths or URLs.
+        settings: The user's settings.
+        records: The Parquet file for the records. It is a folder of files if workers wrote them.
+        rejected: The Parquet file for the rejected rows.
+        columns: A model's columns, in whose kinds and formats the table is then read.
+        progress: Is called now and then with the number of rows done so far.
+        sift: A filter on a query's rows, if only some are wanted.
+        spread: If given, workers share the work where there are several files.
     """
     for path in (records, rejected):
         path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".reading-", dir=records.parent) as scratch:
-        folder, stored = Path(scratch), [column.name for column in columns or ()]
-        spool = Spool(settings, stored, folder)
+        folder = Path(scratch)
+        spool = Spool(settings, [column.name for column in columns or ()], folder)
         spool.read(sources, sift, spread)
-        if columns is None:
-            settings = resolve(settings, spool.samples)
-            found = describe(spool.samples, settings)
-        else:
-            names = dict.fromkeys([*stored, *spool.samples, *filter(None, [settings.label])])
-            settings = resolve(settings, names)
-            found = recall(columns, spool.samples, settings)
-        _require_columns(spool, columns or found, settings, stored)
+        settings, table_columns = _settle_columns(spool, settings, columns)
 
-        types = {name: sample.types for name, sample in spool.samples.items()}
-        screen = Screen(found, types, settings, named=len(spool.parts) > 1)
-        unique = any(rules.unique for rules in settings.columns.values())  # one must see all rows
-        if spread and len(spool.parts) > 1 and not unique:
-            counts = _screen_apart(screen, spool.parts, folder, spread)
+        draft_records = folder / "records"
+        draft_rejected = folder / "rejected"
+        cell_types = {name: sample.cell_types for name, sample in spool.samples.items()}
+        has_several_tables = len(spool.tables) > 1
+        screener = Screener(table_columns, cell_types, settings, name_tables=has_several_tables)
+        # A `unique` rule must see all rows in one process.
+        has_unique_rule = any(rules.unique for rules in settings.columns.values())
+        if spread and has_several_tables and not has_unique_rule:
+            counts = _screen_on_workers(
+                screener, spool.tables, draft_records, draft_rejected, spread
+            )
         else:
-            counts = screen.write(spool.parts, folder / "records", folder / "rejected", progress)
-        shutil.move(folder / "rejected", rejected)
-        _check_share(counts.causes, spool.rows, settings, rejected)
+            counts = screener.screen(spool.tables, draft_records, draft_rejected, progress)
+
+        shutil.move(draft_rejected, rejected)
+        _check_rejected_share(counts, spool.row_count, settings, rejected)
         if columns is None:
             _check_labels(counts.labels, settings)
-        (folder / "records").replace(records)
+        draft_records.replace(records)
     return Ingested(
-        columns=found,
-        read=spool.rows,
-        accepted=spool.rows - counts.causes.total(),
+        columns=table_columns,
+        read=spool.row_count,
+        accepted=spool.row_count - counts.causes.total(),
         rejected=counts.causes.total(),
         causes=dict(counts.causes.most_common()),
         choices=spool.choices,
-        strays=dict(+counts.strays),
+        strays={name: count for name, count in counts.strays.items() if count},
     )
 
 
-def _screen_apart(screen: Screen, parts: list[Part], folder: Path, spread: Spread) -> Counts:
-    (folder / "records").mkdir()
-    work = [
-        partial(
-            screen.write, [part], folder / f"records/{k:06}.parquet", folder / str(k), kept=True
-        )
-        for k, part in enumerate(parts)
+def _settle_columns(
+    spool: Spool, settings: Settings, model_columns: Sequence[Column] | None
+) -> tuple[Settings, list[Column]]:
+    """Return the settings with names spelt as in the table, and the table's columns.
+
+    The columns are inferred, or recalled from the model. A missing one raises InputError.
+    """
+    model_names = [column.name for column in model_columns or ()]
+    if model_columns is None:
+        settings = resolve(settings, spool.samples)
+        columns = describe_columns(spool.samples, settings)
+    else:
+        label = [settings.label] if settings.label else []  # a batch need not have it
+        settings = resolve(settings, dict.fromkeys([*model_names, *spool.samples, *label]))
+        columns = recall_columns(model_columns, spool.samples, settings)
+    _check_tables_have_columns(spool, model_columns or columns, settings, model_names)
+    return settings, columns
+
+
+def _check_tables_have_columns(
+    spool: Spool, columns: Sequence[Column], settings: Settings, model_names: list[str]
+) -> None:
+    """Raise InputError unless every file has the variables, the id and the required columns."""
+    required = {settings.id, *(name for name, rules in settings.columns.items() if rules.required)}
+    needed = [
+        column.name for column in columns if column.role == "variable" or column.name in required
     ]
-    counts = Counts(*(sum(each, Counter()) for each in zip(*spread(work), strict=True)))
-    with ChunkWriter(folder / "rejected", screen.rejected) as rejected:
-        for k in range(len(parts)):
-            rejected.write(pq.read_table(folder / str(k)))
-        rejected.add_metadata(counts.reason_fields().as_metadata())
+    tables = [table for table in spool.tables if table.row_count]
+    first = tables[0]
+    expected = model_names or first.column_names
+    needed_as_expected = [name for name in needed if name in expected]
+    for table in tables:
+        require_columns(needed_as_expected, expected, table.column_names, table.name)
+    # The first file may be the one that lacks a column which later ones have.
+    require_columns(needed, list(spool.samples), first.column_names, first.name)
+
+
+def _screen_on_workers(
+    screener: Screener, tables: list[SpooledTable], records: Path, rejected: Path, spread: Spread
+) -> ScreenCounts:
+    """Screen each table as a job of its own, and return the counts of all.
+
+    Args:
+        screener: Screens the rows.
+        tables: The stored rows.
+        records: A new folder, which gets a file of records for each table.
+        rejected: The one file for the rejected rows, beside which the workers put theirs.
+        spread: Runs the jobs.
+    """
+    records.mkdir()
+    jobs = []
+    rejected_parts = []
+    for number, table in enumerate(tables):
+        records_part = records / f"{number:06}.parquet"
+        rejected_part = rejected.with_name(f"rejected-{number}")
+        jobs.append(partial(screener.screen, [table], records_part, rejected_part, keep_files=True))
+        rejected_parts.append(rejected_part)
+    counts = ScreenCounts()
+    for table_counts in spread(jobs):
+        counts.merge(table_counts)
+    with ChunkWriter(rejected, screener.rejected_schema) as writer:
+        for rejected_part in rejected_parts:
+            writer.write(pq.read_table(rejected_part))
+        writer.add_metadata(counts.reason_fields().as_metadata())
     return counts
 
 
-def _require_columns(
-    spool: Spool, columns: Sequence[Column], settings: Settings, stored: list[str]
+def _check_rejected_share(
+    counts: ScreenCounts, row_count: int, settings: Settings, rejected: Path
 ) -> None:
-    """Every file must have every variable, and every column that the settings insist on."""
-    insisted = {settings.id, *(name for name, rules in settings.columns.items() if rules.required)}
-    needed = [c.name for c in columns if c.role == "variable" or c.name in insisted]
-    parts = [part for part in spool.parts if part.rows]
-    expected = stored or parts[0].names
-    for part in parts:
-        require([name for name in needed if name in expected], expected, part.names, part.name)
-    require(needed, list(spool.samples), parts[0].names, parts[0].name)
-
-
-def _check_share(causes: Counter[str], read: int, settings: Settings, rejected: Path) -> None:
-    faults = Counter({cause: count for cause, count in causes.items() if cause not in SET_ASIDE})
+    """Raise InputError if no record is left, or too many were rejected. Totals do not count."""
+    faults = counts.causes.copy()
+    for cause in counts.non_record_causes:
+        del faults[cause]
     limit = settings.reading.max_rejected_share
-    if faults.total() > limit * read or causes.total() == read:
-        cause, rows = (faults or causes).most_common()[0]
+    rejected_count = counts.causes.total()
+    if faults.total() > limit * row_count or rejected_count == row_count:
+        cause, cause_count = (faults or counts.causes).most_common()[0]
         raise InputError(
-            f"{causes.total():,} of {read:,} rows were rejected, and the limit is "
-            f"{limit:.0%}. The main cause, in {rows:,} of them: {cause}. They are in {rejected}. "
-            "Mend the export, correct the column's kind, format or rules in the settings, "
-            "or raise reading.max_rejected_share."
+            f"{rejected_count:,} of {row_count:,} rows were rejected, and the limit is "
+            f"{limit:.0%}. The main cause, in {cause_count:,} of them: {cause}. They are in "
+            f"{rejected}. Mend the export, correct the column's kind, format or rules in the "
+            "settings, or raise reading.max_rejected_share."
         )
 
 
-def _check_labels(labels: Counter[float], settings: Settings) -> None:
-    """A value that no record has is far more often a slip than a table without anomalies."""
-    for key, count in (("positive", labels[1]), ("negative", labels[0])):
-        value = getattr(settings, key)
-        if settings.label is not None and value is not None and not count:
+def _check_labels(label_counts: Counter[float], settings: Settings) -> None:
+    """Raise InputError if no record has the value of `positive` or `negative`, a likely typo."""
+    if settings.label is None:
+        return
+    for setting, label in (("positive", ANOMALY), ("negative", NORMAL)):
+        value = getattr(settings, setting)
+        if value is not None and not label_counts[label]:
             raise InputError(
                 f"No record has '{value}' in the label '{settings.label}'. "
-                f"Set '{key}' to one of that column's values."
+                f"Set '{setting}' to one of that column's values."
             )

@@ -1,6 +1,9 @@
-"""Telling from a column's name and values what it holds."""
+"""Guessing a column's kind from its name and a sample of its values.
 
-import re
+The shares and counts here are rules of thumb. A *stray* is a filled cell that cannot be read as
+the kind in question.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
@@ -8,48 +11,61 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from micad.config.reading import Kind
-from micad.reading.cells import LETTERS, STAMP, as_text, blank_words, is_numeric, is_text, matches
-from micad.reading.dates import by_both_orders, parse_dates, seem_codes
-from micad.reading.numerals import CLOCK, by_both_marks, parse_numbers
+from micad.reading import codes
+from micad.reading.arrays import LETTERS, TIMESTAMP, fullmatch, is_numeric, is_text, thinned
+from micad.reading.blanks import is_blank_word
+from micad.reading.cells import as_text
+from micad.reading.dates import parse_dates, parse_in_both_orders
+from micad.reading.name_hints import NameHint
+from micad.reading.numerals import CLOCK_TIME, parse_numbers, parse_with_both_marks
 from micad.reading.placeholders import NO_DATE
-from micad.reading.samples import Sample
+from micad.reading.samples import ColumnSample
 from micad.reading.units import find_units
 
-# Patterns for a name in lower-case words, such as "policy number" for PolicyNumber.
-_ID = (
-    r"(.* )?(id|uuid|guid|identifier|key|no|nr|number|ref|reference|#)|id .*|.*nummer|"
-    r"(id|claim|order|customer|user|account|product|inv(oice)?|policy|trans(action)?|record|employee|"
-    r"member|case|item|client|vendor|supplier|patient|store)(id|no|nr| ?num|number)"
-)
-_INVOICE = r"(.* )?(inv(oice)?( ?(no|nr|num|number|ref|#))?|ref|reference)"
-_INDEX = r"(.* )?(index|idx|num|seq|serial|rowid|rownames)|row|unnamed \d+|index level \d+"
-_CODE = (
-    r"(.* )?(code|zip ?\d?|zipcode|postcode|postal|plz|cep|fips|sku|ean|upc|gtin|isbn|mcc|npi|"
-    r"phone|iban|barcode)|(code|codigo|código) .*|product|provider|supplier|vendor|customer|"
-    r"merchant|block|lot|account|store|branch|department|cost cent(er|re)|procedure|diagnosis|"
-    r"cpt|hcpcs|drg|icd ?\d*"
-)
-_QUANTITY = (
-    r"(.* )?(amount|amt|price|cost|value|total|fee|bill|salary|income|revenue|balance|quantity|"
-    r"qty|count|age|weight|area|sales|days|score)"
-)
-_DATE = (
-    r"(?!.*\bto date)(.* )?(date|datum|fecha|dob|timestamp|datetime)( .*)?|day|.*datum|"
-    r"(.*ed|paid|sent|sold|due|born) (at|on)"
-)
+RUNNING = "a running number"  # the note of such a column; logic reads `Column.running_number`
 
 _MIN_ROWS = 20  # fewer values than this may all differ by chance
-_LONG = 200  # characters on average; a model keeps its categories in memory
-_NEARLY_ALL = 0.9
-_STRAY_SHARE = 0.36  # about a third
-_CODE_SHAPE = rf"[{LETTERS}]+[-_/]?\d[\w./-]*|\d+[-_/]?([{LETTERS}]\w*|\+)|\d+[-_/][\d_/-]+"
-_PADDED = r"\d+[.,]\d+0"
+_NEARLY_ALL = 0.9  # the share of distinct values from which a column hardly repeats
+_TAIL = 0.02  # the share at each end of a column that may be errors
 
-RUNNING = "a running number"
+# Text.
+_LONG_TEXT = 200  # characters on average; a model keeps its categories in memory
+_WORDS_IN_UNIQUE_TEXT = 1.5  # on average; unique values with fewer are codes
+_WORDS_IN_REPEATED_TEXT = 5  # on average; sentences are free text even where many repeat
+_MAX_CENTS_SHARE = 0.2  # with more values such as 12.50, a column `invoice` is the amount
+
+# Strays among numbers.
+_FEW_STRAYS_SHARE = 0.01  # these never make a column a category
+_ROWS_FOR_TWO_STRAYS = 10  # a shorter column may have only one
+_SOME_STRAYS_SHARE = 0.05  # nor do these, even among a few whole numbers
+_MANY_STRAYS_SHARE = 0.36  # nor does about a third, among fractions
+_MIN_FRACTION_SHARE = 0.02
+_MANY_DISTINCT_NUMBERS = 50  # more than a list of numeric categories usually has
+_CODE_SHAPE = rf"[{LETTERS}]+[-_/]?\d[\w./-]*|\d+[-_/]?([{LETTERS}]\w*|\+)|\d+[-_/][\d_/-]+"
+
+# Dates.
+_DATES_TO_LOOK_AT = 2_000
+_ROWS_PER_IMPOSSIBLE_DATE = 10  # digits that are no date more often than this are a code
+_MIN_DISTINCT_DAYS = 10  # for digits such as 20260304 to be dates without a name that says so
+_NO_DATE_NUMBERS = (0, 10101, 29991231, 99991231, 99999999)
+_DATE_NUMBER_RANGES = (
+    (10_000, 60_000),  # a spreadsheet's days, from 1927 to 2064
+    (19e6, 21e6),  # yyyymmdd
+    (3e8, 3e9),  # Unix seconds, from 1979 to 2065
+    (3e11, 3e12),  # Unix milliseconds
+)
+_SERIAL_OF_2000 = 36_526
+_SERIAL_OF_2036 = 50_000
+_COMPACT_DATE_RANGES = ((19e6, 21e6), (19e12, 21e12))  # yyyymmdd and yyyymmddhhmmss
+
+# Running numbers. The span is the range of the values over the number of rows.
+_MIN_RUNNING_SHARE = 0.98  # of the values that are distinct, and of the steps that go up
+_MAX_SPAN_IN_ORDER = 1.75  # rows may have been filtered out
+_MAX_SPAN_SHUFFLED = 1.05
 
 
 class Guess(NamedTuple):
-    """A column's kind, and what speaks for it."""
+    """A column's likely kind. Each field is the `Column` field of the same name."""
 
     kind: Kind
     note: str = ""
@@ -57,204 +73,275 @@ class Guess(NamedTuple):
     running_number: bool = False
 
 
-def id_rank(name: str) -> int:
-    """How strongly `name` says that its column identifies records, from 0 to 3."""
-    return sum(_named(name, pattern) for pattern in (_ID, "(.* )?id", "id"))
+DIGIT_CODE = Guess("category", "a code written in digits", digits=True)
+_IDENTIFIER = Guess("id", "an identifier")
+_UNIQUE_CODE = Guess("id", "a code that hardly ever repeats")
+_NUMERIC_DATE = Guess("date", "a date held as a number")
 
 
-def guess_kind(name: str, sample: Sample, *, quantity: bool = False) -> Guess:
-    """Return what the sampled column holds. With `quantity`, digits are never a code or an id."""
+def guess_kind(name: str, sample: ColumnSample, *, is_quantity: bool = False) -> Guess:
+    """Return the likely kind of a column.
+
+    Args:
+        name: The column's name.
+        sample: A sample of its cells.
+        is_quantity: Whether the settings treat it as a quantity. Digits are then never a code.
+    """
     values = sample.values
     if is_text(values):
-        if (pc.mean(pc.utf8_length(values)).as_py() or 0) > _LONG:
+        mean_length = pc.mean(pc.utf8_length(values)).as_py() or 0
+        if mean_length > _LONG_TEXT:
             return Guess("text", "long text")
-        values = values.filter(~blank_words(values))
+        values = values.filter(~is_blank_word(values))
+    guess = _guess_from_type(values, is_categorical=sample.is_categorical)
+    if guess is not None:
+        return guess
+    if not is_quantity and _are_invoice_numbers(name, sample, values):
+        return Guess("text", "a reference that seldom repeats")
+    if sample.is_categorical:
+        return _guess_from_text(name, sample)
+
+    numbers = _parse_leniently(values, has_typed_cells=bool(sample.is_typed.any()))
+    is_stray = np.isnan(numbers)
+    numbers = numbers[~is_stray]
+    is_quantity = is_quantity or NameHint.QUANTITY.fits(name)
+    is_numeric_column = _are_mostly_numbers(numbers, values.filter(is_stray), is_quantity)
+    if is_numeric_column and not codes.are_ratios(values):
+        return _guess_from_numbers(name, sample, values.filter(~is_stray), numbers, is_quantity)
+    if _are_mostly_dates(values, serials=False) and (
+        NameHint.DATE.fits(name) or not codes.are_codes_like_dates(values)
+    ):
+        return Guess("date")
+    return _guess_from_text(name, sample)
+
+
+def _guess_from_type(values: pa.Array, *, is_categorical: bool) -> Guess | None:
+    """Return the kind that the values' Arrow type settles, or None if it leaves the kind open."""
     if not len(values):
         return Guess("empty", "no values")
-    if values.type == STAMP:
+    if values.type == TIMESTAMP:
         return Guess("date")
-    if pa.types.is_boolean(values.type) or (sample.categorical and not is_text(values)):
+    if pa.types.is_boolean(values.type) or (is_categorical and not is_text(values)):
         return Guess("category", digits=is_numeric(values))
     if pa.types.is_duration(values.type):
         return Guess("number", "a duration, in seconds")
-    if (
-        _named(name, _INVOICE)
-        and not quantity
-        and 0.5 < sample.distinct_share(as_text(values)) < _NEARLY_ALL
-        and matches(as_text(values), r"\d+[.,]\d\d?").mean() < 0.2  # or it is the amount
-    ):
-        return Guess("text", "a reference that seldom repeats")
-    if sample.categorical:
-        return _guess_text(name, sample)
-    numbers = np.asarray(parse_numbers(values, "."))
-    if is_text(values) and np.isnan(numbers).any():
-        reads = by_both_marks(values, find_units(values))
-        usual, other = sorted(reads, key=lambda read: np.isnan(read).sum())
-        numbers = np.where(np.isnan(usual) & sample.typed.any(), other, usual)
-    strays = np.isnan(numbers)
-    named = quantity or _named(name, _QUANTITY)
-    if _are_numbers(numbers[~strays], values.filter(strays), named) and not _are_ratios(values):
-        return _guess_digits(name, sample, values.filter(~strays), numbers[~strays], quantity)
-    if _are_dates(values, counts=False) and (_named(name, _DATE) or not seem_codes(values)):
-        return Guess("date")
-    return _guess_text(name, sample)
+    return None
 
 
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+|#", re.sub("([a-z])([A-Z])", r"\1 \2", name))).lower()
-
-
-def _named(name: str, pattern: str) -> bool:
-    return re.fullmatch(pattern, _words(name)) is not None
-
-
-def _are_numbers(numbers: np.ndarray, strays: pa.Array, named: bool) -> bool:
-    """Whether the `strays` are slips among numbers, and not the rest of a set of categories."""
-    count = len(numbers) + len(strays)
-    if len(numbers) <= len(strays):
-        return False
-    few = max(0.01 * count, 2 if count >= 10 else 1)
-    if len(strays) <= few:
-        return True
-    fractions = (numbers != np.round(numbers)).mean() > 0.02
-    if fractions and len(strays) <= _STRAY_SHARE * count:
-        return True
-    if not named and matches(as_text(strays), _CODE_SHAPE).sum() > max(few, 0.05 * count):
-        return False
-    measured = named or fractions or len(np.unique(numbers)) > min(count / 3, 50)
-    return bool(measured or len(strays) <= 0.05 * count)
-
-
-def _are_ratios(values: pa.Array) -> bool:
-    """Whether values such as 50:50 are shares of one whole, or a few pairs that fit no clock."""
-    if not is_text(values) or matches(values[:500], r"\d{1,4}:\d{1,4}").mean() < 0.9:
-        return False
-    pairs = pc.extract_regex(pc.unique(values), r"^(?P<a>\d{1,4}):(?P<b>\d{1,4})$").drop_null()
-    left, right = (np.asarray(side.cast(pa.int64())) for side in pairs.flatten())
-    return bool((left + right == 100).mean() > 0.5 or (len(pairs) < 10 and left.max() > 24))
-
-
-def _are_accounts(numbers: np.ndarray) -> bool:
-    """Whether whole numbers look like a chart of accounts: one width, repeated, and scattered.
-
-    A rounded quantity fills most steps of its grid; codes leave most of them empty.
-    """
-    distinct, counts = np.unique(numbers, return_counts=True)
-    if not 3 <= len(distinct) <= len(numbers) / 5 or distinct[0] < 1_000 or distinct[-1] > 1e15:
-        return False
-    codes = distinct.astype(np.int64)
-    steps = (codes[-1] - codes[0]) // np.gcd.reduce(np.diff(codes)) + 1
-    years = codes[0] >= 1_500 and codes[-1] <= 2_100
-    one_width = len(str(codes[0])) == len(str(codes[-1]))
-    repeated = (counts == 1).mean() < 0.25
-    prices = np.isin(codes % 100, (49, 90, 95, 99)).mean() >= 0.5 or not (codes % 250).any()
-    return bool(one_width and repeated and not years and not prices and len(codes) < 0.35 * steps)
-
-
-def _twins(texts: pa.Array) -> str:
-    """Name two of `texts` that differ only in the zeros that end their decimals, if any do."""
-    padded = texts.filter(pc.ends_with(texts, "0"))
-    padded = padded.filter(matches(padded, _PADDED))
-    for zeros in ("0", "0+") if len(padded) else ():
-        bare = pc.replace_substring_regex(padded, rf"([.,]\d+?){zeros}$", r"\1")
-        if (place := pc.index(pc.is_in(bare, texts), True).as_py()) >= 0:
-            return f"{bare[place]} and {padded[place]}"
-    return ""
-
-
-def _are_dotted_codes(texts: pa.Array, named: bool, twins: bool) -> bool:
-    """Whether values such as 4000.1 and 4000.10 are accounts or sections, and not fractions."""
-    distinct = pc.unique(texts).to_pylist()
-    widths = {len(re.split("[.,]", text)[0]) for text in distinct}
-    accounts = (
-        len(widths) == 1 and min(widths) >= (3 if twins else 4) and len(distinct) <= len(texts) / 3
-    )
-    if named or not twins:
-        return named and (twins or accounts)
-    # Sections are counted: 2.10 follows 2.9, and there is no 2.05.
-    tens = (re.split("([.,])", text) for text in distinct if re.fullmatch(_PADDED, text))
-    counted = {f"{whole}{mark}{int(part) - 1}" for whole, mark, part in tens} <= set(distinct)
-    if counted and not matches(texts, r"\d+[.,]0\d+").any():
-        return True
-    # Where two exports were joined, one way of writing ends before the other starts.
-    padded, short = (np.flatnonzero(matches(texts, form)) for form in (_PADDED, r"\d+[.,]\d"))
-    return accounts and not (len(short) and (padded[-1] < short[0] or short[-1] < padded[0]))
-
-
-def _are_dates(values: pa.Array, *, counts: bool) -> bool:
-    values = values[:: max(len(values) // 2_000, 1)]
-    values = values.filter(~matches(as_text(values), NO_DATE + "|-?infinity"))
-    if not len(values):
-        return False
-    strays = np.isnat(by_both_orders(values, counts=counts)).all(axis=0)
-    # Words among dates are slips; digits that are often no date are a code of a similar shape.
-    digits = matches(as_text(values.filter(strays)), r".*\d.*").sum()
-    return bool(strays.mean() < 0.5 and digits <= max(len(values) / 10, 1))
-
-
-def _guess_digits(
-    name: str, sample: Sample, values: pa.Array, numbers: np.ndarray, quantity: bool
-) -> Guess:
-    """Tell quantities from the dates, codes and ids that are written in digits."""
-    if is_text(values) and matches(values, CLOCK).mean() > 0.5:
-        return Guess("number", "a time, in seconds")
-    if quantity or _named(name, _QUANTITY):
-        return Guess("number")
-    low, high = np.quantile(numbers, [0.02, 0.98], method="nearest")
-    days = numbers[~np.isin(numbers, (0, 10101, 29991231, 99991231, 99999999))]
-    first, last = np.quantile(days, [0.02, 0.98], method="nearest") if len(days) else (0, 0)
-    spans = ((10_000, 60_000), (19e6, 21e6), (3e8, 3e9), (3e11, 3e12))
-    dated = _named(name, _DATE) and any(start <= first and last < end for start, end in spans)
-    dated |= _named(name, ".*ed|due") and 36_526 <= first < last < 50_000  # days since 2000
-    if dated and _are_dates(values, counts=True):
-        return Guess("date", "a date held as a number")
-    coded = _named(name, _ID) or _named(name, _CODE)
-    fractions = (numbers != np.round(numbers)).any()
-    if low < 0 or np.isinf(numbers).any() or (fractions and not (coded or is_text(values))):
-        return Guess("number")
-    texts = as_text(values)
-    twins = _twins(texts)
-    if fractions or twins:
-        if _are_dotted_codes(texts, coded, bool(twins)):
-            return _guess_text(name, sample)._replace(note="a code with a point")
-        note = f'{twins} are one number; if they are codes, set kind = "category"'
-        return Guess("number", note if twins else "")
-
-    distinct = sample.distinct_share(texts)
-    if distinct >= _NEARLY_ALL and _named(name, _ID):
-        return Guess("id", "an identifier")
-    many = len(np.unique(numbers)) >= 10
-    packed = not coded and many and any(19 * n < first < last < 21 * n for n in (1e6, 1e12))
-    if packed and matches(texts.filter(parse_dates(texts, True).is_null()), NO_DATE).all():
-        return Guess("date", "a date held as a number")
-    span = (high - low) / 0.96 / sample.filled
-    rising = (np.diff(numbers) > 0).mean() > 0.98 if len(numbers) >= _MIN_ROWS else False
-    running = (rising and span < 1.75) or (len(numbers) >= _MIN_ROWS and span < 1.05)
-    running = running and not pa.types.is_floating(values.type)
-    if distinct >= 0.98 and (running or _named(name, _INDEX)):
-        return Guess("id", RUNNING, running_number=True)
-
-    widths = np.asarray(pc.utf8_length(texts))
-    zeros = matches(texts, r"0\d+").mean()
-    padded = zeros >= 0.02 or (zeros > 0 and widths.min() == widths.max())
-    long = matches(texts, r"\d{16,}").mean() > 0.5 and not pa.types.is_floating(values.type)
-    if not (coded or padded or long or _are_accounts(numbers)):
-        return Guess("number")
-    if distinct >= _NEARLY_ALL and len(numbers) >= _MIN_ROWS:
-        return Guess("id", "a code that hardly ever repeats")
-    return Guess("category", "a code written in digits", digits=True)
-
-
-def _guess_text(name: str, sample: Sample) -> Guess:
+def _guess_from_text(name: str, sample: ColumnSample) -> Guess:
+    """Return whether a column of neither numbers nor dates holds ids, free text or categories."""
     texts = as_text(sample.values)
-    distinct = sample.distinct_share(pc.utf8_lower(texts))
-    if distinct >= _NEARLY_ALL and _named(name, _ID):
-        return Guess("id", "an identifier")
+    distinct_share = sample.distinct_share(pc.utf8_lower(texts))
+    hardly_repeats = distinct_share >= _NEARLY_ALL
+    if hardly_repeats and NameHint.ID.fits(name):
+        return _IDENTIFIER
     if len(texts) < _MIN_ROWS:
         return Guess("category")
-    words = 1 + pc.mean(pc.count_substring(texts, " ")).as_py()
-    if (distinct >= _NEARLY_ALL and words >= 1.5) or (distinct > 0.5 and words >= 5):
+    mean_words = 1 + pc.mean(pc.count_substring(texts, " ")).as_py()
+    min_words = _WORDS_IN_UNIQUE_TEXT if hardly_repeats else _WORDS_IN_REPEATED_TEXT
+    if distinct_share > 0.5 and mean_words >= min_words:
         return Guess("text", "free text")
-    if distinct >= _NEARLY_ALL:
-        return Guess("id", "a code that hardly ever repeats")
-    return Guess("category")
+    return _UNIQUE_CODE if hardly_repeats else Guess("category")
+
+
+def _guess_from_numbers(
+    name: str, sample: ColumnSample, cells: pa.Array, numbers: np.ndarray, is_quantity: bool
+) -> Guess:
+    """Return whether a column of numbers holds quantities, or dates, codes or ids in digits.
+
+    Args:
+        name: The column's name.
+        sample: A sample of its cells.
+        cells: Those of the sampled cells that are numbers.
+        numbers: Their values.
+        is_quantity: Whether the name or the settings make it a quantity.
+    """
+    if is_text(cells) and fullmatch(cells, CLOCK_TIME).mean() > 0.5:
+        return Guess("number", "a time, in seconds")
+    if is_quantity:
+        return Guess("number")
+    if _are_named_serial_dates(name, cells, numbers):
+        return _NUMERIC_DATE
+
+    low, _ = _usual_range(numbers)
+    if low < 0 or np.isinf(numbers).any():
+        return Guess("number")
+    has_fractions = (numbers != np.round(numbers)).any()
+    if has_fractions and not is_text(cells) and not _is_named_as_code(name):
+        return Guess("number")
+    texts = as_text(cells)
+    twins = codes.find_twins(texts)
+    if has_fractions or twins:
+        return _guess_from_fractions(name, sample, texts, twins)
+    are_floats = pa.types.is_floating(cells.type)
+    return _guess_from_whole_numbers(name, sample, texts, numbers, are_floats=are_floats)
+
+
+def _guess_from_fractions(
+    name: str, sample: ColumnSample, texts: pa.Array, twins: tuple[str, str] | None
+) -> Guess:
+    """Return whether numbers with decimals are quantities or codes.
+
+    Args:
+        name: The column's name.
+        sample: A sample of its cells.
+        texts: The sampled numbers as they were written.
+        twins: Two of them that differ only in trailing zeros, if there are any.
+    """
+    if codes.are_dotted_codes(texts, named_as_code=_is_named_as_code(name), has_twins=bool(twins)):
+        return _guess_from_text(name, sample)._replace(note="a code with a point")
+    if twins is None:
+        return Guess("number")
+    short, padded = twins
+    note = f'{short} and {padded} are one number; if they are codes, set kind = "category"'
+    return Guess("number", note)
+
+
+def _guess_from_whole_numbers(
+    name: str, sample: ColumnSample, texts: pa.Array, numbers: np.ndarray, *, are_floats: bool
+) -> Guess:
+    """Return whether whole numbers are ids, dates, a running number, codes or quantities.
+
+    Args:
+        name: The column's name.
+        sample: A sample of its cells.
+        texts: The sampled numbers as they were written.
+        numbers: Their values.
+        are_floats: Whether the source typed them as floats, which speaks for a quantity.
+    """
+    distinct_share = sample.distinct_share(texts)
+    if distinct_share >= _NEARLY_ALL and NameHint.ID.fits(name):
+        return _IDENTIFIER
+    named_as_code = _is_named_as_code(name)
+    if not named_as_code and _are_compact_dates(texts, numbers):
+        return _NUMERIC_DATE
+    are_row_numbers = not are_floats and _are_row_numbers(numbers, sample.filled_count)
+    if distinct_share >= _MIN_RUNNING_SHARE and (are_row_numbers or NameHint.ROW_INDEX.fits(name)):
+        return Guess("id", RUNNING, running_number=True)
+
+    are_codes = (
+        named_as_code
+        or codes.are_zero_padded(texts)
+        or (not are_floats and codes.are_too_long_for_numbers(texts))
+        or codes.are_account_numbers(numbers)
+    )
+    if not are_codes:
+        return Guess("number")
+    if distinct_share >= _NEARLY_ALL and len(numbers) >= _MIN_ROWS:
+        return _UNIQUE_CODE
+    return DIGIT_CODE
+
+
+def _is_named_as_code(name: str) -> bool:
+    """Return True if the name suggests an id or a code."""
+    return NameHint.ID.fits(name) or NameHint.CODE.fits(name)
+
+
+def _are_invoice_numbers(name: str, sample: ColumnSample, values: pa.Array) -> bool:
+    """Return True for invoice numbers that repeat more than ids do, but less than categories."""
+    if not NameHint.INVOICE_NUMBER.fits(name):
+        return False
+    texts = as_text(values)
+    if not 0.5 < sample.distinct_share(texts) < _NEARLY_ALL:
+        return False
+    return bool(fullmatch(texts, r"\d+[.,]\d\d?").mean() < _MAX_CENTS_SHARE)
+
+
+def _parse_leniently(values: pa.Array, *, has_typed_cells: bool) -> np.ndarray:
+    """Return the values as numbers, with the decimal mark that reads most of them, or else NaN.
+
+    Typed cells are sampled as text with a point, so beside them both marks are accepted.
+    """
+    numbers = np.asarray(parse_numbers(values, "."))
+    if not is_text(values) or not np.isnan(numbers).any():
+        return numbers
+    readings = parse_with_both_marks(values, find_units(values))
+    better, worse = sorted(readings, key=lambda reading: np.isnan(reading).sum())
+    return np.where(np.isnan(better), worse, better) if has_typed_cells else better
+
+
+def _are_mostly_numbers(numbers: np.ndarray, strays: pa.Array, is_quantity: bool) -> bool:
+    """Return True if the strays are errors among numbers, and not the rest of a set of categories.
+
+    Args:
+        numbers: The values of the cells that are numbers.
+        strays: The other cells.
+        is_quantity: Whether the column's name or the settings make it a quantity.
+    """
+    if len(numbers) <= len(strays):
+        return False
+    cell_count = len(numbers) + len(strays)
+    few = max(_FEW_STRAYS_SHARE * cell_count, 2 if cell_count >= _ROWS_FOR_TWO_STRAYS else 1)
+    if len(strays) <= few or is_quantity:
+        return True
+    has_fractions = (numbers != np.round(numbers)).mean() > _MIN_FRACTION_SHARE
+    if has_fractions and len(strays) <= _MANY_STRAYS_SHARE * cell_count:
+        return True
+    code_count = fullmatch(as_text(strays), _CODE_SHAPE).sum()  # such as A12 beside 12
+    if code_count > max(few, _SOME_STRAYS_SHARE * cell_count):
+        return False
+    vary_widely = len(np.unique(numbers)) > min(cell_count / 3, _MANY_DISTINCT_NUMBERS)
+    return bool(has_fractions or vary_widely or len(strays) <= _SOME_STRAYS_SHARE * cell_count)
+
+
+def _are_mostly_dates(values: pa.Array, *, serials: bool) -> bool:
+    """Return True if most values are dates, and few of the others hold digits.
+
+    Words among dates are errors, but digits that are often no date are a code of a similar shape.
+
+    Args:
+        values: The sampled cells.
+        serials: Whether a spreadsheet's serial numbers and Unix times count as dates.
+    """
+    values = thinned(values, _DATES_TO_LOOK_AT)
+    values = values.filter(~fullmatch(as_text(values), NO_DATE + "|-?infinity"))
+    if not len(values):
+        return False
+    is_stray = np.isnat(parse_in_both_orders(values, serials=serials)).all(axis=0)
+    strays_with_digits = fullmatch(as_text(values.filter(is_stray)), r".*\d.*").sum()
+    tolerated = max(len(values) / _ROWS_PER_IMPOSSIBLE_DATE, 1)
+    return bool(is_stray.mean() < 0.5 and strays_with_digits <= tolerated)
+
+
+def _are_named_serial_dates(name: str, cells: pa.Array, numbers: np.ndarray) -> bool:
+    """Return True if the name suggests a date, and the numbers are plausible as dates."""
+    first, last = _usual_date_range(numbers)
+    in_a_date_range = any(start <= first and last < end for start, end in _DATE_NUMBER_RANGES)
+    are_recent_serials = _SERIAL_OF_2000 <= first < last < _SERIAL_OF_2036
+    is_plausible = (NameHint.DATE.fits(name) and in_a_date_range) or (
+        NameHint.EVENT.fits(name) and are_recent_serials
+    )
+    return is_plausible and _are_mostly_dates(cells, serials=True)
+
+
+def _are_compact_dates(texts: pa.Array, numbers: np.ndarray) -> bool:
+    """Return True if there are many values such as 20260304, and each is a date or means none."""
+    first, last = _usual_date_range(numbers)
+    if not any(start < first < last < end for start, end in _COMPACT_DATE_RANGES):
+        return False
+    if len(np.unique(numbers)) < _MIN_DISTINCT_DAYS:
+        return False
+    unread = texts.filter(parse_dates(texts, day_first=True).is_null())
+    return bool(fullmatch(unread, NO_DATE).all())
+
+
+def _are_row_numbers(numbers: np.ndarray, row_count: int) -> bool:
+    """Return True if the sampled numbers span about as many values as the column has rows."""
+    if len(numbers) < _MIN_ROWS:
+        return False
+    low, high = _usual_range(numbers)
+    span = (high - low) / (1 - 2 * _TAIL) / row_count
+    are_in_order = (np.diff(numbers) > 0).mean() > _MIN_RUNNING_SHARE
+    return bool(span < (_MAX_SPAN_IN_ORDER if are_in_order else _MAX_SPAN_SHUFFLED))
+
+
+def _usual_range(numbers: np.ndarray) -> tuple[float, float]:
+    """Return the lowest and the highest number, apart from a small share at each end."""
+    low, high = np.quantile(numbers, [_TAIL, 1 - _TAIL], method="nearest")
+    return low, high
+
+
+def _usual_date_range(numbers: np.ndarray) -> tuple[float, float]:
+    """Return the usual range of the numbers, without those that stand for "no date"."""
+    dates = numbers[~np.isin(numbers, _NO_DATE_NUMBERS)]
+    return _usual_range(dates) if len(dates) else (0, 0)

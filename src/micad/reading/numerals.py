@@ -1,4 +1,8 @@
-"""Numbers as people write them."""
+"""Parsing numbers as people write them.
+
+An *affix* is the words around a number, in lower case and with `#` for the number: `12 kg` has
+the affix `#kg`, and `AED 12` has `aed#`.
+"""
 
 import unicodedata
 from typing import Literal
@@ -8,33 +12,67 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from micad.reading.cells import LETTERS, MIXED, flags, is_numeric, is_text, matches, on_distinct
+from micad.reading.arrays import (
+    LETTERS,
+    MIXED,
+    fullmatch,
+    is_numeric,
+    is_text,
+    map_distinct,
+    to_mask,
+    try_cast,
+)
 
-Mark = Literal[".", ","]
-Units = tuple[tuple[str, float], ...]
+DecimalMark = Literal[".", ","]
+Units = tuple[tuple[str, float], ...]  # affixes, each with the factor that it stands for
 
-CLOCK = r"\d{1,4}:[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?"
+CLOCK_TIME = r"\d{1,4}:[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?"
+SCALES = {"#k": 1e3, "#m": 1e6, "#mn": 1e6, "#b": 1e9, "#bn": 1e9, "#万": 1e4, "#億": 1e8}
+_DEBIT_AND_CREDIT = {"#dr": 1.0, "#cr": -1.0}
+
+# 2 days 01:30:00, PT90M or 1h 30m.
 _DURATION = r"-?\d+ days?,? \+?\d+:\d\d:[\d.]+|(?-i:P(\d+D)?T([\d.]+[HMS])+)|\d+h \d+m(in)?( \d+s)?"
-_CODES = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|HUF|TRY|BRL|MXN|ZAR"
-_SIGN = r"(?:US|[RACS]|AU|CA|NZ|HK)?\p{Sc}"
+_CURRENCY_CODE = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|HUF|TRY|BRL|MXN|ZAR"
+_CURRENCY_SIGN = r"(?:US|[RACS]|AU|CA|NZ|HK)?\p{Sc}"
 # Letters count as a currency only beside a space: CAD1042 is a code.
-_BEFORE = rf"^([-+(]?) ?(?:{_SIGN} ?|(?:{_CODES}|[kK]r\.?|Rs\.?) )"
-_AFTER = rf"(?: ?(?:\p{{Sc}}|%)| (?:{_CODES}|kr\.?|zł|Kč|TL))([-)]?)$"
-# A number between words. A word is part of an affix; signs and brackets stay with the number.
-_AFFIXED = (
+_CURRENCY_BEFORE = rf"^([-+(]?) ?(?:{_CURRENCY_SIGN} ?|(?:{_CURRENCY_CODE}|[kK]r\.?|Rs\.?) )"
+_CURRENCY_OR_PERCENT_AFTER = rf"(?: ?(?:\p{{Sc}}|%)| (?:{_CURRENCY_CODE}|kr\.?|zł|Kč|TL))([-)]?)$"
+# Patterns and their replacements, which leave digits, their marks and a leading minus.
+_CLEANUPS = (
+    (" +", " "),
+    ('^="(.*)"$', r"\1"),  # ="007", which keeps a spreadsheet from changing a cell
+    (r"^'|(\d)[.,/]--?$", r"\1"),  # '007 likewise, and 12,- for no cents
+    (_CURRENCY_BEFORE, r"\1"),
+    (_CURRENCY_OR_PERCENT_AFTER, r"\1"),
+    (r"^\( ?([^-+]*?) ?\)$", r"-\1"),  # (12)
+    (r"^([^-+]*\d)-$", r"-\1"),  # 12-
+    (r"^(?:\+|(-)) ?", r"\1"),  # +12 and - 12
+    (r"^-$", "0"),  # accounting formats write zero as "$ -"
+)
+# A number between words. The words are its affix; signs and brackets stay with the number.
+_NUMBER_WITH_AFFIX = (
     rf"^(?P<open>[-+(]?)(?P<before>[{LETTERS}][{LETTERS}./]*\p{{Sc}}?)? ?"
     r"(?P<number>[-+(\p{Sc} ]*\.?\d(?:[\d.,' ]*\d)?\)?) ?"
     rf"(?P<after>[{LETTERS}°‰\"/][^\d()]*[23]?)?(?P<close>\)?)$"
 )
-SCALES = {"#k": 1e3, "#m": 1e6, "#mn": 1e6, "#b": 1e9, "#bn": 1e9, "#万": 1e4, "#億": 1e8}
-_NARROW = {"−": "-", "–": "-", "’": "'", "\u200e": "", "\u200f": ""}
-_SIDES = {"#dr": 1.0, "#cr": -1.0}  # debit and credit
+# Only text with an early digit, an infinity or a lone "$ -" is worth the slower steps.
+_MAY_BE_NUMBER = r"(.{0,8}\p{Nd}.*|[-+]?inf(inity)?|[\p{Sc} -]{2,})"
+_TOO_LONG_FOR_A_NUMBER = 50  # characters
+# Scaled numbers are rounded to these decimals, since 1.1 * 1e3 is not exactly 1100.
+_SCALED_DECIMALS = 4
+# Characters that Unicode's NFKC form leaves alone, and what they mean in a number.
+_ASCII_FORMS = {"−": "-", "–": "-", "’": "'", "\u200e": "", "\u200f": ""}
 
 
-def parse_numbers(array: pa.Array, decimal: Mark | None, units: Units = ()) -> pa.Array:
+def parse_numbers(array: pa.Array, decimal: DecimalMark | None, units: Units = ()) -> pa.Array:
     """Return a tidy array as float64, with null for whatever is not a number.
 
-    Durations and times of day become seconds, and 12% is 12. `units` are the column's own affixes.
+    Durations and times of day become seconds, and 12% is 12.
+
+    Args:
+        array: The cells.
+        decimal: The decimal mark of those that are text. None counts as a point.
+        units: The affixes that the column's numbers may have.
     """
     if array.type == MIXED:
         texts, numbers = array.flatten()
@@ -47,100 +85,122 @@ def parse_numbers(array: pa.Array, decimal: Mark | None, units: Units = ()) -> p
     if not is_text(array):
         return pa.nulls(len(array), pa.float64())
     if decimal != ",":
-        try:
-            array[:100].cast(pa.float64())  # Arrow is slow to fail on a whole column
-            return array.cast(pa.float64())
-        except pa.ArrowInvalid:
-            pass
-    return on_distinct(array, lambda texts: _parse(texts, decimal or ".", units))
+        numbers = try_cast(array, pa.float64())
+        if numbers is not None:
+            return numbers
+    return map_distinct(array, lambda texts: _parse_texts(texts, decimal or ".", units))
+
+
+def parse_with_both_marks(array: pa.Array, units: Units = ()) -> np.ndarray:
+    """Return the numbers as read with a decimal point and with a comma, shaped (2, cells)."""
+    return np.array([parse_numbers(array, ".", units), parse_numbers(array, ",", units)])
 
 
 def split_affixes(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Return each text's affix, such as `#kg` or `aed#`, and its number; null if it has none."""
-    parts = pc.extract_regex(pc.replace_substring_regex(_narrow(texts), " +", " "), _AFFIXED)
-    opening, before, number, after, closing = parts.flatten()
+    """Return each text's affix, such as `#kg`, and its number as text.
+
+    A bare number has the affix `#`. Both are null for a text that is no number between words.
+    """
+    texts = pc.replace_substring_regex(_to_ascii_forms(texts), " +", " ")
+    opening, before, number, after, closing = pc.extract_regex(texts, _NUMBER_WITH_AFFIX).flatten()
     affixes = pc.utf8_lower(pc.binary_join_element_wise(before, after, "#"))
     numbers = pc.binary_join_element_wise(opening, number, closing, "")
     return pc.replace_substring_regex(affixes, r"[. ]", ""), numbers
 
 
-def by_both_marks(array: pa.Array, units: Units = ()) -> np.ndarray:
-    """Return the numbers as read with a decimal point and with a comma, shaped (2, cells)."""
-    return np.array([parse_numbers(array, mark, units) for mark in (".", ",")])
-
-
-def _parse(texts: pa.Array, decimal: Mark, units: Units) -> pa.Array:
-    """Read the bare numbers at once, and spend the slower steps on the rest."""
-    bare = matches(texts, rf"-?\d+(\{decimal}\d+)?")
+def _parse_texts(texts: pa.Array, decimal: DecimalMark, units: Units) -> pa.Array:
+    """Return texts as float64. Bare digits are read first, so the slower steps see few texts."""
+    is_bare = fullmatch(texts, rf"-?\d+(\{decimal}\d+)?")
     values = np.full(len(texts), np.nan)
-    values[bare] = pc.replace_substring(texts.filter(bare), ",", ".").cast(pa.float64())
-    rest = ~bare & flags(pc.less(pc.utf8_length(texts), 50))
-    rest &= matches(texts, r"(.{0,8}\p{Nd}.*|[-+]?inf(inity)?|[\p{Sc} -]{2,})")
-    if rest.any():
-        values[rest] = _parse_dressed(texts.filter(rest), decimal)
-    rest &= np.isnan(values) & ~matches(texts, r"[-\d.,/: ]*")
-    if rest.any():
-        values[rest] = _parse_affixed(texts.filter(rest), decimal, units)
+    values[is_bare] = pc.replace_substring(texts.filter(is_bare), ",", ".").cast(pa.float64())
+
+    is_short = to_mask(pc.less(pc.utf8_length(texts), _TOO_LONG_FOR_A_NUMBER))
+    unparsed = ~is_bare & is_short & fullmatch(texts, _MAY_BE_NUMBER)
+    if unparsed.any():
+        values[unparsed] = _parse_formatted(texts.filter(unparsed), decimal)
+
+    has_no_word = fullmatch(texts, r"[-\d.,/: ]*")
+    unparsed &= np.isnan(values) & ~has_no_word
+    if unparsed.any():
+        values[unparsed] = _parse_with_affixes(texts.filter(unparsed), decimal, units)
     return pa.array(values, from_pandas=True)
 
 
-def _parse_affixed(texts: pa.Array, decimal: Mark, units: Units) -> np.ndarray:
-    """Read the column's own affixes, DR and CR, and a scale after a currency sign, as in $1.2K."""
+def _parse_with_affixes(texts: pa.Array, decimal: DecimalMark, units: Units) -> np.ndarray:
+    """Return the value of each text that has an accepted affix, and NaN for the others.
+
+    Accepted are the column's `units`, DR and CR, and a scale after a currency sign, as in $1.2K.
+    """
     affixes, numbers = split_affixes(texts)
-    factors = np.full(len(texts), np.nan)
-    money = matches(numbers, r".*\p{Sc}.*")
-    for known, where in ((SCALES, money), (_SIDES | dict(units), True)):
-        places = pc.index_in(affixes, pa.array(list(known)))
-        found = np.asarray(pa.array(list(known.values()), pa.float64()).take(places))
-        factors = np.where(where & ~np.isnan(found), found, factors)
-    rows = ~np.isnan(factors)
-    scaled = factors[rows] * _parse_dressed(numbers.filter(rows), decimal)
-    factors[rows] = np.where(factors[rows] > 1, scaled.round(4), scaled)  # 1.1 * 1e3 is not 1100
-    return factors
+    factors = _look_up_factors(affixes, _DEBIT_AND_CREDIT | dict(units))
+    may_have_scale = np.isnan(factors) & fullmatch(numbers, r".*\p{Sc}.*")
+    factors = np.where(may_have_scale, _look_up_factors(affixes, SCALES), factors)
 
-
-def _parse_dressed(texts: pa.Array, decimal: Mark) -> np.ndarray:
-    texts = _narrow(texts)
-    for pattern, replacement in (
-        (" +", " "),
-        ('^="(.*)"$', r"\1"),
-        (r"^'|(\d)[.,/]--?$", r"\1"),  # a spreadsheet's guard, and a dash for no cents
-        (_BEFORE, r"\1"),
-        (_AFTER, r"\1"),
-        (r"^\( ?([^-+]*?) ?\)$", r"-\1"),
-        (r"^([^-+]*\d)-$", r"-\1"),
-        (r"^(?:\+|(-)) ?", r"\1"),
-        (r"^-$", "0"),  # accounting formats write zero as "$ -"
-    ):
-        texts = pc.replace_substring_regex(texts, pattern, replacement)
-    group = "," if decimal == "." else "."
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}})"
-    valid = matches(texts, rf"-?(({whole}(\{decimal}\d*)?|\{decimal}\d+)(e[-+]?\d+)?|inf(inity)?)")
-    digits = pc.replace_substring_regex(texts.filter(valid), f"[{group} ']", "")
+    accepted = ~np.isnan(factors)
+    scaled = factors[accepted] * _parse_formatted(numbers.filter(accepted), decimal)
     values = np.full(len(texts), np.nan)
-    values[valid] = pc.replace_substring(digits, ",", ".").cast(pa.float64())
-    clock = matches(texts, CLOCK)
-    values[clock] = [_seconds(text) for text in texts.filter(clock).to_pylist()]
-    if (spans := matches(texts, _DURATION)).any():
-        lengths = pd.to_timedelta(texts.filter(spans).to_pylist(), errors="coerce")
-        values[spans] = lengths.total_seconds()
+    values[accepted] = np.where(factors[accepted] > 1, scaled.round(_SCALED_DECIMALS), scaled)
     return values
 
 
-def _narrow(texts: pa.Array) -> pa.Array:
-    """Return `texts` with ASCII digits, spaces and signs. NFKC alone would turn 10² into 102."""
-    if flags(pc.string_is_ascii(texts)).all():
+def _look_up_factors(affixes: pa.Array, factors: dict[str, float]) -> np.ndarray:
+    """Return the factor of each affix, or NaN where `factors` lacks it."""
+    positions = pc.index_in(affixes, pa.array(list(factors)))
+    return np.asarray(pa.array(list(factors.values()), pa.float64()).take(positions))
+
+
+def _parse_formatted(texts: pa.Array, decimal: DecimalMark) -> np.ndarray:
+    """Return the values of numbers with grouping, currency signs or brackets, and of times.
+
+    Times and durations become seconds. Any other text becomes NaN.
+    """
+    texts = _to_ascii_forms(texts)
+    for pattern, replacement in _CLEANUPS:
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    values = _parse_grouped_digits(texts, decimal)
+
+    is_time = fullmatch(texts, CLOCK_TIME)
+    values[is_time] = [_clock_seconds(time) for time in texts.filter(is_time).to_pylist()]
+    is_duration = fullmatch(texts, _DURATION)
+    if is_duration.any():
+        durations = pd.to_timedelta(texts.filter(is_duration).to_pylist(), errors="coerce")
+        values[is_duration] = durations.total_seconds()
+    return values
+
+
+def _parse_grouped_digits(texts: pa.Array, decimal: DecimalMark) -> np.ndarray:
+    """Return the values of numbers such as -1,234.5 or 1e3, and NaN where the grouping is wrong."""
+    grouping = "," if decimal == "." else "."
+    in_threes = rf"[1-9]\d{{0,2}}([{grouping} ']\d{{3}})+"
+    in_lakhs = rf"[1-9]\d?([{grouping}]\d\d)+[{grouping}]\d{{3}}"  # 12,34,567, as in India
+    mantissa = rf"(\d+|{in_threes}|{in_lakhs})(\{decimal}\d*)?|\{decimal}\d+"
+    is_number = fullmatch(texts, rf"-?(({mantissa})(e[-+]?\d+)?|inf(inity)?)")
+
+    ungrouped = pc.replace_substring_regex(texts.filter(is_number), f"[{grouping} ']", "")
+    values = np.full(len(texts), np.nan)
+    values[is_number] = pc.replace_substring(ungrouped, ",", ".").cast(pa.float64())
+    return values
+
+
+def _to_ascii_forms(texts: pa.Array) -> pa.Array:
+    """Return the texts with ASCII digits, spaces and signs for those of other scripts."""
+    if to_mask(pc.string_is_ascii(texts)).all():
         return texts
-    for wide in set("".join(texts.to_pylist())):
-        narrow = _NARROW.get(wide, unicodedata.normalize("NFKC", wide))
-        narrow = str(unicodedata.decimal(wide, narrow))
-        if narrow != wide and unicodedata.category(wide) != "No":
-            texts = pc.replace_substring(texts, wide, narrow)
+    for character in set("".join(texts.to_pylist())):
+        replacement = _ASCII_FORMS.get(character, unicodedata.normalize("NFKC", character))
+        replacement = str(unicodedata.decimal(character, replacement))
+        # Superscripts and fractions stay, or 10² would turn into 102.
+        if replacement != character and unicodedata.category(character) != "No":
+            texts = pc.replace_substring(texts, character, replacement)
     return texts
 
 
-def _seconds(clock: str) -> float:
-    hours, minutes, *seconds = map(float, clock.lower().rstrip(" apm").split(":"))
-    if clock[-1] in "mM":
-        hours = hours % 12 + 12 * (clock[-2] in "pP")
+def _clock_seconds(time: str) -> float:
+    """Return the seconds since midnight of a time such as `1:30`, `13:30:05` or `1:30 pm`."""
+    time = time.lower()
+    hours, minutes, *seconds = map(float, time.rstrip(" apm").split(":"))
+    if time.endswith("am"):
+        hours = hours % 12
+    elif time.endswith("pm"):
+        hours = hours % 12 + 12
     return 3600 * hours + 60 * minutes + sum(seconds)

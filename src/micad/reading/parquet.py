@@ -1,87 +1,116 @@
-"""Parquet files."""
+"""Reading Parquet files in bounded memory."""
 
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from micad.reading.cells import Block, plain
-from micad.reading.limits import BLOCK_BYTES, block_rows
+from micad.reading.blocks import BLOCK_BYTES, Block, header_block, rows_per_block
+from micad.reading.cells import plain
 
-_MAX_STEP = 2_048  # rows decoded at once
+_MAX_BATCH_ROWS = 2_048  # decoded at once, so that a block overshoots its bytes by little
+# Without these options, Arrow loads each row group whole.
+_STREAMING = {"pre_buffer": False, "buffer_size": 65_536}
 
 
 def read_parquet(path: Path) -> Iterator[Block]:
-    """Yield the rows, with a named pandas range index, which is stored as metadata, as a column."""
+    """Yield a file's rows. A named range index of pandas, which is only metadata, is a column."""
     with pq.ParquetFile(
         path,
-        pre_buffer=False,
-        buffer_size=65_536,
+        **_STREAMING,
         coerce_int96_timestamp_unit="us",  # nanoseconds overflow outside 1677 to 2262
         page_checksum_verification=True,
     ) as file:
-        schema, done = file.schema_arrow, 0
-        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
-        ranges = [
-            index
-            for index in indexes
-            if isinstance(index, dict)
-            and index["name"] not in (None, *schema.names)
-            and len(range(index["start"], index["stop"], index["step"])) == file.metadata.num_rows
-        ]
-        names = [*schema.names, *(str(index["name"]) for index in ranges)]
-        yield Block(names, [pa.array([], pa.string())] * len(names))
-        for table in _gathered(file, _step(path, file.metadata)):
-            places = done + np.arange(len(table))
-            ids = [pa.array(index["start"] + index["step"] * places) for index in ranges]
-            yield Block(names, [*map(plain, table.columns), *ids])
-            done += len(table)
+        indexes = _named_range_indexes(file)
+        names = [*file.schema_arrow.names, *(str(index["name"]) for index in indexes)]
+        yield header_block(names)
+        rows_read = 0
+        for table in _read_tables(file, _safe_batch_rows(path, file.metadata)):
+            rows = rows_read + np.arange(len(table))
+            index_columns = [pa.array(index["start"] + index["step"] * rows) for index in indexes]
+            yield Block(names, [*map(plain, table.columns), *index_columns])
+            rows_read += len(table)
 
 
-def _step(path: Path, about: pq.FileMetaData) -> int:
-    """Return how many rows are safe to decode at once.
+def _named_range_indexes(file: pq.ParquetFile) -> list[dict[str, Any]]:
+    """Return the `name`, `start`, `stop` and `step` of each range index that pandas stored.
 
-    A file's size says nothing of the text that it repeats, so the longest entry of each dictionary
-    counts for every row.
+    One that does not fit the file's rows, or has no name of its own, is left out.
     """
-    texts = [c.path for c in about.schema if c.physical_type == "BYTE_ARRAY" and c.path == c.name]
-    widest = 0
+    schema = file.schema_arrow
+    return [
+        index
+        for index in (schema.pandas_metadata or {}).get("index_columns", [])
+        if isinstance(index, dict)
+        and index["name"] not in (None, *schema.names)
+        and len(range(index["start"], index["stop"], index["step"])) == file.metadata.num_rows
+    ]
+
+
+def _safe_batch_rows(path: Path, metadata: pq.FileMetaData) -> int:
+    """Return how many rows can be decoded at once within about twice the bytes of a block."""
+    text_columns = [
+        column.path
+        for column in metadata.schema
+        if column.physical_type == "BYTE_ARRAY" and column.path == column.name
+    ]
     with pq.ParquetFile(
-        path, metadata=about, read_dictionary=texts, pre_buffer=False, buffer_size=65_536
+        path, metadata=metadata, read_dictionary=text_columns, **_STREAMING
     ) as file:
-        for place in range(about.num_row_groups):
-            group = about.row_group(place)
-            chunks = map(group.column, range(group.num_columns))
-            coded = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page}
-            probes = file.iter_batches(1, [place], [*coded.intersection(texts)], use_threads=False)
-            longest = [
-                pc.max(pc.binary_length(cells.dictionary)).as_py() or 0
-                for probe in islice(probes, 1)
-                for cells in probe.columns
-                if pa.types.is_dictionary(cells.type)
-            ]
-            widest = max(widest, group.total_byte_size // max(group.num_rows, 1) + sum(longest))
-    return min(2 * BLOCK_BYTES // (widest + 1) + 1, _MAX_STEP)
+        row_bytes = max(
+            (_row_bytes(file, group, text_columns) for group in range(metadata.num_row_groups)),
+            default=0,
+        )
+    return min(2 * BLOCK_BYTES // (row_bytes + 1) + 1, _MAX_BATCH_ROWS)
 
 
-def _gathered(file: pq.ParquetFile, step: int) -> Iterator[pa.Table]:
-    waiting, size = [], 0
-    rows = block_rows(len(file.schema_arrow))
-    for batch in file.iter_batches(step, use_threads=False):
-        if any(map(pa.types.is_dictionary, batch.schema.types)):
-            arrays = [
-                a.dictionary_decode() if pa.types.is_dictionary(a.type) else a
-                for a in batch.columns
-            ]
-            batch = pa.record_batch(arrays, batch.schema.names)
-        waiting.append(batch)
-        size += batch.get_total_buffer_size()
-        if size > BLOCK_BYTES or len(waiting) * step >= rows:
-            yield pa.Table.from_batches(waiting)
-            waiting, size = [], 0
-    if waiting:
-        yield pa.Table.from_batches(waiting)
+def _row_bytes(file: pq.ParquetFile, group_number: int, text_columns: list[str]) -> int:
+    """Return a generous estimate of the bytes that one row of a row group takes when decoded.
+
+    A group's size says nothing of the text that it repeats, so the longest entry of each of its
+    dictionaries counts for every row.
+    """
+    group = file.metadata.row_group(group_number)
+    chunks = map(group.column, range(group.num_columns))
+    with_dictionary = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page}
+    names = list(with_dictionary.intersection(text_columns))
+    row_bytes = group.total_byte_size // max(group.num_rows, 1)
+    # The first row brings the whole dictionary with it.
+    for first_row in islice(file.iter_batches(1, [group_number], names, use_threads=False), 1):
+        for cells in first_row.columns:
+            if pa.types.is_dictionary(cells.type):
+                row_bytes += pc.max(pc.binary_length(cells.dictionary)).as_py() or 0
+    return row_bytes
+
+
+def _read_tables(file: pq.ParquetFile, batch_rows: int) -> Iterator[pa.Table]:
+    """Yield a file's rows in tables of a block's size, decoding `batch_rows` at a time."""
+    max_rows = rows_per_block(len(file.schema_arrow))
+    batches = []
+    total_bytes = 0
+    for batch in file.iter_batches(batch_rows, use_threads=False):
+        batch = _without_dictionaries(batch)
+        batches.append(batch)
+        total_bytes += batch.get_total_buffer_size()
+        if total_bytes > BLOCK_BYTES or len(batches) * batch_rows >= max_rows:
+            yield pa.Table.from_batches(batches)
+            batches = []
+            total_bytes = 0
+    if batches:
+        yield pa.Table.from_batches(batches)
+
+
+def _without_dictionaries(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Return the batch with its dictionary columns decoded, so that its size is the true one."""
+    if not any(map(pa.types.is_dictionary, batch.schema.types)):
+        return batch
+    columns = [
+        cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+        for cells in batch.columns
+    ]
+    return pa.record_batch(columns, batch.schema.names)

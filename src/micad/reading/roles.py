@@ -6,92 +6,161 @@ import pyarrow as pa
 
 from micad.config import InputError, Settings
 from micad.config.reading import ColumnSettings
-from micad.reading.conventions import settle
-from micad.reading.kinds import Guess, guess_kind, id_rank
-from micad.reading.names import UNNAMED
+from micad.reading.conventions import settle_conventions
+from micad.reading.kinds import DIGIT_CODE, Guess, guess_kind
+from micad.reading.name_hints import id_rank
+from micad.reading.names import is_unnamed
 from micad.reading.placeholders import find_placeholders
-from micad.reading.samples import Sample
+from micad.reading.samples import ColumnSample
 from micad.reading.values import convert
 from micad.reading.yes_no import find_yes_no
 from micad.schemas.columns import Column, Role
 
+# A column without a name is a remark beside the table if it has this few cells. A rule of thumb.
+_MAX_REMARK_CELLS = 2
+_MIN_ROWS_PER_REMARK = 30
 
-def describe(samples: Mapping[str, Sample], settings: Settings) -> list[Column]:
-    """Return what each column is and how it is used. `settings` must spell names as `samples`."""
+
+def describe_columns(samples: Mapping[str, ColumnSample], settings: Settings) -> list[Column]:
+    """Return the kind, role and format of each column of a table that has no model yet.
+
+    Args:
+        samples: A sample of each column, by name.
+        settings: They must spell the names as `samples` does; see `names.resolve`.
+    """
     if settings.id is not None and settings.id == settings.label:
         raise InputError(f"'{settings.id}' is both the id and the label. Change one of them.")
-    fullest = max((sample.filled for sample in samples.values()), default=0)
-    columns = [_describe(name, sample, settings) for name, sample in samples.items()]
-    for place, column in enumerate(columns):
-        scrap = UNNAMED.fullmatch(column.name) and column.role == "variable"
-        if scrap and samples[column.name].filled <= min(2, fullest / 30):
-            columns[place] = _left_out(column.name, "a stray cell")
-    others = {*settings.ignore, settings.entity, settings.label}
-    ids = [c for c in columns if c.kind == "id" and c.name not in others and not c.running_number]
-    ids = [c for c in ids if 2 * samples[c.name].filled > fullest]
-    if ids and settings.id is None:
-        best = max(ids, key=lambda c: (_rules(c.name, settings).kind == "id", id_rank(c.name)))
-        columns[columns.index(best)] = best.but(role="id")
-    columns = settle(columns, samples, settings)
+    row_count = max((sample.filled_count for sample in samples.values()), default=0)
+    columns = []
+    for name, sample in samples.items():
+        column = _describe_column(name, sample, settings)
+        if _is_remark(column, sample, row_count):
+            column = _left_out_column(name, "a stray cell")
+        columns.append(column)
+    if settings.id is None:
+        id_name = _choose_id(columns, samples, settings, row_count)
+        columns = [
+            column.but(role="id") if column.name == id_name else column for column in columns
+        ]
+    columns = settle_conventions(columns, samples, settings)
     return [_with_spellings(column, samples[column.name], settings) for column in columns]
 
 
-def recall(
-    stored: Sequence[Column], samples: Mapping[str, Sample], settings: Settings
+def recall_columns(
+    stored: Sequence[Column], samples: Mapping[str, ColumnSample], settings: Settings
 ) -> list[Column]:
-    """Return the `stored` columns that the batch has, and then its other columns."""
+    """Return a batch's columns: first those that a model `stored`, then the others, left out.
+
+    The label is read even if the model was fitted without it.
+    """
     columns = {column.name: column for column in stored if column.name in samples}
-    columns |= {n: _left_out(n, "not in the model") for n in samples if n not in columns}
-    if (label := settings.label or "") in columns and columns[label].role == "left out":
-        columns[label] = _describe(label, samples[label], settings)
-    return settle(list(columns.values()), samples, settings)
+    for name in samples:
+        if name not in columns:
+            columns[name] = _left_out_column(name, "not in the model")
+    label = settings.label
+    if label is not None and label in columns and columns[label].role == "left out":
+        columns[label] = _describe_column(label, samples[label], settings)
+    return settle_conventions(list(columns.values()), samples, settings)
 
 
-def _with_spellings(column: Column, sample: Sample, settings: Settings) -> Column:
-    """Note how the reference writes yes, no and "none", so that batches are read to match."""
-    if column.role != "variable":
-        return column
-    yes_no = find_yes_no(sample.values)
-    if yes_no and (column.kind == "category" or yes_no == ("1", "0")):
-        return column.but(yes_no=yes_no)
-    if column.kind == "category" or not _rules(column.name, settings).placeholders:
-        return column
-    typed, _ = convert(sample.values.filter(sample.typed), column.but(decimal="."))
-    found = find_placeholders(pa.concat_arrays([typed, convert(sample.texts, column)[0]]))
-    note = "; ".join(filter(None, [column.note, " or ".join(found) + " means none"]))
-    return column.but(placeholders=found, note=note) if found else column
-
-
-def _rules(name: str, settings: Settings) -> ColumnSettings:
-    return settings.columns.get(name, ColumnSettings())
-
-
-def _left_out(name: str, note: str) -> Column:
-    return Column(name=name, kind="text", role="left out", note=note)
-
-
-def _describe(name: str, sample: Sample, settings: Settings) -> Column:
+def _describe_column(name: str, sample: ColumnSample, settings: Settings) -> Column:
+    """Return one column's kind and role, from its own values and the settings that name it."""
     if name == settings.id:
         return Column(name=name, kind="id", role="id", note="named in the settings")
     if name == settings.label:
         return Column(name=name, kind="category", role="label", note="never a predictor")
-    rules, weighted = _rules(name, settings), settings.weights.get(name)
-    quantity = name == settings.amount or any(isinstance(n, float) for n in (rules.min, rules.max))
-    guess = guess_kind(name, sample, quantity=quantity)
-    grouping = name in (settings.entity, settings.peer_groups.by)
-    if rules.kind and rules.kind != guess.kind:
-        digits = rules.kind == "category" and guess.kind in ("number", "id")
-        guess = Guess(rules.kind, "set in the settings", digits)
-    elif not rules.kind and name == settings.reference and guess.kind != "id":
-        guess = Guess("text", "the reference")
-    elif guess.running_number and weighted:
-        guess = Guess("number")
-    elif not rules.kind and guess.kind in ("id", "text") and (grouping or weighted):
-        guess = Guess("category")
-    elif not rules.kind and guess.kind == "number" and name == settings.entity:
-        guess = Guess("category", "a code written in digits", digits=True)
+    rules = _settings_of_column(name, settings)
+    has_numeric_limit = isinstance(rules.min, float) or isinstance(rules.max, float)
+    guess = guess_kind(name, sample, is_quantity=name == settings.amount or has_numeric_limit)
+    guess = _overrule_guess(guess, name, settings)
+
     role: Role = "variable" if guess.kind in ("number", "category", "date") else "left out"
     if name in settings.ignore:
         role = "left out"
         guess = guess._replace(note="ignored in the settings", running_number=False)
     return Column(name=name, role=role, **guess._asdict())
+
+
+def _overrule_guess(guess: Guess, name: str, settings: Settings) -> Guess:
+    """Return the kind that the settings give the column or imply for it, or else the guess."""
+    configured_kind = _settings_of_column(name, settings).kind
+    if configured_kind and configured_kind != guess.kind:
+        digits = configured_kind == "category" and guess.kind in ("number", "id")
+        return Guess(configured_kind, "set in the settings", digits=digits)
+    has_weight = bool(settings.weights.get(name))
+    if guess.running_number and has_weight:
+        return Guess("number")
+    if configured_kind:
+        return guess
+
+    if name == settings.reference and guess.kind != "id":
+        return Guess("text", "the reference")
+    groups_records = name in (settings.entity, settings.peer_groups.by)
+    if guess.kind in ("id", "text") and (groups_records or has_weight):
+        return Guess("category")
+    if guess.kind == "number" and name == settings.entity:
+        return DIGIT_CODE
+    return guess
+
+
+def _is_remark(column: Column, sample: ColumnSample, row_count: int) -> bool:
+    """Return True if a would-be variable has no name and only a cell or two."""
+    most_cells = min(_MAX_REMARK_CELLS, row_count / _MIN_ROWS_PER_REMARK)
+    is_nearly_empty = sample.filled_count <= most_cells
+    return column.role == "variable" and is_unnamed(column.name) and is_nearly_empty
+
+
+def _choose_id(
+    columns: list[Column], samples: Mapping[str, ColumnSample], settings: Settings, row_count: int
+) -> str | None:
+    """Return the name of the column that best identifies the records, or None if none does.
+
+    It must be of the kind `id`, mostly filled and no running number. One whose kind is set in the
+    settings comes first, and then the one whose name suggests an id most strongly.
+    """
+    excluded = {*settings.ignore, settings.entity, settings.label}
+    candidates = [
+        column.name
+        for column in columns
+        if column.kind == "id"
+        and not column.running_number
+        and column.name not in excluded
+        and 2 * samples[column.name].filled_count > row_count
+    ]
+    return max(
+        candidates,
+        key=lambda name: (_settings_of_column(name, settings).kind == "id", id_rank(name)),
+        default=None,
+    )
+
+
+def _with_spellings(column: Column, sample: ColumnSample, settings: Settings) -> Column:
+    """Return a variable with its `yes_no` or `placeholders`, so that batches are read to match."""
+    if column.role != "variable":
+        return column
+    yes_no = find_yes_no(sample.values)
+    if yes_no and (column.kind == "category" or yes_no == ("1", "0")):
+        return column.but(yes_no=yes_no)
+    if column.kind == "category" or not _settings_of_column(column.name, settings).placeholders:
+        return column
+
+    # Typed numbers that were sampled as text have a point, whatever the column's mark is.
+    typed_values, _ = convert(sample.values.filter(sample.is_typed), column.but(decimal="."))
+    parsed_values, _ = convert(sample.texts, column)
+    placeholders = find_placeholders(pa.concat_arrays([typed_values, parsed_values]))
+    if not placeholders:
+        return column
+    note = " or ".join(placeholders) + " means none"
+    if column.note:
+        note = f"{column.note}; {note}"
+    return column.but(placeholders=placeholders, note=note)
+
+
+def _settings_of_column(name: str, settings: Settings) -> ColumnSettings:
+    """Return what is set under [columns.NAME], or else the defaults."""
+    return settings.columns.get(name, ColumnSettings())
+
+
+def _left_out_column(name: str, note: str) -> Column:
+    """Return a column that is stored as text and not modelled."""
+    return Column(name=name, kind="text", role="left out", note=note)

@@ -1,4 +1,4 @@
-"""Choosing the reader for a source."""
+"""Opening a source: finding its files or its query, and choosing the reader for each."""
 
 import gzip
 import zlib
@@ -13,139 +13,192 @@ import pyarrow.compute as pc
 
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
-from micad.reading.cells import Block, Choices, Sift, is_text
+from micad.reading.arrays import is_text
+from micad.reading.blocks import Block, Choices, Sift
+from micad.reading.charsets import check_windows_1252
 from micad.reading.delimited import read_delimited
-from micad.reading.folders import list_folder, partition_values
-from micad.reading.json_files import read_json
-from micad.reading.limits import MAX_CELL, check_width
+from micad.reading.folders import PARQUET_SIGNATURE, list_folder, partition_values
+from micad.reading.json_files import read_json, starts_as_json
+from micad.reading.limits import MAX_CELL_CHARACTERS, check_width
 from micad.reading.locations import is_database, local, redact
 from micad.reading.parquet import read_parquet
-from micad.reading.text_files import check_garbling, starts_as_json
 
-_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, pa.ArrowInvalid)
+_SIGNATURE_BYTES = 4
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip, for xlsx and ods; OLE, for xls
+_DAMAGE_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error, pa.ArrowInvalid)
 
 
 @dataclass
-class Table:
-    """One file or query: its name for messages, its reader, and how that came to read it."""
+class SourceTable:
+    """One file or query, which has not been read yet. It can be sent to a worker.
+
+    Attributes:
+        name: What messages call it. This holds no secret.
+        reader: Yields its blocks, and notes in its argument how it read them.
+        choices: What the reader has noted so far.
+        partition_values: The columns that its folders' names give, with their one value.
+    """
 
     name: str
-    read: Callable[[Choices], Iterator[Block]]
+    reader: Callable[[Choices], Iterator[Block]]
     choices: Choices
-    constants: dict[str, str | None] = field(default_factory=dict)  # from its folders' names
+    partition_values: dict[str, str | None] = field(default_factory=dict)
 
     def blocks(self) -> Iterator[Block]:
-        """Yield the rows, held to the limits, and say in any refusal which file is meant."""
+        """Yield the rows. Bad or damaged input raises InputError with the table's name."""
         try:
-            for block in self.read(self.choices):
-                added = {k: v for k, v in self.constants.items() if k not in block.names}
-                block.arrays += [pa.repeat(pa.scalar(v, "str"), len(block)) for v in added.values()]
-                block.names = [*block.names, *added]
+            for block in self.reader(self.choices):
+                self._add_partition_columns(block)
                 _check_limits(block)
                 yield block
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
         except PermissionError:
             raise InputError(f"No permission to read {self.name}. Check who may read it.") from None
-        except (*_DAMAGE, OSError) as error:
-            # Arrow reports damaged pages as an OSError, but without the system's error number.
-            if not isinstance(error, _DAMAGE) and (type(error) is not OSError or error.errno):
+        except (*_DAMAGE_ERRORS, OSError) as error:
+            if not _is_damage(error):
                 raise
             raise InputError(
                 f"{self.name} is damaged, cut short or protected ({error}). Export it again."
             ) from None
 
+    def _add_partition_columns(self, block: Block) -> None:
+        """Add a constant column to the block for each partition value that the file lacks."""
+        for name, value in self.partition_values.items():
+            if name not in block.names:
+                block.arrays.append(pa.repeat(pa.scalar(value, pa.string()), len(block)))
+                block.names = [*block.names, name]  # a reader's blocks share their list of names
+
+
+def _is_damage(error: Exception) -> bool:
+    """Return True if an error comes from the file's content, and not from the system."""
+    # Arrow reports damaged pages as a plain OSError, without the system's error number.
+    return isinstance(error, _DAMAGE_ERRORS) or (type(error) is OSError and not error.errno)
+
 
 @contextmanager
-def opened(
+def open_source(
     source: str, options: ReadingSettings, choices: Choices, sift: Sift | None = None
-) -> Iterator[list[Table]]:
-    """Yield the files or the query of `source`. `choices` comes to say how they were read."""
-    shown = redact(source)
+) -> Iterator[list[SourceTable]]:
+    """Yield a source's tables: its file, each file of its folder, or its query.
+
+    Args:
+        source: A path or a URL.
+        options: The settings for reading.
+        choices: Receives how the tables were read. It is complete after the `with` block.
+        sift: A filter on a query's rows, if only some are wanted.
+    """
+    name = redact(source)
     if is_database(source):
         from micad.reading.databases import read_query  # SQLAlchemy is slow to import
 
-        yield [Table(shown, partial(read_query, source, options, sift), choices)]
+        yield [SourceTable(name, partial(read_query, source, options, sift), choices)]
         return
-    with local(source) as path, _unchanged(path, shown):
-        if not path.is_dir():
-            yield [Table(shown, partial(_read_file, path, options), choices)]
-            return
-        files, others = ([f.relative_to(path).as_posix() for f in fs] for fs in list_folder(path))
-        if not files:
-            raise InputError(f"The folder {shown} holds no table. Check the path.")
-        choices.update(format="folder", files={file: {} for file in files})
-        yield [
-            Table(
-                f"{shown.rstrip('/')}/{file}",
-                partial(_read_file, path / file, options),
-                own,
-                partition_values(file),
-            )
-            for file, own in choices["files"].items()
-        ]
-        passed = [f"file '{file}'" for file in others]
-        for file, own in choices["files"].items():
-            passed += [f"{what} of '{file}'" for what in own.get("passed_over", [])]
-        if passed:
-            choices["passed_over"] = passed
+    with local(source) as path, _refusing_changes(path, name):
+        if path.is_dir():
+            with _open_folder(path, name, options, choices) as tables:
+                yield tables
+        else:
+            yield [SourceTable(name, partial(_read_file, path, options), choices)]
+
+
+@contextmanager
+def _open_folder(
+    folder: Path, name: str, options: ReadingSettings, choices: Choices
+) -> Iterator[list[SourceTable]]:
+    """Yield a table for each part in a folder, and afterwards note what was passed over."""
+    parts, other_files = list_folder(folder)
+    if not parts:
+        raise InputError(f"The folder {name} holds no table. Check the path.")
+    tables = {}
+    for part in parts:
+        relative_path = part.relative_to(folder).as_posix()
+        tables[relative_path] = SourceTable(
+            name=f"{name.rstrip('/')}/{relative_path}",
+            reader=partial(_read_file, part, options),
+            choices={},
+            partition_values=partition_values(relative_path),
+        )
+    choices.update(format="folder", files={path: table.choices for path, table in tables.items()})
+    yield list(tables.values())
+
+    passed_over = [f"file '{file.relative_to(folder).as_posix()}'" for file in other_files]
+    for path, table in tables.items():
+        passed_over += [f"{sheet} of '{path}'" for sheet in table.choices.get("passed_over", [])]
+    if passed_over:
+        choices["passed_over"] = passed_over
 
 
 def read_parts(
     source: str, options: ReadingSettings, choices: Choices
 ) -> Iterator[tuple[str, Iterator[Block]]]:
-    """Yield each file or query of `source` in turn: its name, and its blocks of rows."""
-    with opened(source, options, choices) as tables:
+    """Yield the name and the blocks of each file or query of a source; see `open_source`."""
+    with open_source(source, options, choices) as tables:
         for table in tables:
             yield table.name, table.blocks()
 
 
 @contextmanager
-def _unchanged(path: Path, shown: str) -> Iterator[None]:
-    """Refuse what was read, or the error that it gave, if a file changed in the meantime."""
-
-    def state() -> list[tuple[Path, int, int, int]]:
-        files = list_folder(path)[0] if path.is_dir() else [path]
-        stats = {file: file.stat() for file in files if file.is_file()}
-        return [(file, s.st_ino, s.st_size, s.st_mtime_ns) for file, s in stats.items()]
-
-    before = state()
+def _refusing_changes(path: Path, name: str) -> Iterator[None]:
+    """Raise InputError, in place of any other error, if a file changes during the `with` block."""
+    before = _file_stamps(path)
     try:
         yield
     finally:
-        if state() != before:
-            raise InputError(f"{shown} changed while it was read. Run again once it is complete.")
+        if _file_stamps(path) != before:
+            raise InputError(f"{name} changed while it was read. Run again once it is complete.")
+
+
+def _file_stamps(path: Path) -> dict[Path, tuple[int, int, int]]:
+    """Return the inode, size and time of change of a file, or of each part in a folder."""
+    files = [path]
+    if path.is_dir():
+        files, _ = list_folder(path)
+    stats = {file: file.stat() for file in files if file.is_file()}
+    return {file: (stat.st_ino, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()}
 
 
 def _check_limits(block: Block) -> None:
+    """Raise InputError if a block has too many columns, or a cell that is too long."""
     check_width(len(block.names))
-    for column, array in zip(block.names, block.arrays, strict=True):
-        long = is_text(array) and (pc.max(pc.binary_length(array)).as_py() or 0) > MAX_CELL
-        if long and pc.max(pc.utf8_length(array)).as_py() > MAX_CELL:
+    for name, cells in zip(block.names, block.arrays, strict=True):
+        if is_text(cells) and _has_oversized_cell(cells):
             raise InputError(
-                f"A cell in the column '{column}' is longer than the limit of {MAX_CELL:,} "
-                "characters. Shorten it, or export the table without that column."
+                f"A cell in the column '{name}' is longer than the limit of "
+                f"{MAX_CELL_CHARACTERS:,} characters. Shorten it, or export the table without "
+                "that column."
             )
 
 
+def _has_oversized_cell(texts: pa.Array) -> bool:
+    """Return True if any text has more characters than the limit."""
+    most_bytes = pc.max(pc.binary_length(texts)).as_py() or 0  # far cheaper than characters
+    if most_bytes <= MAX_CELL_CHARACTERS:
+        return False
+    return pc.max(pc.utf8_length(texts)).as_py() > MAX_CELL_CHARACTERS
+
+
 def _read_file(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[Block]:
+    """Yield a file's blocks from the reader that its first bytes or its name call for."""
     with path.open("rb") as file:
-        start = file.read(4)
+        signature = file.read(_SIGNATURE_BYTES)
     name = path.name.lower().removesuffix(".gz")
-    if not start:
+    if not signature:
         raise InputError("The file is empty. Export the table again.")
-    if start == b"PAR1" or name.endswith(".parquet"):
+    if signature == PARQUET_SIGNATURE or name.endswith(".parquet"):
         choices.update(format="parquet")
         yield from read_parquet(path)
-    elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+    elif signature in _WORKBOOK_SIGNATURES:
         if name.endswith(".zip"):
             raise InputError("A zip archive is not a table. Unpack it first.")
         from micad.reading.workbooks import read_workbook
 
         yield from read_workbook(path, options, choices)
     else:
-        as_json = name.endswith((".jsonl", ".ndjson", ".json")) or starts_as_json(path)
-        for block in (read_json if as_json else read_delimited)(path, options, choices):
-            if not options.encoding and choices["encoding"].endswith("1252") and len(block):
-                check_garbling(block)
+        is_json = name.endswith((".jsonl", ".ndjson", ".json")) or starts_as_json(path)
+        read_text = read_json if is_json else read_delimited
+        for block in read_text(path, options, choices):
+            guessed_windows_1252 = not options.encoding and choices["encoding"].endswith("1252")
+            if guessed_windows_1252 and len(block):
+                check_windows_1252(block)
             yield block

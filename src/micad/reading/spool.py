@@ -1,125 +1,199 @@
-"""The first pass: every source is read once, sampled, and set aside on disk as it was written."""
+"""The first pass: every source is read once, sampled, and stored on disk as it was written.
+
+The columns' kinds are known only once all rows are sampled, and a query is not run twice.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import call
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
 
 from micad.config import InputError, Settings
-from micad.reading.background import Background
-from micad.reading.cells import Block, Choices, Faults, Sift
+from micad.reading.background import BackgroundThread
+from micad.reading.blocks import Block, Choices, Faults, Sift
 from micad.reading.limits import check_width
 from micad.reading.locations import is_database, redact
-from micad.reading.names import UNNAMED, align, distinct_names
-from micad.reading.samples import Sample
-from micad.reading.sources import Table, opened
+from micad.reading.names import align, distinct_names, is_unnamed
+from micad.reading.samples import ColumnSample
+from micad.reading.sources import SourceTable, open_source
 
-# Does pieces of work elsewhere, and yields their results in order.
+# Runs jobs on workers, and yields their results in the order of the jobs.
 Spread = Callable[[Sequence[Callable[[], Any]]], Iterator[Any]]
-_WORTH_PACKING = 20  # bytes a cell; numbers and short words gain little, at twice the time
+
+# Below this, compression gains little on numbers and short words, and takes twice the time.
+_MIN_COMPRESSED_CELL_BYTES = 20
 
 
 class NoRows(InputError):
     """A query ran and returned no rows."""
 
 
+class _StoredBlock(NamedTuple):
+    """The file that holds a block's cells, and the block's faults."""
+
+    path: Path
+    faults: Faults
+
+
 @dataclass
-class Part:
-    """One file, sheet or query: its columns, the number of its first row, and its stored blocks."""
+class SpooledTable:
+    """The rows of one file, sheet or query, stored in temporary files.
+
+    Attributes:
+        name: What messages call it.
+        column_names: The names of its columns.
+        samples: A sample of each of them, until the `Spool` has taken these over.
+        first_row: The number of its first row among those of all sources, from 0.
+        row_count: The number of its rows.
+        stored_blocks: Its blocks, in order.
+    """
 
     name: str
-    names: list[str] = field(default_factory=list)
-    samples: list[Sample] = field(default_factory=list)
-    start: int = 0
-    rows: int = 0
-    stored: list[tuple[Path, Faults]] = field(default_factory=list)
+    column_names: list[str] = field(default_factory=list)
+    samples: list[ColumnSample] = field(default_factory=list)
+    first_row: int = 0
+    row_count: int = 0
+    stored_blocks: list[_StoredBlock] = field(default_factory=list)
 
-    def add(self, block: Block, folder: Path, sample: Callable[[int], Sample]) -> None:
-        """Sample `block` and store it. It has the columns of those before it, and maybe more."""
-        self.names, self.rows = block.names, self.rows + len(block)
-        self.samples += [sample(len(block.names)) for _ in block.names[len(self.samples) :]]
+    def add(self, block: Block, folder: Path, seed: int, separator: str | None) -> None:
+        """Sample a block, and store it in the folder.
+
+        Args:
+            block: It has the columns of the earlier blocks, and perhaps further ones.
+            folder: Where the temporary files lie.
+            seed: The seed of the samples.
+            separator: The file's separator, if it is delimited text.
+        """
+        self.column_names = block.names
+        self.row_count += len(block)
+        width = len(block.names)
+        while len(self.samples) < width:
+            self.samples.append(ColumnSample(width, seed, separator))
         if not len(block):
             return
-        whole = np.delete(np.arange(len(block)), list(block.faults))
-        for each, array in zip(self.samples, block.arrays, strict=True):
-            each.add(array.take(whole) if block.faults else array)
-        path, batch = folder / uuid4().hex, pa.record_batch(block.arrays, block.names)
-        long = batch.nbytes > _WORTH_PACKING * len(block) * len(block.names)
-        options = pa.ipc.IpcWriteOptions(compression="lz4" if long else None)
-        with pa.ipc.new_stream(str(path), batch.schema, options=options) as writer:
-            writer.write_batch(batch)
-        self.stored.append((path, block.faults))
+        sound_rows = np.delete(np.arange(len(block)), list(block.faults))
+        for sample, cells in zip(self.samples, block.arrays, strict=True):
+            sample.add(cells.take(sound_rows) if block.faults else cells)
+        self.stored_blocks.append(_store_block(block, folder))
 
-    def blocks(self, *, kept: bool) -> Iterator[Block]:
-        """Yield the blocks. Each leaves the disk, unless it is `kept` for a worker that is lost."""
-        for path, faults in self.stored:
+    def blocks(self, *, keep_files: bool) -> Iterator[Block]:
+        """Yield the stored blocks, and delete each one's file unless `keep_files` is set."""
+        for path, faults in self.stored_blocks:
             with pa.OSFile(str(path)) as file:
                 batch = pa.ipc.open_stream(file).read_next_batch()
-            if not kept:
+            if not keep_files:
                 path.unlink()
-            yield Block(self.names[: batch.num_columns], batch.columns, faults)
+            yield Block(self.column_names[: batch.num_columns], batch.columns, faults)
+
+
+def _store_block(block: Block, folder: Path) -> _StoredBlock:
+    """Write a block's cells to a new Arrow file in the folder, compressed if they are long."""
+    path = folder / uuid4().hex
+    batch = pa.record_batch(block.arrays, block.names)
+    cell_count = len(block) * len(block.names)
+    has_long_cells = batch.nbytes > _MIN_COMPRESSED_CELL_BYTES * cell_count
+    options = pa.ipc.IpcWriteOptions(compression="lz4" if has_long_cells else None)
+    with pa.ipc.new_stream(str(path), batch.schema, options=options) as writer:
+        writer.write_batch(batch)
+    return _StoredBlock(path, block.faults)
 
 
 class Spool:
-    """The rows of some sources under common column names, with a sample of each column."""
+    """The rows of several sources under common column names, with a sample of each column.
 
-    def __init__(self, settings: Settings, known: Sequence[str], folder: Path) -> None:
-        self.parts: list[Part] = []
-        self.samples: dict[str, Sample] = {}
+    Args:
+        settings: The user's settings.
+        model_names: The column names in the model, if there is one. Their spelling is used.
+        folder: An empty folder for the temporary files.
+
+    Attributes:
+        tables: Each file, sheet or query, in order.
+        samples: A sample of each column over all tables, by name.
+        choices: How each source was read, under its redacted name.
+        row_count: The number of rows in all tables.
+    """
+
+    def __init__(self, settings: Settings, model_names: Sequence[str], folder: Path) -> None:
+        self.tables: list[SpooledTable] = []
+        self.samples: dict[str, ColumnSample] = {}
         self.choices: dict[str, Choices] = {}
-        self.rows = 0
-        self._settings, self._known, self._folder = settings, known, folder
+        self.row_count = 0
+        self._settings = settings
+        self._model_names = model_names
+        self._folder = folder
 
     def read(self, sources: Sequence[str], sift: Sift | None, spread: Spread | None) -> None:
-        """With `spread`, the files of a local folder are read by workers."""
+        """Read, sample and store the sources. One without rows raises InputError.
+
+        Args:
+            sources: Paths or URLs.
+            sift: A filter on a query's rows, if only some are wanted.
+            spread: If given, workers read the files of a local folder.
+        """
         if not sources:
             raise InputError("There is nothing to read. Name at least one file.")
         for source in map(str, sources):
-            # Two URLs may differ only in what is hidden.
-            *_, key = distinct_names([*self.choices, redact(source)], ())
-            before, self.choices[key] = self.rows, {}
-            each = spread if spread and Path(source).is_dir() else partial(map, call)
-            with opened(source, self._settings.reading, self.choices[key], sift) as tables:
-                numbered = enumerate(tables, len(self.parts))
-                work = [partial(_set_aside, table, self._folder, k) for k, table in numbered]
-                for table, (parts, choices) in zip(tables, each(work), strict=True):
-                    table.choices |= choices  # a worker had a copy
-                    for part in parts:
-                        self._append(part)
-            if self.rows == before and is_database(source):
-                raise NoRows(f"The query on {redact(source)} returned no rows.")
-            if self.rows == before:
-                state = "has a header but no rows" if self.parts[-1].names else "is empty"
-                raise InputError(f"{redact(source)} {state}. Export the table again.")
+            rows_before = self.row_count
+            self._read_source(source, sift, spread)
+            if self.row_count == rows_before:
+                raise self._no_rows_error(source)
         # A separator at the end of each line leaves a column with neither name nor values.
-        for name, sample in list(self.samples.items()):
-            if UNNAMED.fullmatch(name) and not sample.filled and name not in self._known:
-                del self.samples[name]
+        self.samples = {
+            name: sample
+            for name, sample in self.samples.items()
+            if sample.filled_count or not is_unnamed(name) or name in self._model_names
+        }
 
-    def _append(self, part: Part) -> None:
-        known = dict.fromkeys([*self._known, *self.samples])
-        part.names, part.start = align(part.names, known, self._settings.rename), self.rows
-        for name, sample in zip(part.names, part.samples, strict=True):
-            if self.samples.setdefault(name, sample) is not sample:
+    def _read_source(self, source: str, sift: Sift | None, spread: Spread | None) -> None:
+        """Append every file, sheet or query of one source."""
+        # Two URLs may differ only in what is redacted, so the second gets a number.
+        shown_name = distinct_names([*self.choices, redact(source)], ())[-1]
+        choices = self.choices[shown_name] = {}
+        with open_source(source, self._settings.reading, choices, sift) as tables:
+            jobs = [
+                partial(_spool_table, table, self._folder, seed)
+                for seed, table in enumerate(tables, len(self.tables))
+            ]
+            results = spread(jobs) if spread and Path(source).is_dir() else (job() for job in jobs)
+            for table, (sheets, table_choices) in zip(tables, results, strict=True):
+                table.choices |= table_choices  # a worker has filled in a copy
+                for sheet in sheets:
+                    self._append(sheet)
+
+    def _append(self, table: SpooledTable) -> None:
+        """Add a table after the others, with its names aligned to theirs and its samples merged."""
+        known_names = dict.fromkeys([*self._model_names, *self.samples])
+        names = align(table.column_names, known_names, self._settings.rename)
+        for name, sample in zip(names, table.samples, strict=True):
+            if name in self.samples:
                 self.samples[name].merge(sample)
+            else:
+                self.samples[name] = sample
         check_width(len(self.samples))
-        self.parts.append(replace(part, samples=[]))
-        self.rows += part.rows
+        self.tables.append(replace(table, column_names=names, samples=[], first_row=self.row_count))
+        self.row_count += table.row_count
+
+    def _no_rows_error(self, source: str) -> InputError:
+        """Return the error for the source that was read last, and that had no rows."""
+        if is_database(source):
+            return NoRows(f"The query on {redact(source)} returned no rows.")
+        state = "has a header but no rows" if self.tables[-1].column_names else "is empty"
+        return InputError(f"{redact(source)} {state}. Export the table again.")
 
 
-def _set_aside(table: Table, folder: Path, seed: int) -> tuple[list[Part], Choices]:
-    """Return a part for each of the table's sheets, and how it was read."""
-    parts: dict[str, Part] = {}
-    with Background() as background:
+def _spool_table(table: SourceTable, folder: Path, seed: int) -> tuple[list[SpooledTable], Choices]:
+    """Read and store one file or query. Return a table for each sheet, and how it was read."""
+    by_sheet: dict[str, SpooledTable] = {}
+    with BackgroundThread() as background:
         for block in table.blocks():
-            name = f"{table.name}, sheet '{block.sheet}'" if parts else table.name
-            part = parts.setdefault(block.sheet, Part(name))
-            sample = partial(Sample, seed=seed, separator=table.choices.get("separator"))
-            background.run(part.add, block, folder, sample)
-    return list(parts.values()) or [Part(table.name)], table.choices
+            if block.sheet not in by_sheet:
+                name = f"{table.name}, sheet '{block.sheet}'" if by_sheet else table.name
+                by_sheet[block.sheet] = SpooledTable(name)
+            separator = table.choices.get("separator")
+            background.submit(by_sheet[block.sheet].add, block, folder, seed, separator)
+    return list(by_sheet.values()) or [SpooledTable(table.name)], table.choices

@@ -5,36 +5,59 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from micad.reading.cells import as_text, blank_words, on_distinct
+from micad.reading.arrays import map_distinct
+from micad.reading.blanks import is_blank_word
+from micad.reading.cells import as_text
 
-TRUE = {"1", "yes", "y", "true", "t", "ja", "j", "oui", "si", "sí", "sim", "wahr", "vrai"}
-FALSE = {"0", "no", "n", "false", "f", "nein", "nee", "non", "não", "falsch", "faux"}
+YES_WORDS = {"1", "yes", "y", "true", "t", "ja", "j", "oui", "si", "sí", "sim", "wahr", "vrai"}
+NO_WORDS = {"0", "no", "n", "false", "f", "nein", "nee", "non", "não", "falsch", "faux"}
+
+# Rules of thumb, which leave room for several spellings and a few typing errors.
+_MAX_DISTINCT_VALUES = 20
+_MIN_YES_NO_SHARE = 0.95
 
 
 def find_yes_no(values: pa.Array) -> tuple[str, str] | None:
-    """Return the usual spellings of yes and no, if the sampled `values` hold little else."""
-    if len(pc.unique(values)) > 20:
+    """Return a column's commonest spellings of yes and of no, or None if it holds other values."""
+    if len(pc.unique(values)) > _MAX_DISTINCT_VALUES:
         return None
     texts = as_text(values)
-    words, sizes = texts.filter(~blank_words(texts)).value_counts().flatten()
+    words, sizes = texts.filter(~is_blank_word(texts)).value_counts().flatten()
     counts = Counter(dict(zip(words.to_pylist(), sizes.to_pylist(), strict=True)))
-    yes, no = ([w for w, _ in counts.most_common() if w.lower() in side] for side in (TRUE, FALSE))
-    if not yes + no or sum(counts[word] for word in yes + no) < 0.95 * counts.total():
+    yes_spellings = [word for word, _ in counts.most_common() if word.lower() in YES_WORDS]
+    no_spellings = [word for word, _ in counts.most_common() if word.lower() in NO_WORDS]
+    answers = sum(counts[word] for word in yes_spellings + no_spellings)
+    if not answers or answers < _MIN_YES_NO_SHARE * counts.total():
         return None
-    # T, F and N are three codes, and a lone N may be the north.
-    letters = [len({word.lower() for word in side if len(word) == 1}) for side in (yes, no)]
-    if max(letters) > 1 or (any(letters) and not (yes and no)):
+    if _are_letter_codes(yes_spellings, no_spellings):
         return None
-    return (*yes, "Yes")[0], (*no, "No")[0]
+    yes = yes_spellings[0] if yes_spellings else "Yes"
+    no = no_spellings[0] if no_spellings else "No"
+    return yes, no
 
 
-def respell(texts: pa.Array, yes_no: tuple[str, str]) -> pa.Array:
-    """Return `texts` with every other word for yes or no spelt as in `yes_no`."""
-    usual = {word: yes_no[word in FALSE] for word in TRUE | FALSE}
-    usual = {word: spelling for word, spelling in usual.items() if word != spelling.lower()}
+def _are_letter_codes(yes_spellings: list[str], no_spellings: list[str]) -> bool:
+    """Return True if the single letters among the spellings are more likely codes than answers.
 
-    def respelt(words: pa.Array) -> pa.Array:
+    T, F and N are three codes, and an N without any yes may be the north.
+    """
+    yes_letters = {word.lower() for word in yes_spellings if len(word) == 1}
+    no_letters = {word.lower() for word in no_spellings if len(word) == 1}
+    if len(yes_letters) > 1 or len(no_letters) > 1:
+        return True
+    has_both_answers = bool(yes_spellings and no_spellings)
+    return bool(yes_letters or no_letters) and not has_both_answers
+
+
+def respell_yes_no(texts: pa.Array, yes_no: tuple[str, str]) -> pa.Array:
+    """Return the texts with every other word for yes or no replaced by the one in `yes_no`."""
+    yes, no = yes_no
+    replacements = dict.fromkeys(YES_WORDS - {yes.lower()}, yes)
+    replacements |= dict.fromkeys(NO_WORDS - {no.lower()}, no)
+
+    def replace(words: pa.Array) -> pa.Array:
+        """Return the replacement of each word that has one, and the other words as they are."""
         keys = (word.lower().removesuffix(".0") for word in words.to_pylist())
-        return pc.coalesce(pa.array(map(usual.get, keys), pa.string()), words)
+        return pc.coalesce(pa.array(map(replacements.get, keys), pa.string()), words)
 
-    return on_distinct(texts, respelt)
+    return map_distinct(texts, replace)
