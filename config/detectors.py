@@ -1,4 +1,4 @@
-"""Settings for peer groups and for judging detectors against labels."""
+"""Settings for peer groups, for the toolbox's detectors, and for judging them against labels."""
 
 from pydantic import ConfigDict, Field
 
@@ -6,7 +6,14 @@ from micad.config.section import Section
 
 
 class PeerGroupSettings(Section):
-    """How records are grouped, and how far from its group a value must lie to count."""
+    """The section `[peer_groups]`.
+
+    Attributes:
+        by: The column whose values are the groups. Unset, the groups are k-means clusters.
+        count: The most clusters to make. Unset, the best silhouette decides.
+        deviations: How many standard deviations from its group's mean a value must lie to count.
+        min_size: The fewest records of a group.
+    """
 
     by: str | None = None
     count: int | None = Field(None, ge=1)
@@ -15,7 +22,11 @@ class PeerGroupSettings(Section):
 
 
 class DetectorSettings(Section):
-    """`weight` is a detector's say in the queue. The detector itself checks its other keys."""
+    """A section `[detectors.NAME]`. Its other keys are parameters, which the detector checks.
+
+    Attributes:
+        weight: The weight of the detector's findings in the queue. With 0, it only adds a column.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -23,7 +34,15 @@ class DetectorSettings(Section):
 
 
 class MetricSettings(Section):
-    """The cost/benefit matrix, and the weight of recall in F-beta."""
+    """The section `[metrics]`: the utility of each outcome for one record, and beta.
+
+    Attributes:
+        caught: Of an anomaly that is flagged.
+        missed: Of an anomaly that is not.
+        false_alarm: Of a normal record that is flagged.
+        passed: Of a normal record that is not.
+        beta: How many times as much recall counts as precision, in F-beta.
+    """
 
     caught: float = 5.0
     missed: float = -5.0

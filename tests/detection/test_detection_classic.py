@@ -46,9 +46,9 @@ def test_the_score_is_the_sum_of_the_weights_of_the_wrong_predictions():
 def test_numbers_become_quartiles():
     values = np.arange(1.0, 9)
     variable = Variable.fit("x", pd.Series(values))
-    assert list(Classes.fit(variable, values).of(values)) == [1, 1, 2, 2, 3, 3, 4, 4]
+    assert list(Classes.fit(variable, values).classify(values)) == [1, 1, 2, 2, 3, 3, 4, 4]
     tied = np.array([0.0] * 8 + [5, 900])
-    below, zero, five = Classes.fit(variable, tied).of(np.array([-1.0, 0, 5]))
+    below, zero, five = Classes.fit(variable, tied).classify(np.array([-1.0, 0, 5]))
     assert below < zero < five
 
 

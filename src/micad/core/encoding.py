@@ -1,4 +1,4 @@
-"""A table's variables as one matrix of floats, and back to the user's own values."""
+"""A table's variables as one matrix of floats, the way back to the user's values, and hashes."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -11,74 +11,108 @@ import pyarrow.compute as pc
 from pandas.util import hash_array
 
 from micad.core.plain import stored
-from micad.core.variables import as_table, categories, keys_of, kind_of, numbers
+from micad.core.variables import as_table, categories, factorize_keys, kind_of, numbers
 
-UNSEEN = -1.0
-_MIX = np.uint64(0x9E3779B97F4A7C15)
-_MICROSECONDS_A_DAY = 86_400_000_000
-_DAYS = (-719_162, 2_932_896)  # the years 1 to 9999
+UNSEEN = -1.0  # the encoded value of a level that the reference lacks
+
+_SECONDS_A_DAY = 86_400
+_MICROSECONDS_A_DAY = _SECONDS_A_DAY * 1_000_000
+_FIRST_DAY = -719_162  # 1 January of the year 1, in days since 1970
+_LAST_DAY = 2_932_896  # 31 December 9999
+_THURSDAY = 3  # the weekday of 1 January 1970
+
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # 2 ** 64 over the golden ratio, as in SplitMix64
+_MAX_EXACT_INTEGER = 2**53  # up to which a float holds every whole number
 
 
 @stored
 class Variable:
-    """A modelled column. A category's levels are in order of frequency."""
+    """A modelled column, and how its values are encoded.
+
+    Attributes:
+        name: The column's name.
+        kind: `number`, `category` or `date`.
+        keys: A category's levels, commonest first, each without letter case and stray spaces.
+        spellings: Each of those levels as it was first written.
+        repeated: The number of levels that occur more than once.
+    """
 
     name: str
     kind: str
     keys: list[str]
     spellings: list[str]
-    repeated: int  # the number of levels that occur more than once
+    repeated: int
 
     @classmethod
     def fit(cls, name: str, values: pd.Series) -> "Variable":
-        if kind_of(values) != "category":
-            return cls(name, kind_of(values), [], [], 0)
-        codes, spellings = categories(values)
-        counts = np.bincount(codes[codes >= 0], minlength=len(spellings))
-        keys = [key for _, key in sorted(zip(-counts, spellings, strict=True))]
-        return cls(
-            name, "category", keys, [spellings[key] for key in keys], int((counts > 1).sum())
-        )
+        """Return the variable for a column of the reference."""
+        kind = kind_of(values)
+        if kind != "category":
+            return cls(name, kind, keys=[], spellings=[], repeated=0)
+        codes, spelling_of_key = categories(values)
+        counts = np.bincount(codes[codes >= 0], minlength=len(spelling_of_key))
+        # Levels that are equally common go by their keys, so the records' order has no bearing.
+        keys = [key for _, key in sorted(zip(-counts, spelling_of_key, strict=True))]
+        spellings = [spelling_of_key[key] for key in keys]
+        return cls(name, kind, keys, spellings, repeated=int((counts > 1).sum()))
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
-        """Return numbers as they are, dates as days since 1970 and levels as their places."""
+        """Return this variable's column of `table` as floats, with NaN for blanks.
+
+        A number stays as it is, a date becomes days since 1970, and a level becomes its position
+        in `keys`, or UNSEEN.
+        """
         values = table[self.name]
         if self.kind == "number":
             return numbers(table, self.name) + 0.0  # the sum turns -0.0 into 0.0
         if self.kind == "date":
-            ticks = values.to_numpy("datetime64[us]").astype(np.int64)
-            return np.where(values.isna(), np.nan, ticks / _MICROSECONDS_A_DAY)
-        codes, keys = keys_of(values)
-        return np.append(pc.index_in(keys, self._levels).fill_null(int(UNSEEN)), np.nan)[codes]
-
-    @cached_property
-    def _levels(self) -> pa.Array:
-        return pa.array(self.keys, pa.large_string())
+            microseconds = values.to_numpy("datetime64[us]").astype(np.int64)
+            return np.where(values.isna(), np.nan, microseconds / _MICROSECONDS_A_DAY)
+        codes, keys = factorize_keys(values)
+        level_of_code = pc.index_in(keys, self._key_array).fill_null(int(UNSEEN))
+        return np.append(level_of_code, np.nan)[codes]  # a blank's code of -1 takes the NaN
 
     def decode(self, value: float) -> Any:
-        """Return a float, a Timestamp or a spelling; None for a blank or an unseen level."""
+        """Return an encoded value as a float, a Timestamp or a spelling.
+
+        A blank and an unseen level give None.
+        """
         if np.isnan(value):
             return None
         if self.kind == "date":
-            return pd.Timestamp(np.datetime64(round(np.clip(value, *_DAYS) * 86_400), "s"))
+            seconds = round(np.clip(value, _FIRST_DAY, _LAST_DAY) * _SECONDS_A_DAY)
+            return pd.Timestamp(np.datetime64(seconds, "s"))
         if self.kind == "category":
             return None if value == UNSEEN else self.spellings[int(value)]
         return float(value)
 
+    @cached_property
+    def _key_array(self) -> pa.Array:
+        """`keys` as an Arrow array, which is made once for all batches."""
+        return pa.array(self.keys, pa.large_string())
+
 
 def fit_variables(table: pd.DataFrame) -> list[Variable]:
-    """Return the variables of `table` by name, so that the order of its columns has no bearing."""
+    """Return a variable for each column, sorted by name so that their order has no bearing."""
     return [Variable.fit(name, table[name]) for name in sorted(table.columns)]
 
 
 def encode(variables: list[Variable], table: pd.DataFrame) -> np.ndarray:
-    """Return the records as a matrix shaped (variables, records), with NaN for blanks."""
+    """Return the records as a matrix shaped (variables, records), with NaN for blanks.
+
+    Such a matrix is called `raw` throughout micad.
+    """
     return np.array([variable.encode(table) for variable in variables], dtype=float)
 
 
+def weekdays(days: np.ndarray) -> np.ndarray:
+    """Return the weekday of each encoded date, from 0 for Monday to 6; NaN for a blank."""
+    return (np.floor(days) + _THURSDAY) % 7
+
+
 def scramble(bits: np.ndarray) -> np.ndarray:
-    """Mix 64-bit integers with SplitMix64's finaliser."""
-    bits = bits + _MIX
+    """Return a well-mixed hash of each uint64, by SplitMix64's finaliser."""
+    bits = bits + _GOLDEN_RATIO
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
@@ -94,29 +128,42 @@ def record_hashes(frame: pd.DataFrame) -> np.ndarray:
 
 
 def chained(columns: Iterable[np.ndarray], records: int) -> np.ndarray:
-    """Return one hash for each record from those of its cells."""
+    """Return one hash for each of the `records`, from the `cell_hashes` of its columns in order.
+
+    Its bits are part of the stored format.
+    """
     hashes = np.zeros(records, dtype=np.uint64)
     for cells in columns:
-        hashes = hash_array(hashes * _MIX + cells + _MIX)
+        hashes = hash_array(hashes * _GOLDEN_RATIO + cells + _GOLDEN_RATIO)
     return hashes
 
 
 def cell_hashes(values: pd.Series) -> np.ndarray:
-    """Return a uint64 for each value, whatever its letter case or number type; 0 for a blank."""
-    return np.where(values.isna(), np.uint64(0), _hash_values(values) + _MIX)
+    """Return a uint64 for each value, whatever its letter case or number type; 0 for a blank.
 
-
-def _hash_values(values: pd.Series) -> np.ndarray:
+    Its bits are part of the stored format.
+    """
     kind = kind_of(values)
     if kind == "number":
-        if values.dtype.kind in "iu":  # a long id has more digits than a float holds
-            whole = values.to_numpy("int64", na_value=0)
-            exact = np.abs(whole) <= 2**53
-            return np.where(exact, hash_array(whole.astype(float)), hash_array(whole))
+        hashes = _hash_numbers(values)
+    elif kind == "date":
+        hashes = hash_array(values.dt.as_unit("us").array.asi8)
+    else:
+        hashes = _hash_levels(values)
+    return np.where(values.isna(), np.uint64(0), hashes + _GOLDEN_RATIO)
+
+
+def _hash_numbers(values: pd.Series) -> np.ndarray:
+    """Return a hash of each number, which is the same for an integer and the equal float."""
+    if values.dtype.kind not in "iu":
         return hash_array(values.to_numpy(float, na_value=np.nan) + 0.0)  # -0.0 becomes 0.0
-    if kind == "date":
-        return hash_array(values.dt.as_unit("us").array.asi8)
-    codes, keys = keys_of(values)
-    return hash_array(
-        np.append(np.asarray(keys, object), np.array([""], object)), categorize=False
-    )[codes]
+    integers = values.to_numpy("int64", na_value=0)
+    fits_a_float = np.abs(integers) <= _MAX_EXACT_INTEGER  # a long id does not
+    return np.where(fits_a_float, hash_array(integers.astype(float)), hash_array(integers))
+
+
+def _hash_levels(values: pd.Series) -> np.ndarray:
+    """Return a hash of each category's key. A blank is hashed as empty text."""
+    codes, keys = factorize_keys(values)
+    keys_and_blank = np.append(np.asarray(keys, object), np.array([""], object))
+    return hash_array(keys_and_blank, categorize=False)[codes]

@@ -1,4 +1,4 @@
-"""What the two kinds of MICAD have in common."""
+"""The interface that calibrated and classic MICAD share."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -8,79 +8,125 @@ import numpy as np
 from micad.core.encoding import Variable
 from micad.core.space import mix
 
-NOBODY = -1
+NOBODY = -1  # in place of a variable's index, where there is none
 
 
 @dataclass
 class Judgement:
-    """The verdict on some records, which lie on the last axis of every array."""
+    """An engine's scores for some records.
 
-    evidence: np.ndarray  # (variables, records), before blame and weights
-    contributions: np.ndarray  # (variables, records); their sum is `micad_score`
+    Attributes:
+        evidence: The evidence against each value, shaped (variables, records), before error
+            localisation and weights.
+        contributions: Each value's part of `micad_score`, in the same shape.
+        rarity: How rare each record is as a whole.
+        rival: For each record, the index of a variable that could be the wrong one just as well
+            as the one that contributes most; or NOBODY.
+    """
+
+    evidence: np.ndarray
+    contributions: np.ndarray
     rarity: np.ndarray
-    rival: np.ndarray  # a variable that could as well be the wrong one as the top one; or NOBODY
+    rival: np.ndarray
 
     def take(self, records: np.ndarray) -> "Judgement":
-        return Judgement(*(part.take(records, axis=-1) for part in vars(self).values()))
+        """Return a copy with only the records at these positions."""
+        return Judgement(
+            self.evidence.take(records, axis=1),
+            self.contributions.take(records, axis=1),
+            self.rarity.take(records),
+            self.rival.take(records),
+        )
 
     def micad_scores(self) -> np.ndarray:
+        """Return each record's `micad_score`, which is the sum of its contributions."""
         return mix(np.ones(len(self.contributions)), self.contributions)
 
 
 @dataclass
 class Expected:
-    """What one variable was expected to be, encoded as its values are. NaN is a blank or no range.
+    """What one variable was expected to be in some records, encoded as its values are.
 
-    `aspect` says what is odd about a date, and `context` which variables moved the expectation.
+    Attributes:
+        value: The expected value of each record; NaN for a blank.
+        low: The low end of the expected range; NaN if there is no range.
+        high: Its high end.
+        aspect: What the expectation is about: `value`, or for example a date's `weekday`.
+        unsure: True where even the likeliest level is unlikely.
+        context: For each record, the indices of the variables that moved the expectation.
     """
 
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
     aspect: np.ndarray
-    unsure: np.ndarray  # where even the likeliest level is unlikely
+    unsure: np.ndarray
     context: list[list[int]]
 
 
 class Engine(Protocol):
-    """A fitted MICAD. Records are matrices from `encoding.encode`."""
+    """A fitted MICAD.
+
+    `raw` is always a matrix from `encoding.encode`, shaped (variables, records), and `variable` is
+    an index into `variables`.
+
+    Attributes:
+        variables: The modelled columns.
+        weights: The weight of each in the score.
+    """
 
     variables: list[Variable]
     weights: np.ndarray
 
     def judge(self, raw: np.ndarray, *, own: bool, localised: bool = True) -> Judgement:
-        """Judge records; `own` says that they may be among those that were learnt from.
+        """Return the evidence, the contributions and the rarity of some records.
 
-        Unless errors are `localised`, which is costly, each value keeps its own contribution.
+        Args:
+            raw: The records.
+            own: True if the records may be the reference's own. Each is then judged out of fold,
+                by models that did not learn from it.
+            localised: Move the contributions that one wrong value causes to that value, which is
+                costly. Otherwise each value keeps the contribution of its own evidence.
         """
 
     def expect(self, raw: np.ndarray, variable: int, *, own: bool, context: bool) -> Expected:
-        """Return what the other values of each record lead one to expect of one variable."""
+        """Return what the other values of each record lead one to expect of one variable.
+
+        Args:
+            raw: The records.
+            variable: The variable to predict.
+            own: True if the records may be the reference's own, as for `judge`.
+            context: True if the expectation is for a reason. It then names the variables that
+                moved it, and avoids a suspect actual value. Pass False to measure predictions.
+        """
 
     def threshold(self, reference: Judgement, scores: np.ndarray, rate: float) -> float:
-        """Return the score above which at most `rate` of sound records lie."""
+        """Return the score above which at most the share `rate` of sound records lies.
+
+        `reference` and `scores` are the judgement and the scores of the same reference records.
+        """
 
     def rare_in(self, record: np.ndarray) -> list[int]:
-        """Return the variables in which one record is rare as a whole."""
+        """Return the indices of the variables that make one encoded record rare as a whole."""
 
     def rules(self) -> list[dict[str, Any]]:
         """Return the exact rules found, each with its `text` and the share in which it `holds`."""
 
     def is_in_product(self, variable: int) -> bool:
-        """Whether an exact rule has it as the product of other numbers, or as a factor."""
+        """Return True if an exact rule has the variable as a product of others, or as a factor."""
 
     def broken_rules(self, raw: np.ndarray, variable: int | None = None) -> dict[str, np.ndarray]:
         """Return which records break each rule, by its text; with `variable`, only its rules."""
 
     def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "Engine":
-        """Return a copy with other weights."""
+        """Return a copy with other weights. `reference` is the encoded reference."""
 
 
 class Plan(Protocol):
-    """A fit that is cut into one piece of work a variable."""
+    """A fit that is cut into one piece of work for each variable, so that it can be spread out."""
 
     def fit_variable(self, variable: int) -> Any:
-        """Return the models of one variable, as plain data."""
+        """Return the fitted models of the variable with this index, as plain data."""
 
     def assemble(self, parts: list[Any], weights: np.ndarray) -> Engine:
-        """Return the engine made of each variable's models."""
+        """Return the engine, from the result of `fit_variable` and the weight of each variable."""

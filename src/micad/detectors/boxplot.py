@@ -9,6 +9,8 @@ from micad.core.space import centre_and_spread
 from micad.core.variables import Columns, Positive, choose, filled, numbers
 from micad.detectors.base import TableDetector
 
+_MIN_WIDTH = 1e-100  # keeps scores finite
+
 
 @dataclass(eq=False, repr=False)
 class Boxplot(TableDetector):
@@ -16,21 +18,30 @@ class Boxplot(TableDetector):
 
     The score is the furthest that any of its numbers lies outside the box, in IQRs. Where the
     quartiles are equal, every other value is outside the fences, and the further the stranger.
+
+    Attributes:
+        factor: The distance of the fences from the box, in IQRs.
+        columns: The numbers to test. By default, all.
+        boxes_: For each of them: Q1, Q3, and the IQR or, where that is 0, a robust deviation.
     """
 
     factor: Positive = 1.5
     columns: Columns = None
 
     def _fit(self, table: pd.DataFrame) -> None:
+        """Find the box of each number."""
         self.boxes_ = {}
         for name in choose(table, "number", self.columns):
             values = filled(table, name)
             low, high = np.quantile(values, [0.25, 0.75]).tolist()
-            width = max(high - low or centre_and_spread(values)[1], 1e-100)
-            self.boxes_[name] = [low, high, width]
+            width = high - low
+            if width == 0:
+                _, width = centre_and_spread(values)
+            self.boxes_[name] = [low, high, max(width, _MIN_WIDTH)]
         self.threshold_ = float(self.factor)
 
     def _score(self, table: pd.DataFrame) -> np.ndarray:
+        """Return each record's largest distance outside a box, in widths of that box."""
         scores = np.zeros(len(table))
         for name, (low, high, width) in self.boxes_.items():
             values = numbers(table, name)

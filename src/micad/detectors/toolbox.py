@@ -24,13 +24,14 @@ DETECTORS: dict[str, type[TableDetector]] = {
 
 def build(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, TableDetector]:
     """Return an unfitted detector for each `[detectors.NAME]` section of the settings."""
-    return {name: _build_one(name, keys) for name, keys in sections.items()}
+    return {name: _build_one(name, parameters) for name, parameters in sections.items()}
 
 
-def _build_one(name: str, keys: Mapping[str, Any]) -> TableDetector:
+def _build_one(name: str, parameters: Mapping[str, Any]) -> TableDetector:
+    """Return the named detector with these parameters, or raise InputError if either is wrong."""
     if name not in DETECTORS:
         hint = suggestion(name, DETECTORS) or f" Choose from {', '.join(DETECTORS)}."
         raise InputError(f"Unknown detector '{name}' in the settings.{hint}")
     detector = DETECTORS[name]()
-    detector.check_params(f"[detectors.{name}]", **keys)
-    return detector.set_params(**keys)
+    detector.check_params(f"[detectors.{name}]", **parameters)
+    return detector.set_params(**parameters)

@@ -1,1 +1,1 @@
-"""Measure detectors, feeds and entities."""
+"""Metrics: of detectors against labels, and of how well each variable is predicted."""

@@ -6,46 +6,65 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-_MOST_CLASSES = 12
+_MAX_CLASSES = 12  # a larger confusion matrix is too wide to read
 
 
 def regression_quality(actual: ArrayLike, predicted: ArrayLike) -> dict[str, float | None]:
-    """Return `mse`, `rmse`, `mae`, and `nmse` and `nmae`: over the error of predicting the mean."""
-    from sklearn import metrics
+    """Return the `mse`, `rmse`, `mae`, `nmse` and `nmae` of a number's predictions.
 
-    truth, guess = np.asarray(actual, dtype=float), np.asarray(predicted, dtype=float)
-    known = np.isfinite(truth) & np.isfinite(guess)
-    truth, guess = truth[known], guess[known]
-    if not len(truth):
+    The last two are divided by the error of always predicting the mean. An undefined one is None.
+    """
+    from sklearn.metrics import mean_absolute_error, mean_squared_error
+
+    actual = np.asarray(actual, dtype=float)
+    predicted = np.asarray(predicted, dtype=float)
+    is_complete = np.isfinite(actual) & np.isfinite(predicted)
+    actual = actual[is_complete]
+    predicted = predicted[is_complete]
+    if not len(actual):
         return dict.fromkeys(["mse", "rmse", "mae", "nmse", "nmae"])
     with np.errstate(all="ignore"):
-        mse = metrics.mean_squared_error(truth, guess)
-        mae = metrics.mean_absolute_error(truth, guess)
+        mse = mean_squared_error(actual, predicted)
+        mae = mean_absolute_error(actual, predicted)
         # The mean of a constant can be off by a rounding error, which is no spread.
-        spread = np.abs(truth - truth.mean()) * (truth.min() < truth.max())
-        normalised = {"nmse": mse / np.mean(spread**2), "nmae": mae / spread.mean()}
-    found = {"mse": mse, "rmse": np.sqrt(mse), "mae": mae, **normalised}
-    return {name: float(value) if np.isfinite(value) else None for name, value in found.items()}
+        is_constant = actual.min() == actual.max()
+        baseline_errors = np.zeros(len(actual)) if is_constant else np.abs(actual - actual.mean())
+        metrics = {
+            "mse": mse,
+            "rmse": np.sqrt(mse),
+            "mae": mae,
+            "nmse": mse / np.mean(baseline_errors**2),
+            "nmae": mae / baseline_errors.mean(),
+        }
+    return {name: float(value) if np.isfinite(value) else None for name, value in metrics.items()}
 
 
 def category_quality(actual: ArrayLike, predicted: ArrayLike) -> dict[str, Any]:
-    """Return `accuracy`, the majority's `baseline_accuracy`, `classes` and `confusion`.
+    """Return the `accuracy`, `baseline_accuracy`, `classes` and `confusion` of a category.
 
-    The matrix is actual by predicted. It and its classes are None where there are more than 12.
+    The baseline always names the majority. The confusion matrix is actual by predicted; it and its
+    classes are None where there are more than 12. Without any complete record, all four are None.
     """
     from sklearn.metrics import confusion_matrix
 
     pairs = np.array([np.asarray(actual, dtype=object), np.asarray(predicted, dtype=object)])
     pairs = pairs[:, ~pd.isna(pairs).any(axis=0)]
-    found: dict[str, Any] = dict.fromkeys(["accuracy", "baseline_accuracy", "classes", "confusion"])
+    metrics: dict[str, Any] = dict.fromkeys(
+        ["accuracy", "baseline_accuracy", "classes", "confusion"]
+    )
     if not pairs.size:
-        return found
+        return metrics
     codes, classes = pd.factorize(pairs.ravel(), sort=True)
-    truth, guess = codes.reshape(2, -1)
-    found["accuracy"] = float(np.mean(truth == guess))
-    found["baseline_accuracy"] = float(np.bincount(truth).max() / len(truth))
-    if (count := len(classes)) <= _MOST_CLASSES:
-        found["classes"] = [f"{c:.15g}" if isinstance(c, float) else str(c) for c in classes]
-        matrix = confusion_matrix(truth, guess).tolist() if count > 1 else [[len(truth)]]
-        found["confusion"] = matrix
-    return found
+    actual_codes, predicted_codes = codes.reshape(2, -1)
+    metrics["accuracy"] = float(np.mean(actual_codes == predicted_codes))
+    metrics["baseline_accuracy"] = float(np.bincount(actual_codes).max() / len(actual_codes))
+    if len(classes) > _MAX_CLASSES:
+        return metrics
+    metrics["classes"] = [
+        f"{value:.15g}" if isinstance(value, float) else str(value) for value in classes
+    ]
+    if len(classes) == 1:  # of which scikit-learn would warn
+        metrics["confusion"] = [[len(actual_codes)]]
+    else:
+        metrics["confusion"] = confusion_matrix(actual_codes, predicted_codes).tolist()
+    return metrics

@@ -7,13 +7,12 @@ from typing import Literal
 import numpy as np
 
 from micad.checks.conditional.parameters import P
-from micad.core.encoding import Variable
+from micad.core.encoding import Variable, weekdays
 from micad.core.plain import stored
 
 AspectKind = Literal["value", "time", "weekday", "hour", "gap", "year", "quarter", "month"]
 CALENDAR_KINDS: tuple[AspectKind, ...] = ("year", "quarter", "month")
 
-_THURSDAY = 3  # the weekday of day 0, which is 1 January 1970, where Monday is 0
 _DAY_DECIMALS = 7  # further decimals of a day are the noise of floating point
 _HOUR_ROUNDING = 1e-7  # keeps a full hour from rounding down to the one before
 
@@ -53,7 +52,7 @@ class Aspect:
         """Return this aspect of each encoded record, with NaN for a blank."""
         values = raw[self.variable]
         if self.kind == "weekday":
-            return (np.floor(values) + _THURSDAY) % 7
+            return weekdays(values)
         if self.kind == "hour":
             return np.floor(values % 1 * 24 + _HOUR_ROUNDING)
         if self.kind == "gap":
