@@ -1,25 +1,31 @@
-"""Comparing a batch with the reference as a whole. docs/feed.md gives the rules."""
+"""The feed check: comparing a batch with the reference as a whole."""
 
 from collections.abc import Mapping
 
 import pandas as pd
 from pydantic import BaseModel
 
-from micad.monitoring.calendar import like_days
+from micad.monitoring.calendar import records_of_like_days
 from micad.monitoring.drift import measure_drift
 from micad.monitoring.feed_columns import pair_columns
 from micad.monitoring.feed_periods import moves_on
 from micad.monitoring.feed_rules import find_incident
 from micad.schemas.feed import Drift, Incident
 
-LEAST_ROWS = 100
-_ROW_FACTOR = 3
-_UNREADABLE = 0.2
-_STEP = 1.3  # the most that a trend moves a median from one batch to the next
+LEAST_ROWS = 100  # a smaller batch varies too much by chance to raise an incident on a column
+
+_ROW_COUNT_FACTOR = 3  # a batch this many times smaller or larger than usual is an incident
+_UNREADABLE_SHARE = 0.2  # as is a column with this share of cells that cannot be read
+_MAX_TREND_STEP = 1.3  # the largest factor by which a trend moves a median between two batches
 
 
 class FeedCheck(BaseModel):
-    """What is broken in a batch, at most one incident a column, and how each variable moved."""
+    """The result of the feed check.
+
+    Attributes:
+        incidents: What is broken in the batch, with at most one incident for each column.
+        drift: How each variable has changed.
+    """
 
     incidents: list[Incident] = []
     drift: list[Drift] = []
@@ -34,57 +40,101 @@ def check_feed(
     strays: Mapping[str, int] | None = None,
     last: FeedCheck | None = None,
 ) -> FeedCheck:
-    """Compare samples of the reference and of a batch, in the variables that both have.
+    """Return a batch's incidents and drift, in the variables that it shares with the reference.
 
-    `rows` is the batch's whole count, `usual_rows` that of such a day, `strays` counts each
-    column's unreadable cells, and `last` is the check of the batch before. Keep the reference's
-    sample in the order of its rows: that order shows which columns move on with time.
+    Args:
+        reference: A sample of the reference in the order of its rows, since that order shows which
+            columns move on with time.
+        batch: A sample of the batch.
+        rows: The number of records in the whole batch.
+        usual_rows: The usual number for such a day, if it is known.
+        strays: The number of unreadable cells in each column of the whole batch.
+        last: The check of the batch before, if there was one.
     """
-    check = _compare(reference, batch, rows)
-    if check.incidents and len(alike := like_days(reference, batch)) >= LEAST_ROWS:
-        also = {each.column for each in _compare(alike, batch, rows).incidents}
-        check.incidents = [each for each in check.incidents if each.column in also]
-    trends = _steady(last, check) if last else set()
-    check.incidents = [e for e in check.incidents if e.kind != "unit" or e.column not in trends]
+    check = _compare_columns(reference, batch, rows)
+    incidents = _confirm_on_like_days(check.incidents, reference, batch, rows)
+    if last:
+        trending = _trending_numbers(last, check.drift)
+        incidents = [
+            incident
+            for incident in incidents
+            if not (incident.kind == "unit" and incident.column in trending)
+        ]
     for name, count in (strays or {}).items():
-        if rows >= LEAST_ROWS and count >= _UNREADABLE * rows:
-            column = next((e.column for e in check.incidents if e.column == name), None)
-            text = (
-                f"'{name}' cannot be read in {count / rows:.0%} of the records. Check whether its "
-                "format changed."
-            )
-            check.incidents = [each for each in check.incidents if each.column != name]
-            check.incidents += [
-                Incident(column=column, kind="unreadable", message=text, public=text)
-            ]
-    usual = usual_rows or rows
-    if max(rows, usual) >= LEAST_ROWS and not usual / _ROW_FACTOR < rows < usual * _ROW_FACTOR:
-        cause = "was cut short" if rows < usual else "holds more than one delivery"
-        text = (
-            f"The batch has {rows:,} records, where about {usual:,.0f} are usual. "
-            f"Check whether the export {cause}."
-        )
-        check.incidents.append(Incident(column=None, kind="row_count", message=text, public=text))
-    return check
+        if rows >= LEAST_ROWS and count >= _UNREADABLE_SHARE * rows:
+            incidents = _with_unreadable(incidents, name, share=count / rows)
+    if usual_rows and (row_count_incident := _row_count_incident(rows, usual_rows)):
+        incidents.append(row_count_incident)
+    return FeedCheck(incidents=incidents, drift=check.drift)
 
 
-def _compare(reference: pd.DataFrame, batch: pd.DataFrame, rows: int) -> FeedCheck:
+def _compare_columns(reference: pd.DataFrame, batch: pd.DataFrame, rows: int) -> FeedCheck:
+    """Return each column's drift, and its incident unless the batch of `rows` is too small."""
     pairs = pair_columns(reference, batch)
     dates = [pair for pair in pairs if pair.kind == "date"]
+    is_large_enough = min(rows, len(batch)) >= LEAST_ROWS
     check = FeedCheck()
     for pair in pairs:
-        period = moves_on(pair, dates)
-        check.drift.append(measure_drift(pair, period))
-        if min(rows, len(batch)) >= LEAST_ROWS and (found := find_incident(pair, period, dates)):
-            check.incidents.append(found)
+        is_moving_on = moves_on(pair, dates)
+        check.drift.append(measure_drift(pair, is_moving_on))
+        if is_large_enough and (incident := find_incident(pair, is_moving_on, dates)):
+            check.incidents.append(incident)
     return check
 
 
-def _steady(last: FeedCheck, check: FeedCheck) -> set[str]:
-    """The numbers that are near where they were in the last batch, and were sound there."""
-    broken = {each.column for each in last.incidents}
-    before = {each.name: each.median_now for each in last.drift if each.name not in broken}
-    ratios = {
-        e.name: (e.median_now or 0) / then for e in check.drift if (then := before.get(e.name))
+def _confirm_on_like_days(
+    incidents: list[Incident], reference: pd.DataFrame, batch: pd.DataFrame, rows: int
+) -> list[Incident]:
+    """Return the `incidents` that also hold against the reference's records of such a day.
+
+    That concerns a batch of a weekend or a month end, where the reference has enough of those.
+    """
+    if not incidents:
+        return []
+    like_days = records_of_like_days(reference, batch)
+    if len(like_days) < LEAST_ROWS:
+        return incidents
+    confirmed = {incident.column for incident in _compare_columns(like_days, batch, rows).incidents}
+    return [incident for incident in incidents if incident.column in confirmed]
+
+
+def _trending_numbers(last: FeedCheck, drifts: list[Drift]) -> set[str]:
+    """Return the names of the numbers whose median is near that of the last, sound batch."""
+    broken = {incident.column for incident in last.incidents}
+    last_medians = {
+        drift.name: drift.median_now for drift in last.drift if drift.name not in broken
     }
-    return {name for name, ratio in ratios.items() if 1 / _STEP < ratio < _STEP}
+    trending = set()
+    for drift in drifts:
+        last_median = last_medians.get(drift.name)
+        if not (last_median and drift.median_now):
+            continue
+        if 1 / _MAX_TREND_STEP < drift.median_now / last_median < _MAX_TREND_STEP:
+            trending.add(drift.name)
+    return trending
+
+
+def _with_unreadable(incidents: list[Incident], name: str, share: float) -> list[Incident]:
+    """Return the incidents with one for an unreadable column, in place of any other on it.
+
+    The new incident sets the column aside only if it replaces another.
+    """
+    others = [incident for incident in incidents if incident.column != name]
+    column = name if len(others) < len(incidents) else None
+    text = (
+        f"'{name}' cannot be read in {share:.0%} of the records. Check whether its format changed."
+    )
+    return [*others, Incident(column=column, kind="unreadable", message=text, public=text)]
+
+
+def _row_count_incident(rows: int, usual: float) -> Incident | None:
+    """Return an incident if the batch has far fewer or far more records than is usual."""
+    is_usual = usual / _ROW_COUNT_FACTOR < rows < usual * _ROW_COUNT_FACTOR
+    if is_usual or max(rows, usual) < LEAST_ROWS:
+        return None
+    cause = "was cut short" if rows < usual else "holds more than one delivery"
+    text = (
+        f"The batch has {rows:,} records, where about {usual:,.0f} are usual. "
+        f"Check whether the export {cause}."
+    )
+    return Incident(column=None, kind="row_count", message=text, public=text)
