@@ -1,38 +1,53 @@
-"""Fields that give the verdict away, because they were filled in after it."""
+"""Fields that give the verdict away, because they were filled in after it.
+
+The thresholds are empirical choices.
+"""
 
 import numpy as np
 import pandas as pd
 
 from micad.core.encoding import Variable
 
-_STRAYS = 0.01  # the share of records that may break a leak's pattern
-_FEWEST = 5
+# The share of one class that must show each sign of a leak.
+_FILLED_ANOMALIES = 0.3
+_FILLED_NORMAL = 0.9
+_DIFFERING_ANOMALIES = 0.95
+_MIN_MARKED = 5  # and the fewest records
+
+# The other class may show it in this share of its records, up to this share of the marked ones.
+_MAX_STRAY_SHARE = 0.01
+_MAX_STRAYS_A_MARK = 0.1
 
 
 def find_leaks(table: pd.DataFrame, anomalous: np.ndarray) -> dict[str, str]:
-    """Return each leaking variable with the sign that shows it.
+    """Return the name of each leaking column of `table`, with a clause that says how it shows.
 
-    A value that merely predicts well is no leak: that is what learning is for.
+    `anomalous` is True for each record with the verdict 'anomaly'. A value that merely predicts
+    well is no leak: that is what learning is for.
     """
-    found = {name: _sign(table[name], anomalous) for name in table.columns}
-    return {name: sign for name, sign in found.items() if sign}
+    symptoms = {name: _leak_symptom(table[name], anomalous) for name in table.columns}
+    return {name: symptom for name, symptom in symptoms.items() if symptom}
 
 
-def _sign(values: pd.Series, anomalous: np.ndarray) -> str:
-    filled = values.notna().to_numpy()
-    if _marks(filled, anomalous, 0.3):
+def _leak_symptom(values: pd.Series, anomalous: np.ndarray) -> str | None:
+    """Return a clause that says how one column gives the verdict away; None if it does not."""
+    is_filled = values.notna().to_numpy()
+    if _marks_only(is_filled, anomalous, _FILLED_ANOMALIES):
         return "it is filled only for anomalies"
-    if _marks(filled, ~anomalous, 0.9):
+    if _marks_only(is_filled, ~anomalous, _FILLED_NORMAL):
         return "it is filled only for normal records"
     encoded = Variable.fit("value", values).encode(values.to_frame("value"))
-    codes = pd.factorize(encoded, use_na_sentinel=False)[0]
-    if _marks(codes != np.bincount(codes[~anomalous]).argmax(), anomalous, 0.95):
+    codes, _ = pd.factorize(encoded, use_na_sentinel=False)
+    usual_code = np.bincount(codes[~anomalous]).argmax()
+    if _marks_only(codes != usual_code, anomalous, _DIFFERING_ANOMALIES):
         return "it has one value for normal records, and never that value for anomalies"
-    return ""
+    return None
 
 
-def _marks(mark: np.ndarray, chosen: np.ndarray, share: float) -> bool:
-    """True where `mark` is on `share` or more of the chosen records, and on next to no other."""
-    hits, strays = int(mark[chosen].sum()), int(mark[~chosen].sum())
-    rare = strays <= min(_STRAYS * (~chosen).sum(), 0.1 * hits)
-    return bool(rare and hits >= max(share * chosen.sum(), _FEWEST))
+def _marks_only(is_marked: np.ndarray, is_in_class: np.ndarray, min_share: float) -> bool:
+    """Return True if at least `min_share` of a class is marked, and next to no other record."""
+    marked = int(is_marked[is_in_class].sum())
+    strays = int(is_marked[~is_in_class].sum())
+    min_marked = max(min_share * is_in_class.sum(), _MIN_MARKED)
+    max_strays = min(_MAX_STRAY_SHARE * (~is_in_class).sum(), _MAX_STRAYS_A_MARK * marked)
+    return bool(marked >= min_marked and strays <= max_strays)

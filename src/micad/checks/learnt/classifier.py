@@ -1,65 +1,104 @@
-"""A random forest that tells confirmed anomalies from normal records, as plain data."""
+"""A random forest that tells confirmed anomalies from normal records, as plain data.
+
+Throughout, `table` has the records, and `evidence` has the engine's evidence against their values,
+with a column for each variable that has a weight. `x` is their matrix of features.
+"""
 
 from functools import reduce
 
 import numpy as np
 import pandas as pd
 
-from micad.core.encoding import Variable
+from micad.core.encoding import Variable, weekdays
 from micad.core.parallel import cores, in_threads
 from micad.core.plain import stored
-from micad.core.trees import Trees
+from micad.core.trees import COLUMN, FIRST_CHILD, Trees
 
-_LEVELS_OF_ANOMALIES, _COMMON_LEVELS = 40, 24
-_LARGEST = 1e30  # scikit-learn's trees work in single precision
-_BLOCK = 8192
-_MOST_LEAVES = 256
+_MAX_VALUE = 1e30  # scikit-learn's trees work in single precision
+
+# These five are budgets of time and memory.
+_MAX_ANOMALY_LEVELS = 40  # of a category, that get an indicator for recurring among anomalies
+_MAX_COMMON_LEVELS = 24  # and for being common
+_MAX_LEAVES = 256
+_BLOCK_RECORDS = 8192  # predicted at a time
+_MIN_CELLS_FOR_THREADS = 1e6  # a smaller matrix is fitted in one thread
+
+# These four are empirical choices. A split considers this share of the features, or this many.
+_SPLIT_FEATURE_SHARE = 0.3
+_MIN_SPLIT_FEATURES = 3
+# A leaf holds at least this share of the weight, or that of this many records if that is less.
+_LEAF_SHARE = 0.02
+_LEAF_RECORDS = 20
 
 
 @stored
 class FeedbackFeatures:
     """What the forest sees of each variable: its value, whether it is blank, and its evidence.
 
-    `evidence` is the engine's, with a column for each variable that has a say. Levels are known
-    by their text, since a retrained engine numbers them anew.
+    Attributes:
+        variables: The variables. They have their own levels, since a retrained engine numbers its
+            levels anew.
+        medians: For each variable, the median of each of its features, which stands in for what
+            is missing.
     """
 
     variables: list[Variable]
-    usual: list[np.ndarray]  # each feature's median, which stands in for what is missing
+    medians: list[np.ndarray]
 
     @classmethod
     def fit(
         cls, table: pd.DataFrame, evidence: pd.DataFrame, anomalous: np.ndarray
     ) -> tuple["FeedbackFeatures", np.ndarray]:
-        """Return the features, and their values in `table`."""
-        variables = [_variable(name, table[name], anomalous) for name in evidence]
-        found = [_features(each, table, evidence).T for each in variables]
-        usual = [pd.DataFrame(each).median().fillna(0).to_numpy(np.float32) for each in found]
-        return cls(variables, usual), _filled(found, usual)
+        """Return the fitted features, and their matrix for these records.
 
-    def owners(self) -> np.ndarray:
-        """Return the place of each feature's variable."""
-        return np.repeat(np.arange(len(self.usual)), [len(each) for each in self.usual])
+        `anomalous` is True for each record with the verdict 'anomaly'.
+        """
+        variables = [_fit_variable(name, table[name], anomalous) for name in evidence.columns]
+        blocks = [_variable_features(variable, table, evidence) for variable in variables]
+        medians = [pd.DataFrame(block).median().fillna(0).to_numpy(np.float32) for block in blocks]
+        features = cls(variables, medians)
+        return features, features._join(blocks)
 
-    def of(self, table: pd.DataFrame, evidence: pd.DataFrame) -> np.ndarray:
-        """Return (records, features). A variable without evidence is alike in every record."""
-        found = [
-            _features(each, table, evidence).T
-            if each.name in evidence
-            else np.tile(usual, (len(table), 1))
-            for each, usual in zip(self.variables, self.usual, strict=True)
-        ]
-        return _filled(found, self.usual)
+    def variable_of_columns(self) -> np.ndarray:
+        """Return the index of the variable behind each column of the matrix."""
+        column_counts = [len(medians) for medians in self.medians]
+        return np.repeat(np.arange(len(self.variables)), column_counts)
+
+    def matrix(self, table: pd.DataFrame, evidence: pd.DataFrame) -> np.ndarray:
+        """Return the records' features, shaped (records, features).
+
+        A variable that `evidence` lacks, as when it is set aside, is alike in every record.
+        """
+        blocks = []
+        for variable, medians in zip(self.variables, self.medians, strict=True):
+            if variable.name in evidence:
+                blocks.append(_variable_features(variable, table, evidence))
+            else:
+                blocks.append(np.tile(medians, (len(table), 1)))
+        return self._join(blocks)
+
+    def _join(self, blocks: list[np.ndarray]) -> np.ndarray:
+        """Return the variables' features side by side, with the median in place of each NaN."""
+        x = np.hstack(blocks)
+        return np.where(np.isnan(x), np.concatenate(self.medians), x)
 
 
 @stored
 class FeedbackClassifier:
-    """A record's probability is the mean share of anomalies in its leaves."""
+    """A forest in which a record's probability is the mean share of anomalies in its leaves.
+
+    Attributes:
+        features: Turns records into the forest's features.
+        trees: The trees.
+        anomaly_shares: The weighted share of anomalies in each node.
+        attributions: Each variable's part in how that share differs from the root's, shaped
+            (nodes, variables).
+    """
 
     features: FeedbackFeatures
     trees: Trees
-    shares: np.ndarray  # of anomalies, in each node
-    attributions: np.ndarray  # (nodes, variables): each variable's part in that share
+    anomaly_shares: np.ndarray
+    attributions: np.ndarray
 
     @classmethod
     def fit(
@@ -70,73 +109,104 @@ class FeedbackClassifier:
         costs: np.ndarray,
         trees: int,
     ) -> "FeedbackClassifier":
+        """Fit scikit-learn's random forest, and return it as plain data.
+
+        Args:
+            features: The fitted features.
+            x: Their matrix, shaped (records, features).
+            anomalous: True for each record with the verdict 'anomaly'.
+            costs: The weight of each record.
+            trees: The number of trees.
+        """
         from sklearn.ensemble import RandomForestClassifier
 
+        records, columns = x.shape
         forest = RandomForestClassifier(
             trees,
             criterion="entropy",
-            max_features=max(round(0.3 * x.shape[1]), min(x.shape[1], 3)),
-            min_weight_fraction_leaf=min(0.02, 20 / len(x)),
-            max_leaf_nodes=_MOST_LEAVES,
-            n_jobs=cores() if x.size > 1e6 else 1,
+            max_features=max(
+                round(_SPLIT_FEATURE_SHARE * columns), min(columns, _MIN_SPLIT_FEATURES)
+            ),
+            min_weight_fraction_leaf=min(_LEAF_SHARE, _LEAF_RECORDS / records),
+            max_leaf_nodes=_MAX_LEAVES,
+            n_jobs=cores() if x.size > _MIN_CELLS_FOR_THREADS else 1,
             random_state=0,
         ).fit(x, anomalous, sample_weight=costs)
-        grown = Trees.from_sklearn(forest.estimators_, np.float64)
-        shares = np.concatenate([each.tree_.value[:, 0, 1] for each in forest.estimators_])
-        return cls(features, grown, shares, _attributions(grown, shares, features.owners()))
+        plain_trees = Trees.from_sklearn(forest.estimators_, np.float64)
+        # A tree's `value` is shaped (nodes, outputs, classes).
+        shares = np.concatenate([tree.tree_.value[:, 0, 1] for tree in forest.estimators_])
+        attributions = _node_attributions(plain_trees, shares, features.variable_of_columns())
+        return cls(features, plain_trees, shares, attributions)
 
-    def proba(self, x: np.ndarray) -> np.ndarray:
-        return self._mean_of_leaves(self.shares, x)
+    def predict_matrix(self, x: np.ndarray) -> np.ndarray:
+        """Return the probability that each row of a feature matrix is an anomaly."""
+        return self._mean_over_leaves(self.anomaly_shares, x)
 
     def predict_proba(self, table: pd.DataFrame, evidence: pd.DataFrame) -> np.ndarray:
-        """As `proba`, for a table of any length."""
+        """Return the probability that each record is an anomaly, for a table of any length."""
 
-        def predict(rows: slice) -> np.ndarray:
-            return self.proba(self.features.of(table.iloc[rows], evidence.iloc[rows]))
+        def predict_block(start: int) -> np.ndarray:
+            rows = slice(start, start + _BLOCK_RECORDS)
+            return self.predict_matrix(self.features.matrix(table.iloc[rows], evidence.iloc[rows]))
 
-        blocks = [slice(start, start + _BLOCK) for start in range(0, len(table) or 1, _BLOCK)]
-        return np.concatenate(in_threads(predict, blocks))
+        starts = range(0, max(len(table), 1), _BLOCK_RECORDS)  # an empty table is one empty block
+        return np.concatenate(in_threads(predict_block, starts))
 
     def attribute(self, table: pd.DataFrame, evidence: pd.DataFrame) -> np.ndarray:
-        """Return each variable's part in each record's probability: (records, variables)."""
-        return self._mean_of_leaves(self.attributions, self.features.of(table, evidence))
+        """Return each variable's part in each record's probability, shaped (records, variables)."""
+        return self._mean_over_leaves(self.attributions, self.features.matrix(table, evidence))
 
-    def _mean_of_leaves(self, values: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Tree by tree, so that a record's sum is rounded alike in any batch."""
-        leaves = self.trees.leaves(x.T)
-        return reduce(np.add, (values[each] for each in leaves)) / len(leaves)
-
-
-def _variable(name: str, values: pd.Series, anomalous: np.ndarray) -> Variable:
-    """A variable with only those levels that recur among the anomalies, or are common."""
-    every, some = Variable.fit(name, values), Variable.fit(name, values[anomalous])
-    keys = some.keys[: min(some.repeated, _LEVELS_OF_ANOMALIES)]
-    keys = list(dict.fromkeys(keys + every.keys[: min(every.repeated, _COMMON_LEVELS)]))
-    return Variable(name, every.kind, keys, keys, len(keys))
+    def _mean_over_leaves(self, node_values: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Return, for each row of `x`, the mean of `node_values` in its leaf of every tree."""
+        leaves_by_tree = self.trees.leaves(x.T)
+        # Adding tree by tree rounds a record's sum alike in any batch.
+        total = reduce(np.add, (node_values[leaves] for leaves in leaves_by_tree))
+        return total / len(leaves_by_tree)
 
 
-def _features(variable: Variable, table: pd.DataFrame, evidence: pd.DataFrame) -> np.ndarray:
-    """Dates move on, so of a date only the weekday and the time of day count."""
-    values, against = variable.encode(table), evidence[variable.name].to_numpy()
+def _fit_variable(name: str, values: pd.Series, anomalous: np.ndarray) -> Variable:
+    """Return a variable with only those levels that recur among the anomalies, or are common."""
+    overall = Variable.fit(name, values)
+    of_anomalies = Variable.fit(name, values[anomalous])
+    anomaly_keys = of_anomalies.keys[: min(of_anomalies.repeated, _MAX_ANOMALY_LEVELS)]
+    common_keys = overall.keys[: min(overall.repeated, _MAX_COMMON_LEVELS)]
+    keys = list(dict.fromkeys(anomaly_keys + common_keys))
+    return Variable(name, overall.kind, keys, spellings=keys, repeated=len(keys))
+
+
+def _variable_features(
+    variable: Variable, table: pd.DataFrame, evidence: pd.DataFrame
+) -> np.ndarray:
+    """Return one variable's features, shaped (records, features), with NaN where it is blank."""
+    values = variable.encode(table)
     if variable.kind == "category":
-        own = [values == level for level in range(len(variable.keys))]
-    elif variable.kind == "date":
-        own = [(np.floor(values) + 3) % 7, values % 1]
+        columns = [values == level for level in range(len(variable.keys))]
+    elif variable.kind == "date":  # dates move on, so only the weekday and the time of day count
+        columns = [weekdays(values), values % 1]
     else:
-        own = [np.clip(values, -_LARGEST, _LARGEST)]
-    return np.array([*own, np.isnan(values), np.clip(against, -_LARGEST, _LARGEST)], np.float32)
+        columns = [np.clip(values, -_MAX_VALUE, _MAX_VALUE)]
+    columns.append(np.isnan(values))
+    columns.append(np.clip(evidence[variable.name].to_numpy(), -_MAX_VALUE, _MAX_VALUE))
+    return np.array(columns, np.float32).T
 
 
-def _filled(found: list[np.ndarray], usual: list[np.ndarray]) -> np.ndarray:
-    return np.where(np.isnan(x := np.hstack(found)), np.concatenate(usual), x)
+def _node_attributions(
+    trees: Trees, shares: np.ndarray, variable_of_column: np.ndarray
+) -> np.ndarray:
+    """Return each variable's part in each node's share of anomalies, shaped (nodes, variables).
 
-
-def _attributions(trees: Trees, shares: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """Saabas' method: each step from the root credits its change of share to the variable split."""
-    out = np.zeros((len(shares), owners.max() + 1), np.float32)
+    By Saabas' method, each step down from the root credits its change of share to the variable on
+    which it splits. All trees are walked together, one level at a time.
+    """
+    attributions = np.zeros((len(shares), variable_of_column.max() + 1), np.float32)
     nodes = trees.roots
-    while len(parents := np.tile(nodes[trees.links[nodes, 1] != nodes], 2)):
-        nodes = trees.links[parents, 1] + np.repeat([0, 1], len(parents) // 2)
-        out[nodes] = out[parents]
-        out[nodes, owners[trees.links[parents, 0]]] += shares[nodes] - shares[parents]
-    return out
+    while len(nodes):
+        splits = nodes[trees.links[nodes, FIRST_CHILD] != nodes]  # a leaf is its own first child
+        first_children = trees.links[splits, FIRST_CHILD]
+        children = np.concatenate([first_children, first_children + 1])
+        parents = np.concatenate([splits, splits])
+        variables = variable_of_column[trees.links[parents, COLUMN]]
+        attributions[children] = attributions[parents]
+        attributions[children, variables] += shares[children] - shares[parents]
+        nodes = children
+    return attributions
