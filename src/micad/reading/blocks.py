@@ -39,7 +39,7 @@ Faults = dict[int, Fault]  # by the row's position in its block
 
 
 @dataclass
-class Block:
+class RowBlock:
     """Consecutive rows of a source, as they were written.
 
     Attributes:
@@ -59,9 +59,9 @@ class Block:
         return len(self.arrays[0]) if self.arrays else 0
 
 
-def header_block(names: list[str], sheet: str = "") -> Block:
+def header_block(names: list[str], sheet: str = "") -> RowBlock:
     """Return a block without rows. Readers yield it first, so that an empty table has names."""
-    return Block(names, [pa.array([], pa.string()) for _ in names], sheet=sheet)
+    return RowBlock(names, [pa.array([], pa.string()) for _ in names], sheet=sheet)
 
 
 def rows_per_block(width: int) -> int:

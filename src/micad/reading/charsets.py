@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from micad.config import InputError
 from micad.reading.arrays import is_text
-from micad.reading.blocks import Block
+from micad.reading.blocks import RowBlock
 from micad.reading.limits import check_compression
 from micad.reading.text_files import open_unpacked
 
@@ -68,7 +68,7 @@ def _next_non_ascii_piece(stream: IO[bytes], file_bytes: int) -> bytes:
     return b""
 
 
-def check_windows_1252(block: Block) -> None:
+def check_windows_1252(block: RowBlock) -> None:
     """Raise InputError if a block that was read as Windows-1252 seems to be in another encoding."""
     words = _non_ascii_words(block)
     garbled = [word for word in words if _GARBLED_WORD.search(word)]
@@ -81,7 +81,7 @@ def check_windows_1252(block: Block) -> None:
         _check_language(words)
 
 
-def _non_ascii_words(block: Block) -> list[str]:
+def _non_ascii_words(block: RowBlock) -> list[str]:
     """Return the distinct words that are not ASCII in a block's names and cells, sorted."""
     texts = list(block.names)
     for cells in filter(is_text, block.arrays):

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
-from micad.reading.blocks import Block, Choices, Sift, group_into_blocks, header_block
+from micad.reading.blocks import Choices, RowBlock, Sift, group_into_blocks, header_block
 from micad.reading.cells import from_objects
 from micad.reading.locations import redact, scrub
 
@@ -23,7 +23,7 @@ _PERMANENT_FAILURE = re.compile(
 
 def read_query(
     source: str, options: ReadingSettings, sift: Sift | None, choices: Choices
-) -> Iterator[Block]:
+) -> Iterator[RowBlock]:
     """Yield the rows of `options.query`, in a transaction that is never committed.
 
     Raises ConnectionError if a retry could succeed, and otherwise InputError.
@@ -52,7 +52,7 @@ def read_query(
         raise InputError("The query returns no table. Set reading.query to a SELECT.") from None
 
 
-def _stream_blocks(connection: sa.Connection, query: str, sift: Sift | None) -> Iterator[Block]:
+def _stream_blocks(connection: sa.Connection, query: str, sift: Sift | None) -> Iterator[RowBlock]:
     """Run the query, and yield its rows as they arrive."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("PRAGMA query_only = ON")
@@ -65,7 +65,7 @@ def _stream_blocks(connection: sa.Connection, query: str, sift: Sift | None) -> 
         yield header_block(names)
         all_rows = chain.from_iterable(result.partitions(_ROWS_PER_FETCH))
         for rows in group_into_blocks(sift(names, all_rows) if sift else all_rows):
-            yield Block(names, [from_objects(cells) for cells in zip(*rows, strict=True)])
+            yield RowBlock(names, [from_objects(cells) for cells in zip(*rows, strict=True)])
 
 
 def _is_transient(error: sa.exc.DBAPIError, message: str, *, connected: bool) -> bool:

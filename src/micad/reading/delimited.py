@@ -16,7 +16,7 @@ from micad.config import InputError
 from micad.config.reading import ReadingSettings
 from micad.reading.arrays import text_bytes
 from micad.reading.blanks import is_empty_row
-from micad.reading.blocks import Block, Choices, Fault, Faults, header_block, rows_per_block
+from micad.reading.blocks import Choices, Fault, Faults, RowBlock, header_block, rows_per_block
 from micad.reading.charsets import find_encoding
 from micad.reading.fields import TextRows, first_rows, split_fields, split_rows, with_doubled_quotes
 from micad.reading.header import HEAD_ROWS, find_header
@@ -55,7 +55,7 @@ class _Layout:
     lines_before_rows: int
 
 
-def read_delimited(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[Block]:
+def read_delimited(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[RowBlock]:
     """Yield the rows below a file's header as text, and note in `choices` how they were read."""
     encoding = options.encoding or find_encoding(path)
     texts = with_doubled_quotes(text_blocks(path, encoding))
@@ -177,7 +177,7 @@ def _loses_no_value(width: int, names: list[str], rows: list[list[str]]) -> bool
     return 2 * sum(fills_the_rest) < len(fills_the_rest)
 
 
-def _read_rows(texts: Iterator[bytes], layout: _Layout) -> Iterator[Block]:
+def _read_rows(texts: Iterator[bytes], layout: _Layout) -> Iterator[RowBlock]:
     """Yield the text below the header as blocks of the header's width."""
     separator = layout.separator
     delimiter = _single_byte(separator)
@@ -195,7 +195,7 @@ def _read_rows(texts: Iterator[bytes], layout: _Layout) -> Iterator[Block]:
             yield block
 
 
-def _to_block(rows: TextRows, layout: _Layout) -> Block:
+def _to_block(rows: TextRows, layout: _Layout) -> RowBlock:
     """Return the filled rows as a block, with a fault for each ragged or unclosed one."""
     width = len(layout.names)
     group_positions = []
@@ -224,7 +224,9 @@ def _to_block(rows: TextRows, layout: _Layout) -> Block:
             pa.concat_arrays(cells).take(order) for cells in zip(*group_columns, strict=True)
         ]
     block_faults = {int(positions.searchsorted(row)): fault for row, fault in faults.items()}
-    return Block(layout.names, [_without_formula_guard(cells) for cells in columns], block_faults)
+    return RowBlock(
+        layout.names, [_without_formula_guard(cells) for cells in columns], block_faults
+    )
 
 
 def _at_header_width(columns: list[pa.Array], layout: _Layout) -> tuple[list[pa.Array], np.ndarray]:

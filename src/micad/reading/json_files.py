@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
-from micad.reading.blocks import BLOCK_CELLS, Block, Choices, Fault, group_into_blocks
+from micad.reading.blocks import BLOCK_CELLS, Choices, Fault, RowBlock, group_into_blocks
 from micad.reading.cells import from_objects
 from micad.reading.charsets import find_encoding
 from micad.reading.limits import MAX_LINE_CHARACTERS, check_width
@@ -38,7 +38,7 @@ def starts_as_json(path: Path) -> bool:
         return re.match(_OBJECT_START, stream.read(_BYTES_TO_LOOK_AT)) is not None
 
 
-def read_json(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[Block]:
+def read_json(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[RowBlock]:
     """Yield a file's objects as rows, and note in `choices` how they were read.
 
     Each block has a column for every key that was seen so far.
@@ -85,7 +85,7 @@ def _is_table_by_column(text: str) -> bool:
     return all(isinstance(value, dict | list) for value in content.values())
 
 
-def _to_block(items: list[_Object | _BadLine], names: list[str]) -> Block:
+def _to_block(items: list[_Object | _BadLine], names: list[str]) -> RowBlock:
     """Return the items as a block. A bad line is a fault, with its text in the first column."""
     records = []
     faults = {}
@@ -96,7 +96,7 @@ def _to_block(items: list[_Object | _BadLine], names: list[str]) -> Block:
             item = {names[0]: item.text}
         records.append(item)
     columns = [from_objects([record.get(name) for record in records]) for name in names]
-    return Block(names, columns, faults)
+    return RowBlock(names, columns, faults)
 
 
 def _items_of_lines(blocks: Iterator[bytes]) -> Iterator[_Object | _BadLine]:

@@ -10,12 +10,12 @@ _SETTINGS_THAT_NAME_A_COLUMN = ("id", "label", "entity", "amount", "date", "refe
 _MAX_LISTED_NAMES = 30  # in a message
 
 
-def find(name: str, known: Collection[str]) -> str | None:
-    """Return `name` as `known` spells it, ignoring case and spacing, or None if it is not there."""
-    if name in known:
+def find(name: str, known_names: Collection[str]) -> str | None:
+    """Return the known name that matches `name` in all but case and spacing, or else None."""
+    if name in known_names:
         return name
     key = match_key(name)
-    return next((candidate for candidate in known if match_key(candidate) == key), None)
+    return next((candidate for candidate in known_names if match_key(candidate) == key), None)
 
 
 def distinct_names(names: Iterable[str], reserved: Iterable[str] = (ROW, LABEL)) -> list[str]:
@@ -46,19 +46,21 @@ def is_unnamed(name: str) -> bool:
     return re.fullmatch(r"unnamed \d+", name) is not None
 
 
-def align(written: Iterable[str], known: Collection[str], rename: Mapping[str, str]) -> list[str]:
+def align(
+    written: Iterable[str], known_names: Collection[str], rename: Mapping[str, str]
+) -> list[str]:
     """Return a file's column names, renamed, unique, and spelt as the known columns are.
 
     Args:
         written: The names in the file's header.
-        known: The names in the model or in earlier files.
+        known_names: The names in the model or in earlier files.
         rename: The setting that maps a name in the file to the one in the model.
     """
     names = _apply_renames(distinct_names(written), rename)
     present = set(names)
-    unclaimed = {match_key(name): name for name in known if name not in present}
+    unclaimed = {match_key(name): name for name in known_names if name not in present}
     return distinct_names(
-        name if name in known else unclaimed.pop(match_key(name), name) for name in names
+        name if name in known_names else unclaimed.pop(match_key(name), name) for name in names
     )
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from micad.reading.blocks import BLOCK_BYTES, Block, header_block, rows_per_block
+from micad.reading.blocks import BLOCK_BYTES, RowBlock, header_block, rows_per_block
 from micad.reading.cells import plain
 
 _MAX_BATCH_ROWS = 2_048  # decoded at once, so that a block overshoots its bytes by little
@@ -18,7 +18,7 @@ _MAX_BATCH_ROWS = 2_048  # decoded at once, so that a block overshoots its bytes
 _STREAMING = {"pre_buffer": False, "buffer_size": 65_536}
 
 
-def read_parquet(path: Path) -> Iterator[Block]:
+def read_parquet(path: Path) -> Iterator[RowBlock]:
     """Yield a file's rows. A named range index of pandas, which is only metadata, is a column."""
     with pq.ParquetFile(
         path,
@@ -33,7 +33,7 @@ def read_parquet(path: Path) -> Iterator[Block]:
         for table in _read_tables(file, _safe_batch_rows(path, file.metadata)):
             rows = rows_read + np.arange(len(table))
             index_columns = [pa.array(index["start"] + index["step"] * rows) for index in indexes]
-            yield Block(names, [*map(plain, table.columns), *index_columns])
+            yield RowBlock(names, [*map(plain, table.columns), *index_columns])
             rows_read += len(table)
 
 

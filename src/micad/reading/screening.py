@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from micad.config import Settings
 from micad.reading.arrays import MIXED, TIMESTAMP
-from micad.reading.blocks import Block, Fault, Faults
+from micad.reading.blocks import Fault, Faults, RowBlock
 from micad.reading.cells import as_text, to_series
 from micad.reading.chunks import ChunkWriter
 from micad.reading.labels import ANOMALY, NORMAL, read_labels
@@ -175,7 +175,7 @@ class Screener:
             rejected.add_metadata(counts.reason_fields().as_metadata())
         return counts
 
-    def _convert(self, block: Block) -> _ConvertedBlock:
+    def _convert(self, block: RowBlock) -> _ConvertedBlock:
         """Return a block's cells with their values. A column that it lacks is blank."""
         present = dict(zip(block.names, block.arrays, strict=True))
         converted = _ConvertedBlock(len(block))

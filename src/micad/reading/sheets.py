@@ -9,7 +9,7 @@ from typing import Any
 from python_calamine import CalamineWorkbook
 
 from micad.config import InputError
-from micad.reading.blocks import Block, group_into_blocks, header_block
+from micad.reading.blocks import RowBlock, group_into_blocks, header_block
 from micad.reading.cells import cell_text, from_objects
 from micad.reading.header import HEAD_ROWS, find_header
 from micad.reading.limits import MAX_SHEET_CELLS, MAX_SHEET_TEXT_BYTES, check_width
@@ -70,7 +70,7 @@ class SheetTable:
                 hashes.append(hash(filled_cells))
         return hashes
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[RowBlock]:
         """Yield the filled rows below the header, with the values that the sheet shows."""
         display_codes = self._display_codes()
         yield header_block(self.column_names, sheet=self.name)
@@ -81,7 +81,7 @@ class SheetTable:
                 from_objects([_plain_value(cell) for cell in cells])
                 for cells in zip(*rows, strict=True)
             ]
-            yield Block(self.column_names, columns, sheet=self.name)
+            yield RowBlock(self.column_names, columns, sheet=self.name)
 
     def _find_header(self, header_line: int | None) -> tuple[int, list[str]]:
         """Return the position of the header's last row and its names, on `header_line` if given."""

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
 from micad.reading.arrays import is_text
-from micad.reading.blocks import Block, Choices, Sift
+from micad.reading.blocks import Choices, RowBlock, Sift
 from micad.reading.charsets import check_windows_1252
 from micad.reading.delimited import read_delimited
 from micad.reading.folders import PARQUET_SIGNATURE, list_folder, partition_values
@@ -40,11 +40,11 @@ class SourceTable:
     """
 
     name: str
-    reader: Callable[[Choices], Iterator[Block]]
+    reader: Callable[[Choices], Iterator[RowBlock]]
     choices: Choices
     partition_values: dict[str, str | None] = field(default_factory=dict)
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[RowBlock]:
         """Yield the rows. Bad or damaged input raises InputError with the table's name."""
         try:
             for block in self.reader(self.choices):
@@ -62,7 +62,7 @@ class SourceTable:
                 f"{self.name} is damaged, cut short or protected ({error}). Export it again."
             ) from None
 
-    def _add_partition_columns(self, block: Block) -> None:
+    def _add_partition_columns(self, block: RowBlock) -> None:
         """Add a constant column to the block for each partition value that the file lacks."""
         for name, value in self.partition_values.items():
             if name not in block.names:
@@ -131,7 +131,7 @@ def _open_folder(
 
 def read_parts(
     source: str, options: ReadingSettings, choices: Choices
-) -> Iterator[tuple[str, Iterator[Block]]]:
+) -> Iterator[tuple[str, Iterator[RowBlock]]]:
     """Yield the name and the blocks of each file or query of a source; see `open_source`."""
     with open_source(source, options, choices) as tables:
         for table in tables:
@@ -158,7 +158,7 @@ def _file_stamps(path: Path) -> dict[Path, tuple[int, int, int]]:
     return {file: (stat.st_ino, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()}
 
 
-def _check_limits(block: Block) -> None:
+def _check_limits(block: RowBlock) -> None:
     """Raise InputError if a block has too many columns, or a cell that is too long."""
     check_width(len(block.names))
     for name, cells in zip(block.names, block.arrays, strict=True):
@@ -178,7 +178,7 @@ def _has_oversized_cell(texts: pa.Array) -> bool:
     return pc.max(pc.utf8_length(texts)).as_py() > MAX_CELL_CHARACTERS
 
 
-def _read_file(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[Block]:
+def _read_file(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[RowBlock]:
     """Yield a file's blocks from the reader that its first bytes or its name call for."""
     with path.open("rb") as file:
         signature = file.read(_SIGNATURE_BYTES)

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from micad.config import InputError, Settings
 from micad.reading.background import BackgroundThread
-from micad.reading.blocks import Block, Choices, Faults, Sift
+from micad.reading.blocks import Choices, Faults, RowBlock, Sift
 from micad.reading.limits import check_width
 from micad.reading.locations import is_database, redact
 from micad.reading.names import align, distinct_names, is_unnamed
@@ -60,7 +60,7 @@ class SpooledTable:
     row_count: int = 0
     stored_blocks: list[_StoredBlock] = field(default_factory=list)
 
-    def add(self, block: Block, folder: Path, seed: int, separator: str | None) -> None:
+    def add(self, block: RowBlock, folder: Path, seed: int, separator: str | None) -> None:
         """Sample a block, and store it in the folder.
 
         Args:
@@ -81,17 +81,17 @@ class SpooledTable:
             sample.add(cells.take(sound_rows) if block.faults else cells)
         self.stored_blocks.append(_store_block(block, folder))
 
-    def blocks(self, *, keep_files: bool) -> Iterator[Block]:
+    def blocks(self, *, keep_files: bool) -> Iterator[RowBlock]:
         """Yield the stored blocks, and delete each one's file unless `keep_files` is set."""
         for path, faults in self.stored_blocks:
             with pa.OSFile(str(path)) as file:
                 batch = pa.ipc.open_stream(file).read_next_batch()
             if not keep_files:
                 path.unlink()
-            yield Block(self.column_names[: batch.num_columns], batch.columns, faults)
+            yield RowBlock(self.column_names[: batch.num_columns], batch.columns, faults)
 
 
-def _store_block(block: Block, folder: Path) -> _StoredBlock:
+def _store_block(block: RowBlock, folder: Path) -> _StoredBlock:
     """Write a block's cells to a new Arrow file in the folder, compressed if they are long."""
     path = folder / uuid4().hex
     batch = pa.record_batch(block.arrays, block.names)

@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from micad.config import InputError, suggestion
 from micad.config.reading import ReadingSettings
-from micad.reading.blocks import Block, Choices
+from micad.reading.blocks import Choices, RowBlock
 from micad.reading.limits import check_workbook_size
 from micad.reading.names import find
 from micad.reading.sheets import SheetTable
@@ -19,7 +19,7 @@ from micad.reading.xlsx import WORKBOOK_MEMBER, XlsxMarkup
 _ODS_MEMBER = "content.xml"
 
 
-def read_workbook(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[Block]:
+def read_workbook(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[RowBlock]:
     """Yield the rows of a workbook's table, and note in `choices` which sheets hold it."""
     try:
         # An xls file is no zip archive.
