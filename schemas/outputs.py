@@ -39,6 +39,7 @@ CELLS = DataFrameSchema(
         "contribution": Column(float, [_FINITE, Check.ge(0)]),
         "low_date": Column("datetime64[us]", nullable=True),
         "high_date": Column("datetime64[us]", nullable=True),
+        "exact": Column(bool),
     },
     checks=Check(lambda cells: ~(cells["low"] > cells["high"]), name="ranges are in order"),
     strict=True,

@@ -13,11 +13,17 @@ HELD_OUT = "__held_out__"  # beside a verdict: its score by a model that had not
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """`reference` is a bounded sample of the `records` fitted on.
+    """All that is needed to fit a model again.
 
-    Where that sample is not all of them, `population` has the newest records in the columns that
-    checks count or search: text, and all of a ledger's. `verdicts` are the records learnt from,
-    by key, with LABEL and HELD_OUT. `leaks` are the variables left out for giving verdicts away.
+    Attributes:
+        columns: What each column of the table was taken for.
+        settings: Those of the fit.
+        reference: A bounded sample of the records fitted on.
+        records: How many records were fitted on.
+        population: Where the sample is not all of them, the newest records, in the columns that
+            checks count or search: text, and all of a ledger's.
+        verdicts: The records learnt from, by key, with LABEL and HELD_OUT.
+        leaks: The variables that were left out for giving verdicts away.
     """
 
     columns: list[Column]
@@ -30,13 +36,30 @@ class Recipe:
 
     @property
     def variables(self) -> list[str]:
+        """The names of the modelled columns, sorted."""
         return sorted(column.name for column in self.columns if column.role == "variable")
 
     @property
     def id(self) -> str | None:
+        """The name of the column that identifies a record, if there is one."""
         return next((column.name for column in self.columns if column.role == "id"), None)
+
+    @property
+    def broken(self) -> list[str]:
+        """The variables that were left out because one batch broke them.
+
+        A number, category or date is left out for only two other reasons: it is ignored, or a leak.
+        """
+        return [
+            column.name
+            for column in self.columns
+            if column.role == "left out"
+            and column.kind in ("number", "category", "date")
+            and column.name not in (*self.settings.ignore, *self.leaks)
+        ]
 
     def longest_with(self, names: Sequence[str]) -> pd.DataFrame:
         """Return the population if it has these columns, and otherwise the sample."""
-        whole = self.population
-        return whole if whole is not None and all(n in whole for n in names) else self.reference
+        if self.population is not None and all(name in self.population for name in names):
+            return self.population
+        return self.reference

@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 from micad import Detector
-from micad.core.wording import Expectation, duration, expectation, wrong_value
+from micad.schemas.facts import Expectation
+from micad.wording.display import duration
+from micad.wording.values import expectation, wrong_value
 
 
 def orders(rows, seed=0):

@@ -1,77 +1,43 @@
 """The interface of every check: fitted on a reference, and given records, it returns findings."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from typing import Any, ClassVar, Self, TypeVar
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from micad.checks.conventions import Convention, judged_with
 from micad.checks.expectations import Expectations
+from micad.core.as_written import written
 from micad.core.encoding import cell_hashes, chained, encode, scramble
 from micad.core.engine import Engine, Judgement, Plan
 from micad.core.plain import stored
 from micad.core.variables import categories
-from micad.reading.cells import as_text, plain
-from micad.schemas.columns import ROW, written_name
+from micad.schemas.columns import ROW
+from micad.schemas.findings import CERTAIN, STRONG, Subject, findings, joined
 from micad.schemas.recipe import Recipe
 
+# A check imports all that it needs from here, including the names that are defined further down.
+__all__ = [
+    "CERTAIN",
+    "STRONG",
+    "Batch",
+    "Check",
+    "CheckAcross",
+    "NotApplicable",
+    "Outcome",
+    "Reference",
+    "Roles",
+    "Shuffle",
+    "Subject",
+    "findings",
+    "joined",
+    "written",
+]
+
 T = TypeVar("T")
-
-# Evidence is log P(what was seen | a fault) - log P(what was seen | no fault).
-CERTAIN = 20.0  # the evidence of what is a fault by definition, such as a broken rule
-STRONG = float(np.log(100) + 0.8)  # flags a record under the default false_alarm_rate
-
-_FIELDS: dict[str, tuple[Any, Any]] = {
-    "row": (0, "int64"),  # the record's place in `Batch.records`
-    "check": (None, object),
-    "variable": (None, object),
-    "evidence": (np.nan, float),
-    "message": (None, object),
-    "expected": (None, object),
-    "low": (np.nan, float),
-    "high": (np.nan, float),
-    "confidence": (np.nan, float),
-    "at_stake": (np.nan, float),
-    "related": (None, object),
-    "group": (None, object),  # shared by findings with one cause, and a description of it
-    "about": (None, object),  # the variables behind a finding on the whole record
-    "counted": (np.nan, float),  # its part of the check's own term of the score, if there is one
-    "weight": (1.0, float),  # 0 for what runs through a column, and so flags no record
-}
-_NO_FINDINGS = pd.DataFrame({name: pd.Series(dtype=each[1]) for name, each in _FIELDS.items()})
-
-
-def findings(check: str = "", rows: Any = (), evidence: Any = (), **fields: Any) -> pd.DataFrame:
-    """Return a table of findings. Each field is one value for all, or one for each row."""
-    if not len(rows):
-        return _NO_FINDINGS.copy()
-    given = {"row": np.asarray(rows), "check": check, "evidence": evidence, **fields}
-    assert given.keys() <= _FIELDS.keys()
-    index, table = pd.RangeIndex(len(rows)), {}
-    for name, (default, dtype) in _FIELDS.items():
-        values = given.get(name, default)
-        if isinstance(values, pd.Series | pd.Index):
-            values = values.to_numpy(dtype, na_value=default)
-        table[name] = pd.Series([None] * len(index) if values is None else values, index, dtype)
-    return pd.DataFrame(table)
-
-
-def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Return several tables of findings as one."""
-    some = [table for table in tables if len(table)]
-    return pd.concat(some or tables[:1] or [findings()], ignore_index=True)
-
-
-def written(records: pd.DataFrame, name: str, places: Any = slice(None)) -> pd.Series:
-    """Return a column, or some `places` of it, as the text that its source held; null if empty."""
-    values, source = records[name].iloc[places], written_name(name)
-    texts = as_text(plain(pa.array(values, from_pandas=True))).to_pandas()
-    texts = texts.astype("str").set_axis(values.index)
-    return records[source].iloc[places].astype("str").fillna(texts) if source in records else texts
 
 
 class NotApplicable(Exception):
@@ -80,7 +46,17 @@ class NotApplicable(Exception):
 
 @stored
 class Roles:
-    """The columns that make a table a ledger. `found` are those that no setting named."""
+    """What the columns of a table mean. Each role is a column's name, or None.
+
+    Attributes:
+        entity: The party, such as a supplier.
+        amount: The money.
+        date: When a record came in.
+        reference: The invoice number.
+        found: The names of the roles above that were found from the data, and not set.
+        materiality: The least money at stake that is worth a case.
+        conventions: Kinds of record that look like errors and are usual here, such as refunds.
+    """
 
     entity: str | None = None
     amount: str | None = None
@@ -92,12 +68,20 @@ class Roles:
 
     @property
     def is_ledger(self) -> bool:
+        """True if the table has a party, an amount and a date."""
         return bool(self.entity and self.amount and self.date)
 
 
 @dataclass
 class Reference:
-    """What a check is fitted on. `engine` is the fitted MICAD, which several checks share."""
+    """What a check is fitted on.
+
+    Attributes:
+        recipe: The records, their columns and the settings.
+        roles: What the columns mean.
+        engine: The fitted MICAD, which several checks share.
+        plan: The plan by which the engine was fitted.
+    """
 
     recipe: Recipe
     roles: Roles
@@ -105,18 +89,27 @@ class Reference:
     plan: Plan
 
 
-class _Cached(cached_property[T]):
-    """In Python 3.11, a `cached_property` has one lock, for which all batches would queue."""
+class _unlocked_cached_property(cached_property[T]):
+    """A `cached_property` without the lock of Python 3.11, for which all batches would queue."""
 
-    def __get__(self, batch: Any, owner: type | None = None) -> Any:
-        return vars(batch).setdefault(self.attrname, self.func(batch)) if batch else self
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 @dataclass
 class Batch:
-    """Typed records, under a plain index. The recipe has the settings in force for them.
+    """The records to judge, and what the checks share about them. Each part is worked out once.
 
-    With `own` they may be the reference's own, and with `every` each is to get a reason.
+    Attributes:
+        records: Typed records, under a plain index.
+        recipe: The model's, with the settings that are in force for these records.
+        roles: What the columns mean.
+        engine: The fitted MICAD.
+        threshold: The score above which a record is flagged.
+        own: True if the records may be the reference's own.
+        every: True if each record is to get a reason, flagged or not.
     """
 
     records: pd.DataFrame
@@ -128,33 +121,75 @@ class Batch:
     every: bool = False
 
     def __post_init__(self) -> None:
-        records = self.records  # and not self, which would keep a batch until a collection
-        self.hashes = cache(lambda name: cell_hashes(records[name]))
-        self.categories = cache(lambda name: categories(records[name]))
+        self._hashes: dict[str, np.ndarray] = {}
+        self._categories: dict[str, tuple[np.ndarray, dict[str, str]]] = {}
+
+    def hashes(self, name: str) -> np.ndarray:
+        """Return a hash of each cell of a column, which is 0 for a blank."""
+        if name not in self._hashes:
+            self._hashes[name] = cell_hashes(self.records[name])
+        return self._hashes[name]
+
+    def categories(self, name: str) -> tuple[np.ndarray, dict[str, str]]:
+        """Return a column's codes (-1 for a blank), and each code's key and first spelling."""
+        if name not in self._categories:
+            self._categories[name] = categories(self.records[name])
+        return self._categories[name]
 
     def record_hashes(self, names: Iterable[str | None]) -> np.ndarray:
         """Return `encoding.record_hashes` of those of these columns that the records have."""
         present = sorted({name for name in names if name and name in self.records})
         return chained(map(self.hashes, present), len(self.records))
 
-    @_Cached
+    def named_values(self, rows: list[int], names: list[list[str]]) -> list[dict[str, Any]]:
+        """Return, for each of `rows`, its values in the columns that `names` lists for it."""
+        columns = {name: self.expectations.values(name, rows) for name in set().union(*names)}
+        return [
+            {name: columns[name][place] for name in wanted} for place, wanted in enumerate(names)
+        ]
+
+    def top_variables(self, rows: np.ndarray | list[int] | slice = slice(None)) -> np.ndarray:
+        """Return the place of the variable that adds most to each record's `micad_score`.
+
+        It is never one of weight 0. On a tie, it is the first.
+        """
+        shares = self.judgement.contributions[:, rows]
+        largest = shares.max(axis=0)  # an argmax across the variables is several times as slow
+        top = np.zeros(1, int)
+        for place in np.flatnonzero(self.engine.weights > 0)[::-1]:
+            top = np.where(shares[place] == largest, place, top)
+        return top
+
+    @_unlocked_cached_property
+    def variable_names(self) -> np.ndarray:
+        """The names of the engine's variables, by their places."""
+        return np.array([variable.name for variable in self.engine.variables], dtype=object)
+
+    @_unlocked_cached_property
     def raw(self) -> np.ndarray:
+        """The records as the engine takes them, shaped (variables, records)."""
         return encode(self.engine.variables, self.records)
 
-    @_Cached
+    @_unlocked_cached_property
     def judgement(self) -> Judgement:
+        """MICAD's evidence against each value, with the reference's conventions allowed for."""
         return judged_with(self.roles.conventions, self.engine, self.raw, own=self.own)
 
-    @_Cached
+    @_unlocked_cached_property
     def expectations(self) -> Expectations:
+        """What MICAD expected of any cell."""
         return Expectations(self.engine, self.records, self.raw, own=self.own)
 
 
 @dataclass
 class Outcome:
-    """`term` is a score for every record, from the checks that have a column of `scores.parquet`.
+    """What a check returns.
 
-    `tables` are further files for the run, and `notes` are sentences for its report.
+    Attributes:
+        findings: A table made by `findings` or `joined`.
+        term: A score for every record, from the checks that have a column of `scores.parquet`.
+        tables: Further files for the run, by name.
+        notes: Sentences for the run's report.
     """
 
     findings: pd.DataFrame
@@ -163,13 +198,20 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
 
 
-Shuffle = tuple[
-    Callable[[pd.DataFrame], np.ndarray], Callable[[Recipe, pd.DataFrame, pd.DataFrame], Outcome]
-]
+class Shuffle(NamedTuple):
+    """One way to split a batch of millions into buckets that are compared apart.
+
+    Attributes:
+        key: Returns a hash for each collected record, which is equal for those that must meet.
+        compare: Compares the records of one bucket, as `CheckAcross.compare` does.
+    """
+
+    key: Callable[[pd.DataFrame], np.ndarray]
+    compare: Callable[[Recipe, pd.DataFrame, pd.DataFrame], Outcome]
 
 
 class Check:
-    """Looks at one record alone, and so gives it the same result in any batch.
+    """A check that looks at one record alone, and so gives it the same result in any batch.
 
     Mark a subclass `@stored`: its fields are its fitted state, and must be plain data.
     """
@@ -182,20 +224,18 @@ class Check:
         return cls()
 
     def run(self, batch: Batch) -> Outcome:
+        """Return the findings on a batch's records."""
         raise NotImplementedError
 
-    def describe(self, batch: Batch, found: pd.DataFrame) -> pd.DataFrame:
-        """Fill in what is costly to work out, for those findings that will be shown."""
-        return found
+    def describe(self, batch: Batch, shown: pd.DataFrame) -> pd.DataFrame:
+        """Return those findings of `run` that will be shown, with any costly facts filled in."""
+        return shown
 
 
 class CheckAcross(Check):
-    """Compares the records of a batch with each other, and with earlier ones.
+    """A check that compares the records of a batch with each other, and with earlier ones.
 
-    `collect` takes what the check needs of some records, with ROW. `compare` gets that for the
-    whole batch. A check that `remembers` collects KEY too, and also gets a history: the same for
-    the reference and for earlier batches, with RUN.
-    The `row` of its findings is a value of ROW.
+    A check that `remembers` collects KEY too. What it collects is stored as history.
     """
 
     remembers: ClassVar[bool] = False
@@ -206,12 +246,19 @@ class CheckAcross(Check):
         return []
 
     def collect(self, batch: Batch) -> pd.DataFrame:
+        """Return what the check needs of some of a batch's records, with ROW."""
         return batch.records[[ROW]]
 
     def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
+        """Return the findings on a whole batch. Their `row` is a value of ROW.
+
+        Args:
+            records: What was collected of the batch.
+            history: The same of the reference and of earlier batches, with RUN. It is empty
+                unless the check `remembers`.
+        """
         raise NotImplementedError
 
     def shuffles(self) -> list[Shuffle]:
-        """How a batch of millions is split: a hash that is equal for the collected records that
-        must meet, and what compares them. By default, any large share of the batch will do."""
-        return [(lambda table: scramble(table[ROW].to_numpy(np.uint64)), self.compare)]
+        """Return how a batch of millions is split. By default, any large share of it will do."""
+        return [Shuffle(lambda table: scramble(table[ROW].to_numpy(np.uint64)), self.compare)]

@@ -1,90 +1,154 @@
 """Coherent, recurring kinds of record that only look like errors: refunds, and nominal prices."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 
 import numpy as np
 import pandas as pd
 
 from micad.core.engine import Engine, Judgement
 from micad.core.plain import stored
-from micad.core.wording import show
 from micad.schemas.columns import WRITTEN
 
-_LEAST_SHARE, _FEWEST = 0.01, 8
-_NOMINAL = 1e-3  # of the median amount
+# The shares and counts of this module were chosen on the tuning tables.
+
+# A convention covers at least this share of the reference, and so many records.
+_LEAST_SHARE, _FEWEST_RECORDS = 0.01, 8
+_REFUNDS_ONE_IN = 3  # where more amounts are negative than one in so many, they are no exception
+_MIRRORED = 0.9  # the share of a column's negative values that refunds must hold
+_NOMINAL = 1e-3  # the share of the median amount up to which a price is nominal
+_FEW_PRICES, _FEW_PRICES_SHARE = 3, 0.7  # so few values make up this share of nominal prices
+_TINY, _HUGE = 1e-9, 1e300  # finite ends for the open ranges, which JSON can store
+
+_FEWEST_FORETOLD = 10  # records, for a category to be said to foretell them
+_SMALLEST_LEVEL = 3  # records of a level that counts
+# Records are confined to a level that holds this share of them, and is under that of the table.
+_CONFINED_SHARE, _SMALL_LEVEL_SHARE = 0.9, 0.4
 
 
 @stored
 class Convention:
-    """The values of `variable` from `low` to `high`, and the sentence that mentions them."""
+    """The values of `variable` from `low` to `high`, which are usual in this table.
+
+    Attributes:
+        share: How much of the reference has such a value.
+        examples: For nominal prices, the commonest.
+        mirrored: For refunds, the other numbers that are negative with them, such as their tax.
+    """
 
     variable: str
     low: float
     high: float
-    text: str
-    mirrored: Sequence[str] = ()  # the numbers that are negative with it, as a refund's tax
+    share: float
+    examples: Sequence[float] = ()
+    mirrored: Sequence[str] = ()
+
+    @property
+    def is_refund(self) -> bool:
+        """True for negative amounts, and False for nominal prices."""
+        return self.high < 0
 
 
 def find_conventions(table: pd.DataFrame, amounts: list[str]) -> list[Convention]:
-    """Refunds that a category foretells are none, since MICAD knows where to expect those."""
-    found, enough = [], max(_LEAST_SHARE * len(table), _FEWEST)
+    """Return the refunds and the nominal prices that recur in the columns `amounts`."""
+    fewest = max(_LEAST_SHARE * len(table), _FEWEST_RECORDS)
+    conventions = []
     for name in amounts:
-        values = table[name]
-        negative = values[values < 0]
-        recur = enough <= len(negative) < len(table) / 3
-        varied = negative.nunique() > len(negative) ** 0.5
-        if recur and varied and not is_foretold(table, (values < 0).to_numpy()):
-            text = f"{name} is negative in {len(negative) / len(table):.0%} of the reference"
-            text += ", so refunds are taken as usual."
-            below = table.select_dtypes("number").drop(columns=name) < 0
-            mirrored = below.columns[below[values < 0].sum() > 0.9 * below.sum()].tolist()
-            found.append(Convention(name, -1e300, -1e-9, text, mirrored))
-        most = _NOMINAL * values[values > 0].median()
-        counts = values[values.between(1e-9, most)].value_counts()
-        if counts.sum() >= enough and counts.iloc[:3].sum() > 0.7 * counts.sum():
-            usual = " or ".join(show(float(each)) for each in sorted(counts.index[:2]))
-            share = counts.sum() / len(table)
-            text = f"{name} is nominal, such as {usual}, in {share:.0%} of the reference"
-            found.append(Convention(name, 1e-9, float(most), f"{text}, which is taken as usual."))
-    return found
+        conventions += [_refunds(table, name, fewest), _nominal_prices(table, name, fewest)]
+    return [convention for convention in conventions if convention]
 
 
 def judged_with(
     conventions: list[Convention], engine: Engine, raw: np.ndarray, *, own: bool
 ) -> Judgement:
-    """Judge a refund also as the charge that it undoes, and a nominal price as the expected one.
+    """Return the engine's judgement of `raw`, shaped (variables, records), under the conventions.
 
+    A refund is also judged as the charge that it undoes, and a nominal price as the expected one.
     The milder judgement holds.
     """
-    judgement, mended = engine.judge(raw, own=own), raw.copy() if conventions else raw
-    names, changed = [variable.name for variable in engine.variables], np.zeros(raw.shape[1], bool)
-    for each in conventions:
-        place = names.index(each.variable)
-        rows = np.flatnonzero((raw[place] >= each.low) & (raw[place] <= each.high))
-        expected = (
-            engine.expect(raw[:, rows], place, own=own, context=False).value
-            if each.low > 0
-            else -raw[place, rows]
-        )
-        mended[place, rows], changed[rows] = expected, True
-        for other in (names.index(name) for name in each.mirrored if name in names):
-            mended[other, rows] = np.abs(raw[other, rows])
-    if len(rows := np.flatnonzero(changed)):
-        again, before = engine.judge(mended[:, rows], own=own), judgement.take(rows)
-        milder = again.micad_scores() + again.rarity < before.micad_scores() + before.rarity
-        for whole, part in zip(vars(judgement).values(), vars(again).values(), strict=True):
-            whole[..., rows[milder]] = part[..., milder]
+    judgement = engine.judge(raw, own=own)
+    if not conventions:
+        return judgement
+    ordinary, rows = _as_ordinary(conventions, engine, raw, own=own)
+    if not len(rows):
+        return judgement
+    before, after = judgement.take(rows), engine.judge(ordinary[:, rows], own=own)
+    is_milder = after.micad_scores() + after.rarity < before.micad_scores() + before.rarity
+    for part in fields(Judgement):
+        milder = getattr(after, part.name)[..., is_milder]
+        getattr(judgement, part.name)[..., rows[is_milder]] = milder
     return judgement
 
 
-def is_foretold(table: pd.DataFrame, own: np.ndarray) -> bool:
-    """Whether a category tells which records are `own`, or nearly all lie in a small one."""
-    for name in table.select_dtypes(exclude=["number", "datetime"]) if own.sum() >= 10 else ():
-        by_level = pd.Series(own).groupby(table[name].to_numpy(object)).agg(["sum", "size"])
-        holders, size = (by_level[by_level["size"] >= 3][each] for each in by_level)
-        if not name.startswith(WRITTEN) and holders.sum() >= 10:
-            alike = holders @ ((holders - 1) / (size - 1)) / holders.sum()
-            confined = holders.max() >= 0.9 * own.sum() and size[holders.idxmax()] < 0.4 * len(own)
-            if confined or alike > (1 + own.mean()) / 2:
-                return True
-    return False
+def is_foretold(table: pd.DataFrame, chosen: np.ndarray) -> bool:
+    """Return True if some category of the table tells which records are `chosen` (a mask)."""
+    if chosen.sum() < _FEWEST_FORETOLD:
+        return False
+    names = table.select_dtypes(exclude=["number", "datetime"]).columns
+    return any(_foretells(table[name], chosen) for name in names if not name.startswith(WRITTEN))
+
+
+def _foretells(category: pd.Series, chosen: np.ndarray) -> bool:
+    """Return True if the chosen records fill their levels, or nearly all lie in one small level."""
+    levels = pd.Series(chosen).groupby(category.to_numpy(object)).agg(["sum", "size"])
+    levels = levels[levels["size"] >= _SMALLEST_LEVEL]
+    hits, sizes = levels["sum"], levels["size"]
+    if hits.sum() < _FEWEST_FORETOLD:
+        return False
+    is_small = sizes[hits.idxmax()] < _SMALL_LEVEL_SHARE * len(chosen)
+    if is_small and hits.max() >= _CONFINED_SHARE * chosen.sum():
+        return True
+    # The chance that another record of a chosen one's level is chosen too, against the midpoint
+    # between chance and certainty.
+    alike = hits @ ((hits - 1) / (sizes - 1)) / hits.sum()
+    return bool(alike > (1 + chosen.mean()) / 2)
+
+
+def _refunds(table: pd.DataFrame, name: str, fewest: float) -> Convention | None:
+    """Return the convention of negative amounts, if they recur and vary as refunds do.
+
+    Refunds that a category foretells need none, since MICAD knows where to expect those.
+    """
+    is_negative = table[name] < 0
+    refunds = table[name][is_negative]
+    recur = fewest <= len(refunds) < len(table) / _REFUNDS_ONE_IN
+    vary = refunds.nunique() > len(refunds) ** 0.5  # a stand-in such as -1 does not
+    if not (recur and vary) or is_foretold(table, is_negative.to_numpy()):
+        return None
+    others_negative = table.select_dtypes("number").drop(columns=name) < 0
+    is_mirrored = others_negative[is_negative].sum() > _MIRRORED * others_negative.sum()
+    mirrored = others_negative.columns[is_mirrored].tolist()
+    return Convention(name, -_HUGE, -_TINY, len(refunds) / len(table), mirrored=mirrored)
+
+
+def _nominal_prices(table: pd.DataFrame, name: str, fewest: float) -> Convention | None:
+    """Return the convention of tiny amounts, if they recur and are mostly the same few."""
+    values = table[name]
+    highest = _NOMINAL * values[values > 0].median()
+    counts = values[values.between(_TINY, highest)].value_counts()
+    total = counts.sum()
+    if total < fewest or counts.iloc[:_FEW_PRICES].sum() <= _FEW_PRICES_SHARE * total:
+        return None
+    examples = sorted(float(price) for price in counts.index[:2])
+    return Convention(name, _TINY, float(highest), total / len(table), examples=examples)
+
+
+def _as_ordinary(
+    conventions: list[Convention], engine: Engine, raw: np.ndarray, *, own: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a copy of `raw` with ordinary values for conventional ones, and the rows changed."""
+    places = {variable.name: place for place, variable in enumerate(engine.variables)}
+    ordinary = raw.copy()
+    is_changed = np.zeros(raw.shape[1], bool)
+    for convention in conventions:
+        place = places[convention.variable]
+        rows = np.flatnonzero((raw[place] >= convention.low) & (raw[place] <= convention.high))
+        is_changed[rows] = True
+        if convention.is_refund:
+            ordinary[place, rows] = -raw[place, rows]
+        else:
+            ordinary[place, rows] = engine.expect(raw[:, rows], place, own=own, context=False).value
+        for name in convention.mirrored:
+            if name in places:
+                ordinary[places[name], rows] = np.abs(raw[places[name], rows])
+    return ordinary, np.flatnonzero(is_changed)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,52 +10,83 @@ import pandas as pd
 from micad.core.encoding import UNSEEN
 from micad.core.engine import Engine
 from micad.core.parallel import in_threads
-from micad.core.wording import Expectation
+from micad.schemas.facts import Expectation
 
 Cell = tuple[int, str]  # a record's place, and a variable's name
 
 
+class EncodedExpectation(NamedTuple):
+    """A cell's expected value and its range, encoded as the engine's input is."""
+
+    expected: float
+    low: float
+    high: float
+
+
 class Expectations:
-    """`raw` holds `records`, encoded. `ends` has each known cell's expectation and range so."""
+    """A cache of what an engine expects of the cells of some records.
+
+    Args:
+        raw: The `records`, encoded, shaped (variables, records).
+        own: True if the records may be the reference's own.
+
+    Attributes:
+        places: The place of each variable in `raw`, by name.
+        ends: The encoded expectation of each cell that has been worked out.
+    """
 
     def __init__(
         self, engine: Engine, records: pd.DataFrame, raw: np.ndarray, *, own: bool
     ) -> None:
-        self._engine, self._records, self._raw, self._own = engine, records, raw, own
+        self._engine = engine
+        self._records = records
+        self._raw = raw
+        self._own = own
+        self._cache: dict[Cell, Expectation] = {}
         self.places = {variable.name: place for place, variable in enumerate(engine.variables)}
-        self.ends: dict[Cell, tuple[float, float, float]] = {}
-        self._known: dict[Cell, Expectation] = {}
+        self.ends: dict[Cell, EncodedExpectation] = {}
 
     def of(self, cells: Iterable[Cell], *, context: bool = False) -> list[Expectation]:
-        """With `context`, those that are not known yet also name the values that moved them."""
-        wanted, lacking = list(cells), defaultdict(list)
-        for row, name in dict.fromkeys(wanted):
-            if (row, name) not in self._known:
-                lacking[name].append(row)
-        if lacking:
-            in_threads(lambda name: self._work_out(name, lacking[name], context), lacking)
-        return [self._known[cell] for cell in wanted]
+        """Return the expectation of each cell.
 
-    def values(self, name: str, rows: list[int]) -> list[Any]:
+        With `context`, those that are not in the cache yet also name the values that moved them.
+        """
+        cells = list(cells)
+        lacking_rows = defaultdict(list)
+        for row, name in dict.fromkeys(cells):
+            if (row, name) not in self._cache:
+                lacking_rows[name].append(row)
+        if lacking_rows:
+            in_threads(lambda name: self._work_out(name, lacking_rows[name], context), lacking_rows)
+        return [self._cache[cell] for cell in cells]
+
+    def values(self, name: str, rows: Any) -> list[Any]:
+        """Return the typed values of any column at the places `rows`, with None for a blank."""
         return self._records[name].take(rows).to_numpy(object, na_value=None).tolist()
 
     def _work_out(self, name: str, rows: list[int], context: bool) -> None:
+        """Ask the engine about one variable in these records, and cache its answers."""
         place, variables = self.places[name], self._engine.variables
-        variable, actual = variables[place], self._raw[place, rows]
-        found = self._engine.expect(self._raw[:, rows], place, own=self._own, context=context)
-        named = {variables[k].name for each in found.context for k in each}
-        values = {each: self.values(each, rows) for each in {name, *named}}
-        unseen = (actual == UNSEEN) | (self._own & (actual >= variable.repeated))
+        variable = variables[place]
+        answer = self._engine.expect(self._raw[:, rows], place, own=self._own, context=context)
+        context_names = [[variables[other].name for other in places] for places in answer.context]
+        values = {column: self.values(column, rows) for column in {name}.union(*context_names)}
+        # In the reference itself, a level that occurs once is in no other record.
+        actual = self._raw[place, rows]
+        is_unseen = (actual == UNSEEN) | (self._own & (actual >= variable.repeated))
+        is_unseen &= variable.kind == "category"
+
         for k, row in enumerate(rows):
-            self.ends[row, name] = ends = found.value[k], found.low[k], found.high[k]
-            expected, low, high = map(variable.decode, ends)
-            self._known[row, name] = Expectation(
+            encoded = EncodedExpectation(answer.value[k], answer.low[k], answer.high[k])
+            expected, low, high = map(variable.decode, encoded)
+            self.ends[row, name] = encoded
+            self._cache[row, name] = Expectation(
                 name,
                 values[name][k],
                 expected,
                 low,
                 high,
-                "unseen" if variable.kind == "category" and unseen[k] else found.aspect[k],
-                {variables[p].name: values[variables[p].name][k] for p in found.context[k]},
-                found.unsure[k],
+                aspect="unseen" if is_unseen[k] else answer.aspect[k],
+                context={column: values[column][k] for column in context_names[k]},
+                unsure=bool(answer.unsure[k]),
             )

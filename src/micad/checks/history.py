@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from micad.schemas.columns import KEY, ROW, RUN
+from micad.schemas.facts import REFERENCE_RUN
 
 ID = "__id__"  # a record's id, in what a check collects
 DATE = "__date__"  # and its date, by which a batch's history is filed
-REFERENCE = "reference"  # in place of a run's name, for the records that a model was fitted on
-MOST_RELATED = 20
+MOST_RELATED = 20  # other records that one finding lists; a person reads no more
 
 
 def with_history(
@@ -22,27 +22,24 @@ def with_history(
     A record whose KEY comes again in a later batch, or among `records`, is that same record in an
     overlapping extract. Equal records within one batch all stay.
     """
-    tables = [reference.assign(**{RUN: REFERENCE}), *earlier]
+    tables = [reference.assign(**{RUN: REFERENCE_RUN}), *earlier]
     history = pd.concat(tables, ignore_index=True).reindex(columns=[*records, RUN])
-    order = pd.Series(pd.factorize(history[RUN])[0])
-    newest = order == order.groupby(history[KEY]).transform("max")
-    return history[newest & ~history[KEY].isin(records[KEY])].reset_index(drop=True)
+    run_order = pd.Series(pd.factorize(history[RUN])[0])
+    is_newest = run_order == run_order.groupby(history[KEY]).transform("max")
+    return history[is_newest & ~history[KEY].isin(records[KEY])].reset_index(drop=True)
 
 
 def related(record: Mapping[str, Any], values: Mapping[str, str] | None = None) -> dict[str, Any]:
-    """Return an entry of a finding's `related`. `run` is null for a record of the same batch."""
-    run, name = record.get(RUN), record.get(ID)
+    """Return an entry of a finding's `related`. Its `run` is null for a record of the same batch.
+
+    Args:
+        record: What a check collected of the other record: ROW, and perhaps RUN and ID.
+        values: Some of its values to show, by column.
+    """
+    run, record_id = record.get(RUN), record.get(ID)
     return {
         "run": run if isinstance(run, str) else None,
         "row": int(record[ROW]),
-        "id": None if pd.isna(name) else str(name),
+        "id": None if pd.isna(record_id) else str(record_id),
         "values": json.dumps(values, ensure_ascii=False) if values else None,
     }
-
-
-def name_of(record: Mapping[str, Any]) -> str:
-    """Return `C0042`, or `row 17 of the reference`."""
-    entry = related(record)
-    earlier = " of an earlier batch" if entry["id"] else f" of run {entry['run']}"
-    where = {None: "", REFERENCE: " of the reference"}.get(entry["run"], earlier)
-    return (entry["id"] or f"row {entry['row']}") + where

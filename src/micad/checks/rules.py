@@ -6,86 +6,95 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import CERTAIN, Batch, Check, Outcome, findings, joined
-from micad.checks.conditions import evaluate, named_in
+from micad.checks.conditions import named_in, rule_is_broken
 from micad.checks.text.neighbours import Neighbours
-from micad.checks.value import values_in
 from micad.config import InputError, suggestion
 from micad.config.checks import ListSettings, RuleSettings
 from micad.core.plain import stored
-from micad.core.wording import listing, show
 from micad.reading import fingerprint, read_text_table
 from micad.reading.names import find
 from micad.schemas.columns import match_key
+from micad.schemas.facts import BrokenRule, NotInList
 
-_SLIP_FROM_THE_LIST = 0.9  # the chance that the one listed value a keystroke away was meant
+# The chance that the closest listed value was meant. Both are judgements: the first is just
+# enough for a confident repair, and the second leaves the choice to a person.
+_ONLY_ONE_A_KEYSTROKE_AWAY = 0.9
+_MERELY_CLOSE = 0.5
 
 
 @stored
 class Rules(Check):
+    """Finds the records that break a rule, and the values that are not in their master list."""
+
     name = "rule"
 
     def run(self, batch: Batch) -> Outcome:
+        """Return the findings of every rule and list in the batch's settings."""
         settings = batch.recipe.settings
-        found = [_broken(batch, rule) for rule in settings.rules]
-        found += [
-            _unlisted(batch, name, each.listed_in)
-            for name, each in settings.columns.items()
-            if each.listed_in and name in batch.records
-        ]
-        return Outcome(joined(found))
+        tables = [_broken_rule(batch, rule) for rule in settings.rules]
+        for name, column in settings.columns.items():
+            if column.listed_in and name in batch.records:
+                tables.append(_unlisted_values(batch, name, column.listed_in))
+        return Outcome(joined(tables))
 
 
-def _broken(batch: Batch, rule: RuleSettings) -> pd.DataFrame:
-    rows = np.flatnonzero(evaluate("rule", rule.name, rule.holds, batch.records)).tolist()
+def _broken_rule(batch: Batch, rule: RuleSettings) -> pd.DataFrame:
+    """Return a finding for each record that breaks a rule; on a cell, if it names one column."""
+    rows = np.flatnonzero(rule_is_broken(rule, batch.records)).tolist()
     names = named_in(rule.holds, list(batch.records))
-    said = f"The rule '{rule.name}' is broken"
+    records = batch.named_values(rows, [names] * len(rows))
     return findings(
-        "rule",
+        Rules.name,
         rows,
         CERTAIN,
         variable=names[0] if len(names) == 1 else None,
         about=[names or None] * len(rows),
-        message=[
-            f"{said}: {listing(each)}" for each in values_in(batch, rows, [names] * len(rows))
-        ],
-        group=said,
+        facts=[BrokenRule(rule.name, values) for values in records],
+        cause_facts=BrokenRule(rule.name),
     )
 
 
-def _unlisted(batch: Batch, name: str, where: ListSettings) -> pd.DataFrame:
-    listed = _master_list(where.source, where.column, fingerprint(where.source))
+def _unlisted_values(batch: Batch, name: str, source: ListSettings) -> pd.DataFrame:
+    """Return a finding for each cell of a column that its list lacks, with the closest there."""
+    listed = _master_list(source.source, source.column, fingerprint(source.source))
     codes, spellings = batch.categories(name)
     keys, texts = list(spellings), list(spellings.values())
-    unknown = [code for code, key in enumerate(keys) if key not in listed]
-    known = list(listed)
-    close = Neighbours(known, np.ones(len(known))).nearest([keys[code] for code in unknown])
-    meant = {unknown[each.value]: (listed[known[each.target]], each) for each in close.itertuples()}
-    rows = np.flatnonzero(np.isin(codes, unknown))
-    guesses = [meant.get(code, (None, None)) for code in codes[rows]]
-    said = [f"{name} is {show(texts[code])}, which is not in its list" for code in codes[rows]]
+    unlisted = [code for code, key in enumerate(keys) if key not in listed]
+
+    listed_keys = list(listed)
+    neighbours = Neighbours(listed_keys, np.ones(len(listed_keys)))
+    closest, confidences = {}, {}
+    for match in neighbours.nearest([keys[code] for code in unlisted]).itertuples():
+        code = unlisted[match.value]
+        closest[code] = listed[listed_keys[match.target]]
+        is_clear = match.edits == 1 and match.rivals == 1
+        confidences[code] = _ONLY_ONE_A_KEYSTROKE_AWAY if is_clear else _MERELY_CLOSE
+
+    facts = {code: NotInList(name, texts[code], closest.get(code)) for code in unlisted}
+    causes = {code: NotInList(name, texts[code]) for code in unlisted}
+    rows = np.flatnonzero(np.isin(codes, unlisted))
+    row_codes = codes[rows].tolist()
     return findings(
-        "rule",
+        Rules.name,
         rows,
         CERTAIN,
         variable=name,
-        expected=[text for text, _ in guesses],
-        confidence=[
-            (_SLIP_FROM_THE_LIST if each.edits == each.rivals == 1 else 0.5) if each else np.nan
-            for _, each in guesses
-        ],
-        message=[
-            f"{each}; the closest there is {show(text)}" if text else each
-            for each, (text, _) in zip(said, guesses, strict=True)
-        ],
-        group=said,
+        expected=[closest.get(code) for code in row_codes],
+        confidence=[confidences.get(code, np.nan) for code in row_codes],
+        facts=[facts[code] for code in row_codes],
+        cause_facts=[causes[code] for code in row_codes],
     )
 
 
 @lru_cache(maxsize=8)
 def _master_list(source: str, column: str, content: str | None) -> dict[str, str]:
-    """The listed values, by the form in which they are compared. `content` renews the cache."""
+    """Return the listed values, by the form in which they are compared.
+
+    `content` is the source's fingerprint, so that a changed list is read anew.
+    """
     table = read_text_table(source)
-    if not (name := find(column, list(table))):
+    name = find(column, list(table))
+    if not name:
         hint = suggestion(column, table) or f" Its columns are {', '.join(table)}."
         raise InputError(f"The list {source} has no column '{column}'.{hint}")
     return {match_key(text): text for text in table[name].unique() if text}

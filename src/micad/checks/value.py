@@ -4,135 +4,150 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, findings
-from micad.core import wording
 from micad.core.engine import NOBODY
 from micad.core.plain import stored
+from micad.schemas.facts import Conflict, Expectation, Facts, RareRecord
 
-_A_SLIP = 0.97  # the chance that a sum was meant, where the same digits were entered
-_WORTH_A_FINDING = 0.05  # of the threshold
+# Below these shares of the threshold, a term is too small to be the reason for a flag.
+_WORTH_A_FINDING = 0.05  # a value's contribution
+_RARE_ONE_IN = 6  # a record's rarity, as one part in so many
+
+# The chance that a formula's result was meant, where its digits were entered in another order or
+# with the point elsewhere. It is a judgement, set above the confidence that a repair needs.
+_SLIP_CONFIDENCE = 0.97
+# A range comes from an exact rule if it is no wider than rounding: this share, and three cents.
+_RULE_SHARE, _RULE_CENTS = 1e-3, 0.03
 
 
 @stored
-class Value(Check):
-    """A finding for each value that adds to `micad_score`, once its error is localised."""
+class ValueCheck(Check):
+    """Finds the values that add to `micad_score`, once a record's error is localised."""
 
     name = "value"
 
     def run(self, batch: Batch) -> Outcome:
-        judgement, names = batch.judgement, _names(batch)
-        suspect = judgement.contributions > (least := _WORTH_A_FINDING * batch.threshold)
+        """Return a finding for each value that contributes enough, and `micad_score`."""
+        judgement = batch.judgement
+        least = _WORTH_A_FINDING * batch.threshold
+        is_suspect = judgement.contributions > least
         if batch.every:
-            suspect[top_variables(batch), np.arange(len(batch.records))] = True
-        cells = np.unravel_index(np.flatnonzero(suspect), suspect.shape)
-        shares = judgement.contributions[cells]
-        found = findings(
+            is_suspect[batch.top_variables(), np.arange(len(batch.records))] = True
+        variables, rows = np.unravel_index(np.flatnonzero(is_suspect), is_suspect.shape)
+        shares = judgement.contributions[variables, rows]
+        table = findings(
             self.name,
-            cells[1],
-            judgement.evidence[cells],
-            variable=names[cells[0]],
-            counted=shares * (shares > least),  # a finding made only to explain moves no score
+            rows,
+            judgement.evidence[variables, rows],
+            variable=batch.variable_names[variables],
+            # A finding that is made only to explain a record moves no score.
+            counted=np.where(shares > least, shares, 0.0),
         )
-        return Outcome(found, judgement.micad_scores())
+        return Outcome(table, judgement.micad_scores())
 
-    def describe(self, batch: Batch, found: pd.DataFrame) -> pd.DataFrame:
-        rows, names = found["row"].to_numpy(), _names(batch)
-        rivals = batch.judgement.rival[rows]
-        on_top = found["variable"].to_numpy() == names[top_variables(batch, rows)]
-        expected = batch.expectations.of(zip(rows, found["variable"], strict=True), context=True)
-        doubtful = on_top & (rivals != NOBODY) & (names[rivals] != found["variable"].to_numpy())
-        doubtful &= np.array([each.aspect != "unseen" for each in expected], bool)
-        others = batch.expectations.of(zip(rows[doubtful], names[rivals[doubtful]], strict=True))
-        other = dict(zip(np.flatnonzero(doubtful).tolist(), others, strict=True))
-        messages = [
-            wording.conflict(each, other[k]) if k in other else wording.wrong_value(each)
-            for k, each in enumerate(expected)
-        ]
-        about = [[other[k].variable] if k in other else None for k in range(len(found))]
-        return found.assign(
-            check=["missing" if each.value is None else self.name for each in expected],
-            confidence=np.where(doubtful, np.nan, list(map(_settled_by_arithmetic, expected))),
-            message=messages,
-            expected=pd.Series([each.expected for each in expected], found.index, object),
-            about=pd.Series(about, found.index, object),
-            at_stake=_at_stake(batch, found),
+    def describe(self, batch: Batch, shown: pd.DataFrame) -> pd.DataFrame:
+        """Add what was expected of each value, and any other that could be the wrong one."""
+        cells = list(zip(shown["row"], shown["variable"], strict=True))
+        expectations = batch.expectations.of(cells, context=True)
+        pairs = list(zip(expectations, _rivals(batch, shown, expectations), strict=True))
+        about = [[rival.variable] if rival else None for _, rival in pairs]
+        return shown.assign(
+            check=["missing" if cell.value is None else self.name for cell in expectations],
+            confidence=[np.nan if rival else _repair_confidence(cell) for cell, rival in pairs],
+            facts=[Conflict(cell, rival) if rival else cell for cell, rival in pairs],
+            expected=pd.Series([cell.expected for cell in expectations], shown.index, object),
+            about=pd.Series(about, shown.index, object),
+            at_stake=_at_stake(batch, shown),
         )
 
 
 @stored
-class Rarity(Check):
-    """A finding for a record that lies far from all the reference."""
+class RarityCheck(Check):
+    """Finds the records that lie far from all of the reference."""
 
     name = "rarity"
 
     def run(self, batch: Batch) -> Outcome:
+        """Return a finding where rarity outweighs `micad_score`, and each record's rarity."""
         rarity = batch.judgement.rarity
-        rows = np.flatnonzero(
-            rarity > np.maximum(batch.judgement.micad_scores(), batch.threshold / 6)
-        )
+        least = np.maximum(batch.judgement.micad_scores(), batch.threshold / _RARE_ONE_IN)
+        rows = np.flatnonzero(rarity > least)
         evidence = STRONG + rarity[rows] - batch.threshold
         return Outcome(findings(self.name, rows, evidence, counted=rarity[rows]), rarity)
 
-    def describe(self, batch: Batch, found: pd.DataFrame) -> pd.DataFrame:
-        names, rows = _names(batch), found["row"].tolist()
-        about = [
-            names[batch.engine.rare_in(batch.raw[:, row]) or [top]].tolist()
-            for row, top in zip(rows, top_variables(batch, rows), strict=True)
+    def describe(self, batch: Batch, shown: pd.DataFrame) -> pd.DataFrame:
+        """Add the values in which each record is rare. A single one is told as a wrong value."""
+        rows = shown["row"].tolist()
+        about = []
+        for row, top in zip(rows, batch.top_variables(rows), strict=True):
+            places = batch.engine.rare_in(batch.raw[:, row]) or [top]
+            about.append(batch.variable_names[places].tolist())
+        single_cells = [
+            (row, names[0]) for row, names in zip(rows, about, strict=True) if len(names) == 1
         ]
-        alone = [(row, each[0]) for row, each in zip(rows, about, strict=True) if len(each) == 1]
-        single = map(wording.wrong_value, batch.expectations.of(alone, context=True))
-        messages = [
-            wording.rare(values) if len(values) > 1 else next(single)
-            for values in values_in(batch, rows, about)
+        single_values = iter(batch.expectations.of(single_cells, context=True))
+        facts: list[Facts] = [
+            next(single_values) if len(values) == 1 else RareRecord(values)
+            for values in batch.named_values(rows, about)
         ]
-        return found.assign(message=messages, about=pd.Series(about, found.index, object))
+        return shown.assign(facts=facts, about=pd.Series(about, shown.index, object))
 
 
-def top_variables(batch: Batch, rows: np.ndarray | list[int] | slice = slice(None)) -> np.ndarray:
-    """Return the variable with the most say in each `micad_score`; never one of weight 0."""
-    shares, top = batch.judgement.contributions[:, rows], np.zeros(1, int)
-    most = shares.max(axis=0)  # an argmax across the variables would be several times as slow
-    for place in np.flatnonzero(batch.engine.weights > 0)[::-1]:
-        top = np.where(shares[place] == most, place, top)
-    return top
+def _rivals(
+    batch: Batch, shown: pd.DataFrame, expectations: list[Expectation]
+) -> list[Expectation | None]:
+    """Return, for each finding, the other value of its record that could as well be wrong.
+
+    Only a record's top variable has a rival, and not if its value was never seen before.
+    """
+    rows, variables = shown["row"].to_numpy(), shown["variable"].to_numpy()
+    names, rival_places = batch.variable_names, batch.judgement.rival[rows]
+    is_top = variables == names[batch.top_variables(rows)]
+    was_seen = np.array([cell.aspect != "unseen" for cell in expectations], bool)
+    has_rival = is_top & was_seen & (rival_places != NOBODY) & (names[rival_places] != variables)
+    cells = zip(rows[has_rival], names[rival_places[has_rival]], strict=True)
+    rivals = iter(batch.expectations.of(cells))
+    return [next(rivals) if wanted else None for wanted in has_rival]
 
 
-def values_in(batch: Batch, rows: list[int], names: list[list[str]]) -> list[dict[str, object]]:
-    """Return, for each record, its values in the variables that are named for it."""
-    values = {name: batch.expectations.values(name, rows) for name in set().union(*names)}
-    return [{name: values[name][k] for name in each} for k, each in enumerate(names)]
-
-
-def _settled_by_arithmetic(known: wording.Expectation) -> float:
-    """An exact rule gives the value, and what was entered is that value with a slip in it."""
-    value, expected, low, high = known.value, known.expected, known.low, known.high
-    if not all(isinstance(each, float) for each in (expected, low, high)):
+def _repair_confidence(cell: Expectation) -> float:
+    """Return the confidence of a repair, if an exact rule gives the digits entered; else NaN."""
+    if not all(isinstance(number, float) for number in (cell.expected, cell.low, cell.high)):
         return np.nan
-    if not 0 <= high - low <= 1e-3 * abs(expected) + 0.03 or not known.context:
+    rounding = _RULE_SHARE * abs(cell.expected) + _RULE_CENTS
+    if not (cell.context and 0 <= cell.high - cell.low <= rounding):
         return np.nan
-    digits = [
-        sorted(f"{abs(each or 0):.10g}".replace(".", "").strip("0")) for each in (value, expected)
-    ]
-    return _A_SLIP if digits[0] == digits[1] else np.nan
+    same_digits = _sorted_digits(cell.value) == _sorted_digits(cell.expected)
+    return _SLIP_CONFIDENCE if same_digits else np.nan
 
 
-def _names(batch: Batch) -> np.ndarray:
-    return np.array([variable.name for variable in batch.engine.variables], dtype=object)
+def _sorted_digits(number: float | None) -> list[str]:
+    """Return a number's significant digits, sorted: the same for 12.5, 1250 and 215."""
+    return sorted(f"{abs(number or 0):.10g}".replace(".", "").strip("0"))
 
 
-def _at_stake(batch: Batch, found: pd.DataFrame) -> np.ndarray:
-    """The amount less what was expected of it, where it is the wrong value or follows from one."""
-    places, name = batch.expectations.places, batch.roles.amount
-    if name not in places:
-        return np.full(len(found), np.nan)
-    rows, wrong = found["row"].to_numpy(), found["variable"].map(places).to_numpy(int)
-    mended, own = batch.raw[:, rows], wrong == places[name]
-    expected = [batch.expectations.ends[c][0] for c in zip(rows, found["variable"], strict=True)]
-    mended[wrong, np.arange(len(rows))] = expected
-    usual = batch.engine.expect(mended, places[name], own=batch.own, context=False)
-    amounts = batch.raw[places[name], rows]
-    numeric = np.array([each.kind == "number" for each in batch.engine.variables])[wrong]
-    follows = numeric & ((amounts < usual.low) | (amounts > usual.high))
-    gaps = amounts - np.where(own, expected, usual.value)
+def _at_stake(batch: Batch, shown: pd.DataFrame) -> np.ndarray:
+    """Return each finding's amount less what was expected of it, or NaN if it moves no money.
+
+    It moves money if the amount is the wrong value, or follows from a wrong number.
+    """
+    expectations = batch.expectations
+    if batch.roles.amount not in expectations.places:
+        return np.full(len(shown), np.nan)
+    amount_place = expectations.places[batch.roles.amount]
+    rows = shown["row"].to_numpy()
+    wrong_places = shown["variable"].map(expectations.places).to_numpy(int)
+    cells = zip(rows, shown["variable"], strict=True)
+    expected = [expectations.ends[cell].expected for cell in cells]
+
+    mended = batch.raw[:, rows]
+    mended[wrong_places, np.arange(len(rows))] = expected
+    due = batch.engine.expect(mended, amount_place, own=batch.own, context=False)
+    amounts = batch.raw[amount_place, rows]
+
+    is_amount = wrong_places == amount_place
+    is_number = np.array([variable.kind == "number" for variable in batch.engine.variables])
+    follows = is_number[wrong_places] & ((amounts < due.low) | (amounts > due.high))
+    gaps = amounts - np.where(is_amount, expected, due.value)
     # What was paid too little is at stake only up to the least that would have passed.
-    gaps = np.where(amounts < usual.low, np.fmax(gaps, amounts - usual.low), gaps)
-    return np.where((own | follows) & np.isfinite(gaps), gaps, np.nan)
+    gaps = np.where(amounts < due.low, np.fmax(gaps, amounts - due.low), gaps)
+    return np.where((is_amount | follows) & np.isfinite(gaps), gaps, np.nan)

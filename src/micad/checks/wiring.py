@@ -1,22 +1,31 @@
 """The checks that a model has. A new one is a module, and a line here."""
 
 from micad.checks.across.entities import Entities
-from micad.checks.across.period import Period
+from micad.checks.across.period import PeriodCheck
 from micad.checks.across.repeats import Repeats
 from micad.checks.base import Check
 from micad.checks.money.amounts import Amount
-from micad.checks.money.ledger import Ledger
+from micad.checks.money.ledger import LedgerCheck
 from micad.checks.rules import Rules
 from micad.checks.text.dependency import Dependencies
 from micad.checks.text.formats import Format, Identifiers
-from micad.checks.text.missing import Missing, Type
+from micad.checks.text.missing import Missing
 from micad.checks.text.spelling import Spelling
+from micad.checks.text.stray_text import Type
 from micad.checks.text.swaps import Swaps
 from micad.checks.toolbox import Toolbox
-from micad.checks.value import Rarity, Value
+from micad.checks.value import RarityCheck, ValueCheck
 
 # Classic MICAD is kept as it was published, with only the checks that the settings ask for.
-FOR_EITHER_METHOD: list[type[Check]] = [Value, Rarity, Toolbox, Rules, Type, Repeats, Entities]
+FOR_EITHER_METHOD: list[type[Check]] = [
+    ValueCheck,
+    RarityCheck,
+    Toolbox,
+    Rules,
+    Type,
+    Repeats,
+    Entities,
+]
 FOR_CALIBRATED: list[type[Check]] = [
     Spelling,
     Format,
@@ -25,6 +34,6 @@ FOR_CALIBRATED: list[type[Check]] = [
     Swaps,
     Missing,
     Amount,
-    Ledger,
-    Period,
+    LedgerCheck,
+    PeriodCheck,
 ]

@@ -5,48 +5,67 @@ import pandas as pd
 
 from micad.checks.learnt.term import Learnt
 from micad.core.sampling import lots, within_budget
+from micad.model.judging import run_checks
 from micad.model.model import Model
 from micad.ranking.combine import Ranker, strong_evidence
-from micad.ranking.judging import run_checks
 
-_CALIBRATION_ROWS = 20_000  # of 20 variables
-_BEYOND_DOUBT = 1.5  # the evidence above the bar from which a finding is no false alarm
+_CALIBRATION_ROWS = 20_000  # of 20 variables, which leaves 200 scores in the top 1%
+# The evidence above the bar from which a finding in the reference is taken for a true fault, and
+# so does not raise the bar. Chosen on the tuning tables.
+_BEYOND_DOUBT = 1.5
 
 
 def calibration_records(model: Model) -> pd.DataFrame:
     """Return the records of the reference on which scores are calibrated."""
     table = model.recipe.reference
-    rows = within_budget(_CALIBRATION_ROWS, len(model.recipe.variables))
-    return table[lots(0, len(table)) < rows / len(table)]
+    wanted = within_budget(_CALIBRATION_ROWS, len(model.recipe.variables))
+    return table[lots(0, len(table)) < wanted / len(table)]
 
 
 def calibrated(model: Model) -> Model:
-    """Return `model` with the ranker that its checks now call for.
+    """Return `model` with a ranker that keeps its checks within the false-alarm rate.
 
-    MICAD's threshold spends at most half of the rate. The bar for the other checks rises where
-    their borderline findings in the reference would spend more than the other half. What was
-    learnt from verdicts spends what is left.
+    MICAD's threshold spends at most half of the rate, and the other checks the other half. What
+    was learnt from verdicts spends what is left.
     """
-    engine, rate = model.fitted.engine, model.recipe.settings.false_alarm_rate
+    rate = model.recipe.settings.false_alarm_rate
     batch = model.batch(calibration_records(model), own=True)
+    count = len(batch.records)
     learnt = model.check(Learnt)
-    batch.threshold = (
-        learnt.unit if learnt else engine.threshold(batch.judgement, model.terms(batch), rate)
-    )
-
-    own, found = run_checks(model.fitted.checks, batch)
-    others = found[found["counted"].isna() & (found["weight"] > 0)]
-    strongest, bar = others.groupby("row")["evidence"].max().to_numpy(), strong_evidence(rate)
-    borderline = np.sort(strongest[strongest < bar + _BEYOND_DOUBT])[::-1]
-    allowed = int(rate / 2 * len(batch.records)) + 1
-    bar = max([bar, *borderline[allowed : allowed + 1]])
     if learnt:
-        taken = min((strongest > bar).sum() / len(batch.records), rate / 2)
-        scaled, batch.threshold = learnt.calibrated(batch, rate, taken)
-        model = model.with_fitted(
-            checks=[scaled if c is learnt else c for c in model.fitted.checks]
-        )
-        own, found = run_checks(model.fitted.checks, batch)
-    ranker = Ranker(batch.threshold, bar, np.empty(0))
-    ranker.scores = np.sort(sum(own.values(), ranker.combine(found, len(batch.records))[1]))
+        batch.threshold = learnt.unit
+    else:
+        batch.threshold = model.fitted.engine.threshold(batch.judgement, model.terms(batch), rate)
+
+    terms, findings = run_checks(model.fitted.checks, batch)
+    evidence = _strongest_evidence(findings)
+    bar = _bar(evidence, rate, count)
+    if learnt:
+        rate_taken = min((evidence > bar).sum() / count, rate / 2)
+        scaled, batch.threshold = learnt.calibrated(batch, rate, rate_taken)
+        checks = [scaled if check is learnt else check for check in model.fitted.checks]
+        model = model.with_fitted(checks=checks)
+        terms, findings = run_checks(checks, batch)
+
+    ranker = Ranker(batch.threshold, bar, scores=np.empty(0))
+    _, added = ranker.combine(findings, count)
+    ranker.scores = np.sort(sum(terms.values(), added))
     return model.with_fitted(ranker=ranker)
+
+
+def _strongest_evidence(findings: pd.DataFrame) -> np.ndarray:
+    """Return each record's strongest evidence from the checks that have no term of their own."""
+    by_evidence = findings[findings["counted"].isna() & (findings["weight"] > 0)]
+    return by_evidence.groupby("row")["evidence"].max().to_numpy()
+
+
+def _bar(evidence: np.ndarray, rate: float, records: int) -> float:
+    """Return the evidence that flags a record.
+
+    It rises from its usual value until the borderline findings among so many `records` of the
+    reference spend no more than half of the `rate`.
+    """
+    usual = strong_evidence(rate)
+    borderline = np.sort(evidence[evidence < usual + _BEYOND_DOUBT])[::-1]
+    allowed = int(rate / 2 * records) + 1
+    return max(usual, borderline[allowed]) if len(borderline) > allowed else usual

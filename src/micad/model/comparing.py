@@ -1,35 +1,46 @@
 """Running the checks across records. A very large batch is compared in buckets, by their keys."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import Batch, CheckAcross, Outcome, joined
+from micad.checks.base import Batch, CheckAcross, Outcome, findings, joined
 from micad.checks.history import with_history
 from micad.model.model import Model
 
-# The number of buckets follows from the batch's size alone, so no result depends on the chunks.
+# The records of a bucket, which bounds the memory of a comparison. The number of buckets follows
+# from the batch's size alone, so no result depends on the chunks.
 BUCKET_RECORDS = 2_000_000
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """One of a check's shuffles, into so many `buckets`. With one, it is the whole check."""
+    """One way in which a check across records splits a batch and compares its parts.
+
+    Attributes:
+        check: The check's name.
+        shuffle: The place among the check's `shuffles`.
+        buckets: How many parts there are. With one, this comparison is the whole check.
+    """
 
     check: str
     shuffle: int
     buckets: int
 
+    def of(self, model: Model) -> CheckAcross:
+        """Return the fitted check that this comparison belongs to."""
+        return next(check for check in model.across if check.name == self.check)
+
     def bucket_of(self, model: Model, collected: pd.DataFrame) -> np.ndarray:
+        """Return the bucket of each record that the check collected."""
         if self.buckets == 1 or collected.empty:
             return np.zeros(len(collected), np.int64)
         key, _ = self.of(model).shuffles()[self.shuffle]
         return (key(collected) % self.buckets).astype(np.int64)
-
-    def of(self, model: Model) -> CheckAcross:
-        return next(check for check in model.across if check.name == self.check)
 
     def run(
         self,
@@ -40,40 +51,67 @@ class Comparison:
         *,
         own: bool,
     ) -> Outcome:
-        """Compare a bucket's records. Its history is the reference, then the `earlier` batches."""
-        check, history = self.of(model), records[:0]
+        """Return the outcome of comparing one bucket's records with each other and their history.
+
+        Args:
+            records: What the check collected of the records in this `bucket`.
+            earlier: What it collected of earlier batches, in all buckets, the oldest first.
+            own: True if the records are the reference's own, and so have no history.
+        """
+        if not len(records):
+            return Outcome(findings())
+        check = self.of(model)
+        history = records[:0]
         if check.remembers and not own:
-            known = check.collect(model.batch(model.recipe.longest_with(check.needs), own=True))
-            first, *later = (t[self.bucket_of(model, t) == bucket] for t in (known, *earlier))
-            history = with_history(records, first, later)
-        compare = check.compare if self.buckets == 1 else check.shuffles()[self.shuffle][1]
-        return compare(model.recipe, records, history) if len(records) else Outcome(joined([]))
+            reference = check.collect(model.batch(model.recipe.longest_with(check.needs), own=True))
+            reference = self._in_bucket(model, reference, bucket)
+            batches = [self._in_bucket(model, table, bucket) for table in earlier]
+            history = with_history(records, reference, batches)
+        if self.buckets == 1:
+            return check.compare(model.recipe, records, history)
+        _, compare = check.shuffles()[self.shuffle]
+        return compare(model.recipe, records, history)
+
+    def _in_bucket(self, model: Model, collected: pd.DataFrame, bucket: int) -> pd.DataFrame:
+        """Return those of the collected records that fall in this bucket."""
+        return collected[self.bucket_of(model, collected) == bucket]
 
 
 def comparisons(model: Model, records: int) -> list[Comparison]:
-    buckets = max(-(-records // BUCKET_RECORDS), 1)
+    """Return all comparisons that the model's checks make of a batch of so many `records`."""
+    buckets = math.ceil(records / BUCKET_RECORDS)
+    if buckets <= 1:
+        return [Comparison(check.name, shuffle=0, buckets=1) for check in model.across]
     return [
         Comparison(check.name, shuffle, buckets)
         for check in model.across
-        for shuffle in range(len(check.shuffles()) if buckets > 1 else 1)
+        for shuffle in range(len(check.shuffles()))
     ]
 
 
 def compare_in_memory(model: Model, batch: Batch) -> Outcome:
+    """Return the joint outcome of all checks across records, with the reference as history."""
     outcomes = []
-    for each in comparisons(model, len(batch.records)):
-        collected = each.of(model).collect(batch)
-        for bucket, own in collected.groupby(each.bucket_of(model, collected)):
-            outcomes.append(each.run(model, own.reset_index(drop=True), bucket, own=batch.own))
+    for comparison in comparisons(model, len(batch.records)):
+        collected = comparison.of(model).collect(batch)
+        for bucket, records in collected.groupby(comparison.bucket_of(model, collected)):
+            records = records.reset_index(drop=True)
+            outcomes.append(comparison.run(model, records, bucket, own=batch.own))
     return as_one(outcomes)
 
 
 def as_one(outcomes: Sequence[Outcome]) -> Outcome:
-    whole = Outcome(joined([each.findings for each in outcomes]))
-    whole.notes = list(dict.fromkeys(note for each in outcomes for note in each.notes))
-    for name in {name for each in outcomes for name in each.tables}:
-        table = pd.concat([each.tables[name] for each in outcomes if name in each.tables])
-        whole.tables[name] = table.sort_values(
-            "p_value" if "p_value" in table else "row", kind="stable", ignore_index=True
-        )
-    return whole
+    """Return several outcomes joined, with each note once and each table in its file's order."""
+    notes = []
+    parts_by_name = defaultdict(list)
+    for outcome in outcomes:
+        notes += outcome.notes
+        for name, table in outcome.tables.items():
+            parts_by_name[name].append(table)
+    tables = {}
+    for name, parts in parts_by_name.items():
+        table = pd.concat(parts)
+        sort_key = "p_value" if "p_value" in table else "row"
+        tables[name] = table.sort_values(sort_key, kind="stable", ignore_index=True)
+    all_findings = joined([outcome.findings for outcome in outcomes])
+    return Outcome(all_findings, tables=tables, notes=list(dict.fromkeys(notes)))

@@ -11,11 +11,12 @@ from micad.checks.toolbox import Toolbox
 from micad.config import Settings
 from micad.core.engine import Engine
 from micad.core.plain import stored
+from micad.model.judging import Judged, judge, run_checks
 from micad.ranking.combine import Ranker
-from micad.ranking.judging import Judged, judge, run_checks
 from micad.reading.names import resolve
 from micad.schemas.columns import ROW
 from micad.schemas.recipe import Recipe
+from micad.wording import notes
 
 if TYPE_CHECKING:  # scikit-learn takes a second to import, and `micad explain` can do without
     from micad.detectors.base import TableDetector
@@ -23,30 +24,44 @@ if TYPE_CHECKING:  # scikit-learn takes a second to import, and `micad explain` 
 
 C = TypeVar("C", bound=Check)
 
+_CHECKS_WITH_A_TERM = ("value", "rarity", "learnt")
+
 
 @stored
 class Fitted:
-    """What follows from a recipe. `skipped` says why each check that does not run does not."""
+    """All that follows from a recipe, as plain data.
+
+    Attributes:
+        roles: What the columns mean.
+        engine: The fitted MICAD.
+        checks: Those that run.
+        skipped: Why each check that does not run does not, by its name.
+        ranker: The threshold, and the scale from evidence to points.
+        peers: The attributes of the fitted `PeerGroups`.
+        groups: The profile of each peer group.
+        quality: How well each variable is predicted, by its name.
+    """
 
     roles: Roles
     engine: Engine
     checks: list[Check]
     skipped: dict[str, str]
     ranker: Ranker
-    peers: dict[str, Any]  # the attributes of `PeerGroups`
-    groups: list[dict[str, Any]]  # and its profiles
+    peers: dict[str, Any]
+    groups: list[dict[str, Any]]
     quality: dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Model:
-    """Records come in typed, as the readers make them. With `own`, they may be the reference's."""
+    """A recipe, and what was fitted from it. It judges typed records, as the readers make them."""
 
     recipe: Recipe
     fitted: Fitted
 
     @property
     def peers(self) -> "PeerGroups":
+        """The fitted detector of peer groups."""
         from micad.detectors.peer_groups import PeerGroups
 
         peers = PeerGroups()
@@ -55,24 +70,28 @@ class Model:
 
     @property
     def toolbox(self) -> dict[str, "TableDetector"]:
+        """The fitted detectors that the settings switch on, by name."""
         check = self.check(Toolbox)
         return check.detectors if check else {}
 
     @property
     def across(self) -> list[CheckAcross]:
+        """The checks that compare records with each other."""
         return [check for check in self.fitted.checks if isinstance(check, CheckAcross)]
 
     def check(self, kind: type[C]) -> C | None:
+        """Return the fitted check of this class, or None if it does not run."""
         return next((check for check in self.fitted.checks if isinstance(check, kind)), None)
 
     def with_fitted(self, **parts: Any) -> "Model":
+        """Return a copy in which these attributes of `fitted` are replaced."""
         return replace(self, fitted=replace(self.fitted, **parts))
 
     def under(self, settings: Settings) -> "Model":
         """Return the model with the settings of a batch, which differ in nothing that is fitted."""
         settings = resolve(settings, [column.name for column in self.recipe.columns], strict=False)
-        roles = self.fitted.roles
-        numbers = [each.name for each in self.fitted.engine.variables if each.kind == "number"]
+        roles, variables = self.fitted.roles, self.fitted.engine.variables
+        numbers = [variable.name for variable in variables if variable.kind == "number"]
         if settings.amount in numbers and settings.amount != roles.amount:
             roles = replace(roles, amount=settings.amount, materiality=0.0)
         if settings.materiality is not None:
@@ -80,29 +99,50 @@ class Model:
         return Model(replace(self.recipe, settings=settings), replace(self.fitted, roles=roles))
 
     def batch(self, records: pd.DataFrame, *, own: bool = False, every: bool = False) -> Batch:
-        records, fitted = numbered(records), self.fitted
+        """Return the records as a batch for this model's checks.
+
+        Args:
+            own: True if the records may be the reference's own.
+            every: True if each record is to get a reason, flagged or not.
+        """
+        fitted = self.fitted
         threshold = fitted.ranker.threshold
-        return Batch(records, self.recipe, fitted.roles, fitted.engine, threshold, own, every)
+        return Batch(
+            numbered(records), self.recipe, fitted.roles, fitted.engine, threshold, own, every
+        )
 
     def terms(self, batch: Batch) -> np.ndarray:
-        """Return micad_score + rarity + learnt, without running the other checks."""
-        own = [each for each in self.fitted.checks if each.name in ("value", "rarity", "learnt")]
-        return sum(run_checks(own, batch)[0].values(), np.zeros(len(batch.records)))
+        """Return micad_score + rarity + learnt of each record, without running the other checks."""
+        checks = [check for check in self.fitted.checks if check.name in _CHECKS_WITH_A_TERM]
+        terms, _ = run_checks(checks, batch)
+        return sum(terms.values(), np.zeros(len(batch.records)))
 
     def notes(self) -> list[str]:
-        """Return the roles that were taken, the reference's conventions, and what does not run."""
-        roles, fitted = self.fitted.roles, self.fitted
-        named = {"party": roles.entity, "amount": roles.amount, "date": roles.date}
-        named["reference"] = roles.reference
-        taken = ", ".join(f"'{name}' as the {role}" for role, name in named.items() if name)
-        return [
-            *([f"Taken: {taken}."] if taken else []),
-            *(each.text for each in roles.conventions),
-            *(f"The check '{name}' did not run: {why}." for name, why in fitted.skipped.items()),
-        ]
+        """Return sentences on the roles taken, the reference's conventions and skipped checks."""
+        roles = self.fitted.roles
+        columns = {
+            "party": roles.entity,
+            "amount": roles.amount,
+            "date": roles.date,
+            "reference": roles.reference,
+        }
+        taken = {role: name for role, name in columns.items() if name}
+        sentences = [notes.roles_taken(taken)] if taken else []
+        for convention in roles.conventions:
+            name, share = convention.variable, convention.share
+            if convention.is_refund:
+                sentences.append(notes.refunds_are_usual(name, share))
+            else:
+                sentences.append(notes.nominal_prices_are_usual(name, share, convention.examples))
+        sentences += [notes.check_skipped(name, why) for name, why in self.fitted.skipped.items()]
+        return sentences
 
     def judge(self, batch: Batch, across: pd.DataFrame | None = None) -> Judged:
-        """`across` has findings of the checks across records. Those on these records count."""
+        """Return the scores, the suspect cells and the findings of a batch.
+
+        Args:
+            across: Findings of the checks across records, by ROW. Those on these records count.
+        """
         if across is not None:
             places = pd.Index(batch.records[ROW]).get_indexer(across["row"])
             across = across.assign(row=places)[places >= 0]
@@ -110,20 +150,16 @@ class Model:
 
     def classical(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return `peer_group`, `peer_score`, and `NAME_score` for each detector of the toolbox."""
-        groups, scores = self.peers.assign(table)
-        further = {
-            f"{name}_score": each.decision_function(table) for name, each in self.toolbox.items()
-        }
-        return pd.DataFrame(
-            {"peer_group": pd.array(groups, dtype="str"), "peer_score": scores, **further}
-        )
+        groups, peer_scores = self.peers.assign(table)
+        columns = {"peer_group": pd.array(groups, dtype="str"), "peer_score": peer_scores}
+        for name, detector in self.toolbox.items():
+            columns[f"{name}_score"] = detector.decision_function(table)
+        return pd.DataFrame(columns)
 
 
 def numbered(records: pd.DataFrame) -> pd.DataFrame:
     """Return the records under a plain index, and with their places as ROW if they lack one."""
     records = records.reset_index(drop=True)
-    return (
-        records
-        if ROW in records
-        else pd.concat([records.index.to_frame(name=ROW), records], axis=1)
-    )
+    if ROW in records:
+        return records
+    return pd.concat([records.index.to_frame(name=ROW), records], axis=1)

@@ -1,1 +1,1 @@
-"""From findings to a queue: combine, threshold, group, repair and word."""
+"""From findings to a queue: combine, hold back, weigh, group and repair. It runs no model."""

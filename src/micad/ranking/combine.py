@@ -3,24 +3,31 @@
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG
-from micad.checks.conditional.discretizer import places_in
 from micad.core.plain import stored
+from micad.schemas.findings import STRONG
 
+_DEFAULT_RATE = 0.01  # the false_alarm_rate at which STRONG evidence flags a record
+# The shape of the curve from evidence to points. Both were chosen on the tuning tables.
 _LEAD_IN = 2.4  # the evidence below the bar from which a finding starts to count
-_SHARPNESS = 1.5
+_SHARPNESS = 1.5  # how quickly the curve turns from flat to linear
 
 
 def strong_evidence(rate: float) -> float:
-    """By Markov's inequality, at most `rate` of sound records reach log(1 / rate)."""
-    return STRONG + float(np.log(0.01 / rate))
+    """Return the evidence that flags a record, for this false-alarm rate.
+
+    By Markov's inequality, at most `rate` of sound records reach log(1 / rate).
+    """
+    return STRONG + float(np.log(_DEFAULT_RATE / rate))
 
 
 @stored
 class Ranker:
-    """A record is flagged above `threshold`, which one finding reaches at the evidence `bar`.
+    """Turns the evidence of findings into points on the scale of the score.
 
-    `scores` are those of the reference's records, sorted, each judged out of fold.
+    Attributes:
+        threshold: The score above which a record is flagged.
+        bar: The evidence at which one finding alone reaches the threshold.
+        scores: Those of the reference's records, sorted, each judged out of fold.
     """
 
     threshold: float
@@ -32,35 +39,54 @@ class Ranker:
         """The points of a finding at the bar. Classic MICAD's threshold can be 0."""
         return self.threshold or 1.0
 
-    def p_values(self, scores: np.ndarray) -> np.ndarray:
-        known = self.scores
-        return (len(known) - places_in(known, scores) + 1) / (len(known) + 1)
-
     def points(self, evidence: np.ndarray) -> np.ndarray:
-        """unit x softplus(evidence - bar + lead-in) / softplus(lead-in): next to 0, then linear."""
+        """Return the points for this evidence: next to 0 well below the bar, and then linear.
+
+        points = unit x softplus(evidence - bar + lead-in) / softplus(lead-in)
+        """
         above = _SHARPNESS * (evidence - self.bar + _LEAD_IN)
         return self.unit * np.logaddexp(0, above) / np.logaddexp(0, _SHARPNESS * _LEAD_IN)
 
-    def combine(self, found: pd.DataFrame, records: int) -> tuple[pd.DataFrame, np.ndarray]:
-        """Return the findings with `points`, strongest first in each record, and what they add
-        to each record's score beyond the checks' own terms.
+    def combine(self, findings: pd.DataFrame, records: int) -> tuple[pd.DataFrame, np.ndarray]:
+        """Give points to the findings on so many `records`, counting each cell once.
 
-        A cell's points go to one finding. A check that names the kind of fault comes before
-        MICAD, which can only say that the value is unlikely.
+        Returns:
+            The findings by record, the strongest first, with two more columns: `points`, and
+            `alone`, the points that each would have if no other were on its cell. And what they
+            add to each record's score, beyond the checks' own terms.
         """
-        counted = found["counted"].to_numpy()
-        points = found["weight"].to_numpy() * self.points(found["evidence"].to_numpy())
-        points = np.where(np.isnan(counted), points, counted)
-        subject = pd.factorize(found["variable"].fillna("\n" + found["check"]))[0]
-        rows = found["row"].to_numpy()
-        cell = pd.factorize(rows * (subject.max(initial=0) + 1) + subject)[0]
-        most = np.zeros(cell.max(initial=-1) + 1)
-        np.maximum.at(most, cell, points)
-        names_the_fault = np.isnan(counted) & (points > self.unit)
-        order = np.lexsort((-points, ~names_the_fault, cell))
-        leads = order[np.diff(cell[order], prepend=-1) != 0]
-        kept = np.zeros(len(found))
-        kept[leads] = most[cell[leads]]
-        added = np.bincount(rows, kept - np.nan_to_num(counted), records)
-        found = found.assign(points=kept, alone=points)
-        return found.take(np.lexsort((-points, -kept, rows))), added
+        rows = findings["row"].to_numpy()
+        counted = findings["counted"].to_numpy()
+        has_own_term = ~np.isnan(counted)
+        by_evidence = findings["weight"].to_numpy() * self.points(findings["evidence"].to_numpy())
+        alone = np.where(has_own_term, counted, by_evidence)
+
+        # A check that names the kind of fault comes before MICAD, which can only say that the
+        # value is unlikely.
+        names_the_fault = ~has_own_term & (alone > self.unit)
+        points = _once_per_cell(_cell_codes(findings), alone, preferred=names_the_fault)
+
+        added = np.bincount(rows, points - np.nan_to_num(counted), records)
+        findings = findings.assign(points=points, alone=alone)
+        return findings.take(np.lexsort((-alone, -points, rows))), added
+
+
+def _cell_codes(findings: pd.DataFrame) -> np.ndarray:
+    """Return a code for each finding's cell. One check's findings on a whole record share one."""
+    # No column's name begins with a line break, so a check's cannot be taken for one.
+    columns = pd.factorize(findings["variable"].fillna("\n" + findings["check"]))[0]
+    return pd.factorize(findings["row"].to_numpy() * (columns.max(initial=0) + 1) + columns)[0]
+
+
+def _once_per_cell(cells: np.ndarray, points: np.ndarray, preferred: np.ndarray) -> np.ndarray:
+    """Return each cell's highest points on one of its findings, and 0 on the others.
+
+    That finding is the strongest of the `preferred` ones, or else the strongest of all.
+    """
+    highest = np.zeros(cells.max(initial=-1) + 1)
+    np.maximum.at(highest, cells, points)
+    order = np.lexsort((-points, ~preferred, cells))
+    leaders = order[np.diff(cells[order], prepend=-1) != 0]
+    result = np.zeros(len(cells))
+    result[leaders] = highest[cells[leaders]]
+    return result

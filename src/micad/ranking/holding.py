@@ -1,32 +1,50 @@
 """Findings that want no person: trifles, and what the user's exceptions cover."""
 
-from datetime import date
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import Batch
-from micad.checks.conditions import evaluate
+from micad.config.checks import ExceptionSettings
 from micad.schemas.columns import match_key
+from micad.schemas.findings import main_variables
+from micad.wording.notes import too_little_at_stake
 
 # A broken rule or a word among the amounts is a case however little money it moves.
 _WEIGHED_BY_MONEY = ("value", "amount", "duplicate", "history", "split")
 
 
-def held_back(batch: Batch, found: pd.DataFrame) -> pd.Series:
-    """Return why each finding is held back; None for those that are not."""
-    causes = pd.Series([None] * len(found), found.index, dtype=object)
-    roles, records = batch.roles, batch.records.take(found["row"])
-    on_money = found["check"].isin(_WEIGHED_BY_MONEY) & found["variable"].isin([roles.amount, None])
-    trifling = on_money & (found["at_stake"].abs() < roles.materiality)
-    causes[trifling] = f"less than {roles.materiality:,g} is at stake"
-    for each in reversed(batch.recipe.settings.exceptions):
-        if each.until is None or date.today() <= each.until:
-            covered = evaluate("exception", each.why, each.when, records)
-            if each.check:
-                covered &= found["check"].isin(np.char.lower(np.ravel(each.check))).to_numpy()
-            if each.variable:
-                names = found["variable"].fillna(found["about"].map(lambda n: n[0], "ignore"))
-                covered &= (names.map(match_key, "ignore") == match_key(each.variable)).to_numpy()
-            causes[covered] = each.why
-    return causes
+def held_back(
+    findings: pd.DataFrame,
+    amount: str | None,
+    materiality: float,
+    exceptions: Sequence[tuple[ExceptionSettings, np.ndarray]],
+) -> pd.Series:
+    """Return why each finding is held back; None for those that are not.
+
+    Args:
+        amount: The column of money, if there is one.
+        materiality: The least money at stake that is worth a case.
+        exceptions: Those in force, each with True for the findings whose record meets its
+            condition. Where several cover a finding, the first gives the reason.
+    """
+    reasons = pd.Series([None] * len(findings), findings.index, dtype=object)
+    is_weighed = findings["check"].isin(_WEIGHED_BY_MONEY)
+    is_on_money = is_weighed & findings["variable"].isin([amount, None])
+    is_trifling = is_on_money & (findings["at_stake"].abs() < materiality)
+    reasons[is_trifling] = too_little_at_stake(materiality)
+    for exception, meets_condition in reversed(exceptions):
+        reasons[meets_condition & _in_scope(exception, findings)] = exception.why
+    return reasons
+
+
+def _in_scope(exception: ExceptionSettings, findings: pd.DataFrame) -> np.ndarray:
+    """Return True for each finding of the checks and the variable that an exception names."""
+    in_scope = np.ones(len(findings), bool)
+    if exception.check:
+        checks = [exception.check] if isinstance(exception.check, str) else exception.check
+        in_scope &= findings["check"].isin([name.lower() for name in checks]).to_numpy()
+    if exception.variable:
+        variables = main_variables(findings).map(match_key, na_action="ignore")
+        in_scope &= (variables == match_key(exception.variable)).to_numpy()
+    return in_scope

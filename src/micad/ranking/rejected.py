@@ -1,37 +1,71 @@
 """A rejected row is a case too: a rule must not take a record out of sight."""
 
+from typing import Protocol
+
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import CERTAIN, Roles, findings, written
+from micad.core.as_written import written
 from micad.ranking.combine import Ranker
-from micad.ranking.judging import by_expected_loss
-from micad.schemas.columns import CAUSE, ROW
+from micad.ranking.weighing import by_expected_loss
+from micad.schemas.columns import CAUSE, CAUSE_COLUMN, ROW
+from micad.schemas.facts import RejectedRow
+from micad.schemas.findings import CERTAIN, findings
+from micad.wording import worded
+
+
+class MoneyRoles(Protocol):
+    """The column of money, if there is one, and the least amount that is worth a case."""
+
+    amount: str | None
+    materiality: float
 
 
 def rejected_findings(
-    ranker: Ranker, roles: Roles, rows: pd.DataFrame
+    ranker: Ranker, roles: MoneyRoles, rows: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Return a finding for each row, and by ROW the score that gives it its place in the queue."""
+    """Return a worded finding for each row, and by ROW the score that places it in the queue.
+
+    Args:
+        rows: Rejected rows, as `reading.rejected.read_rejected` returns them.
+    """
     rows = rows.reset_index(drop=True)
-    causes = rows[CAUSE].astype("str")
-    variables = pd.Series(None, rows.index, dtype=object)
+    variables = _columns_at_fault(rows)
     values = pd.Series(None, rows.index, dtype="str")
-    for name in rows if len(rows) else ():
-        if len(own := np.flatnonzero(causes.str.startswith(f"'{name}' "))):
-            variables[own], values[own] = name, written(rows, name, own)
-    found = findings(
+    for name in variables.dropna().unique():
+        places = np.flatnonzero(variables == name)
+        values[places] = written(rows, name, places)
+
+    problems = rows[CAUSE].astype("str")
+    cells = values.to_numpy(object, na_value=None)
+    # Rows that break one rule have one cause, and so have all that could not be read.
+    rules = problems.where(variables.notna()).to_numpy(object, na_value=None)
+    causes = {rule: RejectedRow(rule) for rule in set(rules)}
+    table = findings(
         "rule",
         rows.index,
         CERTAIN,
         variable=variables,
-        message="The row was rejected: " + causes + (" (" + values.str[:80] + ")").fillna(""),
-        group="The row was rejected: " + causes.where(variables.notna(), "it could not be read"),
+        facts=list(map(RejectedRow, problems.tolist(), cells)),
+        cause_facts=[causes[rule] for rule in rules],
         at_stake=rows[roles.amount].where(variables == roles.amount) if roles.amount else np.nan,
     )
-    found, _ = ranker.combine(found, len(rows))
-    scores = found["points"].to_numpy()
+    table, _ = ranker.combine(table, len(rows))
+    scores = table["points"].to_numpy()
     if roles.amount:
-        scores = by_expected_loss(scores, found, ranker, roles.materiality)
-    found = found.assign(row=rows[ROW], value=values, held=None).drop(columns="alone")
-    return found, pd.Series(scores, rows[ROW])
+        scores = by_expected_loss(scores, table, ranker, roles.materiality)
+    table = worded(table.drop(columns="alone"))
+    table = table.assign(row=rows[ROW], value=values, held=None, in_reason=True)
+    return table, pd.Series(scores, rows[ROW])
+
+
+def _columns_at_fault(rows: pd.DataFrame) -> pd.Series:
+    """Return the column whose rule each row broke; null for a row that could not be read."""
+    if CAUSE_COLUMN in rows:
+        return rows[CAUSE_COLUMN].astype(object)
+    # `store.records.read_rejected` gives only the reason, which begins with the column's name.
+    columns = pd.Series(None, rows.index, dtype=object)
+    if len(rows):
+        for name in rows:
+            columns[rows[CAUSE].astype("str").str.startswith(f"'{name}' ")] = name
+    return columns

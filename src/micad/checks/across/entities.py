@@ -1,11 +1,13 @@
 """Collective outliers: entities whose records are odd together, though each may look sound."""
 
-import re
-from typing import Any, Self
+from dataclasses import dataclass
+from datetime import date
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from micad import wording
 from micad.checks.across.bursts import find_bursts
 from micad.checks.across.leans import ALPHA, find_leans
 from micad.checks.base import (
@@ -15,6 +17,7 @@ from micad.checks.base import (
     Outcome,
     Reference,
     Shuffle,
+    Subject,
     findings,
     joined,
 )
@@ -24,29 +27,51 @@ from micad.checks.history import DATE, MOST_RELATED, related
 from micad.core.encoding import cell_hashes, encode
 from micad.core.plain import stored
 from micad.core.variables import categories
-from micad.core.wording import show
 from micad.schemas.columns import KEY, ROW, match_key
+from micad.schemas.facts import Burst, Lean, OddEntity
 from micad.schemas.outputs import ENTITIES
 from micad.schemas.recipe import Recipe
 
-_COLUMNS = {
-    "entity": "str",
-    "kind": "str",
-    "variable": "str",
-    "records": "int64",
-    "effect": "float64",
-    "p_value": "float64",
-    "evidence": "str",
-}
+# A column that the check collects, and the prefixes of two for each variable.
 _ENTITY, _RESIDUAL, _RATIO = "entity", "residual of ", "ratio of "
 _SIGNIFICANT = 0.01  # the corrected p-value under which a lean or a burst is a case
 
 
+@dataclass(frozen=True)
+class _Pattern:
+    """A lean or a burst: a row of `entities.parquet`, with `facts` in place of its sentence.
+
+    Its `p_value` is corrected for the number of tests.
+    """
+
+    entity: str
+    variable: str
+    effect: float
+    p_value: float
+    facts: Lean | Burst
+
+    @property
+    def kind(self) -> str:
+        """`lean` or `burst`."""
+        return "lean" if isinstance(self.facts, Lean) else "burst"
+
+    @property
+    def identity(self) -> tuple[str, str, date | None]:
+        """What it is known by from night to night: its entity, its variable and a burst's day."""
+        day = self.facts.start.date() if isinstance(self.facts, Burst) else None
+        return match_key(self.entity), self.variable, day
+
+
 @stored
 class Entities(CheckAcross):
-    """Leans and bursts, over the batch and its history. Each is a finding on one of its records.
+    """Finds leans and bursts, over the batch and its history. Each is a finding on one record.
 
-    A party that was found from the data is tested for a lean in the amount alone.
+    Attributes:
+        entity: The column that names the entities.
+        date: The column by which bursts are timed, if there is one.
+        residuals: Models of the `tested` variables that do not know the entity.
+        variables: All the model's variables.
+        tested: Those that are tested for a lean.
     """
 
     name = "entities"
@@ -60,14 +85,18 @@ class Entities(CheckAcross):
 
     @classmethod
     def fit(cls, reference: Reference) -> Self | None:
+        """Fit the models of the residuals. Return None if the table has no entity.
+
+        A party that was found from the data is tested for a lean in the amount alone.
+        """
         recipe, roles, variables = reference.recipe, reference.roles, reference.engine.variables
         if not roles.entity:
             return None
         plan = reference.plan
         if not isinstance(plan, CalibratedPlan):
             plan = CalibratedPlan(variables, encode(variables, recipe.reference))
-        dates = [each.name for each in variables if each.kind == "date"]
         # Of several dates, the latest tells when a record came in.
+        dates = [variable.name for variable in variables if variable.kind == "date"]
         latest = max(dates, key=lambda name: recipe.reference[name].median(), default=None)
         tested = [str(roles.amount)] if "entity" in roles.found else recipe.variables
         residuals = EntityResiduals.fit(plan, roles.entity, tested)
@@ -75,96 +104,140 @@ class Entities(CheckAcross):
 
     @property
     def needs(self) -> list[str]:
+        """The entity and all variables."""
         return [self.entity, *self.variables]
 
     def collect(self, batch: Batch) -> pd.DataFrame:
-        records, name = batch.records, batch.recipe.id
-        residuals, ratios = (
-            each.filter(self.tested).astype("float32")
-            for each in self.residuals.residuals(self.variables, batch.raw)
-        )
-        own = {
+        """Return each record's entity and date, and a residual and a ratio for each variable."""
+        records = batch.records
+        dates = records[self.date] if self.date else pd.Series(pd.NaT, records.index, "M8[us]")
+        identities = {
             ROW: records[ROW],
-            KEY: batch.record_hashes([*self.variables, name]),
+            KEY: batch.record_hashes([*self.variables, batch.recipe.id]),
             _ENTITY: records.reindex(columns=[self.entity])[self.entity].astype("str"),
-            DATE: records[self.date] if self.date else pd.Series(pd.NaT, records.index, "M8[us]"),
+            DATE: dates,
         }
-        parts = pd.DataFrame(own), residuals.add_prefix(_RESIDUAL), ratios.add_prefix(_RATIO)
+        residuals, ratios = self.residuals.residuals(self.variables, batch.raw)
+        parts = [
+            pd.DataFrame(identities),
+            residuals.filter(self.tested).astype("float32").add_prefix(_RESIDUAL),
+            ratios.filter(self.tested).astype("float32").add_prefix(_RATIO),
+        ]
         return pd.concat(parts, axis=1)
 
     def shuffles(self) -> list[Shuffle]:
-        return [(lambda table: cell_hashes(table[_ENTITY]), self.compare)]
+        """Split a large batch by entity."""
+        return [Shuffle(lambda table: cell_hashes(table[_ENTITY]), self.compare)]
 
     def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
-        """What the earlier records show without this batch has been a case already."""
-        told = set(map(_subject, _significant(self._leads(history)))) if len(history) else set()
-        table = self._leads(pd.concat([history, records]) if len(history) else records)
+        """Return the table of this batch's entities that lean or burst, and findings on them.
+
+        What the history shows without this batch has been a case already, and gets no finding.
+        """
+        earlier = self._patterns_in(history) if len(history) else []
+        reported = {pattern.identity for pattern in earlier if pattern.p_value < _SIGNIFICANT}
+        patterns = self._patterns_in(pd.concat([history, records]) if len(history) else records)
+
         codes, spellings = categories(records[_ENTITY])
-        places = {key: place for place, key in enumerate(spellings)}
-        table = table[table["entity"].map(match_key).isin(places)].reset_index(drop=True)
-        found = [
-            self._finding(each, records[codes == places[match_key(each.entity)]])
-            for each in _significant(table)
-            if _subject(each) not in told
+        code_of = {key: code for code, key in enumerate(spellings)}
+        patterns = [pattern for pattern in patterns if match_key(pattern.entity) in code_of]
+        tables = [
+            self._finding(pattern, records[codes == code_of[match_key(pattern.entity)]])
+            for pattern in patterns
+            if pattern.p_value < _SIGNIFICANT and pattern.identity not in reported
         ]
-        return Outcome(joined(found), tables={"entities.parquet": ENTITIES.validate(table)})
+        entities = ENTITIES.validate(_as_table(patterns))
+        return Outcome(joined(tables), tables={"entities.parquet": entities})
 
-    def _leads(self, table: pd.DataFrame) -> pd.DataFrame:
-        residuals, ratios = (
-            table.filter(regex=f"^{prefix}").rename(columns=lambda n, p=prefix: n[len(p) :])
-            for prefix in (_RESIDUAL, _RATIO)
-        )
-        return find_leads(table[_ENTITY], residuals, ratios, table[DATE].rename(self.date))
+    def _patterns_in(self, collected: pd.DataFrame) -> list[_Pattern]:
+        """Return the leans and bursts among collected records."""
+        residuals = _with_prefix(collected, _RESIDUAL)
+        ratios = _with_prefix(collected, _RATIO)
+        dates = collected[DATE].rename(self.date)
+        return _find_patterns(collected[_ENTITY], residuals, ratios, dates)
 
-    def _finding(self, lead: Any, records: pd.DataFrame) -> pd.DataFrame:
-        if lead.kind == "lean":
-            telling = np.sign(lead.effect) * records[_RESIDUAL + lead.variable]
+    def _finding(self, pattern: _Pattern, records: pd.DataFrame) -> pd.DataFrame:
+        """Return a finding on that one of an entity's `records` which shows its pattern best."""
+        if isinstance(pattern.facts, Lean):
+            shows_it = np.sign(pattern.effect) * records[_RESIDUAL + pattern.variable]
         else:
-            telling = records.groupby(records[DATE].dt.floor("D"))[ROW].transform("size")
-        first, *others = records[ROW][telling.fillna(-np.inf).nlargest(MOST_RELATED + 1).index]
+            shows_it = records.groupby(records[DATE].dt.floor("D"))[ROW].transform("size")
+        best, *others = records[ROW][shows_it.fillna(-np.inf).nlargest(MOST_RELATED + 1).index]
+        # Half the log of how far the p-value is under the limit, up to half of STRONG again.
+        surprise = np.log(_SIGNIFICANT / max(pattern.p_value, 1e-300))
         return findings(
-            lead.kind,
-            [first],
-            STRONG + min(np.log(_SIGNIFICANT / max(lead.p_value, 1e-300)), STRONG) / 2,
+            pattern.kind,
+            [best],
+            STRONG + min(surprise, STRONG) / 2,
+            subject=Subject.PARTY,
             about=[[self.entity]],
             related=[[related({ROW: row}) for row in others]],
-            message=f"{self.entity} {show(lead.entity)}: {lead.evidence.removesuffix('.')}",
+            facts=OddEntity(self.entity, pattern.entity, pattern.facts),
         )
-
-
-def _significant(table: pd.DataFrame) -> list[Any]:
-    return list(table[table["p_value"] < _SIGNIFICANT].itertuples())
-
-
-def _subject(lead: Any) -> tuple[str, ...]:
-    """A lean is known by its variable, and a burst by the day that its evidence names."""
-    days = re.findall(r"\d{4}-\d\d-\d\d", lead.evidence) if lead.kind == "burst" else []
-    return (match_key(lead.entity), lead.variable, *days)
 
 
 def find_leads(
     entity: pd.Series, residuals: pd.DataFrame, ratios: pd.DataFrame, dates: pd.Series
 ) -> pd.DataFrame:
-    """Return the leans and bursts, strongest first, each kind with Bonferroni's correction.
+    """Return the leans and bursts as the table `entities.parquet`, the strongest first.
 
-    `residuals` are standardised, NaN where not judged, and come from a model that does not know the
-    entity. `ratios` are actual over expected values; they only word the evidence. `effect` is a
-    lean's mean residual beside other entities', or a burst's rate over the entity's usual one.
+    Args:
+        entity: Each record's entity.
+        residuals: A column for each variable. They are standardised, NaN where not judged, and
+            come from a model that does not know the entity.
+        ratios: The actual over the expected values, which only give a lean's size in percent.
+        dates: Each record's date.
     """
+    return _as_table(_find_patterns(entity, residuals, ratios, dates))
+
+
+def _find_patterns(
+    entity: pd.Series, residuals: pd.DataFrame, ratios: pd.DataFrame, dates: pd.Series
+) -> list[_Pattern]:
+    """Return what `find_leads` tabulates. Each kind has its own Bonferroni correction."""
     codes, spellings = categories(entity)
-    named, names = codes >= 0, list(spellings.values())
-    tests = []
-    for name in residuals:
-        values = (each[name].to_numpy(float)[named] for each in (residuals, ratios))
-        tests.append(("lean", name, *find_leans(name, codes[named], *values)))
-    bursts = find_bursts(codes[named], dates.to_numpy("M8[us]")[named])
-    tests.append(("burst", dates.name or "date", *bursts))
-    tried = {kind: sum(test[3] for test in tests if test[0] == kind) for kind, *_ in tests}
-    found = [
-        (names[lead.place], kind, variable, lead.records, lead.effect, p_value, lead.evidence)
-        for kind, variable, leads, _ in tests
-        for lead in leads
-        if (p_value := lead.p_value * tried[kind]) <= ALPHA
+    is_named, names = codes >= 0, list(spellings.values())
+    codes = codes[is_named]
+
+    leans, lean_tests = [], 0
+    for variable in residuals:
+        its_residuals = residuals[variable].to_numpy(float)[is_named]
+        its_ratios = ratios[variable].to_numpy(float)[is_named]
+        leads, tests = find_leans(variable, codes, its_residuals, its_ratios)
+        leans += [(variable, lead) for lead in leads]
+        lean_tests += tests
+    bursts, burst_tests = find_bursts(codes, dates.to_numpy("M8[us]")[is_named])
+
+    patterns = [
+        _Pattern(names[lead.entity], variable, lead.effect, lead.p_value * lean_tests, lead.facts)
+        for variable, lead in leans
     ]
-    found.sort(key=lambda row: (row[5], -abs(row[4]), row[0]))
-    return pd.DataFrame(found, columns=list(_COLUMNS)).astype(_COLUMNS)
+    date_name = str(dates.name or "date")
+    patterns += [
+        _Pattern(names[lead.entity], date_name, lead.effect, lead.p_value * burst_tests, lead.facts)
+        for lead in bursts
+    ]
+    listed = [pattern for pattern in patterns if pattern.p_value <= ALPHA]
+    listed.sort(key=lambda pattern: (pattern.p_value, -abs(pattern.effect), pattern.entity))
+    return listed
+
+
+def _as_table(patterns: list[_Pattern]) -> pd.DataFrame:
+    """Return the patterns as the table `entities.parquet`."""
+    sentences = [wording.sentence(pattern.facts) + "." for pattern in patterns]
+    return pd.DataFrame(
+        {
+            "entity": pd.array([pattern.entity for pattern in patterns], "str"),
+            "kind": pd.array([pattern.kind for pattern in patterns], "str"),
+            "variable": pd.array([pattern.variable for pattern in patterns], "str"),
+            "records": np.array([pattern.facts.records for pattern in patterns], np.int64),
+            "effect": np.array([pattern.effect for pattern in patterns], float),
+            "p_value": np.array([pattern.p_value for pattern in patterns], float),
+            "evidence": pd.array(sentences, "str"),
+        }
+    )
+
+
+def _with_prefix(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
+    """Return the columns whose names have this prefix, under their names without it."""
+    return table.filter(regex=f"^{prefix}").rename(columns=lambda name: name.removeprefix(prefix))

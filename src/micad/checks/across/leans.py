@@ -1,83 +1,164 @@
 """Entities whose values of one variable lie to one side of what is expected."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, softmax
 
-LEAST_RECORDS = 8
-ALPHA = 0.1
+from micad.schemas.facts import Burst, Lean
 
-_CUT = 2.5  # residuals are cut here, so that a few gross errors make no lean
-_LEAST_EFFECT = 0.3
+LEAST_RECORDS = 8  # of an entity that is tested; a mean of fewer is too far from normal
+ALPHA = 0.1  # the p-value up to which a lean or a burst is listed
+
+# Residuals are in standard deviations. These limits were chosen on the tuning tables.
+_CLIP = 2.5  # residuals are clipped here, so that a few gross errors make no lean
+_GROSS = 4 * _CLIP  # a record beyond this is left out of a lean's size in percent
+_LEAST_EFFECT = 0.3  # a smaller lean is not worth a look, however significant
+_LEAST_VARIANCE = 0.25  # of one record's residual
+_FEWEST_ENTITIES = 5  # that are tested, for their median to be the usual level
+_LEAST_CHANGE = 0.005  # which would read as 0%
+
+# The prior of how much sound entities differ by nature: exponential, on a grid of spreads.
 _NATURAL_SPREADS = np.geomspace(0.02, 2, 50)
-_USUAL_SPREAD = 0.1
-_LEANING_SHARE = 0.02
+_MEAN_SPREAD = 0.1
+_LEANING_SHARE = 0.02  # of entities, which have a further variance of 1
 
 
 class Lead(NamedTuple):
-    """A finding about the entity at `place`, with its p-value not yet corrected."""
+    """A lean or a burst of one entity.
 
-    place: int
-    records: int
+    Attributes:
+        entity: The entity's code.
+        effect: A lean's mean residual beside other entities', or a burst's rate over the usual.
+        p_value: Not corrected for the number of tests.
+        facts: What a finding says of it.
+    """
+
+    entity: int
     effect: float
     p_value: float
-    evidence: str
+    facts: Lean | Burst
+
+
+@dataclass
+class _EntitySums:
+    """Sums over each entity's records of one variable, by the entity's code.
+
+    Attributes:
+        records: How many there are.
+        residuals, squares: Of the clipped residuals, and of their squares.
+        above: How many residuals are positive.
+        with_ratio: How many have a usable ratio of the actual to the expected value.
+        log_ratios: Of the logarithms of those ratios.
+    """
+
+    records: np.ndarray
+    residuals: np.ndarray
+    squares: np.ndarray
+    above: np.ndarray
+    with_ratio: np.ndarray
+    log_ratios: np.ndarray
+
+    @classmethod
+    def of(cls, entities: np.ndarray, residuals: np.ndarray, ratios: np.ndarray) -> "_EntitySums":
+        """Add up the records that have a residual, by their `entities`."""
+        is_judged = ~np.isnan(residuals)
+        entities, residuals, ratios = entities[is_judged], residuals[is_judged], ratios[is_judged]
+        clipped = np.clip(residuals, -_CLIP, _CLIP)
+        has_ratio = np.isfinite(ratios) & (ratios > 0) & (np.abs(residuals) <= _GROSS)
+        return cls(
+            records=np.bincount(entities).astype(float),
+            residuals=np.bincount(entities, clipped),
+            squares=np.bincount(entities, clipped**2),
+            above=np.bincount(entities, clipped > 0),
+            with_ratio=np.bincount(entities, has_ratio),
+            log_ratios=np.bincount(entities, np.log(np.where(has_ratio, ratios, 1))),
+        )
+
+    def take(self, entities: np.ndarray) -> "_EntitySums":
+        """Return the sums of some entities."""
+        return _EntitySums(**{name: sums[entities] for name, sums in vars(self).items()})
+
+    @property
+    def means(self) -> np.ndarray:
+        """Each entity's mean residual."""
+        return self.residuals / self.records
 
 
 def find_leans(
-    variable: str, places: np.ndarray, residuals: np.ndarray, ratios: np.ndarray
+    variable: str, entities: np.ndarray, residuals: np.ndarray, ratios: np.ndarray
 ) -> tuple[list[Lead], int]:
-    """Return the leads and the number of entities tested, given each record's entity."""
-    places, residuals, ratios = (each[~np.isnan(residuals)] for each in (places, residuals, ratios))
-    cut = np.clip(residuals, -_CUT, _CUT)
-    telling = np.isfinite(ratios) & (ratios > 0) & (np.abs(residuals) <= 4 * _CUT)
-    parts = (None, cut, cut**2, cut > 0, telling, np.log(np.where(telling, ratios, 1)))
-    sums = np.array([np.bincount(places, part) for part in parts], float)
-    places, seen = np.flatnonzero(sums[0] >= LEAST_RECORDS), sums[:2, sums[0] > 0]
-    if not len(places) or seen.shape[1] < 2:
+    """Return the leans in one variable, and the number of entities tested.
+
+    Args:
+        entities: The code of each record's entity.
+        residuals: Each record's standardised residual; NaN where it was not judged.
+        ratios: Each record's actual over its expected value.
+    """
+    all_sums = _EntitySums.of(entities, residuals, ratios)
+    present = np.flatnonzero(all_sums.records > 0)
+    tested = np.flatnonzero(all_sums.records >= LEAST_RECORDS)
+    if not len(tested) or len(present) < 2:
         return [], 0
-    counts, totals, squares, above, telling, logs = sums[:, places]
-    means = totals / counts
-    scatter = np.maximum(squares - totals * means, 0)
-    pooled = max(scatter.sum() / (counts - 1).sum(), 0.25)
-    # An entity's own variance counts only by as much as it clearly exceeds everybody's.
-    own = scatter / (counts - 1) / (1 + np.sqrt(2 / counts))
-    noise = np.maximum(own, pooled) / counts
+    sums = all_sums.take(tested)
     # What all entities share, such as a rise in prices, is nobody's lean.
-    effects = means - np.median(means if len(places) >= 5 else seen[1] / seen[0])
-    p_values = _p_values(effects, noise + noise.mean() / len(places))
+    peers = sums if len(tested) >= _FEWEST_ENTITIES else all_sums.take(present)
+    effects = sums.means - np.median(peers.means)
+    noise = _variances_of_means(sums)
+    p_values = _p_values(effects, noise + noise.mean() / len(tested))
+
     leads = []
-    for at in np.flatnonzero((p_values <= ALPHA) & (np.abs(effects) >= _LEAST_EFFECT)):
-        records, high = int(counts[at]), effects[at] > 0
-        size = f"{abs(effects[at]):.1f} standard deviations"
-        if telling[at] >= records / 2:
-            usual = np.median((logs / np.maximum(telling, 1))[telling > 0])
-            change = np.expm1(logs[at] / telling[at] - (usual if len(places) >= 5 else 0))
-            size = f"{abs(change):.0%}" if change * np.sign(effects[at]) >= 0.005 else size
-        side, agreeing = ("above", above[at]) if high else ("below", records - above[at])
-        evidence = (
-            f"Over {records:,} records, {variable} is on average {size} {side} what is "
-            f"expected, beside other entities; {agreeing:,.0f} of them lie {side} it."
-        )
-        leads.append(Lead(int(places[at]), records, effects[at], p_values[at], evidence))
-    return leads, len(places)
+    leans = (p_values <= ALPHA) & (np.abs(effects) >= _LEAST_EFFECT)
+    for place in np.flatnonzero(leans).tolist():
+        effect = float(effects[place])
+        records, above = int(sums.records[place]), int(sums.above[place])
+        agreeing = above if effect > 0 else records - above
+        lean = Lean(variable, records, effect, _relative_change(sums, place, effect), agreeing)
+        leads.append(Lead(int(tested[place]), effect, p_values[place], lean))
+    return leads, len(tested)
+
+
+def _variances_of_means(sums: _EntitySums) -> np.ndarray:
+    """Return the variance of each entity's mean residual."""
+    scatter = np.maximum(sums.squares - sums.residuals * sums.means, 0)
+    pooled = max(scatter.sum() / (sums.records - 1).sum(), _LEAST_VARIANCE)
+    # An entity's own variance counts only where it exceeds everybody's by its standard error.
+    individual = scatter / (sums.records - 1) / (1 + np.sqrt(2 / sums.records))
+    return np.maximum(individual, pooled) / sums.records
+
+
+def _relative_change(sums: _EntitySums, place: int, effect: float) -> float | None:
+    """Return one entity's lean as a share of the expected value, or None if that would mislead.
+
+    It would where most of its records have no ratio, or the ratios do not go the way of `effect`.
+    """
+    if sums.with_ratio[place] < sums.records[place] / 2:
+        return None
+    mean_logs = sums.log_ratios / np.maximum(sums.with_ratio, 1)
+    usual = 0.0
+    if len(sums.records) >= _FEWEST_ENTITIES:
+        usual = np.median(mean_logs[sums.with_ratio > 0])
+    change = float(np.expm1(mean_logs[place] - usual))
+    return change if change * np.sign(effect) >= _LEAST_CHANGE else None
 
 
 def _p_values(effects: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Two-sided tails where sound entities also differ by nature, by a spread that is unknown.
+    """Return two-sided p-values of effects with the variances `noise`.
 
-    The spread is the median of its posterior. A few entities are allowed to lean far, so that the
-    ones that we look for do not widen it.
+    Sound entities also differ by nature, by an unknown spread, for which the median of its
+    posterior is taken. A few entities are allowed to lean far, so that those that we look for do
+    not widen it.
     """
-    fits = np.log(_NATURAL_SPREADS) - _NATURAL_SPREADS / _USUAL_SPREAD
-    for at, spread in enumerate(_NATURAL_SPREADS):
-        sound = (1 - _LEANING_SHARE) * _density(effects, noise + spread**2)
-        leaning = _LEANING_SHARE * _density(effects, noise + spread**2 + 1)
-        fits[at] += np.log(sound + leaning).sum()
-    spread = _NATURAL_SPREADS[np.searchsorted(softmax(fits).cumsum(), 0.5)]
+    log_posterior = np.log(_NATURAL_SPREADS) - _NATURAL_SPREADS / _MEAN_SPREAD
+    for place, spread in enumerate(_NATURAL_SPREADS):
+        sound = (1 - _LEANING_SHARE) * _normal_density(effects, noise + spread**2)
+        leaning = _LEANING_SHARE * _normal_density(effects, noise + spread**2 + 1)
+        log_posterior[place] += np.log(sound + leaning).sum()
+    spread = _NATURAL_SPREADS[np.searchsorted(softmax(log_posterior).cumsum(), 0.5)]
     return 2 * ndtr(-np.abs(effects) / np.sqrt(noise + spread**2))
 
 
-def _density(values: np.ndarray, variances: np.ndarray) -> np.ndarray:
+def _normal_density(values: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Return the density of normal distributions around 0, up to a constant factor."""
     return np.exp(-(values**2) / (2 * variances)) / np.sqrt(variances)

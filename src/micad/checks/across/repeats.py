@@ -8,21 +8,33 @@ import pandas as pd
 from micad.checks.base import STRONG, Batch, CheckAcross, Outcome, Reference, Shuffle, findings
 from micad.checks.history import related
 from micad.core.plain import stored
-from micad.reading.kinds import RUNNING
 from micad.schemas.columns import ROW
+from micad.schemas.facts import RepeatedRecord, SameRecord
 from micad.schemas.outputs import REPEATS
 from micad.schemas.recipe import Recipe
+from micad.wording.notes import REPEATS_BY_CHANCE
 
-_BY_CHANCE = "Repeated records were not listed: many records here are equal by chance."
-_VALUES, _ID_HASH = "values", "id_hash"
+_VALUES, _ID_HASH = "values", "id_hash"  # the columns that the check collects
+
+# Repeats flag their records only where they are rare: one record in so many, or just a few.
+_RARE_ONE_IN, _A_FEW = 100, 3
+
+# When records are equal by chance. These were chosen on the tuning tables.
+_SURELY_CHANCE = 0.5  # the share of repeats that needs no further sign
+_MANY_REPEATS = 0.05  # the share from which the sets of three or more are compared with it
+_LARGER_PER_SHARE = 0.2  # their share of all sets that then shows chance, over that of repeats
+_MANY_SETS = 20  # with fewer repeats, it takes so many sets of equal records,
+_FEWEST_LARGER, _LARGER_SHARE = 3, 0.05  # of which so many, and this share, have three or more
 
 
 @stored
 class Repeats(CheckAcross):
-    """Records that agree in every column but the id and running numbers.
+    """Finds the records that agree in every column but the id and running numbers.
 
-    The evidence is log of the odds against a record of this batch being a repeat, beyond those of
-    one in a hundred. So where repeats are common they are listed, but flag nothing.
+    Attributes:
+        compared: The columns in which they must agree.
+        flags: True if a repeat is a finding. Otherwise it is only listed in `repeats.parquet`.
+        in_ledger: True if the table is a ledger, which has a better test for duplicates.
     """
 
     name = "repeats"
@@ -33,47 +45,46 @@ class Repeats(CheckAcross):
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
-        recipe, roles = reference.recipe, reference.roles
+        """Choose the columns to compare, and whether a repeat flags its record."""
+        recipe = reference.recipe
         unwanted = {recipe.id, *recipe.settings.ignore}
         compared = [
             column.name
             for column in recipe.columns
-            if column.name not in unwanted and column.role != "label" and column.note != RUNNING
+            if column.name not in unwanted and column.role != "label" and not column.running_number
         ]
-        # A ledger has a better test. Without an id, equal records may well be two things.
-        calibrated = recipe.settings.method == "calibrated"
-        in_ledger = calibrated and roles.is_ledger
-        return cls(compared, bool(calibrated and recipe.id and not in_ledger), in_ledger)
+        is_calibrated = recipe.settings.method == "calibrated"
+        in_ledger = is_calibrated and reference.roles.is_ledger
+        # Without an id, equal records may well be two things.
+        flags = is_calibrated and bool(recipe.id) and not in_ledger
+        return cls(compared, flags, in_ledger)
 
     def collect(self, batch: Batch) -> pd.DataFrame:
-        records, name = batch.records, batch.recipe.id
-        ids = batch.record_hashes([name]) if name in records else records[ROW].astype(np.uint64)
+        """Return a hash of each record's values, and one of its id or else its row."""
+        records, id_column = batch.records, batch.recipe.id
+        if id_column in records:
+            id_hashes = batch.record_hashes([id_column])
+        else:
+            id_hashes = records[ROW].to_numpy(np.uint64)
         hashes = batch.record_hashes(self.compared)
-        return pd.DataFrame({ROW: records[ROW], _VALUES: hashes, _ID_HASH: ids})
+        return pd.DataFrame({ROW: records[ROW], _VALUES: hashes, _ID_HASH: id_hashes})
 
     def shuffles(self) -> list[Shuffle]:
-        return [(lambda table: table[_VALUES].to_numpy(), self.compare)]
+        """Split a large batch by the records' values."""
+        return [Shuffle(lambda table: table[_VALUES].to_numpy(), self.compare)]
 
     def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
-        hashes, rows = records[_VALUES].to_numpy(), records[ROW].to_numpy()
-        pairs = find_repeats(hashes, records[_ID_HASH].to_numpy())
+        """Return the table of repeats, and findings on them where they are rare."""
+        pairs = find_repeats(records[_VALUES].to_numpy(), records[_ID_HASH].to_numpy())
         notes = []
         if pairs is None:
-            notes += [] if self.in_ledger else [_BY_CHANCE]
             pairs = pd.DataFrame({"place": [], "first": []}, dtype="int64")
-        again, first = rows[pairs["place"]], rows[pairs["first"]]
-        table = REPEATS.validate(pd.DataFrame({"row": again, "first_row": first}))
-        found = findings()
-        if self.flags and 0 < len(again) <= max(len(rows) / 100, 3):
-            found = findings(
-                "duplicate",
-                again,
-                STRONG + np.log(2 + len(rows) / 100 / len(again)),
-                related=[[related({ROW: row})] for row in first],
-                group=[f"The same record as row {row}, under another id" for row in first],
-                message=[f"The record equals row {row} in all but its id" for row in first],
-            )
-        return Outcome(found, tables={"repeats.parquet": table}, notes=notes)
+            if not self.in_ledger:
+                notes.append(REPEATS_BY_CHANCE)
+        rows = records[ROW].to_numpy()
+        repeats = pd.DataFrame({"row": rows[pairs["place"]], "first_row": rows[pairs["first"]]})
+        table = _findings_on(repeats, len(rows)) if self.flags else findings()
+        return Outcome(table, tables={"repeats.parquet": REPEATS.validate(repeats)}, notes=notes)
 
 
 def find_repeats(hashes: np.ndarray, id_hashes: np.ndarray) -> pd.DataFrame | None:
@@ -82,32 +93,55 @@ def find_repeats(hashes: np.ndarray, id_hashes: np.ndarray) -> pd.DataFrame | No
     A record that comes again under the same id is not listed again. The result is None where
     records have so few possible values that they coincide by chance.
     """
-    places = np.flatnonzero(pd.Series(hashes).duplicated(keep=False))
-    places = places[np.lexsort((id_hashes[places], hashes[places]))]
-    alike = len(places)
-    places = places[_starts(hashes[places]) | _starts(id_hashes[places])]
-    starts = np.flatnonzero(_starts(hashes[places]))
+    equal = np.flatnonzero(pd.Series(hashes).duplicated(keep=False))
+    equal = equal[np.lexsort((id_hashes[equal], hashes[equal]))]
+    places = equal[_starts_a_run(hashes[equal]) | _starts_a_run(id_hashes[equal])]
+    starts = np.flatnonzero(_starts_a_run(hashes[places]))
     sizes = np.diff(starts, append=len(places))
-    if _by_chance(sizes, records=len(hashes) - alike + len(places)):
+    under_the_same_id = len(equal) - len(places)
+    if _are_equal_by_chance(sizes, records=len(hashes) - under_the_same_id):
         return None
-    first = np.minimum.reduceat(places, starts).repeat(sizes)
-    again = np.flatnonzero(places != first)
-    again = again[np.argsort(places[again])]
-    return pd.DataFrame({"place": places[again], "first": first[again]}, dtype="int64")
+    firsts = np.minimum.reduceat(places, starts).repeat(sizes)
+    repeats = np.flatnonzero(places != firsts)
+    repeats = repeats[np.argsort(places[repeats])]
+    return pd.DataFrame({"place": places[repeats], "first": firsts[repeats]}, dtype="int64")
 
 
-def _starts(ordered: np.ndarray) -> np.ndarray:
-    starts = np.ones(len(ordered), dtype=bool)
-    starts[1:] = ordered[1:] != ordered[:-1]
+def _findings_on(repeats: pd.DataFrame, records: int) -> pd.DataFrame:
+    """Return a finding for each repeat, or none if repeats are common among so many `records`.
+
+    The evidence grows with the log of how much rarer they are than the limit.
+    """
+    limit = records / _RARE_ONE_IN
+    if not 0 < len(repeats) <= max(limit, _A_FEW):
+        return findings()
+    first_rows = repeats["first_row"].tolist()
+    return findings(
+        "duplicate",
+        repeats["row"],
+        STRONG + np.log(2 + limit / len(repeats)),
+        related=[[related({ROW: row})] for row in first_rows],
+        facts=[RepeatedRecord(row) for row in first_rows],
+        cause_facts=[SameRecord(row) for row in first_rows],
+    )
+
+
+def _starts_a_run(values: np.ndarray) -> np.ndarray:
+    """Return True for each value that differs from the one before it."""
+    starts = np.ones(len(values), dtype=bool)
+    starts[1:] = values[1:] != values[:-1]
     return starts
 
 
-def _by_chance(sizes: np.ndarray, records: int) -> bool:
-    """Chance that makes many pairs also makes threes and fours; entering a bill twice does not."""
-    pairs, larger = int((sizes == 2).sum()), int((sizes > 2).sum())
-    share = (sizes - 1).sum() / max(records, 1)
-    if share > 0.5:
+def _are_equal_by_chance(sizes: np.ndarray, records: int) -> bool:
+    """Return True if sets of equal records with these `sizes` look like coincidence.
+
+    Chance that makes many pairs also makes threes and fours; entering a bill twice does not.
+    """
+    sets, larger = int((sizes >= 2).sum()), int((sizes > 2).sum())
+    share_repeated = (sizes - 1).sum() / max(records, 1)
+    if share_repeated > _SURELY_CHANCE:
         return True
-    if share > 0.05 and larger >= 2:
-        return larger >= 0.2 * share * (pairs + larger)
-    return pairs + larger >= 20 and larger >= max(3, 0.05 * (pairs + larger))
+    if share_repeated > _MANY_REPEATS and larger >= 2:
+        return larger >= _LARGER_PER_SHARE * share_repeated * sets
+    return sets >= _MANY_SETS and larger >= max(_FEWEST_LARGER, _LARGER_SHARE * sets)

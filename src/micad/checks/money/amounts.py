@@ -6,35 +6,64 @@ in time: the last records of the reference are judged by the history before them
 will be.
 """
 
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logsumexp
 
 from micad.checks.base import STRONG, Batch, Check, NotApplicable, Outcome, Reference, findings
-from micad.checks.money.history_of_amounts import AmountHistory, Payments
-from micad.checks.value import values_in
+from micad.checks.money.book import LARGEST_AMOUNT
+from micad.checks.money.history_of_amounts import AmountHistory, Payments, UsualAmounts
 from micad.core.engine import NOBODY
 from micad.core.plain import stored
 from micad.core.space import mix
-from micad.core.wording import Expectation, expectation, show, wrong_value
+from micad.schemas.facts import AmountInflated, AmountTooHigh, Expectation, Facts, PeerPayments
 
 _FACTORS = (10, 100, 3)  # a slipped point, or two; and for any other excess, about threefold
-_PRIORS = np.array([0.4, 0.3, 0.3])
-_FEWEST_RECORDS = 300
-_LATER = 0.3  # the share of the reference that stands for later batches
-_MOST_LATER = 20_000
+_FACTOR_PRIORS = np.array([0.4, 0.3, 0.3])  # an assumption about how amounts are inflated
+_EXCESS_POWERS = (0.5, 1.5)  # any other excess is its factor to a power in this range
+_SMALLEST_AMOUNT = 0.01
+_DEFAULT_RATE = 0.01  # the false_alarm_rate at which STRONG evidence flags a record
+
+_MOST_LATER = 20_000  # records from which the models are fitted; it bounds the time
 _AT_ONCE = 30_000  # records, whose features then fit the processor's cache
-_MOST_PEERS = 4  # categories beside the party
-_SHARE_OF_ALARMS = 0.75
-_MONEY = 0.3  # weighted testing: the evidence needed falls by this for each e-fold of money
-_CUTS = (STRONG - 2, STRONG + 3)  # so that it is no quota, and common errors do not hide
+_NEWTON_STEPS = 12
+
+# These were chosen on the tuning tables.
+_FEWEST_RECORDS = 300
+_LATER_SHARE = 0.3  # of the reference, which stands for later batches
+_RIDGE = 5
+_MOST_PEER_KEYS = 4  # categories beside the party
+_LEAST_EXPLAINED = 0.02  # the share of the log amount's variance that such a category explains
+_SAME_CATEGORY = 1.1  # two are the same if their pairs are fewer than this times the levels of one
+_SHARE_OF_ALARMS = 0.75  # of the false-alarm rate, which this check may spend
+_MONEY_WEIGHT = 0.3  # weighted testing: the evidence needed falls by this for each e-fold of money
+_CUT_BOUNDS = (STRONG - 2, STRONG + 3)  # so that the cut is no quota, and common errors do not hide
+_LEAST_EVIDENCE = STRONG - 2  # of a finding; a weaker one would add next to no points
+
+
+class _Description(NamedTuple):
+    """What a finding says of an amount. The range is NaN where it would hold the amount."""
+
+    facts: Facts
+    expected: float
+    low: float
+    high: float
 
 
 @stored
 class Amount(Check):
-    """`keys` are the party and its peers' categories. `cut` is the statistic that flags."""
+    """Finds the payments that look inflated, beside those of their party and its peers.
+
+    Attributes:
+        keys: The party's column, and then the categories whose records are its peers.
+        amount, date: Those columns.
+        history: The reference's payments.
+        slopes: Of the logistic models, shaped (factors, features).
+        mean_amount: That of the reference.
+        cut: The statistic that is STRONG evidence.
+    """
 
     name = "amount"
 
@@ -43,138 +72,217 @@ class Amount(Check):
     date: str
     history: AmountHistory
     slopes: np.ndarray
-    typical: float
-    cut: float
+    mean_amount: float
+    cut: float = 0.0
 
     @classmethod
     def fit(cls, reference: Reference) -> Self | None:
-        recipe, roles = reference.recipe, reference.roles
-        amount, date = str(roles.amount), str(roles.date)
-        if not roles.is_ledger or not recipe.settings.weights.get(amount, 1):
+        """Fit the models and their cut. Return None unless the table is a ledger.
+
+        Raises:
+            NotApplicable: If the amount is a product of other columns, or payments are too few.
+        """
+        settings, roles = reference.recipe.settings, reference.roles
+        party, amount, date = str(roles.entity), str(roles.amount), str(roles.date)
+        if not roles.is_ledger or not settings.weights.get(amount, 1):
             return None
-        names = [each.name for each in reference.engine.variables]
-        if amount in names and reference.engine.is_in_product(names.index(amount)):
-            raise NotApplicable(f"'{amount}' is a product, whose factors are a closer check")
-        table = recipe.longest_with(recipe.variables)
-        table = table[table[amount].between(0.01, 1e12) & table[date].notna()]
-        if len(table) < _FEWEST_RECORDS:
-            raise NotApplicable(f"it needs {_FEWEST_RECORDS} payments to learn from")
-        kinds = {each.name: each.kind for each in reference.engine.variables}
-        peers = [n for n in kinds if kinds[n] == "category" and n != roles.entity]
-        keys = [
-            str(roles.entity),
-            *_most_telling(table[-_MOST_LATER:], peers, amount, str(roles.entity)),
+        table = _payments_to_learn_from(reference)
+        categories = [
+            variable.name
+            for variable in reference.engine.variables
+            if variable.kind == "category" and variable.name != party
         ]
+        keys = [party, *_peer_keys(table[-_MOST_LATER:], categories, amount, party)]
         payments = Payments.of(table, keys, amount, date)
         payments = payments.take(np.lexsort((payments.record, table[date].to_numpy())))
-        split = int((1 - _LATER) * len(table))
+
+        split = int((1 - _LATER_SHARE) * len(table))
         earlier = AmountHistory.fit(payments.take(np.arange(split)))
-        later = payments.take(np.arange(split, len(table), (len(table) - split) // _MOST_LATER + 1))
-        slopes = np.array([_contrast(earlier, later, factor) for factor in _FACTORS])
-        self = cls(keys, amount, date, earlier, slopes, float(table[amount].mean()), 0.0)
-        rate = _SHARE_OF_ALARMS * recipe.settings.false_alarm_rate
-        shift = np.log(0.01 / recipe.settings.false_alarm_rate)  # the ranker's bar moves by this
-        cut = np.quantile(self._statistic(later)[0], 1 - rate) - shift
-        self.cut, self.history = float(np.clip(cut, *_CUTS)), AmountHistory.fit(payments)
-        return self
+        step = (len(table) - split) // _MOST_LATER + 1
+        later = payments.take(np.arange(split, len(table), step))
+        slopes = np.array([_fit_slopes(earlier, later, factor) for factor in _FACTORS])
+
+        check = cls(keys, amount, date, earlier, slopes, float(table[amount].mean()))
+        check.cut = check._cut_for(later, settings.false_alarm_rate)
+        check.history = AmountHistory.fit(payments)
+        return check
 
     def run(self, batch: Batch) -> Outcome:
-        records = batch.records
-        rows = np.flatnonzero(records[self.amount].between(0.01, 1e12))
-        payments = Payments.of(records.take(rows), self.keys, self.amount, self.date)
-        statistic, factors = self._statistic(payments)
-        evidence = STRONG + statistic - self.cut
-        odd = np.flatnonzero(evidence > STRONG - 2)
-        # A broken rule tells exactly what was due. One that holds vouches for nothing, since the
-        # tax and the total of an inflated amount are inflated with it.
-        place = batch.expectations.places.get(self.amount, NOBODY)
-        broken = batch.engine.broken_rules(batch.raw[:, rows[odd]], place)
-        odd = odd[~np.any([np.zeros(len(odd)), *broken.values()], axis=0)]
-        stakes = payments.cents / 100 * (1 - 1 / factors)
-        found = findings(
-            self.name, rows[odd], evidence[odd], variable=self.amount, at_stake=stakes[odd]
-        )
-        return Outcome(found)
+        """Return a finding on each payment that looks inflated, unless it breaks an exact rule."""
+        rows = np.flatnonzero(batch.records[self.amount].between(_SMALLEST_AMOUNT, LARGEST_AMOUNT))
+        payments = self._payments(batch, rows)
+        statistics, factors = self._statistics(payments)
+        evidence = STRONG + statistics - self.cut
+        odd = np.flatnonzero(evidence > _LEAST_EVIDENCE)
+        odd = odd[~self._breaks_a_rule(batch, rows[odd])]
+        stakes = payments.cents[odd] / 100 * (1 - 1 / factors[odd])
+        table = findings(self.name, rows[odd], evidence[odd], variable=self.amount, at_stake=stakes)
+        return Outcome(table)
 
-    def describe(self, batch: Batch, found: pd.DataFrame) -> pd.DataFrame:
-        rows = found["row"].tolist()
-        payments = Payments.of(batch.records.take(rows), self.keys, self.amount, self.date)
-        source, counts, (middle, low, high, most) = self.history.usual(payments)
-        amounts, messages = payments.cents / 100, []
-        named = values_in(batch, rows, [self.keys] * len(rows))
-        for k, values in enumerate(named):
-            known = Expectation(self.amount, amounts[k], middle[k], low[k], high[k])
-            key = self.keys[source[k]] if source[k] >= 0 else None
-            peers = f"with {key} = {show(values[key], key)}" if key else "of the ledger"
-            usual = f"the {counts[k]:,} other payments {peers}"
-            new = (
-                ""
-                if source[k] == 0
-                else f"; {self.keys[0]} {show(values[self.keys[0]])} has hardly any"
+    def describe(self, batch: Batch, shown: pd.DataFrame) -> pd.DataFrame:
+        """Add what was expected of each amount: by its peers, or by MICAD if that is far surer."""
+        rows = shown["row"].tolist()
+        payments = self._payments(batch, rows)
+        amounts = payments.cents / 100
+        descriptions = [
+            self._by_peers(amount, stake, usual, key_values)
+            for amount, stake, usual, key_values in zip(
+                amounts,
+                shown["at_stake"],
+                self.history.usual(payments, len(self.keys)),
+                batch.named_values(rows, [self.keys] * len(rows)),
+                strict=True,
             )
-            if amounts[k] > high[k]:
-                said = f"expected {expectation(known)}, from {usual}"
-                said += ", and none was so large" if amounts[k] > most[k] else ""
-            else:  # it is its roundness, or a tenth of it that recurs, that stands out
-                middle[k], low[k], high[k] = amounts[k] - found["at_stake"].iloc[k], np.nan, np.nan
-                said = f"{show(round(middle[k], 2))} would be likelier among {usual}"
-            messages.append(f"{self.amount} is {show(float(amounts[k]))}; {said}{new}")
+        ]
         # The rest of a record can tell more than its party does, as a claim's injury and days do.
-        cells = [(row, self.amount) for row in rows if self.amount in batch.expectations.places]
-        for k, other in enumerate(batch.expectations.of(cells, context=True)):
-            ranged = other.low and other.high and 0 < other.low <= other.high < amounts[k]
-            if ranged and (other.high / other.low) ** 2 < high[k] / low[k]:
-                messages[k] = wrong_value(other)
-                middle[k], low[k], high[k] = other.expected, other.low, other.high
-        middle = middle.round(2)
-        return found.assign(
-            message=messages,
-            expected=middle.astype(object),
-            low=low.round(2),
-            high=high.round(2),
-            at_stake=amounts - middle,
+        if self.amount in batch.expectations.places:
+            cells = batch.expectations.of([(row, self.amount) for row in rows], context=True)
+            for place, cell in enumerate(cells):
+                if _is_far_narrower(cell, descriptions[place], amounts[place]):
+                    descriptions[place] = _Description(cell, cell.expected, cell.low, cell.high)
+
+        expected = np.round([description.expected for description in descriptions], 2)
+        return shown.assign(
+            facts=[description.facts for description in descriptions],
+            expected=expected.astype(object),
+            low=np.round([description.low for description in descriptions], 2),
+            high=np.round([description.high for description in descriptions], 2),
+            at_stake=amounts - expected,
         )
 
-    def _statistic(self, payments: Payments) -> tuple[np.ndarray, np.ndarray]:
-        """log likelihood ratio + _MONEY x log(amount / mean amount), and the likeliest factor."""
+    def _payments(self, batch: Batch, rows: Any) -> Payments:
+        """Return the payments of the batch's records at the places `rows`."""
+        return Payments.of(batch.records.take(rows), self.keys, self.amount, self.date)
+
+    def _statistics(self, payments: Payments) -> tuple[np.ndarray, np.ndarray]:
+        """Return each payment's statistic, and the factor by which it is likeliest inflated.
+
+        statistic = log likelihood ratio + _MONEY_WEIGHT x log(amount / mean amount)
+        """
         places = np.arange(len(payments.cents))
-        weighted = np.empty((len(_FACTORS), len(places)))
-        for some in np.array_split(places, len(places) // _AT_ONCE + 1):
-            features = self.history.features(payments.take(some), _FACTORS)
-            weighted[:, some] = list(map(mix, self.slopes, features))
-        weighted += np.log(_PRIORS)[:, None]
-        money = _MONEY * np.log(payments.cents / 100 / self.typical)
-        return logsumexp(weighted, axis=0) + money, np.take(_FACTORS, weighted.argmax(axis=0))
+        log_odds = np.empty((len(_FACTORS), len(places)))
+        for chunk in np.array_split(places, len(places) // _AT_ONCE + 1):
+            features = self.history.features(payments.take(chunk), _FACTORS)
+            log_odds[:, chunk] = list(map(mix, self.slopes, features))
+        log_odds += np.log(_FACTOR_PRIORS)[:, None]
+        money = _MONEY_WEIGHT * np.log(payments.cents / 100 / self.mean_amount)
+        return logsumexp(log_odds, axis=0) + money, np.take(_FACTORS, log_odds.argmax(axis=0))
+
+    def _cut_for(self, later: Payments, rate: float) -> float:
+        """Return the cut at which the `later` payments spend this check's share of the `rate`."""
+        statistics, _ = self._statistics(later)
+        bar_shift = np.log(_DEFAULT_RATE / rate)  # the ranker's bar moves by this
+        cut = np.quantile(statistics, 1 - _SHARE_OF_ALARMS * rate) - bar_shift
+        return float(np.clip(cut, *_CUT_BOUNDS))
+
+    def _breaks_a_rule(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
+        """Return True for each of `rows` that breaks an exact rule on its amount.
+
+        A broken rule tells exactly what was due. One that holds vouches for nothing, since the
+        tax and the total of an inflated amount are inflated with it.
+        """
+        place = batch.expectations.places.get(self.amount, NOBODY)
+        breaks_any = np.zeros(len(rows), bool)
+        for is_broken in batch.engine.broken_rules(batch.raw[:, rows], place).values():
+            breaks_any |= is_broken
+        return breaks_any
+
+    def _by_peers(
+        self, amount: float, stake: float, usual: UsualAmounts, key_values: dict[str, Any]
+    ) -> _Description:
+        """Return the description of an amount beside the `usual` ones of its peers.
+
+        Args:
+            stake: The part of the amount that its likeliest inflation accounts for.
+            key_values: The record's values in the columns `keys`.
+        """
+        party = self.keys[0]
+        key = None if usual.key is None else self.keys[usual.key]
+        value = key_values[key] if key else None
+        peers = PeerPayments(usual.payments, key, value, party, key_values[party])
+        if amount > usual.high:
+            expectation = Expectation(self.amount, amount, usual.median, usual.low, usual.high)
+            facts = AmountTooHigh(expectation, peers, is_largest=bool(amount > usual.largest))
+            return _Description(facts, usual.median, usual.low, usual.high)
+        # It is its roundness that stands out, or a tenth of it that recurs.
+        likelier = amount - stake
+        inflated = AmountInflated(self.amount, amount, round(likelier, 2), peers)
+        return _Description(inflated, likelier, np.nan, np.nan)
 
 
-def _contrast(history: AmountHistory, payments: Payments, factor: int) -> np.ndarray:
-    """The slopes of a ridge logistic regression of inflated against true, by Newton's method."""
-    factors = np.full(len(payments.cents), float(factor))
-    if factor % 10:
-        factors **= np.random.default_rng(0).uniform(0.5, 1.5, len(factors))
+def _payments_to_learn_from(reference: Reference) -> pd.DataFrame:
+    """Return the reference's dated payments. Raise NotApplicable if the check is not to run."""
+    recipe, engine = reference.recipe, reference.engine
+    amount, date = reference.roles.amount, reference.roles.date
+    names = [variable.name for variable in engine.variables]
+    if amount in names and engine.is_in_product(names.index(amount)):
+        raise NotApplicable(f"'{amount}' is a product, whose factors are a closer check")
+    table = recipe.longest_with(recipe.variables)
+    table = table[table[amount].between(_SMALLEST_AMOUNT, LARGEST_AMOUNT) & table[date].notna()]
+    if len(table) < _FEWEST_RECORDS:
+        raise NotApplicable(f"it needs {_FEWEST_RECORDS} payments to learn from")
+    return table
+
+
+def _is_far_narrower(cell: Expectation, by_peers: _Description, amount: float) -> bool:
+    """Return True if MICAD's range lies below the amount, at under half the peers' log width."""
+    if not (cell.low and cell.high and 0 < cell.low <= cell.high < amount):
+        return False
+    return (cell.high / cell.low) ** 2 < by_peers.high / by_peers.low
+
+
+def _fit_slopes(history: AmountHistory, payments: Payments, factor: int) -> np.ndarray:
+    """Return the slopes of the model that tells payments from copies inflated by this factor."""
+    count = len(payments.cents)
+    factors = np.full(count, float(factor))
+    is_slipped_point = factor % 10 == 0
+    if not is_slipped_point:
+        factors **= np.random.default_rng(0).uniform(*_EXCESS_POWERS, count)
     inflated = payments.with_cents(np.rint(payments.cents * factors).astype(np.int64))
-    x = np.hstack([np.array(history.features(each, [factor])[0]) for each in (payments, inflated)])
-    y, slopes = np.repeat([0.0, 1.0], len(factors)), np.zeros(len(x))
-    ridge = 5 * np.eye(len(x))
-    for _ in range(12):
-        p = expit(slopes @ x)
-        slopes += np.linalg.solve((x * p * (1 - p)) @ x.T + ridge, x @ (y - p) - ridge @ slopes)
+    (of_true,) = history.features(payments, [factor])
+    (of_inflated,) = history.features(inflated, [factor])
+    return _ridge_logistic(np.hstack([of_true, of_inflated]), np.repeat([0.0, 1.0], count))
+
+
+def _ridge_logistic(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return the slopes of a ridge logistic regression, by Newton's method.
+
+    Args:
+        features: Shaped (features, records).
+        labels: 0 or 1 for each record.
+    """
+    slopes = np.zeros(len(features))
+    penalty = _RIDGE * np.eye(len(features))
+    for _ in range(_NEWTON_STEPS):
+        predicted = expit(slopes @ features)
+        gradient = features @ (labels - predicted) - penalty @ slopes
+        hessian = (features * predicted * (1 - predicted)) @ features.T + penalty
+        slopes += np.linalg.solve(hessian, gradient)
     return slopes
 
 
-def _most_telling(table: pd.DataFrame, names: list[str], amount: str, party: str) -> list[str]:
-    """The categories that explain most of the log amount's variance, but none twice over."""
-    logs, merits, kept = np.log(table[amount]), {}, [party]
-    for name in names:
-        by_level = logs.groupby(table[name], dropna=False)
-        others = (by_level.transform("sum") - logs + logs.mean()) / by_level.transform("size")
-        merits[name] = 1 - ((logs - others) ** 2).mean() / max(logs.var(), 1e-9)
-    for name in sorted(names, key=lambda name: -merits[name]):
-        levels = table[name].nunique()
-        repeats = any(
-            len(table[[name, n]].drop_duplicates()) < 1.1 * min(levels, table[n].nunique())
-            for n in kept
-        )
-        if merits[name] > 0.02 and not repeats and len(kept) <= _MOST_PEERS:
-            kept.append(name)
-    return kept[1:]
+def _peer_keys(table: pd.DataFrame, categories: list[str], amount: str, party: str) -> list[str]:
+    """Return the categories that explain most of the log amount, but none that repeats another."""
+    logs = np.log(table[amount])
+    explained = {name: _variance_explained(logs, table[name]) for name in categories}
+    keys: list[str] = []
+    for name in sorted(categories, key=lambda name: -explained[name]):
+        if explained[name] > _LEAST_EXPLAINED and len(keys) < _MOST_PEER_KEYS:
+            is_repeat = any(_are_one_category(table, name, key) for key in (party, *keys))
+            if not is_repeat:
+                keys.append(name)
+    return keys
+
+
+def _variance_explained(values: pd.Series, category: pd.Series) -> float:
+    """Return the share of the values' variance that the others of each one's level explain."""
+    by_level = values.groupby(category, dropna=False)
+    # Each value is left out of its level's mean, and the overall mean takes its place.
+    predicted = (by_level.transform("sum") - values + values.mean()) / by_level.transform("size")
+    return 1 - ((values - predicted) ** 2).mean() / max(values.var(), 1e-9)
+
+
+def _are_one_category(table: pd.DataFrame, one: str, other: str) -> bool:
+    """Return True if two columns name nearly the same levels, as a code and its label do."""
+    pairs = len(table[[one, other]].drop_duplicates())
+    return pairs < _SAME_CATEGORY * min(table[one].nunique(), table[other].nunique())

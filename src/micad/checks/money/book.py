@@ -7,28 +7,46 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import Roles
-from micad.checks.history import DATE, name_of, related
-from micad.checks.text.spelling import bare_name
+from micad.checks.history import DATE, related
+from micad.checks.text.slips import bare_name
 from micad.core.variables import categories
-from micad.core.wording import show
 from micad.schemas.columns import ROW, RUN
+from micad.wording import show
 
-PARTY, AMOUNT, REFERENCE, REST, DETAIL = "party", "amount", "reference", "rest", "detail "
+# The columns that the ledger's check collects, which are stored as history under these names.
+PARTY = "party"
+AMOUNT = "amount"
+REFERENCE = "reference"  # the invoice number
+REST = "rest"  # a hash of all further columns
+DETAIL = "detail "  # before the name of a party's own detail, such as its bank account
+
+LARGEST_AMOUNT = 1e12  # beyond this it is no payment, and sums of cents could overflow
 
 
 class Book:
-    """`new` marks the batch's records. `party` is a code, shared by the spellings of one name."""
+    """The records that have a party, a date and an amount, the oldest first.
+
+    Args:
+        records, history: What the ledger's check collected of a batch, and of earlier ones.
+
+    Attributes:
+        table: The collected columns. Each array below but `names` has an entry for each row.
+        new: True for the batch's records, and False for those of its history.
+        party: A code, which the spellings of one name share.
+        names: The bare name of each party, by its code.
+        cents: The amount.
+        day: The date, in days from the start of 1970.
+    """
 
     def __init__(self, roles: Roles, records: pd.DataFrame, history: pd.DataFrame) -> None:
-        table = pd.concat(
-            [each for each in (history, records) if len(each)] or [records], ignore_index=True
-        )
-        new = np.arange(len(table)) >= len(history)
-        usable = table[PARTY].notna() & table[DATE].notna() & (table[AMOUNT].abs() < 1e12)
-        order = np.flatnonzero(usable)[np.argsort(table[DATE][usable].to_numpy(), kind="stable")]
+        parts = [part for part in (history, records) if len(part)] or [records]
+        table = pd.concat(parts, ignore_index=True)
+        has_amount = table[AMOUNT].abs() < LARGEST_AMOUNT
+        usable = np.flatnonzero(table[PARTY].notna() & table[DATE].notna() & has_amount)
+        order = usable[np.argsort(table[DATE].to_numpy()[usable], kind="stable")]
         self.roles = roles
         self.table = table.take(order).reset_index(drop=True)
-        self.new = new[order]
+        self.new = order >= len(history)
         self.party, self.names = parties_of(self.table[PARTY])
         self.cents = np.rint(self.table[AMOUNT].to_numpy() * 100).astype(np.int64)
         self.day = self.table[DATE].to_numpy("datetime64[D]").astype(np.int64)
@@ -44,17 +62,21 @@ class Book:
     @cached_property
     def previous(self) -> np.ndarray:
         """The place of the same party's record before each one, or -1."""
-        order, previous = self.by_party, np.full(len(self), -1)
+        order = self.by_party
+        previous = np.full(len(self), -1)
         previous[order[1:]] = np.where(np.diff(self.party[order]) == 0, order[:-1], -1)
         return previous
 
     def rows(self, places: np.ndarray) -> np.ndarray:
+        """Return the ROW of the records at these places."""
         return self.table[ROW].to_numpy()[places]
 
     def records(self, places: np.ndarray) -> list[dict[str, Any]]:
+        """Return the records at these places as dictionaries. RUN is null for the batch's own."""
         return self.table.take(places).reindex(columns=list({*self.table, RUN})).to_dict("records")
 
     def related(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Return one of `records` as an entry of a finding's `related`, with its main values."""
         roles = self.roles
         names = {
             PARTY: roles.entity,
@@ -63,10 +85,6 @@ class Book:
             AMOUNT: roles.amount,
         }
         return related(record, {name: show(record[key]) for key, name in names.items() if name})
-
-    def told(self, record: dict[str, Any]) -> str:
-        """Return `row 17, on 2026-03-04`."""
-        return f"{name_of(record)}, on {record[DATE].date()}"
 
 
 def parties_of(written: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -77,11 +95,11 @@ def parties_of(written: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def codes_of(*columns: np.ndarray) -> np.ndarray:
-    """Return a code from 0 for each combination of values."""
+    """Return a code from 0 for each record, which is equal where all these columns are."""
     codes = np.zeros(len(columns[0]), np.int64)
     for values in columns:
-        own, distinct = pd.factorize(values)
-        codes = pd.factorize(codes * len(distinct) + own)[0]
+        value_codes, distinct = pd.factorize(values)
+        codes = pd.factorize(codes * len(distinct) + value_codes)[0]
     return codes
 
 
@@ -90,17 +108,27 @@ def sizes_of(codes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray
     return np.bincount(codes, weights)[codes]
 
 
-def neighbours(block: np.ndarray, order: np.ndarray, window: int) -> np.ndarray:
-    """Return the pairs of places within `window` of each other in a block, the earlier first.
+def block_sizes(block: np.ndarray) -> np.ndarray:
+    """Return the size of each record's block. The records in no block, -1, count as one more."""
+    return sizes_of(block + 1)
 
-    Each block is sorted by `order` first. A block of -1 has no pairs.
+
+def neighbours(block: np.ndarray, order: np.ndarray, window: int) -> np.ndarray:
+    """Return the pairs of records that lie within `window` places of each other in their block.
+
+    Args:
+        block: A code for each record. Those with -1 are in no pair.
+        order: An integer for each record, by which each block is sorted first.
+
+    Returns:
+        The records' places, shaped (2, pairs), with the lower of each pair first.
     """
-    places = np.flatnonzero((block >= 0) & (sizes_of(block + 1) > 1))
-    places = places[
-        np.argsort(block[places] * (order.max(initial=0) + 2) + order[places], kind="stable")
-    ]
+    places = np.flatnonzero((block >= 0) & (block_sizes(block) > 1))
+    sort_keys = block[places] * (order.max(initial=0) + 2) + order[places]
+    places = places[np.argsort(sort_keys, kind="stable")]
     pairs = [np.empty((2, 0), np.int64)]
     for lag in range(1, window + 1):
-        same = block[places[lag:]] == block[places[:-lag]]
-        pairs.append(np.sort([places[:-lag][same], places[lag:][same]], axis=0))
+        before, after = places[:-lag], places[lag:]
+        in_one_block = block[before] == block[after]
+        pairs.append(np.sort([before[in_one_block], after[in_one_block]], axis=0))
     return np.hstack(pairs)

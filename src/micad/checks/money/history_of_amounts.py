@@ -1,8 +1,9 @@
 """What was paid before to a party and its peers: densities of the log amount, and repeats."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,199 +12,343 @@ from micad.core.encoding import cell_hashes, scramble
 from micad.core.kernels import kernel
 from micad.core.plain import stored
 
-_BINS_A_DECADE = 20
-_WIDTHS = np.array([0.05, 0.2, 0.6])  # of the kernels, in decades
-_PRIOR = 1.0  # records' worth of the whole ledger in each group's density
-_ROUNDNESS = 6  # trailing zeros of the amount in cents that are told apart
-_FEWEST_PEERS = 5
+_BINS_A_DECADE = 20  # so that a bin is as wide as the narrowest kernel
+_DECADES = 16  # from a hundredth of a cent to the largest amount
+_BIN_BITS = 16  # of a cell's key, below its group's place
+_BIN_MASK = 2**_BIN_BITS - 1
+_PARTY, _LEDGER = 0, -1  # the places of these two among the groupings of payments
+
+# These were chosen on the tuning tables.
+_KERNEL_WIDTHS = np.array([0.05, 0.2, 0.6])  # in decades
+_DENSITY_PRIOR = 1.0  # records' worth of the whole ledger in each group's density
+_ROUNDNESS_PRIOR = 3  # and in a party's share of round amounts
+_LEAST_DENSITY = 1e-3  # in records, which keeps the log finite far from all payments
+_ROUNDNESS_LEVELS = 6  # numbers of trailing zeros of the amount in cents that are told apart
+_CROSSED_KEYS = 2  # the first peer keys, which also group the party's own payments
+_FEWEST_OF_PARTY, _FEWEST_PEERS = 2, 5  # other payments, from which a finding quotes their range
 
 
 @dataclass
 class Payments:
-    """`groups` is shaped (keys, records): the party, the others, the party with each, and all."""
+    """Some records of a ledger.
+
+    Attributes:
+        groups: The hash of each record's group, shaped (groupings, records). The groupings are by
+            the party, by each peer key, by the party with the first peer keys, and all in one.
+        cents: The amounts, which are positive.
+        record: A hash of all these and the date, by which a record of the history is known.
+    """
 
     groups: np.ndarray
     cents: np.ndarray
-    record: np.ndarray  # a hash of all these and the date
+    record: np.ndarray
 
     @classmethod
     def of(cls, table: pd.DataFrame, keys: list[str], amount: str, date: str) -> "Payments":
+        """Return the payments of a table. `keys` are its party's column and then the peer keys."""
         party, *peers = (cell_hashes(table[name]) for name in keys)
-        groups = [
-            party,
-            *peers,
-            *(scramble(party) ^ each for each in peers[:2]),
-            party * np.uint64(0),
-        ]
+        crossed = [scramble(party) ^ peer for peer in peers[:_CROSSED_KEYS]]
+        groups = [party, *peers, *crossed, np.zeros_like(party)]
         cents = np.rint(table[amount].to_numpy() * 100).astype(np.int64)
         record = cell_hashes(table[date])
-        for each in (*groups, cents.astype(np.uint64)):
-            record = scramble(record) ^ each
+        for part in (*groups, cents.astype(np.uint64)):
+            record = scramble(record) ^ part
         return cls(np.array(groups), cents, record)
 
     def take(self, places: np.ndarray) -> "Payments":
+        """Return the payments at these places."""
         return Payments(self.groups[:, places], self.cents[places], self.record[places])
 
     def with_cents(self, cents: np.ndarray) -> "Payments":
-        return replace(self, cents=cents, record=self.record * np.uint64(0))
+        """Return the payments with other amounts, and so as records that no history has."""
+        return replace(self, cents=cents, record=np.zeros_like(self.record))
+
+
+class UsualAmounts(NamedTuple):
+    """The other payments with which one is best compared.
+
+    Attributes:
+        key: The place of the key that they share with it; None if they are the whole ledger.
+        payments: How many they are.
+        low, high: Their 5% and 95% quantiles. These and `largest` are the outer edges of bins.
+    """
+
+    key: int | None
+    payments: int
+    median: float
+    low: float
+    high: float
+    largest: float
 
 
 @stored
-class Counts:
+class KeyCounts:
     """How often each of the sorted `keys` occurs."""
 
     keys: np.ndarray
     counts: np.ndarray
 
     @classmethod
-    def of(cls, keys: np.ndarray) -> "Counts":
+    def of(cls, keys: np.ndarray) -> "KeyCounts":
+        """Count these keys."""
         distinct, counts = np.unique(keys, return_counts=True)
         return cls(distinct, counts.astype(np.int32))
 
     def places(self, keys: np.ndarray) -> np.ndarray:
-        """Return -1 for a key that never occurs."""
+        """Return the place of each key, or -1 for one that never occurs."""
         return self._index.get_indexer(keys)
+
+    def __getitem__(self, keys: np.ndarray) -> np.ndarray:
+        """Return how often each key occurs."""
+        places = self.places(keys)
+        return np.where(places < 0, 0, self.counts[places])
 
     @cached_property
     def _index(self) -> pd.Index:
+        """The keys, ready for look-up."""
         index = pd.Index(self.keys)
         index.get_indexer(self.keys[:1])  # fills its hash table, which threads must not do at once
         return index
 
-    def __getitem__(self, keys: np.ndarray) -> np.ndarray:
-        places = self.places(keys)
-        return np.where(places < 0, 0, self.counts[places])
-
 
 @stored
 class Histograms:
-    """Each group's occupied bins of log amount, from `starts[group]` on, with their counts."""
+    """A histogram of the log amount for each group of one grouping, with only its occupied bins.
 
-    groups: Counts
+    Attributes:
+        groups: The groups, and their sizes.
+        starts: Where each group's entries begin in the two arrays below, and where the last ends.
+        bins, counts: Each occupied bin, and its number of payments.
+    """
+
+    groups: KeyCounts
     starts: np.ndarray
     bins: np.ndarray
     counts: np.ndarray
 
     @classmethod
     def of(cls, keys: np.ndarray, bins: np.ndarray) -> "Histograms":
-        groups = Counts.of(keys)
-        cells, counts = np.unique(groups.places(keys) << 16 | bins, return_counts=True)
-        starts = (cells >> 16).searchsorted(np.arange(len(groups.keys) + 1))
-        return cls(groups, starts, (cells & 0xFFFF).astype(np.int16), counts.astype(np.int32))
+        """Count payments, given each one's group and bin."""
+        groups = KeyCounts.of(keys)
+        cells, counts = np.unique(groups.places(keys) << _BIN_BITS | bins, return_counts=True)
+        starts = (cells >> _BIN_BITS).searchsorted(np.arange(len(groups.keys) + 1))
+        return cls(groups, starts, (cells & _BIN_MASK).astype(np.int16), counts.astype(np.int32))
 
-    def densities(self, keys: np.ndarray, at: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """Return the kernel sums at the bins `at`, shaped (points, widths, records).
+    def of_group(self, key: np.uint64) -> tuple[np.ndarray, np.ndarray]:
+        """Return one group's occupied bins and their counts, which are empty if it is unknown."""
+        (group,) = self.groups.places(np.array([key]))
+        entries = slice(self.starts[group], self.starts[group + 1]) if group >= 0 else slice(0)
+        return self.bins[entries], self.counts[entries]
 
-        `own` copies of each record, which lie at the first point, are left out.
+    def densities(
+        self, keys: np.ndarray, bins: np.ndarray, shifts: np.ndarray, copies: np.ndarray
+    ) -> np.ndarray:
+        """Return kernel sums over each record's group, shaped (shifts, widths, records).
+
+        Args:
+            keys, bins: Each record's group and bin.
+            shifts: How many bins from the record's own each sum is taken.
+            copies: How often each record is in the histograms itself. Those are left out.
         """
-        steps = np.arange(16 * _BINS_A_DECADE)[:, None] / _BINS_A_DECADE / _WIDTHS
-        kernels = (1 + steps**2 / 4) ** -2.5 * 0.375 / _WIDTHS  # Student's t on 4 degrees
-        cells, pairs = pd.factorize((self.groups.places(keys) + 1) << 16 | at[0])
-        shifts = at[:, 0] - at[0, 0] if at.shape[1] else np.zeros(len(at), int)
-        sums, own_bins = np.zeros((len(at), len(_WIDTHS), len(pairs))), pairs & 0xFFFF
-        histograms = self.starts, self.bins, self.counts
-        _kernel_sums((pairs >> 16) - 1, own_bins, shifts, *histograms, kernels, sums)
-        return np.maximum(sums[:, :, cells] - kernels[np.abs(shifts)][:, :, None] * own, 0)
+        distances = np.arange(_DECADES * _BINS_A_DECADE)[:, None] / _BINS_A_DECADE / _KERNEL_WIDTHS
+        # Student's t on 4 degrees of freedom, shaped (bins apart, widths).
+        kernels = (1 + distances**2 / 4) ** -2.5 * 0.375 / _KERNEL_WIDTHS
+        # Records of one group and bin share their sums.
+        cell_of_record, cells = pd.factorize((self.groups.places(keys) + 1) << _BIN_BITS | bins)
+        groups, cell_bins = (cells >> _BIN_BITS) - 1, cells & _BIN_MASK
+        sums = np.zeros((len(shifts), len(_KERNEL_WIDTHS), len(cells)))
+        _kernel_sums(groups, cell_bins, shifts, self.starts, self.bins, self.counts, kernels, sums)
+        itself = kernels[np.abs(shifts)][:, :, None] * copies
+        return np.maximum(sums[:, :, cell_of_record] - itself, 0)
+
+
+@stored
+class DigitCounts:
+    """How often each exact amount, and each number of trailing zeros, occurs in each group."""
+
+    amounts: KeyCounts
+    zeros: KeyCounts
+
+    @classmethod
+    def of(cls, keys: np.ndarray, cents: np.ndarray) -> "DigitCounts":
+        """Count payments, given each one's group and amount."""
+        return cls(KeyCounts.of(_joint(keys, cents)), KeyCounts.of(_joint(keys, _zeros(cents))))
 
 
 @stored
 class AmountHistory:
-    """A record of the history itself is left out of it, so it is judged alike in any batch."""
+    """The payments with which others are compared.
 
-    records: Counts
+    A record of the history itself is left out of it, so it is judged alike in any batch.
+
+    Attributes:
+        records: How often each record occurs.
+        histograms: For each grouping of `Payments.groups`.
+        party_digits, ledger_digits: For each party, and for the whole ledger.
+    """
+
+    records: KeyCounts
     histograms: list[Histograms]
-    repeats: list[Counts]  # of (party, amount), and of the amount alone
-    roundness: list[Counts]  # of (party, trailing zeros), and of those alone
+    party_digits: DigitCounts
+    ledger_digits: DigitCounts
 
     @classmethod
     def fit(cls, payments: Payments) -> "AmountHistory":
-        cents, ends = payments.cents, payments.groups[[0, -1]]
+        """Count these payments."""
+        bins = _bins(payments.cents)
         return cls(
-            Counts.of(payments.record),
-            [Histograms.of(keys, _bins(cents)) for keys in payments.groups],
-            [Counts.of(_pair(keys, cents)) for keys in ends],
-            [Counts.of(_pair(keys, _zeros(cents))) for keys in ends],
+            KeyCounts.of(payments.record),
+            [Histograms.of(keys, bins) for keys in payments.groups],
+            DigitCounts.of(payments.groups[_PARTY], payments.cents),
+            DigitCounts.of(payments.groups[_LEDGER], payments.cents),
         )
 
     def features(self, payments: Payments, factors: Sequence[int]) -> list[list[np.ndarray]]:
-        """Return what speaks for each amount being `factor` times the true one, as log ratios.
+        """Return what speaks for each amount being a factor times the true one.
 
-        Each factor has a list of features, with a value for each record.
+        Each of the `factors` has a list of features, with a value for each record.
         """
-        cents, own = payments.cents, self.records[payments.record]
-        shifts = np.rint(np.log10([1, *factors]) * _BINS_A_DECADE).astype(int)
-        at = _bins(cents) - shifts[:, None]
-        pairs = list(zip(self.histograms, payments.groups, strict=True))
-        sums = [each.densities(keys, at, own) for each, keys in pairs]
-        sizes = [each.groups[keys] - own for each, keys in pairs]
-        overall = (sums[-1] + 1e-3) / (sizes[-1] + 1)
-        logs = [np.log(each + _PRIOR * overall) for each in sums[:-1]] + [np.log(overall)]
+        copies = self.records[payments.record]
+        sizes = {
+            place: self.histograms[place].groups[payments.groups[place]] - copies
+            for place in (_PARTY, _LEDGER)
+        }
+        of_densities = self._density_features(payments, factors, copies, sizes[_LEDGER])
+        of_digits = self._digit_features(payments, factors, copies, sizes)
+        return [first + second for first, second in zip(of_densities, of_digits, strict=True)]
+
+    def usual(self, payments: Payments, keys: int) -> list[UsualAmounts]:
+        """Return, for each payment, the others under the first of its `keys` that has enough."""
+        copies, bins = self.records[payments.record], _bins(payments.cents)
         return [
-            [ratio for each in logs for ratio in each[point] - each[0]] + digits
-            for point, digits in enumerate(self._digits(payments, factors, own, sizes), 1)
+            self._usual_for(groups, keys, its_bin, its_copies)
+            for groups, its_bin, its_copies in zip(payments.groups.T, bins, copies, strict=True)
         ]
 
-    def usual(self, payments: Payments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the first key with enough history (-1 for all), its other payments, and their
-        median, 5% and 95% quantiles and maximum."""
-        own, count = self.records[payments.record], len(payments.cents)
-        keys = [*range(min(len(self.histograms) // 2 + 1, len(self.histograms) - 1)), -1]
-        source, sizes, ends = np.zeros(count, int), np.zeros(count, int), np.zeros((4, count))
-        for k, at in enumerate(_bins(payments.cents)):
-            for key in keys:
-                histograms = self.histograms[key]
-                (group,) = histograms.groups.places(payments.groups[key, k : k + 1])
-                span = slice(*histograms.starts[group : group + 2]) if group >= 0 else slice(0)
-                bins = histograms.bins[span]
-                running = (histograms.counts[span] - own[k] * (bins == at)).cumsum()
-                if len(bins) and running[-1] >= (_FEWEST_PEERS if key else 2):
-                    break
-            places = running.searchsorted(np.array([0.5, 0.05, 0.95, 1]) * running[-1])
-            source[k], sizes[k] = key, running[-1]
-            ends[:, k] = 10 ** ((bins[places] + [0.5, 0, 1, 1]) / _BINS_A_DECADE - 4)
-        return source, sizes, ends
+    def _usual_for(self, groups: np.ndarray, keys: int, its_bin: int, copies: int) -> UsualAmounts:
+        """Return the usual amounts for one payment, which has these `groups`."""
+        for place in [*range(keys), _LEDGER]:
+            bins, counts = self.histograms[place].of_group(groups[place])
+            running = (counts - copies * (bins == its_bin)).cumsum()
+            fewest = _FEWEST_OF_PARTY if place == _PARTY else _FEWEST_PEERS
+            if len(bins) and running[-1] >= fewest:
+                break
+        quantile_bins = bins[running.searchsorted(np.array([0.5, 0.05, 0.95, 1]) * running[-1])]
+        median, low, high, largest = _amounts_at(quantile_bins + np.array([0.5, 0, 1, 1]))
+        key = None if place == _LEDGER else place
+        return UsualAmounts(key, int(running[-1]), median, low, high, largest)
 
-    def _digits(
-        self, payments: Payments, factors: Sequence[int], own: np.ndarray, sizes: list[np.ndarray]
-    ) -> Iterator[list[np.ndarray]]:
-        """A true amount often recurs. A slipped point leaves zeros behind a true amount."""
-        party, whole = keys = payments.groups[[0, -1]]
+    def _density_features(
+        self, payments: Payments, factors: Sequence[int], copies: np.ndarray, others: np.ndarray
+    ) -> list[list[np.ndarray]]:
+        """Return, for each factor, log(density at amount / factor) - log(density at the amount).
 
-        def seen(cents: np.ndarray, less: np.ndarray | int) -> tuple[list[np.ndarray], np.ndarray]:
-            """How often these amounts occur, and the log share of those that are as round."""
-            pairs, zeros = zip(self.repeats, keys, strict=True), _zeros(cents)
-            counts = [repeats[_pair(key, cents)] - less for repeats, key in pairs]
-            overall = (self.roundness[1][_pair(whole, zeros)] - less + 1) / (sizes[-1] + _ROUNDNESS)
-            share = (self.roundness[0][_pair(party, zeros)] - less + 3 * overall) / (sizes[0] + 3)
-            return [*((each > 0) * 1.0 for each in counts), *np.log1p(counts)], np.log(share)
+        There is a feature for each grouping and kernel width. `others` counts the ledger's other
+        records, and `copies` each record's own.
+        """
+        bins = _bins(payments.cents)
+        shifts = -np.rint(np.log10([1, *factors]) * _BINS_A_DECADE).astype(int)
+        *group_sums, ledger_sums = (
+            histograms.densities(keys, bins, shifts, copies)
+            for histograms, keys in zip(self.histograms, payments.groups, strict=True)
+        )
+        overall = (ledger_sums + _LEAST_DENSITY) / (others + 1)
+        log_densities = [np.log(sums + _DENSITY_PRIOR * overall) for sums in group_sums]
+        log_densities.append(np.log(overall))
 
-        repeats, roundness = seen(cents := payments.cents, own)
+        features: list[list[np.ndarray]] = [[] for _ in factors]
+        for at_amount, *at_sources in log_densities:
+            for of_factor, at_source in zip(features, at_sources, strict=True):
+                of_factor.extend(at_source - at_amount)
+        return features
+
+    def _digit_features(
+        self,
+        payments: Payments,
+        factors: Sequence[int],
+        copies: np.ndarray,
+        sizes: dict[int, np.ndarray],
+    ) -> list[list[np.ndarray]]:
+        """Return, for each factor, the features of the amounts' exact digits, and a constant.
+
+        A true amount often recurs. A slipped point leaves zeros behind a true amount, its source.
+        """
+        cents = payments.cents
+        repeats = self._repeats(payments, cents, copies)
+        roundness = self._roundness(payments, cents, copies, sizes)
+        features = []
         for factor in factors:
-            exact = 1.0 * ((cents % factor == 0) & (factor % 10 == 0))
-            sources, usual = seen(np.where(exact, cents // factor, -1), 0)
-            slipped, rough = exact * (usual - roundness), roundness * (factor % 10 > 0)
-            yield [*repeats, *sources, exact, slipped, rough, np.ones(len(cents))]
+            is_slipped_point = factor % 10 == 0
+            has_source = (cents % factor == 0) & is_slipped_point
+            sources = np.where(has_source, cents // factor, -1)
+            source_roundness = self._roundness(payments, sources, 0, sizes)
+            features.append(
+                [
+                    *repeats,
+                    *self._repeats(payments, sources, 0),
+                    has_source.astype(float),
+                    np.where(has_source, source_roundness - roundness, 0.0),
+                    np.zeros(len(cents)) if is_slipped_point else roundness,
+                    np.ones(len(cents)),
+                ]
+            )
+        return features
+
+    def _repeats(
+        self, payments: Payments, cents: np.ndarray, copies: np.ndarray | int
+    ) -> list[np.ndarray]:
+        """Return whether, and log(1 + how often), each party and the ledger have these `cents`."""
+        of_party = self.party_digits.amounts[_joint(payments.groups[_PARTY], cents)] - copies
+        of_ledger = self.ledger_digits.amounts[_joint(payments.groups[_LEDGER], cents)] - copies
+        return [
+            (of_party > 0).astype(float),
+            (of_ledger > 0).astype(float),
+            np.log1p(of_party),
+            np.log1p(of_ledger),
+        ]
+
+    def _roundness(
+        self,
+        payments: Payments,
+        cents: np.ndarray,
+        copies: np.ndarray | int,
+        sizes: dict[int, np.ndarray],
+    ) -> np.ndarray:
+        """Return the log share of each party's other payments with as many zeros as `cents`."""
+        zeros = _zeros(cents)
+        of_party = self.party_digits.zeros[_joint(payments.groups[_PARTY], zeros)] - copies
+        of_ledger = self.ledger_digits.zeros[_joint(payments.groups[_LEDGER], zeros)] - copies
+        overall = (of_ledger + 1) / (sizes[_LEDGER] + _ROUNDNESS_LEVELS)
+        return np.log((of_party + _ROUNDNESS_PRIOR * overall) / (sizes[_PARTY] + _ROUNDNESS_PRIOR))
 
 
 def _bins(cents: np.ndarray) -> np.ndarray:
-    """Bin 0 begins at a hundredth of a cent, so that an amount over any factor has one."""
+    """Return each amount's bin. Bin 0 begins at a hundredth of a cent, to leave room for shifts."""
     return ((np.log10(cents) + 2) * _BINS_A_DECADE + 1e-9).astype(np.int64)
 
 
+def _amounts_at(bins: np.ndarray) -> np.ndarray:
+    """Return the amounts, in whole units of money, at these positions on the scale of bins."""
+    return 10 ** (bins / _BINS_A_DECADE - 4)
+
+
 def _zeros(cents: np.ndarray) -> np.ndarray:
-    return sum(
-        (cents % 10**power == 0 for power in range(1, _ROUNDNESS)), np.zeros(len(cents), int)
-    )
+    """Return the number of trailing zeros of each amount, up to the most that are told apart."""
+    zeros = np.zeros(len(cents), int)
+    for power in range(1, _ROUNDNESS_LEVELS):
+        zeros += cents % 10**power == 0
+    return zeros
 
 
-def _pair(keys: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+def _joint(keys: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Return one hash for each pair of a group's key and an integer."""
     return scramble(numbers.astype(np.uint64)) ^ keys
 
 
 @kernel
 def _kernel_sums(
     groups: np.ndarray,
-    at: np.ndarray,
+    cell_bins: np.ndarray,
     shifts: np.ndarray,
     starts: np.ndarray,
     bins: np.ndarray,
@@ -211,10 +356,17 @@ def _kernel_sums(
     kernels: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for i in range(len(groups)):
-        if groups[i] >= 0:
-            for cell in range(starts[groups[i]], starts[groups[i] + 1]):
-                for point in range(len(shifts)):
-                    apart = min(abs(at[i] + shifts[point] - bins[cell]), len(kernels) - 1)
-                    for width in range(kernels.shape[1]):
-                        out[point, width, i] += counts[cell] * kernels[apart, width]
+    """Add to `out`, shaped (shifts, widths, cells), the kernel sums over each cell's group.
+
+    A cell is one of `groups` (-1 if unknown) and one of `cell_bins`. `starts`, `bins` and `counts`
+    are those of `Histograms`, and `kernels` is shaped (bins apart, widths).
+    """
+    for cell in range(len(groups)):
+        group = groups[cell]
+        if group < 0:
+            continue
+        for entry in range(starts[group], starts[group + 1]):
+            for point in range(len(shifts)):
+                apart = min(abs(cell_bins[cell] + shifts[point] - bins[entry]), len(kernels) - 1)
+                for width in range(kernels.shape[1]):
+                    out[point, width, cell] += counts[entry] * kernels[apart, width]

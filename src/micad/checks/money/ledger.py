@@ -14,30 +14,36 @@ from micad.checks.base import (
     Reference,
     Roles,
     Shuffle,
+    findings,
     joined,
     written,
 )
 from micad.checks.history import DATE, ID
 from micad.checks.money.book import AMOUNT, DETAIL, PARTY, REFERENCE, REST, Book, parties_of
+from micad.checks.money.digits import odd_digits
 from micad.checks.money.duplicates import paid_twice, pairs_across, pairs_within
-from micad.checks.money.over_time import (
-    changed_details,
-    first_payments,
-    odd_digits,
-    split_purchases,
-)
+from micad.checks.money.party_history import changed_details, first_payments
 from micad.checks.money.references import References
 from micad.checks.money.roles import names_an_invoice, party_details
+from micad.checks.money.splits import split_purchases
 from micad.core.encoding import cell_hashes, record_hashes
 from micad.core.plain import stored
-from micad.reading.kinds import RUNNING
 from micad.schemas.columns import KEY, ROW
 from micad.schemas.recipe import Recipe
 
 
 @stored
-class Ledger(CheckAcross):
-    """`details` are a party's own, such as its bank account. `rest` are all further columns."""
+class LedgerCheck(CheckAcross):
+    """Finds duplicates, split purchases, first payments, changed details and odd digits.
+
+    Attributes:
+        roles: What the columns mean.
+        id: The column of ids, if there is one.
+        details: The columns that are a party's own, such as its bank account.
+        rest: All further columns, in which a duplicate mostly agrees with its twin.
+        numbers_invoices: True if the reference is the party's number for its invoice, and False
+            if it may be the ledger's own number for a payment.
+    """
 
     name = "ledger"
     remembers = True
@@ -50,69 +56,64 @@ class Ledger(CheckAcross):
 
     @classmethod
     def fit(cls, reference: Reference) -> Self | None:
+        """Sort a ledger's columns by their use. Return None for any other table.
+
+        Raises:
+            NotApplicable: If the settings suggest a ledger, and a role is lacking.
+        """
         recipe, roles = reference.recipe, reference.roles
         if not roles.is_ledger:
-            if recipe.settings.approval_limits or roles.entity or roles.reference:
-                lacking = " and ".join(
-                    key for key in ("entity", "amount", "date") if not getattr(roles, key)
-                )
-                raise NotApplicable(
-                    f"duplicates and split purchases need {lacking} in the settings"
-                )
-            return None
-        details, table = party_details(recipe, roles), recipe.reference
-        taken = {roles.entity, roles.amount, roles.date, roles.reference, *details}
+            if not (recipe.settings.approval_limits or roles.entity or roles.reference):
+                return None
+            needed = ("entity", "amount", "date")
+            lacking = " and ".join(role for role in needed if not getattr(roles, role))
+            raise NotApplicable(f"duplicates and split purchases need {lacking} in the settings")
+
+        details = party_details(recipe, roles)
+        excluded = {roles.entity, roles.amount, roles.date, roles.reference}
+        excluded.update(details, recipe.broken)
         # Ids, and dates such as that of loading, differ between a payment and its duplicate.
         rest = [
-            c.name
-            for c in recipe.columns
-            if c.name in table
-            and c.name not in taken
-            and c.kind not in ("id", "date")
-            and c.note != RUNNING
-            and c.note != "broken in this batch"
+            column.name
+            for column in recipe.columns
+            if column.name in recipe.reference
+            and column.name not in excluded
+            and column.kind not in ("id", "date")
+            and not column.running_number
         ]
-        name = roles.reference
-        numbers_invoices = bool(name and (names_an_invoice(name) or "reference" not in roles.found))
+        numbers_invoices = False
+        if roles.reference:
+            numbers_invoices = "reference" not in roles.found or names_an_invoice(roles.reference)
         return cls(roles, recipe.id, details, rest, numbers_invoices)
 
     @property
     def needs(self) -> list[str]:
+        """The party, the amount and the date."""
         return [str(self.roles.entity), str(self.roles.amount), str(self.roles.date)]
 
     def collect(self, batch: Batch) -> pd.DataFrame:
+        """Return the columns that `book.Book` reads, and each record's KEY."""
         records, roles = batch.records, self.roles
-
-        def text(name: str | None) -> pd.Series:
-            blank = pd.Series(None, records.index, dtype="str")
-            return written(records, name) if name and name in records else blank
-
         table = pd.DataFrame(
             {
                 PARTY: records[roles.entity].astype("str"),
                 AMOUNT: records[roles.amount],
                 DATE: records[roles.date],
-                REFERENCE: text(roles.reference),
-                ID: text(self.id),
+                REFERENCE: _written_or_blank(records, roles.reference),
+                ID: _written_or_blank(records, self.id),
                 REST: batch.record_hashes(self.rest),
             }
         )
-        details = {DETAIL + name: text(name) for name in self.details}
+        details = {DETAIL + name: _written_or_blank(records, name) for name in self.details}
         # Without REST, a record is known again after a model with other columns took over.
         keys = record_hashes(table.drop(columns=REST))
         return table.assign(**{ROW: records[ROW], KEY: keys}, **details)
 
     def shuffles(self) -> list[Shuffle]:
-        def by_amount(table: pd.DataFrame) -> np.ndarray:
-            return cell_hashes(table[AMOUNT].abs().round(2))
-
-        def by_party(table: pd.DataFrame) -> np.ndarray:
-            codes, names = parties_of(table[PARTY])
-            return np.append(cell_hashes(pd.Series(names, dtype="str")), np.uint64(0))[codes]
-
+        """Split a large batch by party, and again by amount for one invoice under two parties."""
         return [
-            (by_party, partial(self.compare, across=False)),
-            (by_amount, partial(self.compare, within=False)),
+            Shuffle(_party_hashes, partial(self.compare, across=False)),
+            Shuffle(_amount_hashes, partial(self.compare, within=False)),
         ]
 
     def compare(
@@ -123,17 +124,38 @@ class Ledger(CheckAcross):
         within: bool = True,
         across: bool = True,
     ) -> Outcome:
-        """Look `within` each party's records, and `across` parties for one invoice under two."""
+        """Return the findings `within` each party's records, and on duplicates `across` parties."""
         book = Book(self.roles, records, history)
-        if not np.any(book.new):
-            return Outcome(joined([]))
+        if not book.new.any():
+            return Outcome(findings())
         references = References(book.table[REFERENCE])
-        pairs = [pairs_within(book, references, self.numbers_invoices)] if within else []
-        pairs += [pairs_across(book, references)] if across else []
-        own_ids = self.id is not None and self.id != self.roles.reference
-        found = [paid_twice(book, references, pd.concat(pairs, ignore_index=True), own_ids)]
+        pairs = []
         if within:
-            found += [split_purchases(book, limit) for limit in recipe.settings.approval_limits]
-            found += [changed_details(book, name) for name in self.details]
-            found += [first_payments(book), odd_digits(book)]
-        return Outcome(joined(found))
+            pairs.append(pairs_within(book, references, self.numbers_invoices))
+        if across:
+            pairs.append(pairs_across(book, references))
+        has_ids = self.id is not None and self.id != self.roles.reference
+        tables = [paid_twice(book, references, pd.concat(pairs, ignore_index=True), has_ids)]
+        if within:
+            tables += [split_purchases(book, limit) for limit in recipe.settings.approval_limits]
+            tables += [changed_details(book, name) for name in self.details]
+            tables += [first_payments(book), odd_digits(book)]
+        return Outcome(joined(tables))
+
+
+def _written_or_blank(records: pd.DataFrame, name: str | None) -> pd.Series:
+    """Return a column as it was written, or blanks if the records have no such column."""
+    if name and name in records:
+        return written(records, name)
+    return pd.Series(None, records.index, dtype="str")
+
+
+def _party_hashes(collected: pd.DataFrame) -> np.ndarray:
+    """Return a hash of each record's party, which its spellings share; 0 for a blank."""
+    codes, names = parties_of(collected[PARTY])
+    return np.append(cell_hashes(pd.Series(names, dtype="str")), np.uint64(0))[codes]
+
+
+def _amount_hashes(collected: pd.DataFrame) -> np.ndarray:
+    """Return a hash of each record's amount, which a payment shares with its refund."""
+    return cell_hashes(collected[AMOUNT].abs().round(2))

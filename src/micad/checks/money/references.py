@@ -1,5 +1,6 @@
 """How two invoice numbers are related."""
 
+from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
@@ -9,103 +10,135 @@ import pyarrow.compute as pc
 
 from micad.checks.text.shapes import shapes_of
 
-DIFFERENT, SAME, DRESSED, SUFFIXED, EXTENDED, TRANSPOSED, MISTYPED, NEXT = range(8)
-WORDS = {
-    SAME: "the same",
-    DRESSED: "the same but for letters, zeros or punctuation",
-    SUFFIXED: "the same but for its ending",
-    EXTENDED: "the same but for characters more or less",
-    NEXT: "the same but for one character",
-    TRANSPOSED: "the same but for two characters exchanged",
-    MISTYPED: "the same but for one character",
-}
 _LOOK_ALIKE = {"O": "0", "I": "1", "L": "1", "S": "5", "B": "8"}
-_LONGEST = 24
-_WEIGHTS = np.random.default_rng(0).integers(2**26, size=256, dtype=np.int32)
-_FEWEST_SHARED = 4  # characters, for one reference to be part of another
+_FEWEST_SHARED = 4  # characters; shorter numbers are parts of each other by chance
+_COUNTER_DIGITS = 2  # the last characters, in which consecutive numbers mostly differ
+# A sum of these over a number's first characters is the same for any order of them.
+_CHARACTER_WEIGHTS = np.random.default_rng(0).integers(2**26, size=256, dtype=np.int32)
+_SUMMED_CHARACTERS = 24
+
+
+class Relation(IntEnum):
+    """How an invoice number differs from another. The examples are beside `10482`."""
+
+    DIFFERENT = 0
+    SAME = 1
+    REFORMATTED = 2  # INV-010482
+    SUFFIXED = 3  # 10482A
+    EXTENDED = 4  # 910482
+    TRANSPOSED = 5  # 14082
+    MISTYPED = 6  # 19482
+    NEXT = 7  # 10483
 
 
 class References:
-    """A column of references, each also as codes for the forms in which they are compared."""
+    """A column of invoice numbers, with the forms in which they are compared.
+
+    Each form is worked out once for each distinct number.
+
+    Attributes:
+        known: True for each record that has a number.
+    """
 
     def __init__(self, texts: pd.Series) -> None:
-        self.code, distinct = pd.factorize(texts.str.upper())
-        self.known = self.code >= 0
-        self.texts = pd.Series(distinct, dtype="str")
-        self.bare = self.texts.str.replace(r"[^\pL\pN]+", "", regex=True).str.lstrip("0")
-        digits = self.texts.str.replace(r"\D+", "", regex=True).str.lstrip("0")
-        alike = self.bare
-        for letter, digit in _LOOK_ALIKE.items():
-            alike = alike.str.replace(letter, digit)
-        self._alike = pd.factorize(alike.str.lstrip("0"))[0]
-        self._digits, self._digit_texts = pd.factorize(digits)[0], digits
-        self._shapes = pd.factorize(shapes_of(self.texts))[0]
-        self._lengths = self.bare.str.len().to_numpy(int)
-        self._objects = self.bare.to_numpy(object)
+        self._codes, distinct = pd.factorize(texts.str.upper())
+        self.known = self._codes >= 0
+        numbers = pd.Series(distinct, dtype="str")
+        self._shape_codes = pd.factorize(shapes_of(numbers))[0]
 
-    def of(self, values: np.ndarray) -> np.ndarray:
-        """Return a value for each record from one for each distinct reference; -1 for a blank."""
-        return np.append(values, -1)[self.code]
+        # The letters and digits alone, without leading zeros.
+        self._bare = numbers.str.replace(r"[^\pL\pN]+", "", regex=True).str.lstrip("0")
+        self._bare_objects = self._bare.to_numpy(object)
+        self._lengths = self._bare.str.len().to_numpy(int)
+
+        # The digits alone.
+        self._digits = numbers.str.replace(r"\D+", "", regex=True).str.lstrip("0")
+        self._digit_codes = pd.factorize(self._digits)[0]
+
+        # The bare form with digits for the letters that look like them.
+        as_digits = self._bare
+        for letter, digit in _LOOK_ALIKE.items():
+            as_digits = as_digits.str.replace(letter, digit)
+        self._look_alike_codes = pd.factorize(as_digits.str.lstrip("0"))[0]
 
     @cached_property
     def shapes(self) -> np.ndarray:
-        return self.of(self._shapes)
+        """A code for the shape of each record's number; -1 for a blank."""
+        return self._by_record(self._shape_codes)
 
     @cached_property
     def digits(self) -> np.ndarray:
-        """A code for the digits, where they are enough to tell an invoice from all others."""
-        return self.of(np.where(self._digit_texts.str.len() >= _FEWEST_SHARED, self._digits, -1))
+        """A code for each record's digits; -1 if they are too few to tell an invoice."""
+        are_enough = self._digits.str.len() >= _FEWEST_SHARED
+        return self._by_record(np.where(are_enough, self._digit_codes, -1))
 
     def orders(self, among: np.ndarray) -> list[np.ndarray]:
-        """Return orders in which a reference lies next to its retyped forms, for some records."""
-        wanted = np.unique(self.code[among & self.known])
-        bare, orders = self.bare.take(wanted), np.full((4, len(self.bare)), -1)
-        # A sum over the characters is the same for any order of them.
-        letters = bare.str.slice(0, _LONGEST).str.encode("utf-8").to_numpy().astype(f"S{_LONGEST}")
-        orders[:, wanted] = [
-            pd.factorize(self._digit_texts.take(wanted), sort=True)[0],
+        """Return sort keys by which a number lies next to its retyped forms.
+
+        They sort by its digits, forwards, backwards, and by its characters in any order. A record
+        gets -1 if no record `among` those wanted (a mask) has its number.
+        """
+        wanted = np.unique(self._codes[among & self.known])
+        bare = self._bare.take(wanted)
+        heads = bare.str.slice(0, _SUMMED_CHARACTERS).str.encode("utf-8").to_numpy()
+        characters = heads.astype(f"S{_SUMMED_CHARACTERS}").view(np.uint8)
+        sums = _CHARACTER_WEIGHTS[characters.reshape(-1, _SUMMED_CHARACTERS)].sum(axis=1)
+        ranks = [
+            pd.factorize(self._digits.take(wanted), sort=True)[0],
             pd.factorize(bare, sort=True)[0],
             pd.factorize(pc.utf8_reverse(pa.array(bare)).to_pandas(), sort=True)[0],
-            pd.factorize(_WEIGHTS[letters.view(np.uint8).reshape(-1, _LONGEST)].sum(axis=1))[0],
+            pd.factorize(sums)[0],
         ]
-        return [self.of(each) for each in orders]
+        orders = np.full((len(ranks), len(self._bare)), -1)
+        orders[:, wanted] = ranks
+        return [self._by_record(order) for order in orders]
 
     def relations(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Return the relation of each pair of records. A blank is DIFFERENT from all."""
+        """Return the `Relation` of each pair of records. A blank is DIFFERENT from all."""
+        relations = np.full(len(first), Relation.DIFFERENT)
+        both_known = self.known[first] & self.known[second]
+        if both_known.any():
+            one, other = self._codes[first[both_known]], self._codes[second[both_known]]
+            look_alike = self._look_alike_codes[one] == self._look_alike_codes[other]
+            relations[both_known] = np.select(
+                [one == other, look_alike],
+                [Relation.SAME, Relation.REFORMATTED],
+                self._relations_by_edits(one, other),
+            )
+        return relations
+
+    def _relations_by_edits(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Return the relation of pairs of distinct numbers, by the edits between their forms."""
         from rapidfuzz.distance import OSA, Postfix, Prefix
         from rapidfuzz.process import cpdist
 
-        found = np.full(len(first), DIFFERENT)
-        pairs = np.flatnonzero(self.known[first] & self.known[second])
-        if not len(pairs):
-            return found
-        a, b = self.code[first[pairs]], self.code[second[pairs]]
-        edits = cpdist(
-            self._objects[a], self._objects[b], scorer=OSA.distance, workers=-1, dtype=np.int32
-        )
-        longer = np.abs(self._lengths[a] - self._lengths[b])
-        shorter = np.minimum(self._lengths[a], self._lengths[b])
-        same_digits = (self._digits[a] == self._digits[b]) & (self._digit_texts != "").to_numpy()[a]
-        relation = np.full(len(pairs), DIFFERENT)
-        near = np.flatnonzero((edits == 1) | (edits == longer) | same_digits)
-        if len(near):
-            x, y = self._objects[a[near]], self._objects[b[near]]
-            head, tail = (cpdist(x, y, scorer=each.similarity) for each in (Prefix, Postfix))
-            edit, more, least = edits[near], longer[near], shorter[near]
-            enough, digits, inside = least >= _FEWEST_SHARED, same_digits[near], edit == more
-            relation[near] = np.select(
-                [
-                    (head == least) & (enough | digits),
-                    digits & inside,
-                    enough & inside & ((tail == least) | (edit == 1)),
-                    enough & (edit == 1) & (head + tail == least - 2),
-                    enough & (edit == 1) & (tail < 2),
-                    enough & (edit == 1),
-                ],
-                [SUFFIXED, DRESSED, EXTENDED, TRANSPOSED, NEXT, MISTYPED],
-                DIFFERENT,
-            )
-        relation[self._alike[a] == self._alike[b]] = DRESSED
-        relation[a == b] = SAME
-        found[pairs] = relation
-        return found
+        texts, other_texts = self._bare_objects[one], self._bare_objects[other]
+        edits = cpdist(texts, other_texts, scorer=OSA.distance, workers=-1, dtype=np.int32)
+        only_adds = edits == np.abs(self._lengths[one] - self._lengths[other])
+        has_digits = (self._digits != "").to_numpy()[one]
+        same_digits = has_digits & (self._digit_codes[one] == self._digit_codes[other])
+        relations = np.full(len(one), Relation.DIFFERENT)
+        near = np.flatnonzero((edits == 1) | only_adds | same_digits)
+        if not len(near):
+            return relations
+
+        # From here on, each array has an entry for each near pair.
+        one_edit, only_adds, same_digits = edits[near] == 1, only_adds[near], same_digits[near]
+        shorter = np.minimum(self._lengths[one[near]], self._lengths[other[near]])
+        is_long = shorter >= _FEWEST_SHARED
+        shared_head = cpdist(texts[near], other_texts[near], scorer=Prefix.similarity)
+        shared_tail = cpdist(texts[near], other_texts[near], scorer=Postfix.similarity)
+        tests = {  # the first that holds decides
+            Relation.SUFFIXED: (shared_head == shorter) & (is_long | same_digits),
+            Relation.REFORMATTED: same_digits & only_adds,
+            Relation.EXTENDED: is_long & only_adds & ((shared_tail == shorter) | one_edit),
+            Relation.TRANSPOSED: is_long & one_edit & (shared_head + shared_tail == shorter - 2),
+            Relation.NEXT: is_long & one_edit & (shared_tail < _COUNTER_DIGITS),
+            Relation.MISTYPED: is_long & one_edit,
+        }
+        relations[near] = np.select(list(tests.values()), list(tests), Relation.DIFFERENT)
+        return relations
+
+    def _by_record(self, values: np.ndarray) -> np.ndarray:
+        """Return a value for each record from one for each distinct number; -1 for a blank."""
+        return np.append(values, -1)[self._codes]

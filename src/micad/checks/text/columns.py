@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from micad.reading.kinds import RUNNING
 from micad.schemas.recipe import Recipe
 
-PERVASIVE = 0.1  # the share of a column from which one cause is one case, and flags no record
+# The share of a column from which a fault is one case for all its cells, and flags no record.
+# Nobody would review a tenth of a table record by record.
+PERVASIVE = 0.1
 
 
-def text_columns(recipe: Recipe, kinds: Sequence[str]) -> list[str]:
+def checked_columns(recipe: Recipe, kinds: Sequence[str]) -> list[str]:
     """Return the columns of these kinds that are neither ignored, broken nor of weight 0."""
     return [
         column.name
@@ -16,7 +17,7 @@ def text_columns(recipe: Recipe, kinds: Sequence[str]) -> list[str]:
         if column.kind in kinds
         and column.name in recipe.reference
         and (column.role == "variable" or column.kind in ("id", "text"))
-        and column.note != RUNNING
+        and not column.running_number
         and column.name not in recipe.settings.ignore
         and recipe.settings.weights.get(column.name, 1)
     ]

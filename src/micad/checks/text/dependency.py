@@ -1,140 +1,236 @@
 """Approximate functional dependencies: postcode gives city, flight gives time."""
 
-from itertools import combinations, compress
-from typing import Self
+from collections import Counter
+from itertools import combinations
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined
+from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, Roles, findings, joined
 from micad.checks.money.roles import is_money, party_details
-from micad.checks.text.columns import text_columns
-from micad.checks.text.dependency_search import FEWEST_RECORDS, HABIT, Dependency, Hashes, search
-from micad.checks.value import top_variables, values_in
+from micad.checks.text.columns import checked_columns
+from micad.checks.text.dependency_search import HABIT, ColumnHashes, search
+from micad.checks.text.dependency_table import BLANK, Agreement, Dependency
 from micad.core.plain import stored
-from micad.core.wording import listing, show
+from micad.schemas.facts import BrokenDependency
 
-_PAIRED_KEYS = 8
-_COPIED = 0.25  # under an accuracy of 1 less this, even a clear majority is often wrong
-_ACCOUNTED_FOR = 0  # MICAD's evidence, under which a value is likelier true than mistaken
+# These two bound the time.
+_PAIRED_KEYS = 8  # the first categories, whose pairs are tried as keys
 _MOST_KEYS = 3  # for one target
+
+# The rest were chosen on the tuning tables.
+_TIGHT_ACCURACY = 0.9  # of a dependency that shows its key to be a true key
+_PAIR_ACCURACY = 0.95  # needed of a key of two columns, since many pairs are tried
+# Against so many records that agree, and so many times the next value, no exception is believed.
+_OVERWHELMING_RECORDS, _OVERWHELMING_FACTOR = 30, 10
+_LOUD = 0.5  # of the threshold: the contribution from which MICAD's blame is heeded
+_ACCOUNTED_FOR = 0  # MICAD's evidence, under which a value is likelier true than mistaken
+_COPIED = 0.25  # under an accuracy of 1 less this, even a clear majority is often wrong
+# The chance that the key is right: if the value cannot come of a wrong key or other dependencies
+# vouch for it; if MICAD blames the value; and otherwise.
+_KEY_VOUCHED_FOR, _VALUE_BLAMED, _EITHER_WRONG = 0.99, 0.8, 0.5
+_BLANK_EVIDENCE = 1  # more for a blank, which no wrong key explains
 
 
 @stored
 class Dependencies(Check):
-    """A value that differs from what its key gives, or is blank where its key gives one."""
+    """Finds values that differ from what their key gives, or are blank where it gives one.
+
+    Attributes:
+        dependencies: The most accurate first.
+    """
 
     name = "dependency"
 
-    found: list[Dependency]
+    dependencies: list[Dependency]
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
-        recipe = reference.recipe
-        keys = text_columns(recipe, ("category",))
-        targets = keys + [
-            name
-            for name in text_columns(recipe, ("number", "date"))
-            if recipe.reference[name].nunique() < len(recipe.reference) / 2
-        ]
-        # A change in a party's own details is a matter for its history, and never for a repair.
-        details = party_details(recipe, reference.roles)
-        targets = [name for name in targets if name not in details]
-        keys = [name for name in keys if name not in details]
-        hashes = Hashes(recipe)
-        found = [each for key in keys for each in search(hashes, [key], targets)]
-        tight = {each.keys[0] for each in found if each.accuracy >= 0.9 and not each.loose}
-        found = [each for each in found if not each.loose or each.keys[0] in tight]
-        left = [name for name in targets if name not in {each.target for each in found}]
+        """Search for the columns that one category gives, and then for those that two give."""
+        keys, targets = _keys_and_targets(reference)
+        hashes = ColumnHashes(reference.recipe)
+        dependencies = _on_single_keys(hashes, keys, targets)
+        explained = {dependency.target for dependency in dependencies}
+        unexplained = [name for name in targets if name not in explained]
         for pair in combinations(keys[:_PAIRED_KEYS], 2):
-            found += [each for each in search(hashes, list(pair), left) if each.accuracy >= 0.95]
-        party = [reference.roles.entity] if reference.roles.is_ledger else None
-        found = [each for each in found if not _is_a_habit(each, party)]
-        found.sort(key=lambda each: (-round(each.accuracy, 3), len(each.keys)))
-        best = pd.Series([each.target for each in found], dtype=object)
-        return cls(list(compress(found, best.groupby(best).cumcount() < _MOST_KEYS)))
+            for dependency in search(hashes, list(pair), unexplained):
+                if dependency.accuracy >= _PAIR_ACCURACY:
+                    dependencies.append(dependency)
+        rules = [rule for rule in dependencies if not _is_a_habit(rule, reference.roles)]
+        return cls(_best_for_each_target(rules))
 
     def run(self, batch: Batch) -> Outcome:
-        tests = [each.test(batch) for each in self.found]
-        agreeing: dict[str, np.ndarray] = {}
-        differing: dict[str, np.ndarray] = {}
-        for each, (_, agrees, differs) in zip(self.found, tests, strict=True):
-            # A blank, or a value that no key has, cannot come of a wrong key.
-            values = batch.hashes(each.target)[differs]
-            against_key = differs.copy()
-            against_key[differs] = np.isin(values, each.usual)
-            for name in (*each.keys, each.target):
-                agreeing[name] = agreeing.get(name, 0) + agrees
-                against = differs if name == each.target else against_key
-                differing[name] = differing.get(name, 0) + against
-        found, settled = [], dict[str, np.ndarray]()
-        for place, (each, (group, agrees, differs)) in enumerate(
-            zip(self.found, tests, strict=True)
-        ):
-            # A target's better keys come first, and have the last word.
-            rows = np.flatnonzero(differs & ~settled.get(each.target, np.False_))
-            settled[each.target] = settled.get(each.target, np.False_) | agrees | differs
+        """Return a finding for each value that the best key known for it speaks against."""
+        tests = [(dependency, dependency.test(batch)) for dependency in self.dependencies]
+        support = _net_support(batch, tests)
+        tables = []
+        # A target's better keys come first, and have the last word on the records that they know.
+        settled: dict[str, np.ndarray] = {}
+        for dependency, agreement in tests:
+            is_settled = settled.get(dependency.target, np.zeros(len(batch.records), bool))
+            rows = np.flatnonzero(agreement.differs & ~is_settled)
+            settled[dependency.target] = is_settled | agreement.agrees | agreement.differs
             if len(rows):
-                support = {n: (agreeing[n] - differing[n])[rows] for n in (*each.keys, each.target)}
-                found.append(
-                    _differences(batch, each, rows, group[rows], support).assign(low=place)
-                )
-        return Outcome(joined(found))
-
-    def describe(self, batch: Batch, found: pd.DataFrame) -> pd.DataFrame:
-        chosen = [self.found[int(place)] for place in found["low"]]
-        values = values_in(batch, found["row"].tolist(), [[d.target, *d.keys] for d in chosen])
-        messages = [
-            f"{each.target} is {show(own.pop(each.target), each.target)}; expected "
-            f"{show(expected, each.target)}, as in {others} with {listing(own)}"
-            for each, own, expected, others in zip(
-                chosen, values, found["expected"], found["message"], strict=True
-            )
-        ]
-        return found.assign(message=messages, low=np.nan)
+                key_support = np.min([support[name][rows] for name in dependency.keys], axis=0)
+                key_lead = key_support - support[dependency.target][rows]
+                groups = agreement.groups[rows]
+                tables.append(_differences(batch, dependency, rows, groups, key_lead))
+        return Outcome(joined(tables))
 
 
-def _is_a_habit(each: Dependency, party: list[str | None] | None) -> bool:
-    """Goods go on sale, and a supplier is booked to other accounts. MICAD still weighs these."""
-    priced = each.kind == "number" and is_money(each.target)
-    return each.accuracy < HABIT and (priced or (each.keys == party and each.kind == "category"))
+def _keys_and_targets(reference: Reference) -> tuple[list[str], list[str]]:
+    """Return the columns that may be keys, and those that a key may give."""
+    recipe, table = reference.recipe, reference.recipe.reference
+    categories = checked_columns(recipe, ("category",))
+    recurring = [
+        name
+        for name in checked_columns(recipe, ("number", "date"))
+        if table[name].nunique() < len(table) / 2
+    ]
+    # A change in a party's own details is a matter for its history, and never for a repair.
+    details = party_details(recipe, reference.roles)
+    keys = [name for name in categories if name not in details]
+    return keys, keys + [name for name in recurring if name not in details]
+
+
+def _on_single_keys(hashes: ColumnHashes, keys: list[str], targets: list[str]) -> list[Dependency]:
+    """Return the dependencies on one column. A loose one needs a tight one on the same key."""
+    dependencies = []
+    for key in keys:
+        on_key = search(hashes, [key], targets)
+        is_true_key = any(
+            dependency.accuracy >= _TIGHT_ACCURACY and not dependency.loose for dependency in on_key
+        )
+        dependencies += [dependency for dependency in on_key if is_true_key or not dependency.loose]
+    return dependencies
+
+
+def _is_a_habit(dependency: Dependency, roles: Roles) -> bool:
+    """Return True for a usual price or a party's usual account, which is no rule.
+
+    Goods go on sale, and a supplier is booked to other accounts. MICAD still weighs these.
+    """
+    is_on_party = roles.is_ledger and dependency.keys == [roles.entity]
+    is_booking = is_on_party and dependency.kind == "category"
+    return dependency.accuracy < HABIT and (_gives_money(dependency) or is_booking)
+
+
+def _gives_money(dependency: Dependency) -> bool:
+    """Return True if the dependency's target is an amount of money."""
+    return dependency.kind == "number" and is_money(dependency.target)
+
+
+def _best_for_each_target(dependencies: list[Dependency]) -> list[Dependency]:
+    """Return each target's most accurate few; among nearly equal ones, the shorter key first."""
+    ranked = sorted(dependencies, key=lambda rule: (-round(rule.accuracy, 3), len(rule.keys)))
+    best = []
+    counts: Counter[str] = Counter()
+    for dependency in ranked:
+        counts[dependency.target] += 1
+        if counts[dependency.target] <= _MOST_KEYS:
+            best.append(dependency)
+    return best
+
+
+def _net_support(batch: Batch, tests: list[tuple[Dependency, Agreement]]) -> dict[str, np.ndarray]:
+    """Return, by column, how many dependencies agree with each record, less how many differ."""
+    support: dict[str, Any] = {}
+    for dependency, agreement in tests:
+        # A blank, or a value that no key has, cannot come of a wrong key.
+        values = batch.hashes(dependency.target)[agreement.differs]
+        against_key = agreement.differs.copy()
+        against_key[agreement.differs] = np.isin(values, dependency.usual)
+        for name in (*dependency.keys, dependency.target):
+            against = agreement.differs if name == dependency.target else against_key
+            support[name] = support.get(name, 0) + agreement.agrees - against
+    return support
 
 
 def _differences(
-    batch: Batch,
-    each: Dependency,
-    rows: np.ndarray,
-    group: np.ndarray,
-    support: dict[str, np.ndarray],
+    batch: Batch, dependency: Dependency, rows: np.ndarray, groups: np.ndarray, key_lead: np.ndarray
 ) -> pd.DataFrame:
-    """The key may be the wrong one. The other dependencies tell, and failing them MICAD."""
-    value = batch.hashes(each.target)[rows]
-    margin = np.min([support[name] for name in each.keys], axis=0) - support[each.target]
-    names = np.array([variable.name for variable in batch.engine.variables], dtype=object)
-    blamed = names[top_variables(batch, rows)]
-    loud = batch.judgement.contributions[:, rows].max(axis=0) > batch.threshold / 2
-    plain = ~np.isin(value, each.usual)
-    in_doubt = batch.judgement.rival[rows] == batch.expectations.places.get(each.target, -2)
-    kept = plain | (margin > 0) | ((margin == 0) & (in_doubt | ~loud | ~np.isin(blamed, each.keys)))
-    overwhelming = (each.top >= FEWEST_RECORDS) & (each.top > 10 * each.runner_up)
-    kept &= (value == 0) | each.strict | overwhelming[group]
-    kept &= (each.top > each.runner_up)[group] | (value == 0)
-    if each.kind == "number" and each.target in batch.expectations.places:
-        # An employee's usual pay is no rule, where the hours account for another.
-        evidence = batch.judgement.evidence[batch.expectations.places[each.target], rows]
-        kept &= (value == 0) | (evidence > _ACCOUNTED_FOR)
-    sure = each.certainty(group)
-    key_is_right = np.where(
-        plain | (margin > 0), 0.99, np.where(loud & (blamed == each.target), 0.8, 0.5)
+    """Return findings on those `rows` that break a dependency by their value, and not their key.
+
+    Args:
+        groups: The place of each one's key in the dependency.
+        key_lead: How much more support the other dependencies give its key than its value.
+    """
+    chance_key_is_right = _chance_key_is_right(batch, dependency, rows, key_lead)
+    is_blank = batch.hashes(dependency.target)[rows] == BLANK
+    is_fault = (chance_key_is_right > 0) & (
+        is_blank | _is_no_exception(batch, dependency, rows, groups)
     )
-    repairable = not (each.kind == "number" and is_money(each.target))
-    found = findings(
-        "dependency",
+    rows, groups, is_blank = rows[is_fault], groups[is_fault], is_blank[is_fault]
+
+    certainty = dependency.certainty(groups)
+    evidence = STRONG + np.log(certainty / (1.001 - certainty)) + _BLANK_EVIDENCE * is_blank
+    confidence = certainty * chance_key_is_right[is_fault] * min(dependency.accuracy + _COPIED, 1)
+    facts = _facts(batch, dependency, rows, groups)
+    return findings(
+        np.where(is_blank, "missing", Dependencies.name).tolist(),
         rows,
-        STRONG + np.log(sure / (1.001 - sure)) + (value == 0),
-        variable=each.target,
-        expected=[each.expected(k) for k in group],
-        confidence=sure * key_is_right * min(each.accuracy + _COPIED, 1) if repairable else np.nan,
-        message=[f"{each.top[k]:,} of the {each.size[k]:,} records" for k in group],
+        evidence,
+        variable=dependency.target,
+        expected=[broken.expected for broken in facts],
+        confidence=np.nan if _gives_money(dependency) else confidence,
+        facts=facts,
     )
-    return found.assign(check=found["check"].mask(value == 0, "missing"))[kept]
+
+
+def _chance_key_is_right(
+    batch: Batch, dependency: Dependency, rows: np.ndarray, key_lead: np.ndarray
+) -> np.ndarray:
+    """Return the chance that each record's value is wrong and not its key; 0 if the key is blamed.
+
+    The other dependencies tell, and failing them MICAD.
+    """
+    no_key_gives_it = ~np.isin(batch.hashes(dependency.target)[rows], dependency.usual)
+    judgement = batch.judgement
+    blamed = batch.variable_names[batch.top_variables(rows)]
+    is_loud = judgement.contributions[:, rows].max(axis=0) > _LOUD * batch.threshold
+    target_place = batch.expectations.places.get(dependency.target)
+    value_is_rival = judgement.rival[rows] == target_place
+    key_is_blamed = is_loud & np.isin(blamed, dependency.keys) & ~value_is_rival
+    return np.select(
+        [
+            no_key_gives_it | (key_lead > 0),
+            (key_lead < 0) | key_is_blamed,
+            is_loud & (blamed == dependency.target),
+        ],
+        [_KEY_VOUCHED_FOR, 0.0, _VALUE_BLAMED],
+        _EITHER_WRONG,
+    )
+
+
+def _is_no_exception(
+    batch: Batch, dependency: Dependency, rows: np.ndarray, groups: np.ndarray
+) -> np.ndarray:
+    """Return True for each differing value that is unlikely to be a true exception."""
+    top, runner_up = dependency.top[groups], dependency.runner_up[groups]
+    is_overwhelming = (top >= _OVERWHELMING_RECORDS) & (top > _OVERWHELMING_FACTOR * runner_up)
+    is_fault = (top > runner_up) & (dependency.strict | is_overwhelming)
+    place = batch.expectations.places.get(dependency.target)
+    if dependency.kind == "number" and place is not None:
+        # An employee's usual pay is no rule, where the hours account for another.
+        is_fault &= batch.judgement.evidence[place, rows] > _ACCOUNTED_FOR
+    return is_fault
+
+
+def _facts(
+    batch: Batch, dependency: Dependency, rows: np.ndarray, groups: np.ndarray
+) -> list[BrokenDependency]:
+    """Return the facts of the findings on `rows`, whose keys are at the places `groups`."""
+    values = batch.expectations.values(dependency.target, rows)
+    keys = batch.named_values(rows.tolist(), [dependency.keys] * len(rows))
+    return [
+        BrokenDependency(
+            dependency.target,
+            value,
+            dependency.expected(group),
+            key,
+            agreeing=int(dependency.top[group]),
+            records=int(dependency.size[group]),
+        )
+        for value, key, group in zip(values, keys, groups, strict=True)
+    ]

@@ -1,191 +1,261 @@
 """Finding which keys give which values, in a reference that has errors of its own."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from micad.checks.base import Batch
-from micad.core.encoding import cell_hashes, scramble
-from micad.core.plain import stored
+from micad.checks.text.dependency_table import BLANK, Dependency, joint_hash
+from micad.core.encoding import cell_hashes
 from micad.core.variables import kind_of
 from micad.schemas.findings import as_text
 from micad.schemas.recipe import Recipe
 
-_SCREENED_ROWS, _SCREENED_PAIRS = 100_000, 3000
-_PAIRED_ROWS = 20_000
-FEWEST_RECORDS = 30
-_MANY_GROUPS, _FEW_VALUES = 20, 10
-_ESTABLISHED, _ESTABLISHED_SHARE = 20, 0.05  # of a key's records, for a second value that is true
 HABIT = 0.97  # the accuracy under which a party's usual account, or a usual price, is no rule
-_FILLED = 0.6
+
+# These bound the time of screening: the newest records, for a key of one column and of two, and
+# the pairs among them.
+_SCREENED_ROWS, _SCREENED_ROWS_FOR_TWO, _SCREENED_PAIRS = 100_000, 20_000, 3000
+
+# The rest were chosen on the tuning tables.
+# The agreement beyond chance that passes screening, for a key of one column and of two.
+_SCREENING_KAPPA, _SCREENING_KAPPA_FOR_TWO = 0.2, 0.8
+_FEWEST_RECORDS = 30  # in groups that are large enough to vote
+_SMALLEST_VOTING_GROUP = 3
+_TIGHT_KAPPA = 0.9
+_HARDLY_ANY_ERRORS = 0.002  # a share so small that its spread over the keys does not matter
+_MANY_GROUPS, _LOOSE_KAPPA = 20, 0.5  # what a dependency needs that is not tight
+_MOST_EXCESS_PURITY, _MOST_DISPERSION = 0.15, 4  # for errors to strike all keys alike
+_DISPERSION_ERRORS = 3  # standard errors by which the dispersion of binomial errors may exceed 1
+_SECOND_VALUE_ONE_IN = 4  # a second value is a rival from one in so many of the first
+_SPECIFIC_SHARE = 0.75  # of a value's repeats that lie with one key, if it is that key's own
+_SECOND_VALUE_BY_CHANCE = 1e-3
+_CLEAR_MAJORITY = 0.75  # of a group's values
+_FEW_VALUES = 10
+_ESTABLISHED, _ESTABLISHED_SHARE = 20, 0.05  # of a key's records, for a second value that is true
+# Exceptions are true if they recur beyond chance: this share of them, and at least so many.
+_RECURRING_SHARE, _FEWEST_RECURRING = 0.15, 2.5
 
 
-@stored
-class Dependency:
-    """For each of the sorted `groups`, the hashes of a key: its commonest value of `target`.
-
-    `top` counts that value, `runner_up` the next, and `size` the group's records, blanks too.
-    One that is not `strict` has true exceptions, as a street that lies in two districts is.
-    A `loose` one holds too seldom to be believed without a tight one on its key.
-    """
-
-    keys: list[str]
-    target: str
-    kind: str
-    accuracy: float
-    strict: bool
-    loose: bool
-    groups: np.ndarray
-    usual: np.ndarray
-    texts: list[str]
-    established: np.ndarray  # the hashes of further pairs of key and value, as of a head's deputy
-    top: np.ndarray
-    runner_up: np.ndarray
-    filled: np.ndarray
-    size: np.ndarray
-
-    def test(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return each record's group, and where it agrees with that group and where it differs."""
-        key, value = _key([batch.hashes(name) for name in self.keys]), batch.hashes(self.target)
-        group = np.minimum(self.groups.searchsorted(key), len(self.groups) - 1)
-        known = self.groups[group] == key
-        agrees = known & (self.usual[group] == value)
-        # A value is expected where the column is mostly filled, or else this key's records are.
-        usually = self.filled.sum() / self.size.sum()
-        expected = np.maximum(
-            usually * (4 * self.filled > self.size), (self.filled + 5 * usually) / (self.size + 5)
-        )
-        differs = known & ~agrees & ((value != 0) | (expected[group] > _FILLED))
-        differs[differs] = ~np.isin(_key([key[differs], value[differs]]), self.established)
-        return group, agrees, differs
-
-    def certainty(self, group: np.ndarray) -> np.ndarray:
-        """P(the commonest value is the true one, not the runner-up), by the difference in votes.
-
-        Each vote multiplies the odds by accuracy / (1 - accuracy), but errors are copied, so a
-        lead counts as its root.
-        """
-        odds = np.clip(self.accuracy / (1.001 - self.accuracy), 2, 50)
-        return 1 / (1 + odds ** -np.sqrt(self.top[group] - self.runner_up[group]))
-
-    def expected(self, group: int) -> Any:
-        text = self.texts[group]
-        return {"number": float, "date": pd.Timestamp}.get(self.kind, str)(text)
-
-
-class Hashes:
-    """The hashes of a recipe's columns, in all of its records that have them."""
+class ColumnHashes:
+    """A cache of the hashes of columns, in a recipe's sample and in its population."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self._known = recipe, dict[tuple[int, str], np.ndarray]()
+        self.recipe = recipe
+        self._cache: dict[tuple[int, str], np.ndarray] = {}
 
     def of(self, table: pd.DataFrame, name: str) -> np.ndarray:
-        if (id(table), name) not in self._known:
-            self._known[id(table), name] = cell_hashes(table[name])
-        return self._known[id(table), name]
+        """Return the hash of each cell of a column, in one of the recipe's two tables."""
+        if (id(table), name) not in self._cache:
+            self._cache[id(table), name] = cell_hashes(table[name])
+        return self._cache[id(table), name]
 
 
-def _key(hashes: list[np.ndarray]) -> np.ndarray:
-    """One hash for several columns, and 0 where any is blank."""
-    if len(hashes) == 1:
-        return hashes[0]
-    return np.where(
-        (hashes[0] == 0) | (hashes[1] == 0), np.uint64(0), scramble(hashes[0]) ^ hashes[1]
-    )
+class _RecordPairs(NamedTuple):
+    """Pairs of records that share a key, by their places counted back from the table's end."""
+
+    one: np.ndarray
+    other: np.ndarray
 
 
-def search(hashes: Hashes, keys: list[str], targets: list[str]) -> list[Dependency]:
-    """Screen the targets on pairs of records that share a key, and count only those that pass."""
-    found, pairs = [], dict[int, tuple[np.ndarray, np.ndarray]]()
-    for target in (name for name in targets if name not in keys):
-        table = hashes.recipe.longest_with([*keys, target])
-        if id(table) not in pairs:
-            rows = _SCREENED_ROWS if len(keys) == 1 else _PAIRED_ROWS
-            key = _key([hashes.of(table, name)[-rows:] for name in keys])
-            order = np.argsort(key, kind="stable")
-            same = np.flatnonzero((np.diff(key[order]) == 0) & (key[order][1:] != 0))
-            same = same[:: len(same) // _SCREENED_PAIRS + 1]
-            pairs[id(table)] = order[same] - len(key), order[same + 1] - len(key)
-        one, other = (hashes.of(table, target)[rows] for rows in pairs[id(table)])
-        one, other = (each[(one != 0) & (other != 0)] for each in (one, other))
-        agreement, needed = (one == other).sum() / max(len(one), 1), 0.2 if len(keys) == 1 else 0.8
-        if len(one) < FEWEST_RECORDS / 2 or agreement <= needed:
+def search(hashes: ColumnHashes, keys: list[str], targets: list[str]) -> list[Dependency]:
+    """Return the dependencies of any of the `targets` on a key of one or two columns.
+
+    Targets are screened on pairs of records that share a key, and only those that pass are counted.
+    """
+    least_kappa = _SCREENING_KAPPA if len(keys) == 1 else _SCREENING_KAPPA_FOR_TWO
+    pairs_by_table: dict[int, _RecordPairs] = {}
+    dependencies = []
+    for target in targets:
+        if target in keys:
             continue
-        chance = np.mean(one == np.random.default_rng(0).permutation(other))
-        if agreement - chance > needed * (1 - chance):
-            key = _key([hashes.of(table, name) for name in keys])
-            found.append(_fit(keys, table[target], key, hashes.of(table, target)))
-    return [each for each in found if each]
+        table = hashes.recipe.longest_with([*keys, target])
+        key_columns = [hashes.of(table, name) for name in keys]
+        if id(table) not in pairs_by_table:
+            pairs_by_table[id(table)] = _pairs_sharing_a_key(key_columns)
+        values = hashes.of(table, target)
+        if _passes_screening(values, pairs_by_table[id(table)], least_kappa):
+            dependency = _fit(keys, table[target], _Votes.count(joint_hash(key_columns), values))
+            if dependency:
+                dependencies.append(dependency)
+    return dependencies
 
 
-def _fit(
-    keys: list[str], target: pd.Series, key: np.ndarray, value: np.ndarray
-) -> Dependency | None:
-    """Errors strike all keys alike. A mere association holds for some keys, and not for others."""
-    table = pd.DataFrame({"key": key, "value": value, "row": np.arange(len(key))})[key != 0]
-    pairs = table[table["value"] != 0].groupby(["key", "value"])["row"].agg(["size", "min"])
-    pairs = pairs.sort_values("size", ascending=False, kind="stable").reset_index()
-    by_key = pairs.groupby("key")
-    groups = by_key.head(1).set_index("key").sort_index()
-    groups["filled"], groups["records"] = by_key["size"].sum(), table["key"].value_counts()
-    groups["next"] = by_key.nth(1).set_index("key")["size"].reindex(groups.index, fill_value=0)
-    top, filled = (groups[name][groups["filled"] >= 3].to_numpy() for name in ("size", "filled"))
-    by_value = pairs.groupby("value")["size"]
-    baseline = by_value.sum().max() / pairs["size"].sum()
-    if filled.sum() < FEWEST_RECORDS or len(top) < 2 or baseline == 1:
+def _pairs_sharing_a_key(key_columns: list[np.ndarray]) -> _RecordPairs:
+    """Return an even sample of pairs with one key, among the newest records."""
+    rows = _SCREENED_ROWS if len(key_columns) == 1 else _SCREENED_ROWS_FOR_TWO
+    keys = joint_hash([column[-rows:] for column in key_columns])
+    order = np.argsort(keys, kind="stable")
+    starts = np.flatnonzero((np.diff(keys[order]) == 0) & (keys[order][1:] != BLANK))
+    starts = starts[:: len(starts) // _SCREENED_PAIRS + 1]
+    return _RecordPairs(order[starts] - len(keys), order[starts + 1] - len(keys))
+
+
+def _passes_screening(values: np.ndarray, pairs: _RecordPairs, least_kappa: float) -> bool:
+    """Return True if the pairs agree in these `values` beyond chance, by Cohen's kappa."""
+    one, other = values[pairs.one], values[pairs.other]
+    both_filled = (one != BLANK) & (other != BLANK)
+    one, other = one[both_filled], other[both_filled]
+    if len(one) < _FEWEST_RECORDS / 2:
+        return False
+    agreement = np.mean(one == other)
+    if agreement <= least_kappa:
+        return False
+    chance = np.mean(one == np.random.default_rng(0).permutation(other))
+    return bool(agreement - chance > least_kappa * (1 - chance))
+
+
+@dataclass
+class _Votes:
+    """How often each value occurs with each key.
+
+    Attributes:
+        pairs: A row for each `key` and `value`, with its `count` and `first_row`; the commonest
+            first.
+        groups: A row for each key, sorted: its commonest `value`, the `first_row` and the count
+            `top` of that, the count `runner_up`, its `filled` records and its `size`.
+    """
+
+    pairs: pd.DataFrame
+    groups: pd.DataFrame
+
+    @classmethod
+    def count(cls, keys: np.ndarray, values: np.ndarray) -> "_Votes":
+        """Count the votes of records with these hashes. One without a key has none."""
+        table = pd.DataFrame({"key": keys, "value": values, "row": np.arange(len(keys))})
+        table = table[keys != BLANK]
+        by_pair = table[table["value"] != BLANK].groupby(["key", "value"])["row"]
+        pairs = by_pair.agg(["size", "min"]).set_axis(["count", "first_row"], axis=1)
+        pairs = pairs.sort_values("count", ascending=False, kind="stable").reset_index()
+        by_key = pairs.groupby("key")
+        groups = by_key.head(1).set_index("key").sort_index().rename(columns={"count": "top"})
+        runners_up = by_key.nth(1).set_index("key")["count"]
+        groups["runner_up"] = runners_up.reindex(groups.index, fill_value=0)
+        groups["filled"] = by_key["count"].sum()
+        groups["size"] = table["key"].value_counts()
+        return cls(pairs, groups)
+
+
+class _Strength(NamedTuple):
+    """How well a dependency holds. `Dependency` describes `accuracy` and `loose`.
+
+    Attributes:
+        error_rate: The share of records that differ from their group's commonest value.
+        tight: True if it holds for nearly all records, far beyond chance.
+    """
+
+    accuracy: float
+    error_rate: float
+    tight: bool
+    loose: bool
+
+
+def _fit(keys: list[str], target: pd.Series, votes: _Votes) -> Dependency | None:
+    """Return the dependency of the column `target` on `keys`, or None if there is none."""
+    strength = _strength(votes)
+    if strength is None:
         return None
-    accuracy, errors = (top - 1).sum() / (filled - 1).sum(), max(1 - top.sum() / filled.sum(), 1e-9)
-    kappa = (accuracy - baseline) / (1 - baseline)
-    # Pearson's dispersion of the errors, and the excess of keys with none: 1 and 0 if binomial.
-    dispersion = np.mean((filled - top - errors * filled) ** 2 / (filled * errors * (1 - errors)))
-    too_pure = filled @ ((top == filled) - (1 - errors) ** filled) / filled.sum()
-    alike = too_pure <= 0.15 and dispersion <= 4
-    many = len(top) >= _MANY_GROUPS and kappa >= 0.5
-    tight = kappa >= 0.9 and (alike or errors < 0.002)
-    binomial = many and dispersion <= 1 + 3 * np.sqrt(2 / len(top)) and by_value.ngroups > 2
-    scattered = groups["next"].sum() <= groups["size"].sum() / 4
-    # An attribute of the key, from sources that disagree: its values occur with no other key.
-    specific = (by_value.max() - 1).sum() >= 0.75 * (by_value.sum() - 1).sum()
-    if not (tight or (binomial and scattered) or (many and alike and specific)):
-        return None
-    # A second value that errors at this rate cannot explain is that key's own.
-    mixed = (bdtrc(groups["next"] - 1, groups["filled"], errors) < 1e-3) & (
-        4 * groups["next"] > groups["size"]
-    )
-    loose = not (tight or (binomial and scattered))
-    strict = loose or not _has_true_exceptions(pairs, groups, errors)
-    # An aircraft leaves from its usual airport, or else from one of the few others.
-    among_usual = pairs["size"][pairs["value"].isin(groups["value"])].sum()
-    if groups["value"].nunique() <= _FEW_VALUES and groups["size"].sum() < HABIT * among_usual:
-        strict = False
-    mixed |= ((len(keys) > 1) | (groups["next"] > 2)) & (groups["size"] < 0.75 * groups["filled"])
-    groups = groups[(groups["size"] > len(keys)) & ~(mixed & tight)]
+    groups = votes.groups
+    is_usable = groups["top"] > len(keys)
+    if strength.tight:
+        is_usable &= ~_has_two_values(groups, strength.error_rate, len(keys))
+    groups = groups[is_usable]
     if groups.empty:
         return None
-    often = pairs[(pairs["size"] >= _ESTABLISHED) & pairs.duplicated("key")]
-    often = often[often["size"] >= _ESTABLISHED_SHARE * by_key["size"].sum()[often["key"]].array]
     return Dependency(
-        keys,
-        str(target.name),
-        kind_of(target),
-        float(accuracy),
-        strict,
-        loose,
-        groups.index.to_numpy(np.uint64),
-        groups["value"].to_numpy(np.uint64),
-        [str(as_text(each)) for each in target.take(groups["min"]).tolist()],
-        _key([often["key"].to_numpy(np.uint64), often["value"].to_numpy(np.uint64)]),
-        *(groups[name].to_numpy(np.int32) for name in ("size", "next", "filled", "records")),
+        keys=keys,
+        target=str(target.name),
+        kind=kind_of(target),
+        accuracy=float(strength.accuracy),
+        strict=_is_strict(votes, strength),
+        loose=strength.loose,
+        established=_established_pairs(votes),
+        groups=groups.index.to_numpy(np.uint64),
+        usual=groups["value"].to_numpy(np.uint64),
+        texts=[str(as_text(value)) for value in target.take(groups["first_row"]).tolist()],
+        top=groups["top"].to_numpy(np.int32),
+        runner_up=groups["runner_up"].to_numpy(np.int32),
+        filled=groups["filled"].to_numpy(np.int32),
+        size=groups["size"].to_numpy(np.int32),
     )
 
 
-def _has_true_exceptions(pairs: pd.DataFrame, groups: pd.DataFrame, errors: float) -> bool:
-    """Mistakes scatter over the other keys' values, whereas a true exception comes again."""
-    odd = pairs[pairs["value"].to_numpy() != groups["value"][pairs["key"]].to_numpy()]
-    odd = odd[odd["value"].isin(groups["value"])]
-    shares = pairs.groupby("value")["size"].sum() / pairs["size"].sum()
-    rates = errors * groups["filled"][odd["key"]].to_numpy() * shares[odd["value"]].to_numpy()
-    again, by_chance = (odd["size"] > 1).sum(), (1 - np.exp(-rates)).sum()
-    return bool(again - by_chance >= max(0.15 * len(odd), 2.5))
+def _strength(votes: _Votes) -> _Strength | None:
+    """Return how well the key gives the value, or None if it is a mere association.
+
+    Errors strike all keys alike. An association holds for some keys, and not for others.
+    """
+    groups = votes.groups
+    voting = groups[groups["filled"] >= _SMALLEST_VOTING_GROUP]
+    top, filled = voting["top"].to_numpy(), voting["filled"].to_numpy()
+    by_value = votes.pairs.groupby("value")["count"]
+    commonest_share = by_value.sum().max() / votes.pairs["count"].sum()
+    if filled.sum() < _FEWEST_RECORDS or len(voting) < 2 or commonest_share == 1:
+        return None
+    accuracy = (top - 1).sum() / (filled - 1).sum()
+    error_rate = max(1 - top.sum() / filled.sum(), 1e-9)
+    kappa = (accuracy - commonest_share) / (1 - commonest_share)
+
+    # Pearson's dispersion of the errors, and the excess of keys with none: 1 and 0 if binomial.
+    variances = filled * error_rate * (1 - error_rate)
+    dispersion = np.mean((filled - top - error_rate * filled) ** 2 / variances)
+    excess_purity = filled @ ((top == filled) - (1 - error_rate) ** filled) / filled.sum()
+    strikes_alike = excess_purity <= _MOST_EXCESS_PURITY and dispersion <= _MOST_DISPERSION
+    if kappa >= _TIGHT_KAPPA and (strikes_alike or error_rate < _HARDLY_ANY_ERRORS):
+        return _Strength(accuracy, error_rate, tight=True, loose=False)
+    if len(voting) < _MANY_GROUPS or kappa < _LOOSE_KAPPA:
+        return None
+
+    # A true dependency in a dirty table: its errors are binomial, and scattered over many values.
+    is_binomial = dispersion <= 1 + _DISPERSION_ERRORS * np.sqrt(2 / len(voting))
+    is_scattered = groups["runner_up"].sum() <= groups["top"].sum() / _SECOND_VALUE_ONE_IN
+    if is_binomial and is_scattered and by_value.ngroups > 2:
+        return _Strength(accuracy, error_rate, tight=False, loose=False)
+
+    # An attribute of the key, from sources that disagree: its values occur with no other key.
+    is_specific = (by_value.max() - 1).sum() >= _SPECIFIC_SHARE * (by_value.sum() - 1).sum()
+    if strikes_alike and is_specific:
+        return _Strength(accuracy, error_rate, tight=False, loose=True)
+    return None
+
+
+def _has_two_values(groups: pd.DataFrame, error_rate: float, key_columns: int) -> pd.Series:
+    """Return True for each group whose other values are its own, and no errors at this rate."""
+    top, runner_up, filled = groups["top"], groups["runner_up"], groups["filled"]
+    is_beyond_chance = bdtrc(runner_up - 1, filled, error_rate) < _SECOND_VALUE_BY_CHANCE
+    has_rival = is_beyond_chance & (_SECOND_VALUE_ONE_IN * runner_up > top)
+    lacks_majority = ((key_columns > 1) | (runner_up > 2)) & (top < _CLEAR_MAJORITY * filled)
+    return has_rival | lacks_majority
+
+
+def _is_strict(votes: _Votes, strength: _Strength) -> bool:
+    """Return True if a value that differs from its key's is a mistake, and no true exception."""
+    pairs, groups = votes.pairs, votes.groups
+    # An aircraft leaves from its usual airport, or else from one of the few others.
+    among_usual = pairs["count"][pairs["value"].isin(groups["value"])].sum()
+    if groups["value"].nunique() <= _FEW_VALUES and groups["top"].sum() < HABIT * among_usual:
+        return False
+    return strength.loose or not _exceptions_recur(votes, strength.error_rate)
+
+
+def _exceptions_recur(votes: _Votes, error_rate: float) -> bool:
+    """Return True if exceptions come again more than mistakes would, which scatter at random."""
+    pairs, groups = votes.pairs, votes.groups
+    exceptions = pairs[pairs["value"].to_numpy() != groups["value"][pairs["key"]].to_numpy()]
+    exceptions = exceptions[exceptions["value"].isin(groups["value"])]
+    value_shares = pairs.groupby("value")["count"].sum() / pairs["count"].sum()
+    mistakes_in_group = error_rate * groups["filled"][exceptions["key"]].to_numpy()
+    expected_repeats = mistakes_in_group * value_shares[exceptions["value"]].to_numpy()
+    by_chance = (1 - np.exp(-expected_repeats)).sum()  # Poisson's chance of at least one
+    excess = (exceptions["count"] > 1).sum() - by_chance
+    return bool(excess >= max(_RECURRING_SHARE * len(exceptions), _FEWEST_RECURRING))
+
+
+def _established_pairs(votes: _Votes) -> np.ndarray:
+    """Return the hashes of the pairs of a key and a second value that is too common to be wrong."""
+    pairs = votes.pairs
+    pairs = pairs[(pairs["count"] >= _ESTABLISHED) & pairs.duplicated("key")]
+    pairs = pairs[pairs["count"] >= _ESTABLISHED_SHARE * votes.groups["filled"][pairs["key"]].array]
+    return joint_hash([pairs["key"].to_numpy(np.uint64), pairs["value"].to_numpy(np.uint64)])

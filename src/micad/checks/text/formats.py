@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from micad.checks.base import (
-    STRONG,
     Batch,
     Check,
     CheckAcross,
@@ -22,127 +21,77 @@ from micad.checks.base import (
     written,
 )
 from micad.checks.conventions import is_foretold
-from micad.checks.text.columns import PERVASIVE, text_columns
-from micad.checks.text.shapes import SCHEMES, passes, shapes_of
+from micad.checks.text.code_forms import Form, format_findings
+from micad.checks.text.columns import PERVASIVE, checked_columns
+from micad.checks.text.shapes import shapes_of
 from micad.core.plain import stored
-from micad.core.wording import show
 from micad.schemas.columns import ROW, written_name
+from micad.schemas.facts import Facts, Garbled, GarbledColumn, MixedUnits, OddUnit
 from micad.schemas.recipe import Recipe
 
-_FEWEST = 20  # different codes, from which a column has a form
-_USUAL = 0.6  # the share of a column that its form must cover, so that a third may be dirty
-_SEEN = STRONG + 2
-# UTF-8 read as Windows-1252, a lost or a control character, and what an export escaped.
-_GARBLED = r"[ÃÂ][\x80-¿ŒœŠšŸŽžƒˆ˜–-›€™]|â€|\x{FFFD}|[\x01-\x08\x0e-\x1f]"
-_GARBLED += r"|&(amp|quot|lt|gt|#\d+);|\pL''|''\pL|\\['\"]"
-
-
-@stored
-class Form:
-    """A column of codes: its `usual` shape, patterns for the sound `shapes`, its check digit."""
-
-    usual: str
-    shapes: list[str]
-    zeros: bool  # whether its codes are digits that can begin with 0
-    scheme: str | None
-
-    @classmethod
-    def fit(cls, texts: pd.Series) -> "Form | None":
-        counts = texts.value_counts()
-        values = pd.DataFrame({"count": counts, "shape": shapes_of(counts.index.to_series())})
-        by_shape = values.groupby("shape")["count"].agg(["sum", "size", "max"]).sort_values("sum")
-        if len(values) < _FEWEST or "9" not in (usual := by_shape.index[-1]):
-            return None
-        if len(re.findall(r"\bA{3,}\b", usual)) > 1 and " " in usual:  # words, and no code
-            return None
-        shares = by_shape["sum"] / counts.sum()
-        some = counts.index.to_series()[:: len(counts) // 2000 + 1]
-        schemes = (
-            name for name in SCHEMES if len(usual) >= 6 and passes(name, some).mean() >= _USUAL
-        )
-        scheme = next(schemes, None)
-        if shares.iloc[-3:].sum() < _USUAL or shares.iloc[-1] < _USUAL / 2:
-            return cls(usual, [], False, scheme) if scheme else None
-        own = values.index[values["shape"] == usual]
-        zeros = bool(usual.isdigit() and own.str.startswith("0").any())
-        # Where no one form prevails, any code that recurs is a true one.
-        typical = values["count"][own].median() * (shares.iloc[-1] >= _USUAL)
-        # Mistakes seldom repeat as a true code does, and one kind of them is seldom this common.
-        sound = (by_shape["max"] >= max(3, typical / 2)) | (shares > PERVASIVE / 2)
-        if zeros:
-            sound &= ~(by_shape.index.str.isdigit() & (by_shape.index.str.len() < len(usual)))
-        counts_up = not zeros and _counts_up(values, usual)
-        patterns = sorted({_pattern(each, counts_up=counts_up) for each in by_shape.index[sound]})
-        sound |= by_shape.index.str.fullmatch("|".join(patterns))
-        if shares[~sound].sum() > 1 - _USUAL or _is_motley(shares[~sound], usual):
-            return cls(usual, [], False, scheme) if scheme else None
-        return cls(usual, patterns, zeros, scheme)
-
-    def findings(self, name: str, texts: pd.Series) -> pd.DataFrame:
-        """The `row` of a finding is the label of its text."""
-        texts, found = texts.dropna(), []
-        shapes = shapes_of(texts)
-        codes, distinct = pd.factorize(shapes)
-        sound = np.asarray(distinct.str.fullmatch("|".join(self.shapes) or "(?s).*"), bool)[codes]
-        odd = pd.Series(~sound, texts.index)
-        if self.zeros:
-            short = odd & shapes.str.isdigit() & (shapes.str.len() < len(self.usual))
-            padded = texts[short].str.zfill(len(self.usual))
-            checked = passes(self.scheme, padded) * 0.99 if self.scheme else 0.9
-            words = "has lost its leading zeros"
-            found.append(_found(name, texts[short], words, expected=padded, confidence=checked))
-            odd &= ~short
-        found.append(_found(name, texts[odd], f"does not have the usual form {self.usual}"))
-        if self.scheme:
-            texts = texts[sound]
-            words = f"fails the {self.scheme} check digit that the others pass"
-            found.append(_found(name, texts[~passes(self.scheme, texts)], words))
-        return joined(found)
+_GARBLED = "|".join(
+    [
+        r"[ÃÂ][\x80-¿ŒœŠšŸŽžƒˆ˜–-›€™]|â€",  # UTF-8 that was read as Windows-1252
+        r"\x{FFFD}|[\x01-\x08\x0e-\x1f]",  # a lost character, or a control character
+        r"&(amp|quot|lt|gt|#\d+);|\pL''|''\pL|\\['\"]",  # what an export escaped
+    ]
+)
+_UNGARBLED_CONFIDENCE = 0.97  # a judgement: undoing an encoding seldom gives a clean wrong text
+_RARE_UNIT = 0.01  # the share of the reference under which a unit is a mistake, and no style
+_MOST_CODES = 200_000  # the newest records on which a category's form is fitted
+# The share of a batch from which a new shape of id is a new series. Where ids begin with zeros it
+# is higher than PERVASIVE, since a spreadsheet can strip those from many.
+_NEW_SERIES_WITH_ZEROS = 0.5
 
 
 @stored
 class Format(Check):
-    """`affixes` has, for a number written with units, the share of each, the usual one first."""
+    """Finds codes of the wrong form, garbled text and odd units. Each attribute is by column.
+
+    Attributes:
+        forms: For the categories that hold codes.
+        unit_shares: For numbers, the share of the reference with each unit, the usual one first.
+            A number without a unit has an empty one.
+        garbled_shares: For text, the share of the reference that is garbled.
+    """
 
     name = "format"
 
     forms: dict[str, Form]
-    affixes: dict[str, dict[str, float]]
-    garbled: dict[str, float]  # the share of each column of text
+    unit_shares: dict[str, dict[str, float]]
+    garbled_shares: dict[str, float]
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
+        """Learn the forms of codes, the units of numbers, and how much text is garbled."""
         recipe, table = reference.recipe, reference.recipe.reference
-        affixes = {
-            name: _affixes(table, name).value_counts(normalize=True).to_dict()
-            for name in text_columns(recipe, ("number",))
+        unit_shares = {
+            name: _units(table, name).value_counts(normalize=True).to_dict()
+            for name in checked_columns(recipe, ("number",))
             if written_name(name) in table
         }
-        garbled = {
+        garbled_shares = {
             name: float(_is_garbled(table[name]).mean())
-            for name in text_columns(recipe, ("category", "text"))
+            for name in checked_columns(recipe, ("category", "text"))
         }
-        return cls(_forms(reference, "category"), affixes, garbled)
+        return cls(_fit_forms(reference, "category"), unit_shares, garbled_shares)
 
     def run(self, batch: Batch) -> Outcome:
+        """Return a finding for each cell that breaks its column's form."""
         records = batch.records
-        found = [findings(), *(form.findings(n, records[n]) for n, form in self.forms.items())]
-        for name in self.garbled.keys() & set(records):
-            if len(texts := records[name][_is_garbled(records[name])]):
-                mended = texts.map(_ungarbled)
-                mended = mended.mask(_is_garbled(mended))
-                fields = {"expected": mended, "confidence": np.where(mended.isna(), np.nan, 0.97)}
-                own = _found(name, texts, "holds garbled characters", **fields)
-                found.append(_as_one(own) if self.garbled[name] > PERVASIVE else own)
-        for name, shares in self.affixes.items():
-            if shares and written_name(name) in records and _has_units(records, name, shares):
-                found.append(_odd_units(records, name, shares))
-        return Outcome(joined(found))
+        tables = [form.findings(name, records[name]) for name, form in self.forms.items()]
+        for name, share in self.garbled_shares.items():
+            if name in records:
+                tables.append(_garbled_texts(name, records[name], share))
+        for name, shares in self.unit_shares.items():
+            if shares and written_name(name) in records and _may_have_units(records, name, shares):
+                tables.append(_odd_units(records, name, shares))
+        return Outcome(joined(tables))
 
 
 @stored
 class Identifiers(CheckAcross):
-    """The form of ids. New series begin, so a form that much of a batch has is sound."""
+    """Finds ids of the wrong form. `forms` has the reference's, by column."""
 
     name = "identifiers"
 
@@ -150,112 +99,120 @@ class Identifiers(CheckAcross):
 
     @classmethod
     def fit(cls, reference: Reference) -> Self | None:
-        forms = _forms(reference, "id")
-        if reference.roles.reference != reference.recipe.id:  # each party has its own form
+        """Learn the form of each column of ids. Return None if none has a form."""
+        forms = _fit_forms(reference, "id")
+        if reference.roles.reference != reference.recipe.id:
+            # Each party has its own form of invoice number.
             forms.pop(str(reference.roles.reference), None)
         return cls(forms) if forms else None
 
     def collect(self, batch: Batch) -> pd.DataFrame:
+        """Return each record's ids as they were written."""
         texts = {name: written(batch.records, name) for name in self.forms if name in batch.records}
         return pd.DataFrame({ROW: batch.records[ROW], **texts})
 
     def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
-        found = []
-        for name in self.forms.keys() & set(records):
-            texts, form = records[name].set_axis(records[ROW]), self.forms[name]
-            shares = shapes_of(texts).value_counts(normalize=True)
-            new = list(map(_pattern, shares.index[shares > (0.5 if form.zeros else PERVASIVE)]))
-            form = Form(form.usual, form.shapes and form.shapes + new, form.zeros, form.scheme)
-            found.append(form.findings(name, texts))
-        return Outcome(joined(found))
+        """Return the findings on ids. New series begin, so a shape that many have is sound."""
+        tables = []
+        for name, form in self.forms.items():
+            if name in records:
+                texts = records[name].set_axis(records[ROW])
+                shares = shapes_of(texts).value_counts(normalize=True)
+                is_series = shares > (_NEW_SERIES_WITH_ZEROS if form.zeros else PERVASIVE)
+                tables.append(form.allowing(shares.index[is_series]).findings(name, texts))
+        return Outcome(joined(tables))
 
 
-def _forms(reference: Reference, kind: str) -> dict[str, Form]:
-    """Ids are taken from the even sample, since the newest alone do not show how they count."""
+def _fit_forms(reference: Reference, kind: str) -> dict[str, Form]:
+    """Return the forms of those columns of this kind, `id` or `category`, that have one."""
     recipe, forms = reference.recipe, {}
-    party = [reference.roles.entity] if reference.roles.entity in recipe.reference else []
-    for name in text_columns(recipe, (kind,)):
-        table = recipe.reference if kind == "id" else recipe.longest_with([name])[-200_000:]
+    for name in checked_columns(recipe, (kind,)):
+        # Ids are taken from the even sample, since the newest alone do not show how they count.
+        table = recipe.reference if kind == "id" else recipe.longest_with([name])[-_MOST_CODES:]
         form = Form.fit(written(table[[name]], name))
-        if form and party and name not in party:
-            some = recipe.reference.dropna(subset=name)
-            other = (shapes_of(written(some, name)) != form.usual).to_numpy()
-            if is_foretold(some[party], other):  # each party numbers its invoices in its own way
-                form = Form(form.usual, [], False, form.scheme) if form.scheme else None
-        if form and (form.scheme or form.shapes != ["9+"] or table[name].dtype.kind not in "iu"):
+        if form and _shape_follows_party(reference, name, form.usual):
+            form = form.check_digit_only()
+        if not form:
+            continue
+        says_only_integer = form.shapes == ["9+"] and not form.scheme
+        if not (says_only_integer and table[name].dtype.kind in "iu"):
             forms[name] = form
     return forms
 
 
-def _pattern(shape: str, *, counts_up: bool = False) -> str:
-    """A last number grows longer where it counts up, or is the one digit of a line's number."""
-    head, digits, tail = re.fullmatch(r"(?s)(.*?)(9*)([^9]*)", shape).groups()  # type: ignore[union-attr]
-    grows = digits and (counts_up or (len(digits) == 1 and "9" in head))
-    return re.escape(head) + ("9+" if grows else digits) + re.escape(tail)
+def _shape_follows_party(reference: Reference, name: str, usual: str) -> bool:
+    """Return True if the party tells which codes of a column lack its `usual` shape."""
+    party, table = reference.roles.entity, reference.recipe.reference
+    if party not in table or party == name:
+        return False
+    filled = table.dropna(subset=name)
+    is_unusual = (shapes_of(written(filled, name)) != usual).to_numpy()
+    return is_foretold(filled[[party]], is_unusual)
 
 
-def _counts_up(values: pd.DataFrame, usual: str) -> bool:
-    """Whether codes are counted without padding, so that P9 is followed by P10."""
-    own = values.index[values["shape"] == usual]
-    own = own.str.replace(r"(?s)^(?:.*\D)?(\d{1,15})\d*\D*$", r"\1", regex=True)
-    width, numbers = own.str.len().max(), own.astype(float)
-    reach = 20 * np.ptp(numbers) / len(numbers)
-    return bool(10 ** (width - 1) <= numbers.min() <= 10 ** (width - 1) + reach)
-
-
-def _is_motley(shares: pd.Series, usual: str) -> bool:
-    """Whether other shapes are a long tail of the column's own, and no set of mistakes."""
-    slips = 4 * len(usual)  # the shapes that one keystroke can make of it
-    return bool(len(shares) > min(slips, 25) and (len(usual) < 4 or shares.sum() > PERVASIVE))
-
-
-def _found(name: str, texts: pd.Series, words: str, **fields: object) -> pd.DataFrame:
-    messages = [f"{name} is {show(text)}, which {words}" for text in texts]
-    return findings("format", texts.index, _SEEN, variable=name, message=messages, **fields)
-
-
-def _as_one(found: pd.DataFrame) -> pd.DataFrame:
-    words = (
-        found["variable"] + " " + found["message"].str.rpartition(", which ")[2]
-        if len(found)
-        else None
+def _garbled_texts(name: str, texts: pd.Series, usual_share: float) -> pd.DataFrame:
+    """Return the findings on a column's garbled texts; as one case if its `usual_share` is high."""
+    garbled = texts[_is_garbled(texts)]
+    if garbled.empty:
+        return findings()
+    mended = garbled.map(_ungarbled)
+    mended = mended.mask(_is_garbled(mended))
+    is_pervasive = usual_share > PERVASIVE
+    return format_findings(
+        name,
+        garbled.index,
+        [Garbled(name, text) for text in garbled],
+        expected=mended,
+        confidence=np.where(mended.isna(), np.nan, _UNGARBLED_CONFIDENCE),
+        weight=0.0 if is_pervasive else 1.0,
+        cause_facts=GarbledColumn(name) if is_pervasive else None,
     )
-    return found.assign(weight=0.0, group=words)
 
 
 def _is_garbled(texts: pd.Series) -> np.ndarray:
+    """Return True for each text that was decoded or escaped wrongly; False for a blank."""
     codes, distinct = pd.factorize(texts)
-    garbled = pc.match_substring_regex(pa.array(distinct, pa.large_string()), _GARBLED)
-    return np.append(garbled, False).astype(bool)[codes]
+    is_garbled = pc.match_substring_regex(pa.array(distinct, pa.large_string()), _GARBLED)
+    return np.append(is_garbled, False).astype(bool)[codes]
 
 
 def _ungarbled(text: str) -> str:
+    """Return a text decoded anew and without escapes, as far as that is possible."""
     with suppress(UnicodeError):
         text = text.encode("cp1252").decode()
     text = re.sub(r"[\x01-\x08\x0e-\x1f]|\\(?=['\"])|'(?=')", "", text)
     return html.unescape(text)
 
 
-def _affixes(records: pd.DataFrame, name: str) -> pd.Series:
-    """What stands beside each number that could be read: its unit, or its currency."""
+def _units(records: pd.DataFrame, name: str) -> pd.Series:
+    """Return the unit or currency beside each number that could be read; empty if it has none."""
     texts = records[written_name(name)][records[name].notna()]
-    dressed = texts.dropna().str.replace(r"[eE][-+]?\d+$|[\d\s.,'()+\-−]", "", regex=True)
-    return dressed.str.lower().reindex(texts.index, fill_value="")
+    units = texts.dropna().str.replace(r"[eE][-+]?\d+$|[\d\s.,'()+\-−]", "", regex=True)
+    return units.str.lower().reindex(texts.index, fill_value="")
 
 
-def _has_units(records: pd.DataFrame, name: str, shares: dict[str, float]) -> bool:
-    return any(shares) or bool(records[written_name(name)].str.contains(r"[^\d.,\-]").any())
+def _may_have_units(records: pd.DataFrame, name: str, shares: dict[str, float]) -> bool:
+    """Return False if a quick look shows that neither the reference nor the records have units."""
+    if any(unit != "" for unit in shares):
+        return True
+    return bool(records[written_name(name)].str.contains(r"[^\d.,\-]").any())
 
 
 def _odd_units(records: pd.DataFrame, name: str, shares: dict[str, float]) -> pd.DataFrame:
-    """A rare unit flags its record. One that recurs, or a unit left off, is a matter of style."""
-    usual, affixes = next(iter(shares)), _affixes(records, name)
-    odd = affixes[(affixes != usual) & ((affixes != "") | (len(shares) > 1))]
+    """Return the findings on numbers that lack their column's usual unit.
+
+    A rare unit flags its record. One that recurs, or a unit left off, is a matter of style, and
+    all of those are one case.
+    """
+    usual = next(iter(shares))
+    units = _units(records, name)
+    # Where the reference always had one unit, a bare number is taken to be in it.
+    odd = units[(units != usual) & ((units != "") | (len(shares) > 1))]
     if odd.empty:
         return findings()
-    words = f"is written with '{show(usual)}' elsewhere" if usual else "has no unit elsewhere"
-    found = _found(name, written(records, name, odd.index), words)
-    rare = (odd.map(shares).fillna(0) < 0.01).to_numpy(bool) & (odd != "").to_numpy()
-    return joined(
-        [found[rare], found[~rare].assign(weight=0.0, group=f"{name} is written in several ways")]
-    )
+    is_rare = (odd.map(shares).fillna(0) < _RARE_UNIT).to_numpy(bool) & (odd != "").to_numpy()
+    texts = written(records, name, odd.index)
+    facts: list[Facts] = [OddUnit(name, text, usual) for text in texts]
+    table = format_findings(name, texts.index, facts)
+    style = table[~is_rare].assign(weight=0.0, cause_facts=MixedUnits(name))
+    return joined([table[is_rare], style])

@@ -1,170 +1,232 @@
-"""Cells that hold no value where there should be one: stray words, stand-ins and blanks."""
+"""Cells that hold no value where there should be one: stand-ins such as 999, words and blanks."""
 
 import re
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined, written
+from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined
 from micad.checks.conventions import is_foretold
 from micad.checks.money.roles import is_money
-from micad.checks.text.columns import PERVASIVE, text_columns
+from micad.checks.text.columns import PERVASIVE, checked_columns
+from micad.core.engine import Engine
 from micad.core.plain import stored
 from micad.core.variables import categories, filled
-from micad.core.wording import show
-from micad.reading import stray_cells
+from micad.schemas.facts import NoValue, StandIn
 
-_UNREADABLE = STRONG + 6
-_NUMBERS = np.array([0, -1, *(sign * (10.0**k - 1) for k in range(2, 10) for sign in (1, -1))])
-_WORDS = re.compile(
+WORDS_FOR_NO_VALUE = re.compile(
     r"unknown|unk|n/a|n\.a\.|null|nan|tb[acd]|x{3,}|[-?.*_]+|missing|empty|not (known|available)"
 )
+_RUNS_OF_NINES = [sign * (10.0**length - 1) for length in range(2, 10) for sign in (1, -1)]
+_NUMBERS_FOR_NO_VALUE = np.array([0, -1, *_RUNS_OF_NINES])
+
+_LEAST_EVIDENCE = STRONG + 2  # so that a stand-in is flagged, however often the reference has it
+# The chance that a stand-in is truly a blank: enough for a confident repair, and too little.
+_SURELY_BLANK, _PERHAPS_BLANK = 0.95, 0.5
+
+# These were chosen on the tuning tables.
 _RARE = 0.005  # the share up to which a blank or `unknown` is no habit of its column
-_APART = 2.5  # deviations from the mean of the other values
-_SURELY_NO_VALUE = 0.95
+_FEWEST_VALUES = 15  # different ones; among fewer, 0 or 99 is a code like any other
+_MOST_ZEROS, _MOST_STAND_INS = 0.4, 0.6  # shares of a column, beyond which they are its usual value
+_ZERO_DEVIATIONS = 2.5  # how far the median must lie above 0, for 0 to be a stand-in
+_LOWEST_ONE_IN = 5  # and the lowest true values must exceed one part in so many of the median
+# Zeros go with another column's stand-in zeros if those are so many, and this share have them too.
+_FEWEST_TOGETHER, _TOGETHER_SHARE = 20, 0.95
 
 
 @stored
-class Type(Check):
-    """A word among numbers or dates. `habits` are those that fill much of their column."""
+class StandInNumber:
+    """A number that means "no value" in one column.
 
-    name = "type"
+    Attributes:
+        share: How much of the reference holds it.
+        confidence: The chance that a blank is the right repair; NaN where none is offered.
+    """
 
-    habits: dict[str, list[str]]
-
-    @classmethod
-    def fit(cls, reference: Reference) -> Self:
-        table, habits = reference.recipe.reference, dict[str, list[str]]()
-        for column in reference.recipe.columns:
-            if column.role == "variable" and column.kind in ("number", "date"):
-                common, strays = PERVASIVE * len(table), stray_cells(table, column.name)
-                habits[column.name] = []
-                if strays.sum() > common:
-                    counts = _outline(written(table, column.name, strays)).value_counts()
-                    habits[column.name] = counts.index[counts > common].tolist()
-        return cls(habits)
-
-    def run(self, batch: Batch) -> Outcome:
-        found, kinds = [], {column.name: column.kind for column in batch.recipe.columns}
-        for name, habits in self.habits.items():
-            if len(rows := np.flatnonzero(stray_cells(batch.records, name))):
-                words = written(batch.records, name, rows)
-                # A column's usual word for "no value" is a blank.
-                kept = ~_outline(words).isin(list(filter(_WORDS.fullmatch, habits))).to_numpy()
-                rows, words = rows[kept], words[kept]
-                habitual, cause = _outline(words).isin(habits), f"which is not a {kinds[name]}"
-                fields = {
-                    "message": [f"{name} is '{show(word)}', {cause}" for word in words],
-                    "group": habitual.map({True: f"{name} often holds text, {cause}"}),
-                    "weight": ~habitual * 1.0,
-                }
-                found.append(findings(self.name, rows, _UNREADABLE, variable=name, **fields))
-        return Outcome(joined(found))
+    value: float
+    share: float
+    confidence: float
 
 
 @stored
 class Missing(Check):
-    """`stand_ins` has, by column, each value that means "no value" there: that value, the share of
-    the reference that holds it, and the chance that it is a blank. `filled` has the share of
-    blanks in the ids and texts that hardly have any; MICAD judges those of the variables."""
+    """Finds stand-ins, words for "no value", and blanks. Each attribute is by column.
+
+    Attributes:
+        stand_ins: The numbers that mean "no value" there.
+        word_shares: The share of the reference that holds each word for "no value".
+        blank_shares: The share of blanks, in the ids and texts that hardly have any. MICAD judges
+            the blanks of variables.
+    """
 
     name = "missing"
 
-    stand_ins: dict[str, list[list[float]]]
-    words: dict[str, dict[str, float]]
-    filled: dict[str, float]
+    stand_ins: dict[str, list[StandInNumber]]
+    word_shares: dict[str, dict[str, float]]
+    blank_shares: dict[str, float]
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
+        """Learn each column's stand-ins, and how usual its words for no value and blanks are."""
         recipe, table = reference.recipe, reference.recipe.reference
-        in_rules = " ".join(rule["text"] for rule in reference.engine.rules())
-        numbers = text_columns(recipe, ("number",))
-        stand_ins = {name: _stand_ins(table, name, name in in_rules) for name in numbers}
-        _add_missing_together(table, stand_ins)
-        words = {}
-        for name in text_columns(recipe, ("category", "text")):
-            codes, spellings = categories(table[name])
-            shares = np.bincount(codes[codes >= 0], minlength=len(spellings)) / len(table)
-            words[name] = {
-                k: s for k, s in zip(spellings, shares, strict=True) if _WORDS.fullmatch(k)
-            }
-        blanks = {
-            name: (table[name].isna().sum() + 0.5) / (len(table) + 1)
-            for name in text_columns(recipe, ("id", "text"))
+        stand_ins = {
+            name: _find_stand_ins(table, name, reference.engine)
+            for name in checked_columns(recipe, ("number",))
         }
-        return cls(stand_ins, words, {n: share for n, share in blanks.items() if share < _RARE})
+        _add_zeros_missing_together(table, stand_ins)
+        word_shares = {
+            name: _word_shares(table[name])
+            for name in checked_columns(recipe, ("category", "text"))
+        }
+        blank_shares = {}
+        for name in checked_columns(recipe, ("id", "text")):
+            share = (table[name].isna().sum() + 0.5) / (len(table) + 1)
+            if share < _RARE:
+                blank_shares[name] = share
+        return cls(stand_ins, word_shares, blank_shares)
 
     def run(self, batch: Batch) -> Outcome:
-        found, records = [], batch.records
-        least = 0.5 / len(batch.recipe.reference)
+        """Return a finding for each cell without a value. Those that look alike have one cause."""
+        tables = [*self._stand_ins(batch), *self._words(batch), *self._blanks(batch)]
+        return Outcome(joined(tables))
 
-        def add(name: str, chosen: np.ndarray, text: str, share: float, sure: float) -> None:
-            said = f"{name} is {text}, where other records have a value"
-            if len(rows := np.flatnonzero(chosen)):
-                fields = {"group": said, "message": said, "weight": float(share < PERVASIVE)}
-                evidence = max(STRONG + 2, -np.log(max(share, least)))
-                found.append(
-                    findings(self.name, rows, evidence, variable=name, confidence=sure, **fields)
-                )
+    def _stand_ins(self, batch: Batch) -> Iterator[pd.DataFrame]:
+        """Yield the findings on each stand-in number."""
+        for name, numbers in self.stand_ins.items():
+            values = batch.records[name].to_numpy()
+            for number in numbers:
+                holds_it = values == number.value
+                if holds_it.any():
+                    facts = StandIn(name, number.value)
+                    yield self._findings(batch, holds_it, facts, number.share, number.confidence)
 
-        for name, entries in self.stand_ins.items():
-            for value, share, sure in entries:
-                add(name, records[name].to_numpy() == value, f"{value:g}, a stand-in", share, sure)
-        for name in self.words.keys() & set(records):
+    def _words(self, batch: Batch) -> Iterator[pd.DataFrame]:
+        """Yield the findings on each word for "no value" that is no habit of its column."""
+        for name, shares in sorted(self.word_shares.items()):
+            if name not in batch.records:
+                continue
             codes, spellings = batch.categories(name)
-            for key in filter(_WORDS.fullmatch, spellings):
-                if (share := self.words[name].get(key, 0)) < _RARE:
-                    own = codes == list(spellings).index(key)
-                    add(name, own, f"'{show(spellings[key])}'", share, np.nan)
-        for name in self.filled.keys() & set(records):
-            add(name, records[name].isna().to_numpy(), "blank", self.filled[name], np.nan)
-        return Outcome(joined(found))
+            for key in filter(WORDS_FOR_NO_VALUE.fullmatch, spellings):
+                share = shares.get(key, 0)
+                if share < _RARE:
+                    holds_it = codes == list(spellings).index(key)
+                    yield self._findings(batch, holds_it, NoValue(name, spellings[key]), share)
+
+    def _blanks(self, batch: Batch) -> Iterator[pd.DataFrame]:
+        """Yield the findings on the blanks of each id or text that is nearly always filled."""
+        for name, share in sorted(self.blank_shares.items()):
+            if name in batch.records:
+                is_blank = batch.records[name].isna().to_numpy()
+                yield self._findings(batch, is_blank, NoValue(name), share)
+
+    def _findings(
+        self,
+        batch: Batch,
+        chosen: np.ndarray,
+        facts: StandIn | NoValue,
+        share: float,
+        confidence: float = np.nan,
+    ) -> pd.DataFrame:
+        """Return findings on the `chosen` records. This `share` of the reference is like them."""
+        half_a_record = 0.5 / len(batch.recipe.reference)
+        return findings(
+            self.name,
+            np.flatnonzero(chosen),
+            max(_LEAST_EVIDENCE, -np.log(max(share, half_a_record))),
+            variable=facts.variable,
+            facts=facts,
+            cause_facts=facts,
+            confidence=confidence,
+            weight=1.0 if share < PERVASIVE else 0.0,
+        )
 
 
-def _outline(words: pd.Series) -> pd.Series:
-    return words.str.lower().str.replace(r"[\d.,]+", "9", regex=True)
-
-
-def _stand_ins(table: pd.DataFrame, name: str, in_a_rule: bool) -> list[list[float]]:
-    """0, -1 or a run of nines that lies apart from all others, and that no category foretells."""
-    values = filled(table, name)
-    rest = values[~np.isin(values, _NUMBERS)]
-    if len(np.unique(rest)) < 15:
-        return []
-    low, lower, middle, high = np.quantile(rest, [0.001, 0.16, 0.5, 0.999])
-    found = []
-    for value in _NUMBERS:
-        own = table[name].to_numpy() == value
-        share = float(own.mean())
-        if value == 0:  # nothing is a true amount, or a true part of a sum
-            bell = low > middle / 5 > 0 and middle > _APART * (middle - lower)
-            apart = bell and share < 0.4 and not (in_a_rule or is_money(name))
-        else:
-            apart = (
-                value < 0 <= low or value > high + (high - middle) or value < 2 * low - middle < 0
-            )
-            apart &= share < 0.6
-        if apart and not is_foretold(table, own):
-            sure = _SURELY_NO_VALUE if share < PERVASIVE or value else 0.5
-            found.append([float(value), share, np.nan if is_money(name) else sure])
-    return found
-
-
-def _add_missing_together(table: pd.DataFrame, stand_ins: dict[str, list[list[float]]]) -> None:
-    """A 0 is a stand-in too where it always goes with another column's: nothing was measured."""
-    zeros = {name: table[name].to_numpy() == 0 for name in stand_ins}
-    known = {
-        n: e
-        for n, entries in stand_ins.items()
-        for e in entries
-        if e[0] == 0 and zeros[n].sum() >= 20
+def _word_shares(values: pd.Series) -> dict[str, float]:
+    """Return the share of a column that holds each word for "no value", by the word's key."""
+    codes, spellings = categories(values)
+    shares = np.bincount(codes[codes >= 0], minlength=len(spellings)) / len(values)
+    return {
+        key: share
+        for key, share in zip(spellings, shares, strict=True)
+        if WORDS_FOR_NO_VALUE.fullmatch(key)
     }
-    for name in stand_ins if known else ():
-        own, others = zeros[name], table[name][~zeros[name]]
-        partners = [n for n in known if n != name and own[zeros[n]].mean() >= 0.95]
-        if partners and own.mean() < 0.6 and others.nunique() >= 15 and not is_money(name):
-            entry = [0.0, float(own.mean()), _SURELY_NO_VALUE]
-            stand_ins[name] = [entry, *(each for each in stand_ins[name] if each[0])]
-            for partner in partners:
-                known[partner][2] = _SURELY_NO_VALUE
+
+
+def _find_stand_ins(table: pd.DataFrame, name: str, engine: Engine) -> list[StandInNumber]:
+    """Return those of 0, -1 and the runs of nines that mean "no value" in a column.
+
+    Such a number lies apart from all other values, and no category foretells it.
+    """
+    values = filled(table, name)
+    others = values[~np.isin(values, _NUMBERS_FOR_NO_VALUE)]
+    if len(np.unique(others)) < _FEWEST_VALUES:
+        return []
+    # The second quantile lies one standard deviation below the middle of a normal distribution.
+    low, lower, middle, high = np.quantile(others, [0.001, 0.16, 0.5, 0.999])
+
+    stand_ins = []
+    for value in _NUMBERS_FOR_NO_VALUE:
+        holds_it = table[name].to_numpy() == value
+        share = float(holds_it.mean())
+        if value == 0:
+            stays_above = low > middle / _LOWEST_ONE_IN > 0
+            lies_apart = stays_above and middle > _ZERO_DEVIATIONS * (middle - lower)
+            # Nothing is a true amount, or a true part of a sum.
+            is_stand_in = (
+                lies_apart
+                and share < _MOST_ZEROS
+                and not (is_money(name) or _is_in_a_rule(engine, name))
+            )
+        else:
+            is_only_negative = value < 0 <= low
+            is_far_out = value > high + (high - middle) or value < 2 * low - middle < 0
+            is_stand_in = (is_only_negative or is_far_out) and share < _MOST_STAND_INS
+        if is_stand_in and not is_foretold(table, holds_it):
+            stand_ins.append(StandInNumber(float(value), share, _confidence(name, value, share)))
+    return stand_ins
+
+
+def _is_in_a_rule(engine: Engine, name: str) -> bool:
+    """Return True if a variable is part of one of the exact rules that the engine found."""
+    names = [variable.name for variable in engine.variables]
+    no_records = np.empty((len(names), 0))
+    return bool(engine.broken_rules(no_records, names.index(name)))
+
+
+def _confidence(name: str, value: float, share: float) -> float:
+    """Return the chance that a stand-in is to be made a blank. Money is never repaired."""
+    if is_money(name):
+        return np.nan
+    return _PERHAPS_BLANK if value == 0 and share >= PERVASIVE else _SURELY_BLANK
+
+
+def _add_zeros_missing_together(
+    table: pd.DataFrame, stand_ins: dict[str, list[StandInNumber]]
+) -> None:
+    """Add 0 to a column's `stand_ins` where it always goes with another column's stand-in 0.
+
+    Nothing was measured in such records, so both zeros are then surely blanks.
+    """
+    is_zero = {name: table[name].to_numpy() == 0 for name in stand_ins}
+    stand_in_zeros = {}
+    for name, numbers in stand_ins.items():
+        for number in numbers:
+            if number.value == 0 and is_zero[name].sum() >= _FEWEST_TOGETHER:
+                stand_in_zeros[name] = number
+
+    for name, numbers in stand_ins.items():
+        partners = [
+            zero
+            for other, zero in stand_in_zeros.items()
+            if other != name and is_zero[name][is_zero[other]].mean() >= _TOGETHER_SHARE
+        ]
+        if not partners or is_money(name):
+            continue
+        share = float(is_zero[name].mean())
+        if share < _MOST_STAND_INS and table[name][~is_zero[name]].nunique() >= _FEWEST_VALUES:
+            nonzero = [number for number in numbers if number.value != 0]
+            stand_ins[name] = [StandInNumber(0.0, share, _SURELY_BLANK), *nonzero]
+            for zero in partners:
+                zero.confidence = _SURELY_BLANK

@@ -1,234 +1,292 @@
 """A slip from a known value, a value that was cut short, and one name written in several ways."""
 
-import re
 from bisect import bisect_left
+from dataclasses import field
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from rapidfuzz.distance import OSA
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined
-from micad.checks.text.columns import PERVASIVE, text_columns
+from micad.checks.text.columns import PERVASIVE, checked_columns
 from micad.checks.text.neighbours import Neighbours
+from micad.checks.text.slips import bare_name, is_slip
 from micad.core.plain import stored
 from micad.core.variables import categories
-from micad.core.wording import show
+from micad.schemas.facts import Misspelling, Misspelt
 
-_COMMONER = 3  # how many times as common as a recurring slip its source must be
-_MANY_CODES, _WIDEST_CODE = 20, 8
-_SAMPLE = 2000
-_LEGAL_FORMS = re.compile(
-    r"^the |(?:\W+(?:ltd|limited|llp|llc|inc|incorporated|plc|corp|corporation|co|company|gmbh|ag"
-    r"|kg|sa|sarl|sas|srl|spa|bv|nv|ab|oy|pty|cic))+\W*$"
-)
-_NUMBER = re.compile(r"\d+")
-_KINDS = {
-    "slip": ("spelling", "looks like a slip from"),
-    "variant": ("spelling", "is another spelling of"),
-    "cut": ("format", "looks cut short from"),
-}
+_CROWDING_SAMPLE = 2000  # the commonest values, on which crowding is measured; it bounds the time
+
+# The rest were chosen on the tuning tables.
+_SLIP_COMMONER = 3  # how many times as common as a recurring slip its source must be
+_VARIANT_COMMONER = 5  # the same for another spelling of a name, to flag its record
+_SHORTEST_CUT = 4  # characters that must be left of a value that was cut short
+_LONGEST_ACRONYM = 4
+# A column holds codes if it has so many values, and this share have one width of at most that.
+_MANY_CODES, _ONE_WIDTH_SHARE, _WIDEST_CODE = 20, 0.8, 8
+# Crowding before any value is seen: two in a hundred words, and a third of short codes.
+_WORD_CROWDING, _CODE_CROWDING, _LONGEST_SHORT_CODE = 0.02, 0.3, 3
+_PRIOR_VALUES = 10  # the values' worth of that prior
+_LEAST_CROWDING = 0.05  # for variants and cut values, whose crowding is not measured
+_LEAST_ROOM = 0.01  # of 1 - crowding, which keeps the evidence finite
+_VARIANT_EVIDENCE = STRONG + 2  # at least, since it is surely the same name
+_EVEN_EVIDENCE = STRONG - 1  # at which a repair is as likely right as wrong
+_ONLY_SOURCE = 0.99  # the chance that the source is the right one, where it has no rival
+
+
+class _Source(NamedTuple):
+    """Where a value may come from: `how`, the source's `place`, and how many are as close."""
+
+    how: Misspelling
+    place: int
+    rivals: int = 1
+
+
+@stored
+class Suspect:
+    """A value that looks like a misspelling of `source`.
+
+    Attributes:
+        confidence: The chance that `source` is the right repair.
+        flags: False if the value is so common that it is a matter of style.
+    """
+
+    how: Misspelling
+    source: str
+    evidence: float
+    confidence: float
+    flags: bool
 
 
 @stored
 class Vocabulary:
-    """A column's values in sorted order, and the suspects among them.
+    """A column's values, and the suspects among them.
 
-    `crowding` is the chance that a true value lies a slip away from a commoner one: high among
-    codes and first names, and low among the names of firms.
+    Attributes:
+        keys: The values in the form in which they are compared, sorted.
+        spellings: How each was first written.
+        counts: How many records have each.
+        crowding: The chance that a true value lies a slip away from a commoner one. It is high
+            among codes and first names, and low among the names of firms.
+        sound_counts: The sorted counts of the values that are no suspects.
+        suspects: By key.
     """
 
     keys: list[str]
     spellings: list[str]
     counts: np.ndarray
     crowding: float = 1.0
-    sound: np.ndarray | None = None  # the sorted counts of the values that are no suspects
-    suspects: dict[str, list] | None = None
+    sound_counts: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    suspects: dict[str, Suspect] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, values: pd.Series) -> "Vocabulary":
+        """Count a column's values, and judge each of them against the others."""
         codes, spellings = categories(values)
-        counts = dict(zip(spellings, np.bincount(codes[codes >= 0]).tolist(), strict=True))
+        count_of = dict(zip(spellings, np.bincount(codes[codes >= 0]).tolist(), strict=True))
         keys = sorted(spellings)
-        self = cls(keys, [spellings[key] for key in keys], np.array([counts[key] for key in keys]))
-        sources = self._sources(keys, self.counts)
-        established = [keys[k] for k in np.argsort(-self.counts, kind="stable")[:_SAMPLE]]
-        established = established[: max(len(keys) - len(sources), 1)]
-        least = np.array([counts[key] for key in established]) / 2
-        close = Neighbours(keys, self.counts).nearest(established, least)
-        crowded = sum(
-            is_slip(established[v], keys[t]) for v, t in close[["value", "target"]].to_numpy()
-        )
-        # Before any are seen, two in a hundred words are neighbours, and a third of short codes.
-        prior = 0.02 if np.median([len(key) for key in established]) > 3 else 0.3
-        self.crowding = (crowded + 10 * prior) / (len(established) + 10)
-        self.sound = np.sort(np.delete(self.counts, list(sources)))
-        self.suspects = self._judged(keys, self.counts, sources)
-        return self
+        counts = np.array([count_of[key] for key in keys])
+        vocabulary = cls(keys, [spellings[key] for key in keys], counts)
+        sources = vocabulary._sources(keys, counts)
+        vocabulary.crowding = vocabulary._measure_crowding(len(keys) - len(sources))
+        vocabulary.sound_counts = np.sort(np.delete(counts, list(sources)))
+        vocabulary.suspects = vocabulary._judge(keys, counts, sources)
+        return vocabulary
 
-    def look_up(self, keys: list[str]) -> dict[str, list]:
-        """Return the kind, source, evidence, confidence and weight of the suspects among `keys`."""
-        known, suspects = self._known, self.suspects or {}
-        new = [key for key in keys if key not in known]
-        once = np.ones(len(new), int)  # as it would be counted in its own reference
-        found = self._judged(new, once, self._sources(new, once)) if new else {}
-        return found | {key: suspects[key] for key in keys if key in suspects}
+    def look_up(self, keys: list[str]) -> dict[str, Suspect]:
+        """Return the suspects among `keys`, which the reference may or may not have."""
+        suspects = {key: self.suspects[key] for key in keys if key in self.suspects}
+        new = [key for key in keys if key not in self._key_set]
+        if new:
+            once = np.ones(len(new), int)  # as each would be counted in its own reference
+            suspects |= self._judge(new, once, self._sources(new, once))
+        return suspects
 
     @cached_property
-    def _known(self) -> set[str]:
+    def _key_set(self) -> set[str]:
+        """The keys, for quick look-up."""
         return set(self.keys)
 
     @cached_property
-    def _recurring(self) -> tuple[np.ndarray, list[str], Neighbours]:
-        """The values that can be a source: their places, themselves, and their index."""
-        places = np.flatnonzero(self.counts > 1)
-        keys = [self.keys[k] for k in places.tolist()]
-        return places, keys, Neighbours(keys, self.counts[places])
+    def _recurring_places(self) -> np.ndarray:
+        """The places of the values that occur more than once. Only these can be a source."""
+        return np.flatnonzero(self.counts > 1)
 
     @cached_property
-    def _usual(self) -> dict[str, int]:
-        """The commonest spelling of each name that recurs."""
-        places = self._recurring[0]
-        places = places[np.argsort(self.counts[places], kind="stable")]
-        return {bare_name(self.keys[k]): k for k in places.tolist()}
+    def _recurring_keys(self) -> list[str]:
+        """The keys at those places, sorted."""
+        return [self.keys[place] for place in self._recurring_places.tolist()]
+
+    @cached_property
+    def _recurring_neighbours(self) -> Neighbours:
+        """An index of those keys."""
+        return Neighbours(self._recurring_keys, self.counts[self._recurring_places])
+
+    @cached_property
+    def _usual_spellings(self) -> dict[str, int]:
+        """The place of the commonest spelling of each recurring name, by its bare name."""
+        places = self._recurring_places
+        rarest_first = places[np.argsort(self.counts[places], kind="stable")]
+        return {bare_name(self.keys[place]): place for place in rarest_first.tolist()}
 
     @cached_property
     def _code_width(self) -> int:
-        """Among many codes of one width, another letter makes another code: TN beside IN."""
-        widths = np.bincount([len(key) for key in self.keys])
-        coded = len(self.keys) >= _MANY_CODES and widths.max() > 0.8 * len(self.keys)
-        return int(widths.argmax()) if coded and widths.argmax() <= _WIDEST_CODE else 0
+        """The width of the column's codes, if it holds many of one width; otherwise 0."""
+        by_width = np.bincount([len(key) for key in self.keys])
+        width = int(by_width.argmax())
+        has_one_width = by_width[width] > _ONE_WIDTH_SHARE * len(self.keys)
+        holds_codes = len(self.keys) >= _MANY_CODES and has_one_width and width <= _WIDEST_CODE
+        return width if holds_codes else 0
 
-    def _sources(self, values: list[str], counts: np.ndarray) -> dict[int, tuple[str, int, int]]:
-        """For each value that may come from a commoner one: how, from which, and of how many."""
-        least = np.where(counts > 1, _COMMONER * counts, 1)
-        (common, keys, neighbours), width = self._recurring, self._code_width
+    def _measure_crowding(self, sound_values: int) -> float:
+        """Return the share of the commonest values that lie a slip from one half as common.
+
+        Only as many are looked at as there are `sound_values`, so that few are slips themselves.
+        """
+        size = min(max(sound_values, 1), _CROWDING_SAMPLE)
+        places = np.argsort(-self.counts, kind="stable")[:size]
+        commonest = [self.keys[place] for place in places]
+        matches = Neighbours(self.keys, self.counts).nearest(commonest, self.counts[places] / 2)
+        crowded = sum(
+            is_slip(commonest[value], self.keys[target])
+            for value, target in matches[["value", "target"]].to_numpy()
+        )
+        are_words = np.median([len(key) for key in commonest]) > _LONGEST_SHORT_CODE
+        prior = _WORD_CROWDING if are_words else _CODE_CROWDING
+        return (crowded + _PRIOR_VALUES * prior) / (len(commonest) + _PRIOR_VALUES)
+
+    def _sources(self, values: list[str], counts: np.ndarray) -> dict[int, _Source]:
+        """Return the source of each of the `values` that may come from another, by its place.
+
+        Another spelling of a name comes before a slip, and a slip before a value cut short.
+        """
+        least = np.where(counts > 1, _SLIP_COMMONER * counts, 1)  # the count a source must exceed
         rare = np.flatnonzero(least < self.counts.max(initial=0))
-        close = neighbours.nearest([values[k] for k in rare], least[rare])
-        found = {
-            int(rare[value]): ("slip", int(common[target]), rivals)
-            for value, target, rivals in close[["value", "target", "rivals"]].to_numpy().tolist()
-            if is_slip(values[rare[value]], keys[target])
-            and not (len(values[rare[value]]) == len(keys[target]) == width)
-            and not (counts[rare[value]] > 1 and self._is_acronym(common[target]))
-        }
-        for k in rare.tolist():
-            at, text = bisect_left(keys, values[k] + "\x01"), values[k]
-            longer = [j for j in (at, at + 1) if j < len(keys) and keys[j].startswith(text)]
-            mid_word = len(longer) == 1 and keys[at][len(text) - 1 : len(text) + 1].isalpha()
-            if mid_word and len(text) >= 4 and self.counts[common[at]] > least[k]:
-                found.setdefault(k, ("cut", int(common[at]), 1))
-        for k, text in enumerate(values):
-            source = self._usual.get(bare := bare_name(text), -1)
-            if bare and source >= 0 and self.keys[source] != text:
-                found[k] = ("variant", source, 1)
-        return found
+        sources = self._slip_sources(values, counts, rare, least)
+        for place in rare.tolist():
+            whole = self._cut_from(values[place])
+            if whole is not None and self.counts[whole] > least[place]:
+                sources.setdefault(place, _Source("cut", whole))
+        for place, value in enumerate(values):
+            name = bare_name(value)
+            usual = self._usual_spellings.get(name)
+            if name and usual is not None and self.keys[usual] != value:
+                sources[place] = _Source("variant", usual)
+        return sources
+
+    def _slip_sources(
+        self, values: list[str], counts: np.ndarray, rare: np.ndarray, least: np.ndarray
+    ) -> dict[int, _Source]:
+        """Return the sources of the slips among the `values` at the places `rare`, by place."""
+        matches = self._recurring_neighbours.nearest([values[k] for k in rare], least[rare])
+        sources = {}
+        for match, target, rivals in matches[["value", "target", "rivals"]].to_numpy().tolist():
+            place, source = int(rare[match]), int(self._recurring_places[target])
+            value, key = values[place], self.keys[source]
+            # Another letter makes another code or acronym: TN beside IN, SVHD beside SVHC.
+            are_codes = len(value) == len(key) == self._code_width
+            are_acronyms = counts[place] > 1 and self._is_acronym(source)
+            if not (are_codes or are_acronyms) and is_slip(value, key):
+                sources[place] = _Source("slip", source, rivals)
+        return sources
+
+    def _cut_from(self, value: str) -> int | None:
+        """Return the place of the only recurring key that goes on from `value` in mid-word."""
+        if len(value) < _SHORTEST_CUT:
+            return None
+        keys = self._recurring_keys
+        after = bisect_left(keys, value + "\x01")
+        longer = [key for key in keys[after : after + 2] if key.startswith(value)]
+        if len(longer) == 1 and keys[after][len(value) - 1 : len(value) + 1].isalpha():
+            return int(self._recurring_places[after])
+        return None
 
     def _is_acronym(self, place: int) -> bool:
-        """Another letter makes another acronym: SVHD beside SVHC, t beside f."""
-        key = self.keys[place]
-        return len(key) == 1 or (len(key) <= 4 and self.spellings[place].isupper())
+        """Return True if the value at this place is one letter, or a few capitals."""
+        length = len(self.keys[place])
+        return length == 1 or (length <= _LONGEST_ACRONYM and self.spellings[place].isupper())
 
-    def _judged(
-        self, values: list[str], counts: np.ndarray, sources: dict[int, tuple[str, int, int]]
-    ) -> dict[str, list]:
-        """evidence = -log(2 x share of sound records with a value so rare x odds of crowding)."""
-        assert self.sound is not None
-        total, below, judged = self.counts.sum(), np.append(0, self.sound.cumsum()), {}
-        for k, (kind, source, rivals) in sources.items():
-            as_rare = below[self.sound.searchsorted(2 * counts[k] - 1, "right")] + counts[k] / 2
-            crowding = self.crowding if kind == "slip" else max(self.crowding, 0.05)
-            evidence = float(np.log(0.5 * total / as_rare * max(1 - crowding, 0.01) / crowding))
-            flags = counts[k] < PERVASIVE * total
-            if kind == "variant":  # it is the same name, but only a rare spelling is anyone's error
-                flags &= evidence > STRONG and self.counts[source] >= 5 * counts[k]
-                evidence, rivals = max(evidence, STRONG + 2), 1 if flags else 2
-            sure = 1 / (1 + np.exp(STRONG - 1 - evidence)) * (0.99 if rivals == 1 else 1 / rivals)
+    def _judge(
+        self, values: list[str], counts: np.ndarray, sources: dict[int, _Source]
+    ) -> dict[str, Suspect]:
+        """Return the suspects among the `values` that have `sources`, by key.
+
+        evidence = -log(2 x share of sound records with a value so rare x odds of crowding)
+        """
+        total = self.counts.sum()
+        sound_records_up_to = np.append(0, self.sound_counts.cumsum())
+        suspects = {}
+        for place, source in sources.items():
+            count, rivals = counts[place], source.rivals
+            # A value is as rare if it is less than twice as common. This one counts for half.
+            rare_values = self.sound_counts.searchsorted(2 * count - 1, "right")
+            as_rare = sound_records_up_to[rare_values] + count / 2
+            crowding = (
+                self.crowding if source.how == "slip" else max(self.crowding, _LEAST_CROWDING)
+            )
+            room = max(1 - crowding, _LEAST_ROOM)
+            evidence = float(np.log(0.5 * total / as_rare * room / crowding))
+            flags = bool(count < PERVASIVE * total)
+            if source.how == "variant":
+                # It is the same name, but only a rare spelling is anyone's error.
+                is_much_rarer = bool(self.counts[source.place] >= _VARIANT_COMMONER * count)
+                flags = flags and evidence > STRONG and is_much_rarer
+                evidence = max(evidence, _VARIANT_EVIDENCE)
+                rivals = 1 if flags else 2  # either of two usual spellings may be the wanted one
             if flags or evidence > STRONG:
-                judged[values[k]] = [
-                    kind,
-                    self.spellings[source],
-                    evidence,
-                    float(sure),
-                    bool(flags),
-                ]
-        return judged
+                spelling, confidence = self.spellings[source.place], _confidence(evidence, rivals)
+                suspects[values[place]] = Suspect(source.how, spelling, evidence, confidence, flags)
+        return suspects
 
 
 @stored
 class Spelling(Check):
+    """Finds the misspelt values of categories, from each column's vocabulary."""
+
     name = "spelling"
 
     vocabularies: dict[str, Vocabulary]
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
-        recipe = reference.recipe
-        names = [n for n in text_columns(recipe, ("category",)) if n != reference.roles.reference]
-        columns = {name: recipe.longest_with([name])[name] for name in names}
-        return cls({name: Vocabulary.fit(each) for name, each in columns.items() if each.count()})
+        """Learn the vocabulary of each category but the invoice number."""
+        vocabularies = {}
+        for name in checked_columns(reference.recipe, ("category",)):
+            values = reference.recipe.longest_with([name])[name]
+            if name != reference.roles.reference and values.count():
+                vocabularies[name] = Vocabulary.fit(values)
+        return cls(vocabularies)
 
     def run(self, batch: Batch) -> Outcome:
-        found = []
-        for name, vocabulary in self.vocabularies.items():
-            codes, spellings = batch.categories(name)
-            if not (suspects := vocabulary.look_up(list(spellings))):
-                continue
-            table = pd.DataFrame(
-                [
-                    (code, *_told(name, spellings[key], *suspects[key]))
-                    for code, key in enumerate(spellings)
-                    if key in suspects
-                ],
-                columns=["code", "check", "group", "expected", "evidence", "confidence", "weight"],
-            ).set_index("code")
-            rows = np.flatnonzero(np.isin(codes, table.index))
-            own = table.loc[codes[rows]]
-            found.append(findings(rows=rows, variable=name, message=own["group"], **own))
-        return Outcome(joined(found))
+        """Return a finding for each misspelt cell. Those with the same value have one cause."""
+        return Outcome(joined([self._misspelt(batch, name) for name in self.vocabularies]))
+
+    def _misspelt(self, batch: Batch, name: str) -> pd.DataFrame:
+        """Return the findings on one column."""
+        codes, spellings = batch.categories(name)
+        suspects = self.vocabularies[name].look_up(list(spellings))
+        if not suspects:
+            return findings()
+        fields_by_code = {}
+        for code, (key, spelling) in enumerate(spellings.items()):
+            if key in suspects:
+                suspect = suspects[key]
+                fields_by_code[code] = {
+                    "check": "format" if suspect.how == "cut" else self.name,
+                    "facts": Misspelt(name, spelling, suspect.source, suspect.how),
+                    "expected": suspect.source,
+                    "evidence": suspect.evidence,
+                    "confidence": suspect.confidence,
+                    "weight": 1.0 if suspect.flags else 0.0,
+                }
+        by_code = pd.DataFrame(list(fields_by_code.values()), index=list(fields_by_code))
+        rows = np.flatnonzero(np.isin(codes, by_code.index))
+        fields = by_code.loc[codes[rows]]
+        return findings(rows=rows, variable=name, cause_facts=fields["facts"], **fields)
 
 
-def _told(name: str, text: str, kind: str, source: str, *figures: float) -> tuple:
-    check, words = _KINDS[kind]
-    return check, f"{name} is {show(text)}, which {words} {show(source)}", source, *figures
-
-
-def bare_name(name: str) -> str:
-    """A name without its legal form, punctuation and spaces; empty for a code or a symbol."""
-    name = _LEGAL_FORMS.sub("", name.replace("&", " and "))
-    return (
-        "" if re.search(r"\d\W+\d|[<>=+#]|^\W*\d|^\w?\w-$", name) else re.sub(r"[\W_]+", "", name)
-    )
-
-
-def is_slip(text: str, source: str) -> bool:
-    """Whether two close texts differ as slips do: by a keystroke here and there.
-
-    Codes of one shape are neighbours, and so are names with another word: `Block A`, `Block B`.
-    """
-    if (masked := _NUMBER.sub("0", text)) == (other := _NUMBER.sub("0", source)):
-        return False
-    outlines = [re.sub(r"[^\W\d]", "a", each) for each in (masked, other)]
-    if outlines[0] == outlines[1] and "0" in outlines[0]:
-        renumbered = re.findall(r"\d+", text) != re.findall(r"\d+", source)
-        if renumbered or "aaaa" not in outlines[0]:
-            return False
-    if (edits := OSA.distance(text, source)) > 1:
-        if len(text) != len(source):
-            return edits == 2 and len(source) >= 12 and text not in source and source not in text
-        wrong = "".join("x" if a != b else " " for a, b in zip(text, source, strict=True))
-        # Another first syllable makes another word: internal, external.
-        if wrong.count("x") > edits + 1 or "xxx" in wrong or wrong.rstrip() == "xx":
-            return False
-        # Several slips in one value have one cause, such as a letter that always comes out wrong.
-        typed = {a for a, b in zip(text, source, strict=True) if a != b}
-        if len(typed) > 1 and (edits > 2 or len(source) < 12):
-            return False
-    words = [re.findall(r"[^\W_]+", each) for each in (text, source)]
-    if len(words[0]) != len(words[1]) or len(words[0]) == 1:
-        return True
-    differing = [pair for pair in zip(*words, strict=True) if pair[0] != pair[1]]
-    if len(differing) != 1:
-        return bool(differing) or text[-1:].isalnum()
-    return OSA.distance(*differing[0]) <= max(map(len, differing[0])) / 3
+def _confidence(evidence: float, rivals: int) -> float:
+    """Return P(the value is misspelt) x P(this is the right one of so many close sources)."""
+    is_misspelt = 1 / (1 + np.exp(_EVEN_EVIDENCE - evidence))
+    return float(is_misspelt * (_ONLY_SOURCE if rivals == 1 else 1 / rivals))

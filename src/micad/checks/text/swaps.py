@@ -9,69 +9,107 @@ from micad.checks.base import STRONG, Batch, Check, Outcome, findings, joined
 from micad.checks.money.roles import is_money
 from micad.core.encoding import UNSEEN, encode
 from micad.core.plain import stored
-from micad.core.wording import show
+from micad.schemas.facts import Swapped
 
-_SUSPECTS = 3
+# These were chosen on the tuning tables.
+_WORTH_TRYING = 0.5  # of the threshold: the `micad_score` from which swaps are tried
+_SUSPECTS = 3  # a record's oddest values, among which they are tried
 _ODD = 2.0  # the evidence against a value from which it may be one of the two
 _FOREIGN = 4.0  # what a category that its column never had reaches, even in a small table
 _SOUND = 0.1  # of the threshold: what may be left of the score once they are swapped back
+# The confidence of the repair where both values are far out in their columns, and where not.
+_SURE, _UNSURE = 0.95, 0.6
 
 
 @stored
 class Swaps(Check):
-    """Tries the exchange of a record's oddest values of one kind, and judges it again."""
+    """Exchanges a record's oddest values of one kind, and judges it again."""
 
     name = "swap"
 
     def run(self, batch: Batch) -> Outcome:
-        judgement, variables = batch.judgement, batch.engine.variables
-        rows = np.flatnonzero(judgement.micad_scores() > batch.threshold / 2)
-        evidence = np.where(batch.engine.weights[:, None] > 0, judgement.evidence[:, rows], -np.inf)
-        oddest = np.argsort(-evidence, axis=0, kind="stable")[:_SUSPECTS]
-        trials = pd.DataFrame(
-            [
-                (row, *sorted(pair))
-                for k, row in enumerate(rows)
-                for pair in combinations(oddest[:, k], 2)
-                if variables[pair[0]].kind == variables[pair[1]].kind
-                and evidence[pair[1], k] > _ODD
-                and not np.isnan(batch.raw[list(pair), row]).all()
-            ],
-            columns=["row", "one", "other"],
-        ).sort_values(["one", "other"], ignore_index=True)
+        """Return a finding on both cells, wherever an exchange makes a record sound."""
+        trials = _pairs_to_try(batch)
         if trials.empty:
             return Outcome(findings())
-        swapped = batch.raw[:, trials["row"]]
-        for (one, other), some in trials.groupby(["one", "other"]):
-            pair = [variables[one], variables[other]]
-            names = [each.name for each in pair]
-            table = batch.records[names].take(some["row"]).set_axis(names[::-1], axis=1)
-            swapped[np.ix_([one, other], some.index)] = encode(pair, table)
-        trials["left"] = batch.engine.judge(swapped, own=batch.own, localised=False).micad_scores()
-        # A category that is new to the other column too is no better there.
-        for side in (trials["one"], trials["other"]):
-            named = np.array([each.kind == "category" for each in variables])[side]
-            trials.loc[named & (swapped[side, trials.index] == UNSEEN), "left"] = np.inf
-        trials = trials[trials["left"] < _SOUND * batch.threshold]
-        trials = trials.sort_values("left", kind="stable")
-        found = []
-        for (one, other), some in trials.drop_duplicates("row").groupby(["one", "other"]):
-            names, rows = [variables[one].name, variables[other].name], some["row"].to_numpy()
-            values = [batch.expectations.values(name, rows.tolist()) for name in names]
-            said = [
-                f"{names[0]} is {show(a, names[0])} and {names[1]} is {show(b, names[1])}; they "
-                "look swapped"
-                for a, b in zip(*values, strict=True)
-            ]
-            # Where both are far out in their own columns, no single mistake explains the record.
-            least = judgement.evidence[np.ix_([one, other], rows)].min(axis=0)
-            far = _FOREIGN if variables[one].kind == "category" else STRONG
-            sure = np.where(least > far, 0.95, 0.6) + (np.nan if any(map(is_money, names)) else 0)
-            strongest = np.maximum(judgement.evidence[:, rows].max(axis=0), least + 1)
-            for place, name, meant in zip((one, other), names, values[::-1], strict=True):
-                # Otherwise the two may be one conflict seen from both sides, which counts once.
-                own = judgement.evidence[place, rows]
-                strength = np.where((least > far) | (own > least), strongest, least)
-                fields = {"expected": meant, "message": said, "confidence": sure}
-                found.append(findings("dependency", rows, strength, variable=name, **fields))
-        return Outcome(joined(found))
+        trials["score"] = _scores_when_swapped(batch, trials)
+        sound = trials[trials["score"] < _SOUND * batch.threshold]
+        best = sound.sort_values("score", kind="stable").drop_duplicates("row")
+        tables = [
+            _swap_findings(batch, one, other, swaps["row"].to_numpy())
+            for (one, other), swaps in best.groupby(["one", "other"])
+        ]
+        return Outcome(joined(tables))
+
+
+def _pairs_to_try(batch: Batch) -> pd.DataFrame:
+    """Return the exchanges worth trying: a `row`, and the places `one` and `other` of variables."""
+    judgement, variables = batch.judgement, batch.engine.variables
+    rows = np.flatnonzero(judgement.micad_scores() > _WORTH_TRYING * batch.threshold)
+    evidence = np.where(batch.engine.weights[:, None] > 0, judgement.evidence[:, rows], -np.inf)
+    oddest = np.argsort(-evidence, axis=0, kind="stable")[:_SUSPECTS]
+    trials = []
+    for place, row in enumerate(rows):
+        for odder, milder in combinations(oddest[:, place], 2):
+            if variables[odder].kind != variables[milder].kind:
+                continue
+            if (
+                evidence[milder, place] > _ODD
+                and not np.isnan(batch.raw[[odder, milder], row]).all()
+            ):
+                trials.append((row, min(odder, milder), max(odder, milder)))
+    table = pd.DataFrame(trials, columns=["row", "one", "other"])
+    return table.sort_values(["one", "other"], ignore_index=True)
+
+
+def _scores_when_swapped(batch: Batch, trials: pd.DataFrame) -> np.ndarray:
+    """Return the `micad_score` of each trial's record, with its two values exchanged."""
+    variables = batch.engine.variables
+    swapped = batch.raw[:, trials["row"]]
+    for (one, other), alike in trials.groupby(["one", "other"]):
+        pair = [variables[one], variables[other]]
+        names = [variable.name for variable in pair]
+        exchanged = batch.records[names].take(alike["row"]).set_axis(names[::-1], axis=1)
+        swapped[np.ix_([one, other], alike.index)] = encode(pair, exchanged)
+    scores = batch.engine.judge(swapped, own=batch.own, localised=False).micad_scores()
+
+    # A category that is new to the other column too is no better there.
+    is_category = np.array([variable.kind == "category" for variable in variables])
+    for places in (trials["one"], trials["other"]):
+        scores[is_category[places] & (swapped[places, trials.index] == UNSEEN)] = np.inf
+    return scores
+
+
+def _swap_findings(batch: Batch, one: int, other: int, rows: np.ndarray) -> pd.DataFrame:
+    """Return the findings on both cells of `rows`, in the variables at these two places."""
+    name, other_name = batch.variable_names[[one, other]]
+    values = batch.expectations.values(name, rows)
+    other_values = batch.expectations.values(other_name, rows)
+    facts = [
+        Swapped(name, value, other_name, other_value)
+        for value, other_value in zip(values, other_values, strict=True)
+    ]
+
+    # Where both are far out in their own columns, no single mistake explains the record.
+    # Otherwise the two may be one conflict seen from both sides, which counts once.
+    evidence = batch.judgement.evidence[:, rows]
+    weaker = evidence[[one, other]].min(axis=0)
+    far_out = _FOREIGN if batch.engine.variables[one].kind == "category" else STRONG
+    both_far_out = weaker > far_out
+    strongest = np.maximum(evidence.max(axis=0), weaker + 1)
+    moves_money = is_money(name) or is_money(other_name)
+    confidence = np.nan if moves_money else np.where(both_far_out, _SURE, _UNSURE)
+
+    tables = [
+        findings(
+            "dependency",
+            rows,
+            np.where(both_far_out | (evidence[place] > weaker), strongest, weaker),
+            variable=batch.variable_names[place],
+            expected=expected,
+            facts=facts,
+            confidence=confidence,
+        )
+        for place, expected in ((one, other_values), (other, values))
+    ]
+    return joined(tables)

@@ -1,0 +1,84 @@
+"""Text in a column of numbers or dates."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined, written
+from micad.checks.text.columns import PERVASIVE
+from micad.checks.text.missing import WORDS_FOR_NO_VALUE
+from micad.core.plain import stored
+from micad.reading import stray_cells
+from micad.schemas.facts import HabitualText, StrayText
+
+_EVIDENCE = STRONG + 6  # an unreadable cell is nearly always a fault, though no rule says so
+
+
+@stored
+class Type(Check):
+    """Finds the cells that could not be read as their column's numbers or dates.
+
+    Attributes:
+        habits: For each such column, the outlines of the texts that fill much of it.
+    """
+
+    name = "type"
+
+    habits: dict[str, list[str]]
+
+    @classmethod
+    def fit(cls, reference: Reference) -> Self:
+        """Learn which stray texts are habits of their column."""
+        table = reference.recipe.reference
+        habits = {
+            column.name: _habits(table, column.name)
+            for column in reference.recipe.columns
+            if column.role == "variable" and column.kind in ("number", "date")
+        }
+        return cls(habits)
+
+    def run(self, batch: Batch) -> Outcome:
+        """Return a finding for each stray text. The habitual ones are one case, and flag none."""
+        kinds = {column.name: column.kind for column in batch.recipe.columns}
+        tables = [self._stray_texts(batch.records, name, kinds[name]) for name in self.habits]
+        return Outcome(joined(tables))
+
+    def _stray_texts(self, records: pd.DataFrame, name: str, kind: str) -> pd.DataFrame:
+        """Return the findings on one column, of the `kind` number or date."""
+        rows = np.flatnonzero(stray_cells(records, name))
+        if not len(rows):
+            return findings()
+        habits = self.habits[name]
+        texts = written(records, name, rows)
+        outlines = _outlines(texts)
+        # A column's usual word for "no value" is a blank, and no fault.
+        words_for_blank = [habit for habit in habits if WORDS_FOR_NO_VALUE.fullmatch(habit)]
+        is_fault = ~outlines.isin(words_for_blank).to_numpy()
+        is_habit = outlines.isin(habits).to_numpy()[is_fault]
+        faults = texts[is_fault].tolist()
+        facts = {text: StrayText(name, text, kind) for text in set(faults)}
+        cause = HabitualText(name, kind)
+        return findings(
+            self.name,
+            rows[is_fault],
+            _EVIDENCE,
+            variable=name,
+            facts=[facts[text] for text in faults],
+            cause_facts=[cause if habitual else None for habitual in is_habit],
+            weight=np.where(is_habit, 0.0, 1.0),
+        )
+
+
+def _habits(table: pd.DataFrame, name: str) -> list[str]:
+    """Return the outlines of the stray texts that each fill much of a column."""
+    is_stray, common = stray_cells(table, name), PERVASIVE * len(table)
+    if is_stray.sum() <= common:
+        return []
+    counts = _outlines(written(table, name, is_stray)).value_counts()
+    return counts.index[counts > common].tolist()
+
+
+def _outlines(texts: pd.Series) -> pd.Series:
+    """Return texts in lower case and with 9 for any number: `About 1,200` gives `about 9`."""
+    return texts.str.lower().str.replace(r"[\d.,]+", "9", regex=True)

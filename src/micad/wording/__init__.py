@@ -1,0 +1,20 @@
+"""All the English of findings. A module for each family of checks words its kinds of facts."""
+
+from micad.wording import across, groups, money, rules, text, values
+from micad.wording.display import show
+from micad.wording.sentences import reason, sentence, worded
+from micad.wording.values import expectation
+
+__all__ = [
+    "across",
+    "expectation",
+    "groups",
+    "money",
+    "reason",
+    "rules",
+    "sentence",
+    "show",
+    "text",
+    "values",
+    "worded",
+]

@@ -1,0 +1,63 @@
+"""From facts to sentences. The other modules register a `clause` for each kind of facts."""
+
+from collections.abc import Sequence
+from functools import singledispatch
+
+import pandas as pd
+
+from micad.schemas.facts import (
+    BrokenRule,
+    DetectorScore,
+    Facts,
+    LikeConfirmed,
+    RareRecord,
+    ReadyMade,
+    RejectedRow,
+    RepeatedRecord,
+    SameRecord,
+    cause_id,
+)
+from micad.schemas.findings import FACT_COLUMNS, map_facts
+
+# The clauses that begin with "the". The others begin with a name or a value, whose case is kept.
+_CAPITALISED = (
+    BrokenRule,
+    DetectorScore,
+    LikeConfirmed,
+    RareRecord,
+    RejectedRow,
+    RepeatedRecord,
+    SameRecord,
+)
+
+
+@singledispatch
+def clause(facts: Facts) -> str:
+    """Return the facts in words, as they read in the middle of a sentence."""
+    raise NotImplementedError(f"There is no wording for {type(facts).__name__}.")
+
+
+@clause.register
+def _ready_made(facts: ReadyMade) -> str:
+    return facts.text
+
+
+def sentence(facts: Facts) -> str:
+    """Return the facts as a sentence, without its full stop."""
+    words = clause(facts)
+    return words[0].upper() + words[1:] if isinstance(facts, _CAPITALISED) else words
+
+
+def reason(findings: Sequence[Facts]) -> str:
+    """Return a record's reason, from the facts of its main findings, the strongest first."""
+    first, *others = findings
+    return ". Also, ".join([sentence(first), *map(clause, others)])
+
+
+def worded(findings: pd.DataFrame) -> pd.DataFrame:
+    """Return the findings with `message`, `cause` and `group` in place of their facts."""
+    return findings.drop(columns=FACT_COLUMNS).assign(
+        message=pd.array(map_facts(sentence, findings["facts"]), dtype="str"),
+        cause=pd.array(map_facts(cause_id, findings["cause_facts"]), dtype="str"),
+        group=pd.array(map_facts(sentence, findings["cause_facts"]), dtype="str"),
+    )
