@@ -1,3 +1,5 @@
+"""Classic MICAD: quartiles, a weight for each wrong prediction, and judging out of bag."""
+
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_iris
@@ -17,6 +19,7 @@ ODD = [
 
 
 def iris():
+    """Return the iris table, with the species by name."""
     data = load_iris()
     return pd.DataFrame(data.data, columns=SIZES).assign(species=data.target_names[data.target])
 
@@ -55,9 +58,10 @@ def test_numbers_become_quartiles():
 def test_the_reference_is_judged_out_of_bag():
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 8)))
     detector = Detector(method="classic")
-    unseen, seen = detector.fit_score(noise).rows, detector.score(noise).rows
-    assert unseen["score"].mean() > 5
-    assert seen["score"].mean() < 1
+    out_of_bag = detector.fit_score(noise).rows
+    in_bag = detector.score(noise).rows
+    assert out_of_bag["score"].mean() > 5
+    assert in_bag["score"].mean() < 1
 
 
 def test_a_label_can_choose_the_clean_records_to_fit_on():

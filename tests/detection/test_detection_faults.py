@@ -8,6 +8,7 @@ from micad import Detector, InputError
 
 
 def invoices(rows=1000, seed=0):
+    """Return synthetic invoices whose bill follows from the region and the days."""
     random = np.random.default_rng(seed)
     region = random.choice(["North", "South", "East", "West"], rows)
     days = random.integers(1, 15, rows)
@@ -18,10 +19,12 @@ def invoices(rows=1000, seed=0):
 
 @pytest.fixture(scope="module")
 def fitted():
+    """A detector that is fitted on invoices with a surcharge that is always 0."""
     return Detector().fit(invoices().assign(surcharge=0))
 
 
 def tonight(rows=1, **values):
+    """Return new invoices for the `fitted` detector, with these columns set."""
     return invoices(rows, seed=1).assign(surcharge=0).assign(**values)
 
 
@@ -75,15 +78,16 @@ def test_a_new_region_is_flagged_as_never_seen(rows):
     assert row["reason"].startswith("region is Atlantis, never seen")
 
 
-@pytest.mark.parametrize(("rows", "matters"), [(6000, 0), (6000, 0.6)])
-def test_a_new_supplier_among_thousands_neither_causes_nor_hides_a_flag(rows, matters):
+@pytest.mark.parametrize(("rows", "price_spread"), [(6000, 0), (6000, 0.6)])
+def test_a_new_supplier_among_thousands_neither_causes_nor_hides_a_flag(rows, price_spread):
     random = np.random.default_rng(2)
-    table, supplier = invoices(rows), random.integers(3000, size=rows)
+    table = invoices(rows)
+    supplier = random.integers(3000, size=rows)
     table["supplier"] = [f"S{number}" for number in supplier]
-    table["bill"] = (table["bill"] * random.lognormal(0, matters, 3000)[supplier]).round(2)
+    table["bill"] = (table["bill"] * random.lognormal(0, price_spread, 3000)[supplier]).round(2)
     batch = invoices(300, seed=1).assign(supplier=[f"S{3000 + k}" for k in range(300)])
-    batch["bill"] = (batch["bill"] * random.lognormal(0, matters, 300)).round(2)
-    batch.loc[0, "bill"] *= 1000 if matters else 10
+    batch["bill"] = (batch["bill"] * random.lognormal(0, price_spread, 300)).round(2)
+    batch.loc[0, "bill"] *= 1000 if price_spread else 10
     scored = Detector().fit(table).score(batch).rows
     assert scored["flagged"][1:].mean() <= 0.01
     assert (scored["flagged"][0], scored["top_variable"][0]) == (True, "bill")
@@ -126,6 +130,7 @@ def test_one_sentinel_does_not_hide_another():
 @pytest.mark.parametrize("years", [0.1, 8])
 def test_dates_that_move_on_neither_cause_nor_hide_flags(years):
     def dated(table, start, span):
+        """Add a date within `span` days from `start`, and a payment some days after it."""
         random = np.random.default_rng(len(table))
         sent = pd.Timestamp(start) + pd.to_timedelta(random.integers(span, size=len(table)), "D")
         wait = pd.to_timedelta(random.integers(5, 30, len(table)), "D")
@@ -178,10 +183,8 @@ def test_a_blank_is_odd_only_where_the_other_values_say_so():
 def test_a_rare_group_with_large_sound_values_is_served():
     table = invoices(60_000)
     rare = table.index[::250]
-    table.loc[rare, "region"], table.loc[rare, "bill"] = (
-        "Offshore",
-        table.loc[rare, "days"] * 20_000.0,
-    )
+    table.loc[rare, "region"] = "Offshore"
+    table.loc[rare, "bill"] = table.loc[rare, "days"] * 20_000.0
     table.loc[rare, "bill"] *= np.random.default_rng(0).lognormal(0, 0.1, len(rare))
     assert Detector().fit_score(table).rows["flagged"][rare].mean() < 0.03
 
@@ -239,9 +242,11 @@ def test_a_level_that_occurs_twice_is_no_stranger_than_one_that_occurs_once():
 
 
 def dated_sales(rows, start, seed=0):
+    """Return synthetic sales and refunds over 300 days from `start`, with calendar columns."""
     random = np.random.default_rng(seed)
     sent = pd.Timestamp(start) + pd.to_timedelta(random.integers(300, size=rows), "D")
-    refund, plan = random.random(rows) < 0.07, random.integers(3, size=rows)
+    refund = random.random(rows) < 0.07
+    plan = random.integers(3, size=rows)
     return pd.DataFrame(
         {
             "sent": sent,

@@ -37,6 +37,7 @@ MAKERS = {
 
 @st.composite
 def tables(draw):
+    """Draw a small table of awkward columns, with or without blanks."""
     random = np.random.default_rng(draw(st.integers(0, 1000)))
     rows = draw(st.sampled_from([30, 45, 150]))
     names = draw(st.lists(st.sampled_from(sorted(MAKERS)), min_size=1, max_size=5, unique=True))
@@ -55,14 +56,14 @@ def test_any_table_gets_finite_scores_that_add_up_whatever_its_order(table):
     assert rows["top_variable"].isin(table.columns).all()
     assert rows["p_value"].between(0, 1).all()
 
-    every = detector.explain(table)
-    assert every.rows["score"].equals(rows["score"])
-    assert (every.rows["reason"] != "").all()
-    assert np.allclose(every.cells.groupby("row")["contribution"].sum(), rows["micad_score"])
-    assert not (every.cells["low"] > every.cells["high"]).any()
+    explained = detector.explain(table)
+    assert explained.rows["score"].equals(rows["score"])
+    assert (explained.rows["reason"] != "").all()
+    assert np.allclose(explained.cells.groupby("row")["contribution"].sum(), rows["micad_score"])
+    assert not (explained.cells["low"] > explained.cells["high"]).any()
 
-    turned = Detector().fit_score(table.iloc[::-1, ::-1]).rows
-    assert np.allclose(turned["score"].sort_index(), rows["score"])
+    reversed_rows = Detector().fit_score(table.iloc[::-1, ::-1]).rows
+    assert np.allclose(reversed_rows["score"].sort_index(), rows["score"])
 
 
 @pytest.mark.parametrize("method", ["calibrated", "classic"])

@@ -10,11 +10,13 @@ from micad.synthetic import claims, houses
 
 
 def sound(rows, seed):
+    """Return synthetic claims without faults."""
     return claims(rows, seed, fault_share=0)[0]
 
 
 @pytest.fixture(scope="module")
 def fitted():
+    """A detector that is fitted on sound claims."""
     return Detector().fit(sound(3000, 0))
 
 
@@ -57,8 +59,15 @@ def test_ranges_hold_nine_in_ten_new_values():
     table = sound(3400, 0).drop(columns="total")
     cells = Detector().fit(table[:3000]).explain(table[3000:]).cells
     for name in ("bill", "medicines", "age"):
-        own = cells[cells["variable"] == name]
-        assert 0.85 < own["value"].astype(float).between(own["low"], own["high"]).mean() < 0.95
+        of_variable = cells[cells["variable"] == name]
+        assert (
+            0.85
+            < of_variable["value"]
+            .astype(float)
+            .between(of_variable["low"], of_variable["high"])
+            .mean()
+            < 0.95
+        )
 
 
 def test_one_mistake_gives_one_reason_with_the_context_that_moved_it():

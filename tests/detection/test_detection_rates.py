@@ -15,6 +15,7 @@ RATES = (0.2, 0.05, 0)
 
 
 def invoices(rows=1000, shares=(0.6, 0.25, 0.15), seed=0):
+    """Return synthetic invoices that are taxed at RATES, each in its share of the records."""
     random = np.random.default_rng(seed)
     table = pd.DataFrame({"office": random.choice(list("ABCD"), rows)})
     table["net"] = random.lognormal(5, 1, rows).round(2)
@@ -22,13 +23,15 @@ def invoices(rows=1000, shares=(0.6, 0.25, 0.15), seed=0):
 
 
 def taxed(table, name, rates):
+    """Add the `tax` on the column `name` at these rates, and the `gross` amount."""
     tax = (table[name] * rates).round(2)
     return table.assign(tax=tax, gross=(table[name] + tax).round(2))
 
 
 def rates_of(base, actual):
-    found = find_rates(None, np.array([actual, base]), 0, [1], decimals=2)
-    return found and set(found.rates)
+    """Return the set of rates by which `actual` follows from `base`; None if there are none."""
+    formula = find_rates(None, np.array([actual, base]), 0, [1], decimals=2)
+    return set(formula.rates) if formula else None
 
 
 @pytest.mark.parametrize("shares", [(0.35, 0.35, 0.3), (0.93, 0.04, 0.03)])
@@ -55,14 +58,15 @@ def test_the_rule_is_told_with_its_rates_and_broken_alone():
     engine = Detector().fit(invoices().drop(columns="office")).model_.fitted.engine
     batch = taxed(pd.DataFrame({"net": [200.0, 200.0]}), "net", [0.05, 0.125])
     broken = engine.broken_rules(encode(engine.variables, batch))
-    assert {text: each.tolist() for text, each in broken.items()} == {
+    assert {text: is_broken.tolist() for text, is_broken in broken.items()} == {
         "tax = net x (0.2, 0.05 or 0)": [False, True],
         "gross = net + tax": [False, False],
     }
 
 
 def test_a_tax_column_neither_hides_an_overpayment_nor_makes_refunds_odd():
-    table, random = ledger(3000, fault_share=0)[0], np.random.default_rng(1)
+    table = ledger(3000, fault_share=0)[0]
+    random = np.random.default_rng(1)
     inflated = table.index[table["amount"] > 500][-10:]
     table.loc[inflated, "amount"] *= 10
     table = taxed(table, "amount", random.choice(RATES, len(table), p=(0.6, 0.25, 0.15)))

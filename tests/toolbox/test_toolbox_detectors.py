@@ -26,20 +26,24 @@ from micad.detectors.rare_values import RareValues
 from micad.detectors.shares import Shares
 from micad.detectors.toolbox import DETECTORS, build
 
-EVERY = [
+ALL_DETECTORS = [
     *build({name: {} for name in DETECTORS if name != "shares"}).values(),
     Shares({"district": {"Centre": 0.1}}),
     PeerGroups(),
     PeerGroups(by="district"),
 ]
-every = pytest.mark.parametrize("detector", EVERY, ids=lambda found: type(found).__name__)
+for_every_detector = pytest.mark.parametrize(
+    "detector", ALL_DETECTORS, ids=lambda detector: type(detector).__name__
+)
 
 
 def fees(*values: float) -> pd.DataFrame:
+    """Return a table with these values in its one column."""
     return pd.DataFrame({"fee": np.array(values, dtype=float)})
 
 
 def listings(seed: int) -> pd.DataFrame:
+    """Return synthetic house listings with 5% blanks."""
     table = synthetic.houses(400, seed)
     return table.mask(np.random.default_rng(seed).random(table.shape) < 0.05)
 
@@ -129,9 +133,10 @@ def test_shares_flags_a_category_in_excess() -> None:
     assert not Shares({"paid": {"cash": 0.29, "card": 0.71}}).fit(table).predict(table).any()
 
 
-@every
+@for_every_detector
 def test_a_score_is_the_same_in_any_batch(detector: TableDetector) -> None:
-    fitted, batch = clone(detector).fit(listings(0)), listings(1)
+    fitted = clone(detector).fit(listings(0))
+    batch = listings(1)
     scores = fitted.decision_function(batch)
     for row in (0, 7, 399):
         assert fitted.decision_function(batch.iloc[[row]]) == scores[row]
@@ -140,7 +145,7 @@ def test_a_score_is_the_same_in_any_batch(detector: TableDetector) -> None:
     assert fitted.decision_function(batch[:0]).shape == (0,)
 
 
-@every
+@for_every_detector
 def test_parameters_and_plain_state_rebuild_a_detector(detector: TableDetector) -> None:
     fitted = clone(detector).fit(listings(0))
     assert fitted.get_params() == detector.get_params()
@@ -157,7 +162,7 @@ def test_parameters_and_plain_state_rebuild_a_detector(detector: TableDetector) 
     assert (rebuilt.decision_function(listings(1)) == fitted.decision_function(listings(1))).all()
 
 
-@every
+@for_every_detector
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_table_without_numbers_is_scored(detector: TableDetector) -> None:
     table = listings(0)[["district"]]

@@ -20,17 +20,20 @@ def claims(seed: int, nature: float = 0) -> pd.DataFrame:
 
 
 def find(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the leads among these claims."""
     residuals = table[["bill", "days", "age"]]
     return find_leads(table["provider"], residuals, np.exp(0.2 * residuals), table["date"])
 
 
 def padded(seed: int) -> pd.DataFrame:
+    """Return claims in which the provider P7 adds 15% to every bill."""
     table = claims(seed)
     table.loc[table["provider"] == "P7", "bill"] += np.log(1.15) / 0.2
     return table
 
 
 def with_burst(table: pd.DataFrame) -> pd.DataFrame:
+    """Move twenty claims of the provider P3 to one day."""
     table.loc[table.index[table["provider"] == "P3"][:20], "date"] = pd.Timestamp("2025-03-04")
     return table
 
@@ -56,9 +59,9 @@ def test_a_rise_for_all_and_a_few_gross_errors_are_no_lean() -> None:
 
 
 def test_a_burst_is_found_and_dated() -> None:
-    found = find(with_burst(claims(0))).iloc[0]
-    assert (found["entity"], found["kind"], found["variable"]) == ("P3", "burst", "date")
-    assert "on 2025-03-04" in found["evidence"]
+    lead = find(with_burst(claims(0))).iloc[0]
+    assert (lead["entity"], lead["kind"], lead["variable"]) == ("P3", "burst", "date")
+    assert "on 2025-03-04" in lead["evidence"]
 
 
 def test_a_burst_within_one_day_is_found_by_the_hour() -> None:

@@ -18,11 +18,13 @@ PART = np.arange(600) % 5 < 2
 
 
 def check(batch: pd.DataFrame, reference: pd.DataFrame = REFERENCE) -> FeedCheck:
+    """Return the feed check of a whole batch, whose usual size is not known."""
     return check_feed(reference, batch, rows=len(batch), usual_rows=None)
 
 
 def kinds(batch: pd.DataFrame, reference: pd.DataFrame = REFERENCE) -> list[tuple[Any, str]]:
-    return [(found.column, found.kind) for found in check(batch, reference).incidents]
+    """Return the column and the kind of each of the batch's incidents."""
+    return [(incident.column, incident.kind) for incident in check(batch, reference).incidents]
 
 
 @pytest.mark.parametrize(
@@ -120,10 +122,12 @@ def test_new_values_where_they_are_usual() -> None:
     assert kinds(batch, reference) == []
 
 
-@pytest.mark.parametrize(("usual", "found"), [(None, 0), (900, 0), (6000, 1), (100, 1)])
-def test_a_row_count_far_from_usual(usual: float | None, found: int) -> None:
+@pytest.mark.parametrize(("usual", "count"), [(None, 0), (900, 0), (6000, 1), (100, 1)])
+def test_a_row_count_far_from_usual(usual: float | None, count: int) -> None:
     incidents = check_feed(REFERENCE, BATCH, rows=600, usual_rows=usual).incidents
-    assert [(one.column, one.kind) for one in incidents] == [(None, "row_count")] * found
+    assert [(incident.column, incident.kind) for incident in incidents] == [
+        (None, "row_count")
+    ] * count
 
 
 def test_drift_on_a_small_case() -> None:

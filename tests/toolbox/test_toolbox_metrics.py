@@ -14,26 +14,27 @@ from micad.evaluation.quality import category_quality, regression_quality
 
 
 def judge(labels: Any, scores: Any, flags: Any, budget: int = 2, **costs: float) -> dict[str, Any]:
+    """Return one detector's metrics, as they come back from strict JSON."""
     detectors = {"one": (np.array(scores, dtype=float), np.array(flags, dtype=bool))}
-    found = compare(np.array(labels, dtype=float), detectors, MetricSettings(**costs), budget)
-    return json.loads(json.dumps(found["one"], allow_nan=False))
+    metrics = compare(np.array(labels, dtype=float), detectors, MetricSettings(**costs), budget)
+    return json.loads(json.dumps(metrics["one"], allow_nan=False))
 
 
 def test_utility_gives_the_worked_values() -> None:
     case = [1] * 2 + [0] * 98, [0] * 100, [False] * 100
-    found = judge(*case)
-    assert found["utility"] == pytest.approx(-0.2)
-    assert found["normalised_utility"] == pytest.approx(-0.0101, abs=1e-5)
-    assert found["precision"] is None
-    assert found["best_threshold"] is None
+    metrics = judge(*case)
+    assert metrics["utility"] == pytest.approx(-0.2)
+    assert metrics["normalised_utility"] == pytest.approx(-0.0101, abs=1e-5)
+    assert metrics["precision"] is None
+    assert metrics["best_threshold"] is None
     identity = judge(*case, caught=1, missed=0, false_alarm=0, passed=1)
     assert (identity["utility"], identity["normalised_utility"]) == (98, 0.98)
 
 
 def test_every_metric_on_a_small_case_without_its_unlabelled_record() -> None:
-    found = judge([np.nan, 1, 0, 1, 0, 0], [9, 5, 4, 3, 2, 1], [1, 1, 0, 0, 0, 0], beta=2)
-    assert found.pop("confusion") == [[1, 1], [0, 3]]
-    assert found == pytest.approx(
+    metrics = judge([np.nan, 1, 0, 1, 0, 0], [9, 5, 4, 3, 2, 1], [1, 1, 0, 0, 0, 0], beta=2)
+    assert metrics.pop("confusion") == [[1, 1], [0, 3]]
+    assert metrics == pytest.approx(
         {
             "auroc": 5 / 6,
             "ap": 5 / 6,
@@ -57,11 +58,17 @@ def test_the_order_of_tied_records_earns_nothing() -> None:
 
 
 def test_undefined_metrics_are_none() -> None:
-    found = judge([0, 0], [1, 2], [0, 1])
-    assert found["auroc"] is found["ap"] is found["recall"] is found["recall_at_budget"] is None
-    found = judge([np.nan], [1], [1])
-    assert found.pop("confusion") == [[0, 0], [0, 0]]
-    assert set(found.values()) == {None}
+    metrics = judge([0, 0], [1, 2], [0, 1])
+    assert (
+        metrics["auroc"]
+        is metrics["ap"]
+        is metrics["recall"]
+        is metrics["recall_at_budget"]
+        is None
+    )
+    metrics = judge([np.nan], [1], [1])
+    assert metrics.pop("confusion") == [[0, 0], [0, 0]]
+    assert set(metrics.values()) == {None}
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
@@ -69,25 +76,25 @@ def test_undefined_metrics_are_none() -> None:
 def test_no_threshold_beats_the_best(rows: list[tuple[bool, int]]) -> None:
     labels, scores = np.array(rows).T
     tried = [judge(labels, scores, scores >= cut) for cut in {*scores, 6}]
-    assert tried[0]["best_utility"] == pytest.approx(max(found["utility"] for found in tried))
+    assert tried[0]["best_utility"] == pytest.approx(max(metrics["utility"] for metrics in tried))
 
 
 def test_curves_are_short_and_hold_the_peak() -> None:
     random = np.random.default_rng(0)
     labels = (random.random(20_000) < 0.02).astype(float)
     scores = random.normal(3 * labels)
-    found = json.loads(json.dumps(curves(labels, scores, MetricSettings()), allow_nan=False))
-    assert 30 < len(found["utility"]["checked"]) <= 100
-    assert max(found["utility"]["utility"]) == judge(labels, scores, labels)["best_utility"]
-    assert found["precision_recall"]["recall"][-1] == 1
-    assert found["precision_recall"]["precision"][-1] == labels.mean()
+    lines = json.loads(json.dumps(curves(labels, scores, MetricSettings()), allow_nan=False))
+    assert 30 < len(lines["utility"]["checked"]) <= 100
+    assert max(lines["utility"]["utility"]) == judge(labels, scores, labels)["best_utility"]
+    assert lines["precision_recall"]["recall"][-1] == 1
+    assert lines["precision_recall"]["precision"][-1] == labels.mean()
     assert curves(labels * np.nan, scores, MetricSettings())["utility"]["checked"] == []
 
 
 def test_regression_quality() -> None:
-    found = regression_quality([1, 2, 6, np.nan], [2, 2, 4, 1])
+    metrics = regression_quality([1, 2, 6, np.nan], [2, 2, 4, 1])
     expected = {"mse": 5 / 3, "rmse": (5 / 3) ** 0.5, "mae": 1, "nmse": 5 / 14, "nmae": 0.5}
-    assert found == pytest.approx(expected)
+    assert metrics == pytest.approx(expected)
     assert regression_quality([0.1] * 3, [0.2] * 3)["nmse"] is None
     assert regression_quality([], [])["mse"] is None
 

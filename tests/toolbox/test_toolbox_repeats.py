@@ -12,10 +12,11 @@ from micad.checks.across.repeats import find_repeats
 from micad.core.encoding import record_hashes
 
 
-def repeats(table: pd.DataFrame) -> list[list[int]]:
+def repeats(table: pd.DataFrame) -> list[list[int]] | None:
+    """Return the position of each repeat and of its original; None if they are chance."""
     hashes = record_hashes(table.drop(columns="claim_id"))
-    found = find_repeats(hashes, record_hashes(table[["claim_id"]]))
-    return None if found is None else found.to_numpy().tolist()
+    pairs = find_repeats(hashes, record_hashes(table[["claim_id"]]))
+    return None if pairs is None else pairs.to_numpy().tolist()
 
 
 def test_only_a_copy_under_another_id_is_a_repeat() -> None:
@@ -54,3 +55,15 @@ def test_hashes_are_the_same_in_another_process() -> None:
     )
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.strip() == str(record_hashes(synthetic.claims(5)[0]).tolist())
+
+
+def test_hashes_keep_the_bits_that_stored_review_sheets_hold() -> None:
+    table = pd.DataFrame(
+        {
+            "amount": [12.5, None],
+            "id": [2**60, 7],
+            "paid": pd.to_datetime(["2025-03-04", None]),
+            "vendor": ["Acme ", None],
+        }
+    )
+    assert record_hashes(table).tolist() == [3356483243951378816, 3576903437775019115]
