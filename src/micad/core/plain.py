@@ -72,6 +72,7 @@ class _Flattener:
     """Turns objects into JSON trees, and collects their arrays in `pieces`, by dtype."""
 
     def __init__(self) -> None:
+        """Start with no arrays."""
         self.pieces: defaultdict[str, list[np.ndarray]] = defaultdict(list)
         self._lengths: Counter[str] = Counter()
 

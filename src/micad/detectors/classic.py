@@ -182,6 +182,7 @@ class ClassicEngine:
         predicted = np.empty((len(variables), raw.shape[1]), dtype=int)
 
         def predict_block(start: int) -> None:
+            """Write the predictions for the block of records from `start` on."""
             rows = slice(start, start + _BLOCK_RECORDS)
             codes = _classify(self.classes, raw[:, rows])
             if own:

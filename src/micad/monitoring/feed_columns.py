@@ -12,8 +12,8 @@ from micad.core.variables import as_table, categories, kind_of, numbers
 MIN_VALUES = 20  # the fewest values on which a rule will judge
 
 _GROSS_SHARE = 0.1  # of a batch may be gross errors, which are cases and not an incident
-_MIN_INCIDENT_SHARE = 0.2
-_SHARE_NOISE = 1.5  # over the root of the count, this is three standard errors of any share
+_MIN_INCIDENT_SHARE = 0.2  # however large the batch
+_SHARE_NOISE = 1.5  # over the root of the count, this is three standard errors of a share or more
 
 
 @dataclass(frozen=True)

@@ -163,6 +163,7 @@ def _fit_mixture(
     predicted_squares = np.maximum((predicted**2).sum(axis=2), 1e-12)
 
     def squared_errors(shares: np.ndarray) -> np.ndarray:
+        """Return the sum of (observed - share x predicted)² for each drift and shift."""
         return observed_squares - 2 * shares * products + shares**2 * predicted_squares
 
     shares = np.clip(products / predicted_squares, 0, 1)

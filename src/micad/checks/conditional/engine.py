@@ -32,7 +32,7 @@ _GROSS_MARGIN = 1  # a record with one term this far above that is taken for an 
 _BACKGROUND_SCORE = 0.3  # allows for what a record's other values and its rarity add
 
 
-class Block(NamedTuple):
+class FoldBlock(NamedTuple):
     """Some records of one fold."""
 
     fold: int
@@ -91,11 +91,11 @@ class CalibratedEngine:
         if len(rows):
             # These blocks are smaller, since each record is judged again for each suspect.
             blocks = self.blocks(raw[:, rows], _BLOCK_RECORDS // P.suspects)
-            blocks = [Block(block.fold, rows[block.rows]) for block in blocks]
+            blocks = [FoldBlock(block.fold, rows[block.rows]) for block in blocks]
             in_threads(partial(self._localise_block, raw, judgement), blocks)
         return judgement
 
-    def blocks(self, raw: np.ndarray, max_records: int = _BLOCK_RECORDS) -> list[Block]:
+    def blocks(self, raw: np.ndarray, max_records: int = _BLOCK_RECORDS) -> list[FoldBlock]:
         """Split encoded records into blocks of one fold each. Wide tables get smaller blocks."""
         fold_of_record = fold_of(content_hashes(raw), self.folds)
         size = within_budget(max_records, len(self.features))
@@ -103,7 +103,7 @@ class CalibratedEngine:
         for fold in range(self.folds):
             rows = np.flatnonzero(fold_of_record == fold)
             blocks += [
-                Block(fold, rows[start : start + size]) for start in range(0, len(rows), size)
+                FoldBlock(fold, rows[start : start + size]) for start in range(0, len(rows), size)
             ]
         return blocks
 
@@ -200,7 +200,7 @@ class CalibratedEngine:
         rarity = RarityModel.fit(self.variables, reference[:, rows], weights)
         return replace(self, weights=weights, rarity=rarity)
 
-    def _judge_block(self, raw: np.ndarray, judgement: Judgement, block: Block) -> None:
+    def _judge_block(self, raw: np.ndarray, judgement: Judgement, block: FoldBlock) -> None:
         """Fill in `judgement` for one block of `raw`, with each value's own contribution."""
         records = raw.take(block.rows, axis=1)
         evidence = self.evidence(block.fold, records)
@@ -210,7 +210,7 @@ class CalibratedEngine:
         )
         judgement.rarity[block.rows] = self._typical_weight() * self.rarity.scores(records)
 
-    def _localise_block(self, raw: np.ndarray, judgement: Judgement, block: Block) -> None:
+    def _localise_block(self, raw: np.ndarray, judgement: Judgement, block: FoldBlock) -> None:
         """Move the contributions of one block's records, in `judgement`, to their wrong values."""
         evidence = judgement.evidence[:, block.rows]
         localisation = localise(

@@ -10,7 +10,7 @@ from micad.checks.conditional.predictors import Inputs
 from micad.core.plain import stored
 
 # With s = -log p(violation), a violation's evidence is at most 2 s - 1, and at most s + 3. So one
-# that the other values foretell has none, however large it is.
+# that the other values foretell has little, however large it is.
 _SURPRISE_SLOPE = 2
 _SURPRISE_DEDUCTION = 1
 _SURPRISE_BONUS = 3

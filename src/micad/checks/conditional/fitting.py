@@ -187,9 +187,10 @@ def _fit_bins(
 
 
 class _BinSmoother:
-    """Estimates a number's marginal distribution over its bins, from about `records` values."""
+    """Estimates a number's marginal distribution over its bins."""
 
     def __init__(self, number: Discretizer, records: int) -> None:
+        """Set the smoothing for a reference with so many `records`: the more, the narrower."""
         width = np.clip(P.bandwidth * (records + 1) ** -0.25, _MIN_BANDWIDTH, _MAX_BANDWIDTH)
         self._kernel = smoothing_kernel(number.bounds, number.middles, float(width))
         # One record's worth about the centre. The farthest bins underflow, but must not be 0.

@@ -65,6 +65,7 @@ class EntityResiduals:
         fold_of_record = fold_of(content_hashes(raw), self.folds)
 
         def fill_fold(fold: int) -> None:
+            """Write the residuals and the ratios of one fold's records."""
             rows = np.flatnonzero(fold_of_record == fold)
             view = build_view(self.features, raw.take(rows, axis=1))
             for index, model in enumerate(self.models):

@@ -146,6 +146,7 @@ class FeedbackClassifier:
         """Return the probability that each record is an anomaly, for a table of any length."""
 
         def predict_block(start: int) -> np.ndarray:
+            """Return the probabilities for the block of records from `start` on."""
             rows = slice(start, start + _BLOCK_RECORDS)
             return self.predict_matrix(self.features.matrix(table.iloc[rows], evidence.iloc[rows]))
 
