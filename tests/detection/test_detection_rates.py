@@ -92,3 +92,9 @@ def test_moved_points_and_chance_make_no_rates():
     assert not rates_of(net, (net * random.choice([0.2, 2], 1000, p=(0.95, 0.05))).round(2))
     assert not rates_of(*random.integers(1, 12, (2, 1000)).astype(float))
     assert not rates_of(net, (net * random.integers(1, 12, 1000)).round(2))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_amounts_too_small_to_square_make_no_rates():
+    net = np.random.default_rng(0).lognormal(5, 1, 300).round(2)
+    assert not rates_of(net * 1e-200, net)

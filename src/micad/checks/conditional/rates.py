@@ -187,7 +187,10 @@ def _simplest_rate(base: np.ndarray, actual: np.ndarray, tolerance: float) -> fl
 
     The digits may be those of its inverse, as for 1 / 1.2.
     """
-    rate = float(base @ actual / (base @ base))
+    sum_of_squares = base @ base
+    if sum_of_squares == 0:  # the amounts are so small that their squares underflow
+        return 0.0
+    rate = float(base @ actual / sum_of_squares)
     if abs(rate) * np.abs(base).max() <= tolerance or np.mean(actual == 0) > 0.5:
         return 0.0
     candidates = []
