@@ -32,8 +32,8 @@ from micad.flows.local import run_here
 from micad.store import decisions, exceptions
 from micad.store.cases import SAMPLE, store
 from micad.store.database import transaction
-from micad.store.layout import Workspace
 from micad.store.runs import Run
+from micad.store.workspace import Workspace
 from micad.tasks.request import open_run
 
 REPEATS = 5

@@ -19,9 +19,9 @@ import pandas as pd
 
 from micad import synthetic
 from micad.store import history
-from micad.store.layout import Workspace
 from micad.store.ledger import Batch, ledger
 from micad.store.runs import Run
+from micad.store.workspace import Workspace
 from micad.tasks.inbox import look_in
 
 

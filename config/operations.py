@@ -1,6 +1,5 @@
 """Settings for schedules, notifications, learning and where the work runs."""
 
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
@@ -11,12 +10,26 @@ from pydantic import Field, field_validator, model_validator
 from micad.config.errors import InputError
 from micad.config.section import Section
 
-_NAMED = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
-_URL = r"://|^\$\{.+\}$"
+_NAMED_CRONS = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
+_URL = r"://|^\$\{.+\}$"  # a URL, or a placeholder for a whole one
+
+
+def _ever_fires(cron: str) -> bool:
+    """Return True for a named schedule, or five fields that match some future time."""
+    from cronsim import CronSim, CronSimError
+
+    if cron in _NAMED_CRONS:
+        return True
+    if len(cron.split()) != 5:  # Prefect would take a sixth field for seconds
+        return False
+    try:
+        return next(CronSim(cron, datetime.now()), None) is not None
+    except CronSimError:
+        return False
 
 
 class NightlySettings(Section):
-    """The feed and the schedules. Retraining and learning run only where they have a cron."""
+    """A feed's source and schedules. Retraining and learning run only where they have a cron."""
 
     inbox: str = "inbox"
     source: str | None = Field(None, pattern=_URL)
@@ -35,18 +48,13 @@ class NightlySettings(Section):
         return (config.parent if config else base) / Path(self.inbox).expanduser()
 
     def check_crons(self) -> None:
-        """A sixth field would be taken for seconds, and 30 February never comes."""
-        from cronsim import CronSim, CronSimError
-
+        """Raise InputError if one of the schedules is malformed, or would never fire."""
         for cron in filter(None, (self.cron, self.retrain_cron, self.learn_cron)):
-            with suppress(CronSimError, StopIteration):
-                five = len(cron.split()) == 5
-                if cron in _NAMED or (five and next(CronSim(cron, datetime.now()))):
-                    continue
-            raise InputError(
-                f"'{cron}' is not a cron expression that comes true. Write five fields, as in "
-                "'0 2 * * *'."
-            )
+            if not _ever_fires(cron):
+                raise InputError(
+                    f"'{cron}' is not a cron expression that comes true. Write five fields, as in "
+                    "'0 2 * * *'."
+                )
 
     @field_validator("timezone")
     @classmethod
@@ -57,7 +65,8 @@ class NightlySettings(Section):
 
     @model_validator(mode="after")
     def _whole_source(self) -> Self:
-        if len({each is None for each in (self.source, self.query, self.watermark)}) > 1:
+        given = [value is not None for value in (self.source, self.query, self.watermark)]
+        if any(given) and not all(given):
             raise ValueError("give source, query and watermark together")
         return self
 

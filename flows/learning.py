@@ -1,4 +1,4 @@
-"""The flow that learns from verdicts."""
+"""The Prefect flow that learns from a feed's verdicts."""
 
 from typing import Any
 
@@ -7,31 +7,28 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.states import Completed, State
 
 from micad.feedback.training import TooFewVerdicts
-from micad.flows.nightly import SCHEDULED, dated
-from micad.store.layout import Workspace
-from micad.tasks.learning import Learning
-from micad.tasks.orchestration import PrefectRunner
-from micad.tasks.supervision import shares_values, supervised
+from micad.flows.learning_stages import learn_from_verdicts
+from micad.runtime.notices import Notifier
+from micad.runtime.prefect_runner import PrefectRunner
+from micad.runtime.scheduling import SCHEDULED_FLOW, dated_name
+from micad.runtime.supervision import supervised
+from micad.store.feed_choice import choose_feed
+from micad.store.workspace import Workspace
 
 
-@flow(name="micad-learn", flow_run_name=lambda: dated("learning"), **SCHEDULED)
-def learn(workspace: str, config: str | None = None) -> State[Any]:
+@flow(name="micad-learn", flow_run_name=lambda: dated_name("learning"), **SCHEDULED_FLOW)
+def learn(workspace: str, config: str | None = None, feed: str | None = None) -> State[Any]:
     """Learn from the verdicts, and make the new model current if it wins on held-out ones."""
-    home, runner = Workspace(workspace), PrefectRunner(shares_values(config))
-    with supervised(home, "learning", config):
+    chosen = choose_feed(Workspace(workspace), config, feed)
+    notifier = Notifier(chosen, config)
+    runner = PrefectRunner(shares_values=notifier.shares_values, early_ends=(TooFewVerdicts,))
+    with supervised(notifier, "learning"), runner.in_use():
         try:
-            learning = Learning(home, config)
+            outcome = learn_from_verdicts(chosen, config)
         except TooFewVerdicts as error:  # waiting for verdicts is no failure
             return Completed(name="TooFewVerdicts", message=str(error), data=str(error))
-        runner.do("gather-verdicts", lambda: f"{len(learning.set.table):,} verdicts")
-        runner.do("find-leaks", learning.find_leaks)
-        runner.do("cross-validate", learning.cross_validate)
-        runner.do("fit", learning.fit)
-        runner.do("publish", learning.publish)
-        outcome = learning.outcome()
         for name, page in outcome.artifacts().items():
-            create_markdown_artifact(
-                page, f"micad-learn-{name}", name.replace("-", " ").capitalize()
-            )
-    name = "Completed" if outcome.version else "NoGain"
-    return Completed(name=name, message=outcome.decision, data=outcome.text())
+            description = name.replace("-", " ").capitalize()
+            create_markdown_artifact(page, f"micad-learn-{name}", description)
+    state = "Completed" if outcome.version else "NoGain"
+    return Completed(name=state, message=outcome.decision, data=outcome.text())

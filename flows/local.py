@@ -1,17 +1,16 @@
 """Taking a run through its stages in this process, without Prefect."""
 
-from micad.flows.stages import FLOWS
-from micad.store.layout import Workspace
+from micad.execution.runner import NothingToDo, Runner
+from micad.flows.attempt import attempt
+from micad.flows.stages import PIPELINES
 from micad.store.runs import Run
-from micad.tasks.attempt import attempt
-from micad.tasks.runner import NothingToDo, Runner
 
 
-def run_here(workspace: Workspace, run: Run) -> str:
-    """Return why there was nothing to do, if that was so."""
+def run_here(run: Run) -> str:
+    """Do the run's stages. Return why there was nothing to do, or an empty text if there was."""
     try:
-        with attempt(workspace, run, Runner()) as job:
-            FLOWS[run.manifest.kind](job)
+        with attempt(run) as (settings, workers), Runner(run).in_use():
+            PIPELINES[run.manifest.kind](run, settings, workers)
     except NothingToDo as end:
         return str(end)
     return ""

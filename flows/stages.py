@@ -1,64 +1,147 @@
-"""The pipeline: the stages of each kind of run, in their order. Each is a task in tasks/."""
+"""The pipeline: the stages of each kind of run, in their order. Each is a task in `tasks/`.
 
-from types import SimpleNamespace
-from typing import cast
+These functions know nothing of Prefect. `pipeline.py` calls them as a flow, and `local.py` with no
+server. A stage whose arguments are the same as in an earlier attempt returns its stored result.
+"""
 
-from micad.store.runs import Manifest
+from micad.config import CheckSettings, FitSettings, IngestSettings, ModelSettings, Settings
+from micad.execution.workers import Workers
+from micad.feedback.known import known_records
+from micad.flows import inputs
+from micad.nights.superseding import runs_of_same_batch
+from micad.schemas.columns import Column
+from micad.schemas.stages import CheckedFeed, PublishedModel, Records, StoredFile
+from micad.store.files import discard
+from micad.store.models import stored_model
+from micad.store.runs import FITTED_MODEL, Run
+from micad.store.verdicts import verdicts_of
+from micad.tasks.check import run_checks
+from micad.tasks.compare import compare
 from micad.tasks.export import export
 from micad.tasks.fit import fit
+from micad.tasks.gather import gather
 from micad.tasks.ingest import ingest
-from micad.tasks.job import Job
-from micad.tasks.judge import micad, peer_groups
 from micad.tasks.load_model import load_model
+from micad.tasks.peer_groups import peer_groups
 from micad.tasks.publish import publish
 from micad.tasks.rank import rank
 from micad.tasks.report import report
-from micad.tasks.retrain import compare, gather
 
 
-def run(job: Job) -> None:
-    """Fit on a table, and judge that table."""
-    ingest(job)
-    fit(job)
-    judge(job)
+def fit_and_judge(run: Run, settings: Settings, workers: Workers) -> None:
+    """`micad run`: fit on a table, and judge that table."""
+    records = read_source(run, settings, workers)
+    master_lists = inputs.master_list_hashes(settings)
+    fitted = fit(records, settings.only(FitSettings), master_lists, run, workers)
+    judge(run, settings, workers, records, fitted.model, own=not settings.clean_only)
 
 
-def score(job: Job) -> None:
-    """Judge a batch with the current model."""
-    ingest(job)
-    load_model(job)  # and check the feed
-    judge(job)
+def score(run: Run, settings: Settings, workers: Workers) -> None:
+    """`micad score`, and each batch of a night: judge a batch with a stored model."""
+    model = stored_model(run.feed, str(run.manifest.model_version))
+    records = read_source(run, settings, workers, inputs.columns_of_model(model))
+
+    earlier = inputs.scored_before(run)
+    run.save(supersedes=runs_of_same_batch(run, earlier))
+    earlier = [other for other in earlier if other.name not in run.manifest.supersedes]
+    older = [other for other in earlier if other.name < run.name]
+    checked = load_model(
+        records,
+        model,
+        inputs.as_batches(older),
+        inputs.last_feed_check(older),
+        inputs.day_of_arrival(run, settings),
+        run,
+        workers,
+    )
+    run.save(day=checked.day, incidents=checked.incidents)
+    judge(run, settings, workers, records, checked.spared_model or model, checked, earlier)
 
 
-def judge(job: Job) -> None:
-    peer_groups(job)
-    micad(job)  # every check; their findings become scores
-    rank(job)  # verdicts, groups and cases
-    report(job)
-    if job.exports:
-        export(job)  # to the table of [publish]
+def train(run: Run, settings: Settings, workers: Workers) -> None:
+    """`micad train`: fit on a table, and store the model as the feed's next version."""
+    records = read_source(run, settings, workers)
+    master_lists = inputs.master_list_hashes(settings)
+    fitted = fit(records, settings.only(ModelSettings), master_lists, run, workers)
+    published = publish(fitted.model, None, run)
+    run.manifest.model_version = published.version
+    _keep_model_once(run, published)
 
 
-def train(job: Job) -> None:
-    ingest(job)
-    fit(job)
-    publish(job)
+def retrain(run: Run, settings: Settings, workers: Workers) -> None:
+    """`micad retrain`: fit on recent batches, and make that model current if it is no worse."""
+    former = stored_model(run.feed, str(run.manifest.model_version))
+    window = inputs.retraining_window(run, settings.nightly.retrain_window)
+    records = gather(window, former, verdicts_of(run.feed), run)
+    run.save(rows={"read": records.read, "rejected": 0})
+    master_lists = inputs.master_list_hashes(settings)
+    fitted = fit(records, settings.only(ModelSettings), master_lists, run, workers, former)
+    comparison = compare(records.set_aside, former, fitted.model, run.folder)
+    _keep_model_once(run, publish(fitted.model, comparison, run))
 
 
-def retrain(job: Job) -> None:
-    gather(job)
-    fit(job)
-    compare(job)
-    publish(job)
+def read_source(
+    run: Run, settings: Settings, workers: Workers, model_columns: list[Column] | None = None
+) -> Records:
+    """Return the run's records: from its source, or as it read them before that moved on."""
+    if inputs.has_source_moved_on(run):
+        return ingest.keep(inputs.records_read_before(run))
+    source = inputs.source_of(run, settings)
+    run.manifest.input_hash = source.content or run.manifest.input_hash
+    records = ingest(source, settings.only(IngestSettings), model_columns, run.folder, workers)
+    counts = {"read": records.read, "rejected": records.rejected}
+    run.save(input_hash=records.content, rows=run.manifest.rows | counts)
+    return records
 
 
-FLOWS = {each.__name__: each for each in (run, score, train, retrain)}
+def judge(
+    run: Run,
+    settings: Settings,
+    workers: Workers,
+    records: Records,
+    model: StoredFile,
+    checked: CheckedFeed | None = None,
+    earlier: list[Run] | None = None,
+    *,
+    own: bool = False,
+) -> None:
+    """Take records through the stages from the checks to the report, and perhaps the export.
+
+    Args:
+        checked: The batch's feed check. A table that is judged against itself has none.
+        earlier: The feed's batches before this one; likewise.
+        own: Whether the model was fitted on these records.
+    """
+    folder, supersedes = run.folder, run.manifest.supersedes
+    in_force = inputs.with_exceptions_in_force(run, settings, run.columns())
+    master_lists = inputs.master_list_hashes(settings)
+    history = None if earlier is None else inputs.history_of(run, earlier)
+
+    peers = peer_groups(records, model, folder, workers)
+    findings = run_checks(
+        records,
+        model,
+        in_force.only(CheckSettings),
+        master_lists,
+        history,
+        folder,
+        workers,
+        own=own,
+    )
+    known, facts = known_records(run), inputs.facts_of(run, earlier)
+    ranked = rank(
+        records, model, peers, findings, checked, in_force, known, facts, folder, workers, own=own
+    )
+    run.save(rows=ranked.rows)
+    report(ranked, settings.review_budget, supersedes, run)
+    if settings.publish.url:
+        export(ranked, settings.publish, supersedes, run)
 
 
-def stage_names(manifest: Manifest) -> list[str]:
-    """Return the stages of a run, by going through its flow without doing them."""
-    names: list[str] = []
-    exports = manifest.settings.get("publish", {}).get("url")
-    job = SimpleNamespace(do=lambda name, work: names.append(name), exports=exports)
-    FLOWS[manifest.kind](cast(Job, job))
-    return names
+def _keep_model_once(run: Run, published: PublishedModel) -> None:
+    """Note the version that the run's model became, and remove the run's own copy of it."""
+    run.save(published=published.version)
+    discard(run.folder / FITTED_MODEL)
+
+
+PIPELINES = {"run": fit_and_judge, "score": score, "train": train, "retrain": retrain}

@@ -1,1 +1,1 @@
-"""One named task a stage. Each reads files and writes files; flows/ has their order."""
+"""The stages. Each is a task with typed arguments and a typed result, which `flows/` calls."""

@@ -1,97 +1,64 @@
 """The ingest stage: from the sources to typed records and rejected rows."""
 
 from pathlib import Path
-from typing import Any
 
 from micad import reading
-from micad.checks.conditions import check_conditions
-from micad.config import parse_settings
+from micad.config import IngestSettings, parse_settings
+from micad.execution.cluster import Cluster
+from micad.execution.progress import Progress
+from micad.execution.runner import NoBatch
+from micad.execution.stage import stage
+from micad.execution.workers import Workers
+from micad.nights.watermark import Increment
+from micad.runs.sources import with_secrets
 from micad.schemas.columns import Column
-from micad.store.files import digest, write_json
-from micad.store.model_info import read_info
-from micad.tasks.cluster import Cluster
-from micad.tasks.job import Job
-from micad.tasks.request import is_remote, real_source, source_name
-from micad.tasks.runner import NoBatch, log
-from micad.tasks.stage import stage
-from micad.tasks.watermark import Increment
-
-_READ_BY = (
-    "id",
-    "ignore",
-    "label",
-    "positive",
-    "negative",
-    "rename",
-    "columns",
-    "reading",
-    "entity",
-    "reference",
-)
-_A_LINE_EVERY = 1_000_000
+from micad.schemas.stages import Records, Source
+from micad.store.files import remove, write_json
+from micad.store.stage_files import INGESTED, RECORDS, REJECTED, records_in
 
 
-def _inputs(job: Job) -> Any:
-    """A file that is still there is hashed anew. A URL or a query is read once a run."""
-    manifest = job.run.manifest
-    remote = any(map(is_remote, manifest.sources))
-    if not (remote or manifest.from_inbox) and all(Path(s).exists() for s in manifest.sources):
-        manifest.input_hash = content_hash(manifest.sources)
-    query = manifest.from_source and job.settings.nightly.query
-    model = manifest.kind == "score" and manifest.model_version
-    return [query if remote else manifest.input_hash, job.settings_of(*_READ_BY), model]
+@stage("ingest")
+def ingest(
+    source: Source,
+    settings: IngestSettings,
+    model_columns: list[Column] | None,
+    folder: Path,
+    workers: Workers,
+) -> Records:
+    """Read and validate a table, and return its records.
 
+    Args:
+        model_columns: The kinds and formats in which a model's batches are read. Without them,
+            these are settled from the data.
+        folder: The run's folder.
+    """
+    overrides: dict[str, object] = {"compute": {"chunk_rows": workers.compute.chunk_rows}}
+    config = source.new_rows.config if source.new_rows else None
+    locations = [with_secrets(name, config) for name in source.names]
+    increment = None
+    if source.new_rows:
+        id_column = next((c.name for c in model_columns or [] if c.role == "id"), None)
+        increment = Increment(source.new_rows, id_column)
+        overrides["reading"] = {"query": increment.query(locations[0])}
 
-@stage("ingest", "work/records.parquet", "work/ingested.json", "rejected.parquet", inputs=_inputs)
-def ingest(job: Job) -> str:
-    run, columns, told = job.run, None, 0
-    if run.manifest.kind == "score":
-        columns = [Column.model_validate(column) for column in read_info(job.stored_model).columns]
-
-    def progress(rows: int) -> None:
-        nonlocal told
-        if rows - told >= _A_LINE_EVERY:
-            told = rows
-            log.info("ingest: %s rows so far", f"{rows:,}")
-
-    settings, increment, names = job.settings, None, run.manifest.sources
-    if run.manifest.from_source:
-        names = [source_name(job.workspace, settings.nightly.source or names[0])]
-    config = run.manifest.config if run.manifest.from_source else None
-    sources = [real_source(name, job.runner, config) for name in names]
-    if run.manifest.from_source:
-        id = next((each.name for each in columns or () if each.role == "id"), None)
-        increment = Increment(job.workspace, settings.nightly, id)
-        settings = parse_settings(
-            settings.given(), {"reading": {"query": increment.query(*sources)}}
-        )
-    rejected, sift = run.folder / "rejected.parquet", increment.new_rows if increment else None
+    remove(folder / RECORDS)
     try:
-        found = reading.ingest(
-            sources,
-            settings,
-            job.records,
-            rejected,
-            columns=columns,
-            progress=progress,
-            sift=sift,
-            spread=job.workers.each if isinstance(job.workers, Cluster) and not increment else None,
+        ingested = reading.ingest(
+            locations,
+            parse_settings(settings.given(), overrides),
+            folder / RECORDS,
+            folder / REJECTED,
+            columns=model_columns,
+            progress=Progress("rows").reach,
+            sift=increment.new_rows if increment else None,
+            # One filter must see all rows of a query, so those are not spread.
+            spread=workers.stream if isinstance(workers, Cluster) and not increment else None,
         )
     except reading.NoRows:
-        if run.manifest.kind != "score" or len(sources) > 1 or run.manifest.scored_at:
-            raise
-        raise NoBatch("The query has no new rows, so nothing was checked.") from None
+        if source.may_be_empty:
+            raise NoBatch("The query has no new rows, so nothing was checked.") from None
+        raise
     if increment:
-        increment.save(run)
-    check_conditions(job.settings, found.columns)
-    write_json(run.work / "ingested.json", found.model_dump(mode="json"))
-    if any(map(reading.is_url, sources)):
-        run.manifest.input_hash = reading.fingerprint(job.records)
-    run.manifest.rows = {"read": found.read, "rejected": found.rejected}
-    return f"{found.read:,} rows read, {found.rejected:,} rejected"
-
-
-def content_hash(paths: list[str]) -> str:
-    """Return the SHA-256 of one file, or a hash of those of several."""
-    hashes = [str(reading.fingerprint(path)) for path in paths]
-    return hashes[0] if len(hashes) == 1 else digest(hashes)
+        increment.save_next_watermark(folder)
+    write_json(folder / INGESTED, ingested.model_dump(mode="json"))
+    return records_in(folder, source.content or reading.fingerprint(folder / RECORDS))

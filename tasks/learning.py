@@ -1,127 +1,162 @@
-"""The tasks of learning from verdicts. They share their work in memory, and each returns a line."""
+"""The stages of learning from verdicts. They have no run, so they hand on results in memory."""
 
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import dataclass
 
 import pandas as pd
 
-from micad.config import given_settings, over_model
-from micad.feedback.identity import Verdicts
-from micad.feedback.kinds import adopt
+from micad.config import Settings, over_model, parse_settings
+from micad.data.keys import KnownRecords
+from micad.execution.stage import stage
+from micad.feedback.delong import Comparison
 from micad.feedback.training import FEWEST_OF_EACH, TooFewVerdicts, TrainingSet
 from micad.model.model import Model
 from micad.model_files import load_model, save_model
-from micad.report.learning import Outcome, Weight
-from micad.store.database import now, transaction
+from micad.store.feeds import Feed
 from micad.store.files import remove
-from micad.store.layout import Workspace
-from micad.store.models import publish
-from micad.store.verdicts import history
+from micad.store.models import add_version
+from micad.store.runs import FITTED_MODEL
+from micad.store.verdicts import verdicts_of
 
 
-def leave_out_kinds(workspace: Workspace) -> list[str]:
-    """Except what was dismissed again and again, which takes no anomaly and no model."""
-    with transaction(workspace.root, write=True) as database:
-        return adopt(database)
+@dataclass(frozen=True)
+class GatheredVerdicts:
+    """The verdicts to learn from, with the model that learns.
+
+    Attributes:
+        origin: That model in words, as in `model v0002`.
+        current: The feed's current version when learning began.
+        note: A sentence on the verdicts that could not be used, or nothing.
+    """
+
+    training_set: TrainingSet
+    origin: str
+    current: str | None
+    note: str
+    message: str
 
 
-class Learning:
-    """Gathers the verdicts, or raises TooFewVerdicts where they are too few for a model."""
+@dataclass(frozen=True)
+class Leaks:
+    """The variables that give the verdict away, each with the sign of it."""
 
-    def __init__(self, workspace: Workspace, config: Path | str | None = None) -> None:
-        leave_out_kinds(workspace)
-        given, verdicts = given_settings(config, {}), Verdicts(history(workspace))
-        if not len(verdicts):
-            raise TooFewVerdicts(
-                f"There is no verdict in {workspace.root}. Learning needs at least {FEWEST_OF_EACH}"
-                " of each kind, 'anomaly' and 'normal'. Take them in with `micad review FILE`."
-            )
-        self.workspace, self.current = workspace, workspace.current()
-        self.origin, model = self._first_model(verdicts)
-        table = verdicts.records(model.recipe.columns)
-        unfit = len(verdicts) - len(table)
-        note = f" {unfit:,} verdicts lack variables of the model, or were given twice."
-        self.note = note if unfit else ""
-        learning = over_model(given, model.recipe.settings.given()).learning
-        try:
-            self.set = TrainingSet(model, table, learning)
-        except TooFewVerdicts as error:
-            raise TooFewVerdicts(f"{error}{self.note}") from None
-        self.version: str | None = None
+    signs: dict[str, str]
+    message: str
 
-    def run(self) -> Outcome:
-        """Do all the tasks here."""
-        self.publish()
-        return self.outcome()
 
-    def find_leaks(self) -> str:
-        return f"{len(self.set.leaks)} fields give the verdict away"
+@dataclass(frozen=True)
+class CrossValidation:
+    """How well held-out verdicts are ranked before learning and after it."""
 
-    def cross_validate(self) -> str:
-        return "AUROC {:.3f} before, {:.3f} after".format(*self.set.comparison.auroc)
+    comparison: Comparison
+    message: str
 
-    def fit(self) -> str:
-        return f"{len(self.set.fitted[1])} variables weighed"
 
-    def publish(self) -> str:
-        workspace, comparison = self.workspace, self.set.comparison
-        if not comparison.won:
-            return "no model stored"
-        before, after = comparison.auroc
-        note = f"{len(self.set.table):,} verdicts, AUROC {before:.3f} to {after:.3f}"
-        with workspace.lock("learning"):
-            folder = workspace.folder("staging") / "learnt"
-            remove(folder)
-            save_model(self.set.fitted[0], folder, origin="learn", note=note)
-            self.version = self.version or publish(workspace, folder)
-            # A model that was trained or chosen in the meantime was not the one compared with.
-            if workspace.current() == self.current:
-                workspace.make_current(self.version)
-            remove(folder)
-        return f"model {self.version} stored"
+@dataclass(frozen=True)
+class LearntModel:
+    """The model that has learnt from all verdicts, and each variable's importance to it."""
 
-    def outcome(self) -> Outcome:
-        """Return what the tasks have found, and keep it for the app."""
-        model, importances = self.set.fitted
-        before, after = (
-            dict(zip(each.recipe.variables, each.fitted.engine.weights.tolist(), strict=True))
-            for each in (self.set.model, model)
+    model: Model
+    importances: dict[str, float]
+    message: str
+
+
+@dataclass(frozen=True)
+class StoredVersion:
+    """The version that the learnt model became; None if it did not win."""
+
+    version: str | None
+    message: str
+
+
+@stage("gather-verdicts")
+def gather_verdicts(feed: Feed, settings: Settings) -> GatheredVerdicts:
+    """Return the feed's verdicts, or raise TooFewVerdicts if they are too few for a model."""
+    verdicts = KnownRecords(verdicts_of(feed))
+    if not verdicts.count_verdicts():
+        raise TooFewVerdicts(
+            f"There is no verdict in {feed.root}. Learning needs at least {FEWEST_OF_EACH}"
+            " of each kind, 'anomaly' and 'normal'. Take them in with `micad review FILE`."
         )
-        weights = [
-            Weight(name, weight, after.get(name, 0.0), importances.get(name, 0.0))
-            for name, weight in before.items()
-        ]
-        count, anomalies = len(self.set.table), int(self.set.anomalous.sum())
-        outcome = Outcome(
-            f"Learnt from {count:,} verdicts ({anomalies:,} anomaly, {count - anomalies:,} "
-            f"normal), starting from {self.origin}.{self.note}",
-            self.set.comparison,
-            sorted(weights, key=lambda each: (-each.after, -each.importance)),
-            self.set.leaks,
-            self.version,
-            self.workspace.current(),
-            self.current,
-        )
-        told = {**asdict(outcome), "decision": outcome.decision}
-        with transaction(self.workspace.root, write=True) as database:
-            database.insert("lessons", taken=now(), outcome=told)
-        return outcome
+    current = feed.current()
+    if current:
+        origin, model = f"model {current}", load_model(feed.model_folder(current))
+    else:
+        origin, model = _model_of_reviewed_run(feed, verdicts)
+    table = verdicts.labelled_records(model.recipe.columns)
+    unusable = verdicts.count_verdicts() - len(table)
+    note = f" {unusable:,} verdicts lack variables of the model, or were given twice."
+    note = note if unusable else ""
+    learning = over_model(settings, model.recipe.settings.given()).learning
+    try:
+        training_set = TrainingSet(model, table, learning)
+    except TooFewVerdicts as error:
+        raise TooFewVerdicts(f"{error}{note}") from None
+    message = f"{len(training_set.table):,} verdicts"
+    return GatheredVerdicts(training_set, origin, current, note, message)
 
-    def _first_model(self, verdicts: Verdicts) -> tuple[str, Model]:
-        if self.current:
-            return f"model {self.current}", load_model(self.workspace.model_folder(self.current))
-        runs = [
-            run
-            for run in reversed(self.workspace.runs())
-            if (run.manifest.kind, run.manifest.state) == ("run", "completed")
-            and (run.work / "model").exists()
-        ]
-        if not runs:
-            raise TooFewVerdicts(
-                f"There is no model in {self.workspace.root} to learn with. "
-                "Make one with `micad train DATA`."
-            )
-        keys = (pd.read_parquet(run.work / "keys.parquet", columns=["key"])["key"] for run in runs)
-        pairs = zip(runs, keys, strict=True)
-        run = next((run for run, own in pairs if own.isin(verdicts.keys).any()), runs[0])
-        return f"the model of run {run.name}", load_model(run.work / "model")
+
+@stage("find-leaks")
+def find_leaks(training_set: TrainingSet) -> Leaks:
+    """Return the fields that were filled in after the verdict, which learning leaves out."""
+    return Leaks(training_set.leaks, f"{len(training_set.leaks)} fields give the verdict away")
+
+
+@stage("cross-validate")
+def cross_validate(training_set: TrainingSet) -> CrossValidation:
+    """Return whether learning ranks verdicts that it has not seen better than before."""
+    before, after = training_set.comparison.auroc
+    return CrossValidation(training_set.comparison, f"AUROC {before:.3f} before, {after:.3f} after")
+
+
+@stage("fit")
+def fit_on_verdicts(training_set: TrainingSet) -> LearntModel:
+    """Return the model that has learnt from all the verdicts."""
+    model, importances = training_set.fitted
+    return LearntModel(model, importances, f"{len(importances)} variables weighed")
+
+
+@stage("publish")
+def publish_if_won(
+    learnt: LearntModel, validation: CrossValidation, verdicts: GatheredVerdicts, feed: Feed
+) -> StoredVersion:
+    """Store the learnt model and make it current, if it won the cross-validation."""
+    if not validation.comparison.won:
+        return StoredVersion(None, "no model stored")
+    before, after = validation.comparison.auroc
+    note = f"{len(verdicts.training_set.table):,} verdicts, AUROC {before:.3f} to {after:.3f}"
+    with feed.lock("learning"):
+        folder = feed.folder("staging") / "learnt"
+        remove(folder)
+        save_model(learnt.model, folder, origin="learn", note=note)
+        version = add_version(feed, folder)
+        # A model that was trained or chosen in the meantime was not the one compared with.
+        if feed.current() == verdicts.current:
+            feed.make_current(version)
+        remove(folder)
+    return StoredVersion(version, f"model {version} stored")
+
+
+def _model_of_reviewed_run(feed: Feed, verdicts: KnownRecords) -> tuple[str, Model]:
+    """Return the model of the newest `micad run` with a reviewed record, and its name in words."""
+    runs = [
+        run
+        for run in reversed(feed.runs())
+        if run.manifest.kind == "run" and run.manifest.state == "completed"
+        if (run.folder / FITTED_MODEL).exists()
+    ]
+    if not runs:
+        raise TooFewVerdicts(
+            f"There is no model in {feed.root} to learn with. "
+            f"Make one with {feed.command('train DATA')}."
+        )
+    chosen = runs[0]
+    for run in runs:
+        keys = pd.read_parquet(run.work / "keys.parquet", columns=["key"])["key"]
+        if keys.isin(verdicts.keys).any():
+            chosen = run
+            break
+    # A run's model holds only what its fit needed, and the learnt one is to remember the rest.
+    settings = parse_settings(chosen.manifest.settings)
+    model = load_model(chosen.folder / FITTED_MODEL)
+    model = model.under(over_model(settings, model.recipe.settings.given()).for_workers())
+    return f"the model of run {chosen.name}", model

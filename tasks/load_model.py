@@ -1,97 +1,119 @@
-"""The load-model stage: check the batch against the reference, and set broken columns aside."""
+"""The load-model stage: check a batch against the model's reference, and spare broken columns."""
 
-from datetime import UTC, date, datetime
-from pathlib import Path
-from typing import Any
-from zoneinfo import ZoneInfo
+from datetime import date
 
 import pandas as pd
 
 from micad import model_files
 from micad.core.sampling import lots
+from micad.execution.stage import stage
+from micad.execution.workers import Workers
 from micad.model.model import Model
 from micad.model.recipes import without
 from micad.monitoring.calendar import usual_rows
 from micad.monitoring.feed import LEAST_ROWS, FeedCheck, check_feed
 from micad.schemas.feed import Incident
-from micad.store.files import read_json, write_json
-from micad.store.model_info import read_info
+from micad.schemas.stages import CheckedFeed, Records, ScoredBatch, StoredFile
+from micad.scoring.fitting import fit_on_workers
+from micad.store.files import read_json, remove, stored_file, stored_file_if_any, write_json
 from micad.store.records import read_parts
-from micad.tasks.fit import fit_in_pieces
-from micad.tasks.job import Job
-from micad.tasks.stage import stage
-from micad.tasks.superseding import supersede
+from micad.store.runs import FITTED_MODEL, Run
+from micad.store.stage_files import FEED_CHECK, description_of
 
-_SAMPLE_CELLS = 1_000_000
-_TRIAL_ROWS = 2000
-_FLOOD = 0.4
-_DAYS_OF_A_NIGHT = 3
+_SAMPLE_CELLS = 1_000_000  # of the batch, which bounds the feed check's time and memory
+_TRIAL_ROWS = 2000  # judged on trial; they give a share to within about 1%
+_FLOOD_SHARE = 0.4  # of the records: so many wrong values in one column are no single errors
+_DAYS_OF_A_NIGHT = 3  # a Monday's batch holds the weekend too
 
 
-def _inputs(job: Job) -> Any:
-    supersede(job)
-    return read_info(job.stored_model, verify=True).files
+@stage("load-model")
+def load_model(
+    records: Records,
+    stored_model: StoredFile,
+    earlier: list[ScoredBatch],
+    last_check: StoredFile | None,
+    arrived: date,
+    run: Run,
+    workers: Workers,
+) -> CheckedFeed:
+    """Return the batch's feed incidents; and, if a column is broken, the model without it.
 
-
-@stage("load-model", "work/model", "work/feed.json", inputs=_inputs)
-def load_model(job: Job) -> str:
-    model, rows = model_files.load_model(job.stored_model), job.ingested().accepted
-    share = max(_SAMPLE_CELLS / len(model.recipe.variables), _TRIAL_ROWS) / rows
-    start, pieces = 0, []
-    for part in read_parts(job.records, model.recipe.variables):
-        pieces.append(part[lots(start, len(part)) < share])
-        start += len(part)
-    batch = pd.concat(pieces, ignore_index=True)
-    job.run.manifest.day = day = _day_of(batch, job)
-    last = [each.work / "feed.json" for each in job.earlier()[-1:]]
+    Args:
+        earlier: The feed's batches before this one, whose sizes say what size is usual.
+        last_check: The feed check of the last of those, by which a trend is told from a jump.
+        arrived: The day on which the batch came. It counts where no date in it says otherwise.
+    """
+    model, ingested = model_files.load_model(stored_model.path), description_of(records)
+    sample = _sample_of(records, model.recipe.variables, ingested.accepted)
+    day = _day_of_records(sample) or arrived
     check = check_feed(
         model.recipe.reference[model.recipe.variables],
-        batch,
-        rows=rows,
-        usual_rows=_usual_rows(job, day, rows),
-        strays=job.ingested().strays,
-        last=next((FeedCheck.model_validate(read_json(p)) for p in last if p.exists()), None),
+        sample,
+        rows=ingested.accepted,
+        usual_rows=_nearest_usual_size(earlier, day, ingested.accepted),
+        strays=ingested.strays,
+        last=FeedCheck.model_validate(read_json(last_check.path)) if last_check else None,
     )
     if not any(incident.column for incident in check.incidents):
-        check.incidents += _floods(model, batch)
+        check.incidents += _floods(model, sample)
+
+    spared = run.folder / FITTED_MODEL
+    remove(spared)
     if broken := [incident.column for incident in check.incidents if incident.column]:
-        spared = fit_in_pieces(without(model.recipe, broken, "broken in this batch"), job)
-        model_files.save_model(spared, job.run.work / "model", origin="score", run=job.run.name)
-    write_json(job.run.work / "feed.json", check.model_dump(mode="json"))
-    job.run.manifest.incidents = len(check.incidents)
-    found = " ".join(incident.public for incident in check.incidents) or "The feed is sound."
-    return f"model {job.run.manifest.model_version}. {found}"
+        recipe = without(model.recipe, broken, "broken in this batch")
+        refitted = fit_on_workers(recipe, workers, scratch=run.work / "fitting")
+        model_files.save_model(refitted, spared, origin="score", run=run.name)
+    write_json(run.folder / FEED_CHECK, check.model_dump(mode="json"))
+    verdict = " ".join(incident.public for incident in check.incidents) or "The feed is sound."
+    return CheckedFeed(
+        message=f"model {stored_model.path.name}. {verdict}",
+        check=stored_file(run.folder / FEED_CHECK),
+        spared_model=stored_file_if_any(spared),
+        incidents=len(check.incidents),
+        day=day,
+    )
 
 
-def _floods(model: Model, batch: pd.DataFrame) -> list[Incident]:
-    """A column that is blamed in record after record is broken, in a way that no rule names."""
-    batch = batch.drop_duplicates()
-    batch = batch[lots(0, len(batch)) < _TRIAL_ROWS / len(batch)]
+def _sample_of(records: Records, variables: list[str], count: int) -> pd.DataFrame:
+    """Return a random sample of the `count` records, or all of a small batch."""
+    share = max(_SAMPLE_CELLS / len(variables), _TRIAL_ROWS) / count
+    start, samples = 0, []
+    for part in read_parts(records.table.path, variables):
+        samples.append(part[lots(start, len(part)) < share])
+        start += len(part)
+    return pd.concat(samples, ignore_index=True)
+
+
+def _floods(model: Model, sample: pd.DataFrame) -> list[Incident]:
+    """Return an incident for each column that the model blames in record after record.
+
+    Such a column is broken in a way that no rule of the feed check names.
+    """
+    sample = sample.drop_duplicates()
+    sample = sample[lots(0, len(sample)) < _TRIAL_ROWS / len(sample)]
     names = model.recipe.variables
-    if len(batch) < LEAST_ROWS or len(names) < 2 or model.recipe.settings.method == "classic":
+    if len(sample) < LEAST_ROWS or len(names) < 2 or model.recipe.settings.method == "classic":
         return []
-    blamed = model.batch(batch).judgement.contributions > model.fitted.ranker.threshold
+    blamed = model.batch(sample).judgement.contributions > model.fitted.ranker.threshold
     floods = []
     for name, share in zip(names, blamed.mean(axis=1), strict=True):
-        if share >= _FLOOD:
+        if share >= _FLOOD_SHARE:
             text = f"'{name}' disagrees with the other values, or with the reference, "
             text += f"in {share:.0%} of the records."
             floods.append(Incident(column=name, kind="flood", message=text, public=text))
     return floods if len(floods) < len(names) else []
 
 
-def _day_of(batch: pd.DataFrame, job: Job) -> date:
-    """The day that the records are of, if a date says so; or else the day on which they came."""
-    for _, dates in batch.select_dtypes("datetime").dropna(axis=1, how="all").items():
+def _day_of_records(sample: pd.DataFrame) -> date | None:
+    """Return the middle day of the first date column that spans one night, if any does."""
+    for _, dates in sample.select_dtypes("datetime").dropna(axis=1, how="all").items():
         first, middle, last = dates.quantile([0.1, 0.5, 0.9])
         if (last - first).days <= _DAYS_OF_A_NIGHT:
             return middle.date()
-    manifest, file = job.run.manifest, Path(job.run.manifest.sources[0])
-    came = datetime.fromtimestamp(file.stat().st_mtime, UTC) if file.exists() else manifest.created
-    return came.astimezone(ZoneInfo(job.settings.nightly.timezone)).date()
+    return None
 
 
-def _usual_rows(job: Job, day: date, rows: int) -> float | None:
-    manifests = (run.manifest for run in job.earlier())
-    usual = usual_rows([(m.day or m.created.date(), m.rows["scored"]) for m in manifests], day)
-    return usual and min(max(rows, usual.low), usual.high)
+def _nearest_usual_size(earlier: list[ScoredBatch], day: date, rows: int) -> float | None:
+    """Return the size nearest to `rows` that is usual for this day; None if no size is yet."""
+    usual = usual_rows([(batch.day, batch.scored) for batch in earlier], day)
+    return min(max(rows, usual.low), usual.high) if usual else None

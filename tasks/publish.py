@@ -1,39 +1,64 @@
-"""The publish stage: store the run's model as a version, and make it current if it may be."""
+"""The publish stage: store a run's model as a version, and make it current if it may be."""
 
 from contextlib import suppress
 
 from micad.config import InputError
+from micad.execution.stage import stage
 from micad.model_files import load_model
-from micad.store import models
-from micad.store.files import discard, read_json, write_json
+from micad.schemas.stages import ModelComparison, PublishedModel, StoredFile
+from micad.store.feeds import Feed
+from micad.store.files import stored_file, write_json
 from micad.store.model_info import read_info
-from micad.tasks.job import Job
-from micad.tasks.stage import stage
+from micad.store.models import add_version
+from micad.store.runs import Run
 
 
-@stage("publish", "work/published.json", "work/quality.json")
-def publish(job: Job) -> str:
-    run, workspace = job.run, job.workspace
-    write_json(run.work / "quality.json", load_model(workspace.model_of(run)).fitted.quality)
-    run.manifest.published = version = models.publish(workspace, workspace.model_of(run))
-    if run.manifest.kind == "retrain":
+@stage("publish")
+def publish(model: StoredFile, comparison: ModelComparison | None, run: Run) -> PublishedModel:
+    """Return the version that the model became.
+
+    Args:
+        comparison: How a retrained model did beside the current one. Without it, the model becomes
+            current unless another was asked for after it.
+    """
+    feed, outcome, quality = run.feed, run.work / "published.json", run.work / "quality.json"
+    write_json(quality, load_model(model.path).fitted.quality)
+    version = add_version(feed, model.path)
+    if comparison:
         # A model that was trained or chosen in the meantime was not the one compared with.
-        unchanged = workspace.current() in (run.manifest.model_version, version)
-        current = read_json(run.work / "comparison.json")["no_worse"] and unchanged
+        unchanged = feed.current() in (run.manifest.model_version, version)
+        becomes_current, warning = comparison.no_worse and unchanged, ""
     else:
-        run.manifest.model_version, current = version, not _overtaken(job)
-    if current:
-        workspace.make_current(version)
-    run.save()
-    discard(run.work / "model")
-    write_json(run.work / "published.json", {"version": version, "current": current})
-    outcome = ", and now current" if current else f"; {workspace.current()} stays current"
-    return f"model {version} stored{outcome}"
+        becomes_current, warning = not _is_overtaken(run), _lost_learning(feed)
+    if becomes_current:
+        feed.make_current(version)
+    write_json(outcome, {"version": version, "current": becomes_current})
+    ending = f", and now current{warning}"
+    if not becomes_current:
+        ending = f"; {feed.current()} stays current"
+    return PublishedModel(
+        message=f"model {version} stored{ending}",
+        version=version,
+        outcome=stored_file(outcome),
+        quality=stored_file(quality),
+    )
 
 
-def _overtaken(job: Job) -> bool:
-    """Whether the current model was asked for after this one was."""
+def _is_overtaken(run: Run) -> bool:
+    """Return True if the current model was asked for after this run's was."""
     with suppress(InputError):  # there is none, or it is damaged
-        info = read_info(job.workspace.model_folder(job.workspace.require_current()))
-        return info.run > job.run.name if info.run else info.created > job.run.manifest.created
+        current = read_info(run.feed.model_folder(run.feed.require_current()))
+        return current.run > run.name if current.run else current.created > run.manifest.created
     return False
+
+
+def _lost_learning(feed: Feed) -> str:
+    """Return a warning if the current model has learnt from verdicts, as a new training has not."""
+    with suppress(InputError):  # there is none, or it is damaged
+        version = feed.require_current()
+        if "verdicts.parquet" in read_info(feed.model_folder(version)).files:
+            return (
+                f". This model starts afresh, without what {version} had learnt from verdicts: "
+                f"{feed.command('learn')} learns from them again"
+            )
+    return ""

@@ -1,192 +1,65 @@
-"""The rank stage: heed the verdicts, group the findings, and describe the cases of the queue.
+"""The rank stage: heed the verdicts, group the findings, and put the cases in order."""
 
-Beside the outputs it leaves `work/keys.parquet` (each row's `key`, `label`, and its flag before
-verdicts), `work/cases.parquet` (every case, best first) and the summary that the report renders.
-"""
-
-from functools import reduce
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
-from pyarrow import feather
 
-from micad.core.encoding import scramble
-from micad.feedback.identity import Verdicts, record_keys
-from micad.model.tally import Tally
-from micad.ranking.groups import with_groups
-from micad.ranking.queue import queue_of
-from micad.ranking.rejected import rejected_findings
-from micad.reading.chunks import ChunkWriter
-from micad.schemas.columns import LABEL, ROW, Column
-from micad.schemas.findings import FINDINGS, read_findings, with_texts, write_findings
-from micad.schemas.outputs import CELLS, SCORES, id_name
+from micad.config import ModelSettings
+from micad.data.keys import KnownRecords
+from micad.execution.stage import stage
+from micad.execution.workers import Workers
+from micad.schemas.stages import (
+    CheckedFeed,
+    Findings,
+    PeerScores,
+    Ranked,
+    Records,
+    RunFacts,
+    StoredFile,
+)
 from micad.schemas.summary import SUMMARY
-from micad.store import history
-from micad.store.files import atomic, digest, remove, write_text
-from micad.store.records import arrow_part, pick, read_rejected, to_frame
-from micad.store.verdicts import history as verdict_history
-from micad.tasks.filling import likeliest
-from micad.tasks.job import Job
-from micad.tasks.judge import ROWS, judge_part
-from micad.tasks.parts import Parts, part_file
-from micad.tasks.runner import Piece
-from micad.tasks.stage import stage
-from micad.tasks.summary import summarise, trend
-
-_SAMPLE_ROWS = 20_000
-_MOST_QUIET = 1000  # records of a part with findings that flag none, in the extract
-_EXTRACTS = ("listed_records", "listed_scores", "listed_keys")  # which `pick` reads first
-_WORK = ("keys", "cases", *_EXTRACTS)
-_OUTPUTS = ("scores.parquet", "cells.parquet", "findings.parquet")
+from micad.scoring.parts import Parts
+from micad.scoring.ranking import rank_records
+from micad.scoring.summary import summarise
+from micad.store.files import stored_file, write_text
 
 
-def _inputs(job: Job) -> Any:
-    verdicts = verdict_history(job.workspace)[["key", "verdict"]].fillna("").to_numpy().tolist()
-    nights = [night.model_dump() for night in trend(job.earlier())]
-    return [job.settings_of("metrics", "review_budget"), digest(verdicts), nights]
+@stage("rank")
+def rank(
+    records: Records,
+    model: StoredFile,
+    peers: PeerScores,
+    findings: Findings,
+    checked_feed: CheckedFeed | None,
+    settings: ModelSettings,
+    known_records: pd.DataFrame,
+    facts: RunFacts,
+    folder: Path,
+    workers: Workers,
+    *,
+    own: bool,
+) -> Ranked:
+    """Return the run's scores, cells and findings, its queue, and the summary for the report.
 
-
-@stage("rank", *_OUTPUTS, *(f"work/{name}.parquet" for name in _WORK), SUMMARY, inputs=_inputs)
-def rank(job: Job) -> str:
-    run, ingested, model = job.run, job.ingested(), job.model()
-    remove(run.work / "rank")
-    judged = Parts.of(job, "micad")
-    if len(list((judged.folder / ROWS).glob("[0-9]*"))) < judged.count:
-        judged.spread(job, "micad", judge_part)
-    verdicts, columns = Verdicts(verdict_history(job.workspace)), ingested.columns
-    parts, seed = Parts.of(job, "rank"), digest(run.manifest.input_hash)
-    share = _SAMPLE_ROWS / (ingested.accepted + ingested.rejected)
-    more = verdicts, columns, seed, share, _twins(run.work / "micad" / "across.parquet")
-    ranked = parts.spread(job, "rank", rank_part, *more)
-    tallies, flagged, found, samples = (list(each) for each in zip(*ranked, strict=True))
-    tally = reduce(Tally.merge, tallies)
-
-    refused = read_rejected(run.folder, columns)
-    keys = _keys(refused, columns, verdicts)
-    broken, scores = rejected_findings(
-        model.fitted.ranker, model.fitted.roles, refused[~keys.pop("cleared")]
+    Args:
+        checked_feed: None for a table that is judged against itself.
+        known_records: The feed's records that have a verdict or a case: see `KnownRecords`.
+        own: Whether the model was fitted on these records.
+    """
+    parts = Parts.of(records, model, findings.parts.path, settings, own=own)
+    ranking = rank_records(
+        records, parts, peers, KnownRecords(known_records), settings.review_budget, folder, workers
     )
-    if len(refused):
-        _leave(keys.assign(flagged=False), parts, parts.count, "keys")
-        found.append(_with_ids(with_texts(broken), refused, model.recipe.id))
-    targets = {"scores": run.folder, "cells": run.folder, "keys": run.work}
-    targets |= dict.fromkeys(_EXTRACTS if parts.count > 1 else (), run.work)
-    pieces = [Piece(f"write {n}", join_parts, (parts, n, to)) for n, to in targets.items()]
-    job.workers.spread(pieces)
-    remove(parts.folder)
-
-    every = pd.concat([each for each in found if len(each)] or found[:1], ignore_index=True)
-    sample, kept = pd.concat(samples), every[every["held"].isna()]
-    kept = with_groups(
-        kept, columns, sample, ingested.accepted, lambda rows: pick(job.records, ROW, rows)
+    summary = summarise(ranking, records, parts, findings, checked_feed, facts, folder)
+    write_text(folder / SUMMARY, summary.model_dump_json())
+    return Ranked(
+        message=f"{summary.rows.flagged:,} of {summary.rows.scored:,} records flagged",
+        scores=stored_file(folder / "scores.parquet"),
+        cells=stored_file(folder / "cells.parquet"),
+        findings=stored_file(folder / "findings.parquet"),
+        record_keys=stored_file(folder / "work/keys.parquet"),
+        cases=stored_file(folder / "work/cases.parquet"),
+        summary=stored_file(folder / SUMMARY),
+        extracts=[stored_file(path) for path in sorted(folder.glob("work/listed_*.parquet"))],
+        rows=summary.rows.model_dump(),
     )
-    cases = queue_of(kept, scores := pd.concat([*flagged, scores]))
-    more, lower = likeliest(job, model, job.settings.review_budget - len(cases), every["row"])
-    if len(more):
-        records = pick(job.records, ROW, more["row"].tolist(), [ROW, model.recipe.id or ROW])
-        kept = pd.concat([kept, _with_ids(more, records, model.recipe.id)], ignore_index=True)
-        cases = queue_of(kept, pd.concat([scores, lower]))
-    _write_findings(kept, job)
-    with atomic(run.work / "cases.parquet") as draft:
-        cases.to_parquet(draft, index=False)
-    counts = {"read": ingested.read, "scored": ingested.accepted, "rejected": ingested.rejected}
-    run.manifest.rows = {**counts, "flagged": tally.flagged, "cleared": tally.cleared}
-    summary = summarise(job, model, tally, cases, kept, every["held"].value_counts().to_dict())
-    write_text(run.folder / SUMMARY, summary.model_dump_json())
-    for name in run.manifest.supersedes:
-        history.forget(job.workspace, name)
-    remove(judged.folder / ROWS)
-    return f"{tally.flagged:,} of {ingested.accepted:,} records flagged"
-
-
-def rank_part(
-    parts: Parts,
-    part: int,
-    verdicts: Verdicts,
-    columns: list[Column],
-    seed: str,
-    share: float,
-    twins: np.ndarray,
-) -> tuple[Tally, pd.Series, pd.DataFrame, pd.DataFrame]:
-    """Return a part's tally, its flagged records' scores, its findings, and a `share` of it."""
-    table = arrow_part(parts.records, part)
-    model, records, work = parts.model(), to_frame(table), parts.folder.parent
-    keys = _keys(records, columns, verdicts)
-    files = (part_file(work / name, part) for name in (f"micad/{ROWS}", "peer-groups"))
-    rows = pd.concat(map(pd.read_parquet, files), axis=1)
-    cleared = records[ROW][keys.pop("cleared")]
-    _leave(keys := keys.assign(flagged=rows["flagged"]), parts, part, "keys")
-    rows.loc[cleared.index, ["flagged", "reason"]] = False, ""
-    rows = _named(rows, records, model.recipe.id)
-    _leave(SCORES.validate(rows), parts, part, "scores")
-    cells = pd.read_parquet(part_file(work / "micad", part, "cells")).drop(columns="words")
-    _leave(CELLS.validate(cells[~cells["row"].isin(cleared)]), parts, part, "cells")
-    found = read_findings(part_file(work / "micad", part, "findings"))
-    tally = Tally(model.fitted.ranker, seed, rows, keys)
-    shown = np.r_[twins, tally.random_rows, found["row"][found["points"] == 0][:_MOST_QUIET]]
-    listed = np.isin(records[ROW], shown) | rows["flagged"].to_numpy()
-    for name, some in zip(
-        _EXTRACTS, (table.filter(listed), rows[listed], keys[listed]), strict=True
-    ):
-        _leave(some, parts, part, name)
-    return (
-        tally,
-        rows["score"].set_axis(rows["row"])[rows["flagged"].to_numpy()],
-        _with_ids(found[~found["row"].isin(cleared)], records, model.recipe.id),
-        records[scramble(records[ROW].to_numpy(np.uint64)) < share * 2.0**64],
-    )
-
-
-def join_parts(parts: Parts, name: str, to: Path) -> None:
-    with atomic(to / f"{name}.parquet") as draft, ChunkWriter(draft) as writer:
-        for file in sorted(parts.folder.glob(f"[0-9]*-{name}.arrow")):
-            writer.write(feather.read_table(file))
-
-
-def _twins(across: Path) -> np.ndarray:
-    """The rows of this batch that its findings name."""
-    related = pq.read_table(across, columns=["related"])["related"].combine_chunks().flatten()
-    return np.unique(related.filter(related.field("run").is_null()).field("row"))
-
-
-def _leave(table: pd.DataFrame | pa.Table, parts: Parts, part: int, name: str) -> None:
-    with atomic(part_file(parts.folder, part, name).with_suffix(".arrow")) as draft:
-        table = table if isinstance(table, pa.Table) else table.reset_index(drop=True)
-        feather.write_feather(table, draft, compression="uncompressed")
-
-
-def _keys(records: pd.DataFrame, columns: list[Column], verdicts: Verdicts) -> pd.DataFrame:
-    """A verdict comes before the table's own label, and only a verdict clears a record."""
-    keys = verdicts.on(records, columns)
-    labels = keys["label"].fillna(records[LABEL]) if LABEL in records else keys["label"]
-    own = {"row": records[ROW], "key": record_keys(records, columns), "cleared": keys["label"] == 0}
-    return keys.assign(label=labels, **own)
-
-
-def _named(rows: pd.DataFrame, records: pd.DataFrame, name: str | None) -> pd.DataFrame:
-    if name and name in records:
-        rows.insert(0, id_name(name, rows.columns), records[name])
-    rows.insert(0, "row", records[ROW])
-    return rows
-
-
-def _with_ids(found: pd.DataFrame, records: pd.DataFrame, name: str | None) -> pd.DataFrame:
-    ids = records[name] if name in records else pd.Series(np.nan, records.index)
-    return found.assign(id=ids.astype(object).set_axis(records[ROW]).reindex(found["row"]).array)
-
-
-def _write_findings(found: pd.DataFrame, job: Job) -> None:
-    """The ids have their own type, unless a rejected row holds one of another."""
-    table = FINDINGS.validate(found[list(FINDINGS.columns)])
-    name = next((column.name for column in job.ingested().columns if column.role == "id"), None)
-    if name:
-        ids = found["id"].convert_dtypes()
-        table.insert(
-            1, id_name(name, table.columns), ids.astype("str") if ids.dtype == object else ids
-        )
-    with atomic(job.run.folder / "findings.parquet") as draft:
-        write_findings(table.sort_values("row", kind="stable"), draft)

@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_limits
 
 from micad.core import parallel
 from micad.flows.local import run_here
-from micad.store.layout import Workspace
+from micad.runs.opening import open_run
 from micad.store.runs import Run
-from micad.tasks.request import open_run
+from micad.store.workspace import Workspace
 
 threadpool_limits(1)  # pytest's workers fill the cores already
 
@@ -31,9 +31,9 @@ CLEAN_ENV = {
 def finish():
     """Take a run through its stages without Prefect, and return it as it then is."""
 
-    def finish(workspace, run):
-        run_here(workspace, run)
-        return Run(run.folder)
+    def finish(run):
+        run_here(run)
+        return Run(run.feed, run.folder)
 
     return finish
 
@@ -42,11 +42,9 @@ def finish():
 def run_stages(finish):
     """`run_stages(out, "run", path, id="claim_id")`: open a run with these settings; finish it."""
 
-    def run_stages(out, kind, *sources, config=None, **options):
-        workspace = Workspace(out)
-        return finish(
-            workspace, open_run(workspace, kind, list(map(str, sources)), config, options)
-        )
+    def run_stages(out, kind, *sources, config=None, feed="default", **options):
+        feed = Workspace(out).feed(feed)
+        return finish(open_run(feed, kind, list(map(str, sources)), config, options))
 
     return run_stages
 

@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 from micad import reading
 from micad.checks.base import written
 from micad.config import InputError, Settings, parse_settings
-from micad.feedback.locating import columns_of
 from micad.ranking.repairs import confident, repaired
 from micad.reading.cells import as_text, plain, to_series
 from micad.reading.names import align
@@ -20,7 +19,6 @@ from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import read_findings
 from micad.store import records as stored
 from micad.store.files import atomic
-from micad.store.layout import Workspace
 from micad.store.runs import Run
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl")
@@ -28,9 +26,7 @@ _FORMULA = r"^\s*(?:[=@]|[-+](?![\d.,\s]*$))"
 _SHEET_ROWS = 1_048_575
 
 
-def write_corrected(
-    workspace: Workspace, run: Run, to: Path, accepted: pd.DataFrame, auto: bool
-) -> pd.DataFrame:
+def write_corrected(run: Run, to: Path, accepted: pd.DataFrame, auto: bool) -> pd.DataFrame:
     """Write the table to `to`, and return the changes, which also go to `changes_file(to)`.
 
     `accepted` has the `row`, `variable` and `value` of what reviewers corrected. With `auto`, the
@@ -42,7 +38,7 @@ def write_corrected(
     for path in (to, changes_file(to)):
         if path.exists():
             raise InputError(f"{path} is there already. Remove it, or name another file with --to.")
-    settings, columns = parse_settings(run.manifest.settings), {c.name: c for c in columns_of(run)}
+    settings, columns = parse_settings(run.manifest.settings), {c.name: c for c in run.columns()}
     table, choices = _as_saved(run, settings, list(columns.values()))
     names = align(table.column_names, columns, settings.rename)
     changes = accepted.rename(columns={"value": "expected"}).assign(by="reviewer")

@@ -24,9 +24,9 @@ from micad.ranking.repairs import confident, corrected
 from micad.reading import as_frame, conform, infer_columns
 from micad.schemas.findings import FINDINGS, with_texts
 from micad.schemas.outputs import id_name
-from micad.store.files import FORMAT_VERSION
-from micad.store.layout import Workspace
+from micad.store.feed_choice import choose_feed
 from micad.store.model_info import read_info
+from micad.store.workspace import Workspace
 
 _SAMPLE_ROWS = 20_000
 _SHOWN_CASES = 10
@@ -144,15 +144,15 @@ class Detector(BaseEstimator):
         save_model(model, folder, origin="python")
 
     @classmethod
-    def load(cls, folder: Path | str) -> Self:
-        """Return the model in `folder`, or the current one of the workspace that is there."""
+    def load(cls, folder: Path | str, feed: str | None = None) -> Self:
+        """Return the model in `folder`, or the current one of a `feed` of the workspace there."""
         folder = Path(folder).absolute()
         if not (folder / "model.json").exists():
-            if not any(folder.glob("models/v*/model.json")):
+            if not any(folder.glob("models/v*/model.json")) and not any(folder.glob("feeds/*")):
                 raise InputError(f"There is no model in {folder}. Name a model or a workspace.")
-            workspace = Workspace(folder)
-            folder = workspace.model_folder(workspace.require_current())
-        elif folder.parent.name == "models" and read_info(folder).format_version < FORMAT_VERSION:
+            chosen = choose_feed(Workspace(folder), None, feed)
+            folder = chosen.model_folder(chosen.require_current())
+        elif folder.parent.name == "models" and read_info(folder).format_version == 1:
             Workspace(folder.parent.parent)  # which brings it up to date
         model = load_model(folder)
         detector = cls(settings=model.recipe.settings.of_model())

@@ -3,38 +3,38 @@
 from pathlib import Path
 from typing import Any
 
-from micad.config import InputError
+from micad.config import InputError, parse_settings
 from micad.core.escaping import terminal_text
 from micad.report import words
 from micad.schemas.columns import ROW
 from micad.schemas.summary import SUMMARY, Case, Summary
 from micad.store import decisions
-from micad.store.database import AMONG, transaction
+from micad.store.database import AMONG
+from micad.store.feeds import Feed
 from micad.store.ids import INDEX, id_texts, rows_of, sources, write_index
-from micad.store.layout import Workspace
 from micad.store.runs import Run
 
 _WORTH_A_TERM = 0.05  # of the record's `micad_score`
 
 
 def explain(
-    workspace: Workspace, name: str | None, *, run: str | None = None, row: int | None = None
+    feed: Feed, name: str | None, *, run: str | None = None, row: int | None = None
 ) -> tuple[Summary, list[Case]]:
     """Return the records with the id `name`, or the one at `row`, of the latest run with any."""
     if (name is None) == (row is None):
         raise InputError("Give either a record's id, or its place with --row N.")
     place, looked = str(row if name is None else name).strip(), []
-    for each in [workspace.run(run)] if run else workspace.runs()[::-1]:
+    for each in [feed.workspace.run(run, [feed])] if run else feed.runs()[::-1]:
         state = each.manifest.state if run else each.state  # a superseded run must be named
         if state == "completed" and (each.folder / SUMMARY).exists():
             looked.append(each.name)
-            if found := _look_in(workspace, each, place, by_id=name is not None):
+            if found := _look_in(each, place, by_id=name is not None):
                 return found
     if not looked:
         raise InputError(
             f"The run '{run}' has not scored any records. `micad runs` lists those that have."
             if run
-            else f"There is no finished run in {workspace.root}. Check --out, or use `micad run`."
+            else f"There is no finished run in {feed.root}. Check --out, or use `micad run`."
         )
     wanted = f"at row {row}" if name is None else f"with the id '{name}'"
     where = f"the run {looked[0]}" if len(looked) == 1 else f"any of the {len(looked)} runs"
@@ -42,29 +42,29 @@ def explain(
     raise InputError(terminal_text(f"There is no scored record {wanted} in {where}. {remedy}"))
 
 
-def decided(workspace: Workspace, run: str, row: int) -> list[str]:
+def decided(run: Run, row: int) -> list[str]:
     """Return the verdict in force on a record, and then who did what to it."""
-    with transaction(workspace.root) as database:
+    with run.feed.workspace.database() as database:
         known = database.pairs(
-            "select key, case_id from sightings join aliases using (record)"
-            " join records on id = record where run = ? and row = ?",
-            run,
+            "select key, case_id from sightings join records on id = record"
+            " where run = ? and row = ?",
+            run.name,
             row,
         )
-        keys = list(known) or _keys(workspace.run(run), row)
-        events = decisions.timeline(database, keys, list(known.values()))
-        last = f"select verdict, user, taken, max(seq) from verdicts where key {AMONG}"
-        given = database.row(last, keys)
+        keys = list(known) or _keys(run, row)
+        events = decisions.timeline(database, run.feed.name, keys, list(known.values()))
+        last = f"select verdict, user, taken, max(seq) from verdicts where feed = ? and key {AMONG}"
+        given = database.row(last, run.feed.name, keys)
     return ([f"Verdict: {words.verdict(given)}"] if given["verdict"] else []) + [
         f"  {words.moment(taken)}  {user or 'somebody'} {action} {text}".rstrip()
-        for taken, user, action, text in events
+        for taken, user, action, text, _ in events
     ]
 
 
 def _keys(run: Run, row: int) -> list[str]:
     from micad.store.listed import keys_of
 
-    return keys_of(run, [row]).get(row, [])
+    return list(keys_of(run, [row]).values())
 
 
 def _rows(run: Run, place: str, *, by_id: bool) -> list[int]:
@@ -76,9 +76,7 @@ def _rows(run: Run, place: str, *, by_id: bool) -> list[int]:
     return [int(place)] if place.isdecimal() and int(place) < run.manifest.rows["read"] else []
 
 
-def _look_in(
-    workspace: Workspace, run: Run, place: str, *, by_id: bool
-) -> tuple[Summary, list[Case]] | None:
+def _look_in(run: Run, place: str, *, by_id: bool) -> tuple[Summary, list[Case]] | None:
     if not (rows := _rows(run, place, by_id=by_id)):
         return None
     summary = run.summary()
@@ -92,7 +90,7 @@ def _look_in(
         return summary, [stored[row] for row in rows]
     records, refused = (_read(*each, rows, place) for each in sources(run.folder, column))
     if len(records):
-        return summary, _cases(workspace, run, summary, records)
+        return summary, _cases(run, summary, records)
     if len(refused):
         cause = f"The run {run.name} rejected it: {refused['reason'][0]}."
         raise InputError(terminal_text(f"The record '{place}' was not scored. {cause}"))
@@ -109,7 +107,7 @@ def _read(file: Path, key: str, column: str | None, rows: list[int], id: str) ->
     return found.reset_index(drop=True)
 
 
-def _cases(workspace: Workspace, run: Run, summary: Summary, records: Any) -> list[Case]:
+def _cases(run: Run, summary: Summary, records: Any) -> list[Case]:
     """The run kept no cells for a record that it let pass, so the model is asked again."""
 
     from micad.model.cases import Cases
@@ -117,7 +115,9 @@ def _cases(workspace: Workspace, run: Run, summary: Summary, records: Any) -> li
     from micad.schemas.findings import as_text, read_findings, with_texts
     from micad.store.records import pick
 
-    model, rows = load_model(workspace.model_of(run)), records[ROW].to_numpy()
+    model, rows = load_model(run.model_folder()), records[ROW].to_numpy()
+    if run.manifest.kind == "run":  # its model holds only the settings that the fit needed
+        model = model.under(parse_settings(run.manifest.settings))
     scores = pick(run.folder / "scores.parquet", "row", rows.tolist())
     judged = model.judge(model.batch(records, own=summary.own, every=True))
     for name in ("reason", "top_variable"):

@@ -14,8 +14,7 @@ from micad.app import server as app
 from micad.config.operations import AppSettings
 from micad.store import queue, users
 from micad.store.address import app_url
-from micad.store.database import transaction
-from micad.store.layout import Workspace
+from micad.store.workspace import Workspace
 
 
 @pytest.fixture(scope="session")
@@ -57,8 +56,8 @@ def cases(home):
     """`cases(check="duplicate")`: the first page of the queue, from the database."""
 
     def cases(**view):
-        with transaction(home.root) as database:
-            return queue.page_of(database, queue.View(**view))[0]
+        with home.database() as database:
+            return queue.queue_page(database, queue.QueueView(**view), ["default"])[0]
 
     return cases
 
@@ -78,8 +77,8 @@ class Reviewer(httpx.Client):
 
     def __init__(self, home, name):
         super().__init__(base_url=app_url(home), follow_redirects=True, trust_env=False, timeout=60)
-        with transaction(home.root, write=True) as database:
-            token = users.issue(database, "link", name)
+        with home.database(write=True) as database:
+            token = users.issue_token(database, "link", name)
         page = self.get("/login", params={"token": token})
         self.token = re.search(r'name="token" value="(\w+)"', page.text)[1]
 

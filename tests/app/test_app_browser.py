@@ -37,7 +37,7 @@ def fill(page, key, text):
 
 
 def test_a_morning_by_keyboard_alone(page, home, cases):
-    users.add(home.root, "bo", "a long enough phrase")
+    users.add_user(home, "bo", "a long enough phrase")
     first, second, third, fourth = (case["name"] for case in cases()[:4])
     page.keyboard.press("j")
     go(page, "Enter")
@@ -152,7 +152,7 @@ def test_learning_is_started_from_the_page_and_shows_before_and_after(page, home
     table = books.table[800:1100]
     fraud = (table["vendor"] == books.vendor).map({True: "anomaly", False: "normal"})
     table[["payment_id"]].assign(verdict=fraud).to_csv(tmp_path / "verdicts.csv", index=False)
-    take_in(home, tmp_path / "verdicts.csv")
+    take_in(home.feed(), tmp_path / "verdicts.csv")
     go(page, "4")
     go(page, "l")
     expect(page.locator("#outcome")).to_contain_text("is now current", timeout=LONG)

@@ -11,7 +11,7 @@ from micad.app import server as app
 from micad.config import InputError
 from micad.config.operations import AppSettings
 from micad.store import users
-from micad.store.layout import Workspace
+from micad.store.workspace import Workspace
 
 PASSWORD = "a long enough phrase"
 
@@ -30,7 +30,7 @@ def test_every_route_but_the_login_needs_a_login(home, stranger):
     paths = app.create_app(home, None, AppSettings()).openapi()["paths"]
     assert len(paths) > 12
     for path in paths.keys() - {"/login", "/static/{name}"}:
-        url = path.format(id=1, way="next", name=home.runs()[0].name, file="findings.csv")
+        url = path.format(id=1, direction="next", name=home.runs()[0].name, file="findings.csv")
         for method in paths[path]:
             answer = stranger.request(method, url)
             assert (answer.status_code, answer.headers["location"][:6]) == (303, "/login"), path
@@ -64,10 +64,10 @@ def test_users_come_and_go_by_the_command(home, stranger, micad):
 
 
 def test_attempts_are_limited_until_the_window_has_passed(home, stranger, monkeypatch):
-    users.add(home.root, "bo", PASSWORD)
+    users.add_user(home, "bo", PASSWORD)
     assert [log_in(stranger, password="wrong").status_code for _ in range(6)] == [403] * 5 + [429]
     assert log_in(stranger, "BO").status_code == 429
-    monkeypatch.setattr(users, "_WINDOW", 0)
+    monkeypatch.setattr(users, "_ATTEMPT_SECONDS", 0)
     assert log_in(stranger).status_code == 303
 
 
@@ -111,7 +111,7 @@ def test_leaving_loopback_needs_an_address_behind_tls(tmp_path):
 
 @pytest.mark.server
 def test_behind_a_proxy_its_address_is_trusted_and_the_cookie_is_secure(home):
-    users.add(home.root, "bo", PASSWORD)
+    users.add_user(home, "bo", PASSWORD)
     with socket.create_server(("127.0.0.1", 0)) as free:
         settings = AppSettings(port=free.getsockname()[1], url="https://review.example")
     proxy = httpx.Client(base_url=f"http://127.0.0.1:{settings.port}", trust_env=False, timeout=60)

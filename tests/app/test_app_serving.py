@@ -9,7 +9,7 @@ import time
 import httpx
 import pytest
 
-from micad.store.layout import Workspace
+from micad.store.workspace import Workspace
 
 
 @pytest.mark.server

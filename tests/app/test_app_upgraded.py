@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from micad.store.layout import Workspace
+from micad.store.workspace import Workspace
 
 
 @pytest.fixture

@@ -15,9 +15,8 @@ import pytest
 
 from micad.explain import decided
 from micad.feedback.intake import take_in
-from micad.feedback.kinds import proposals
+from micad.feedback.kinds import kinds_of_case
 from micad.report.terminal import summary_lines
-from micad.store.database import transaction
 
 
 def names(cases):
@@ -69,7 +68,7 @@ def test_a_verdict_shows_in_the_report_in_explain_and_in_the_findings(home, ann,
     found = pd.read_csv(io.StringIO(ann.get(f"/runs/{run.name}/findings.csv").text))
     (row,) = set(found["row"][found["verdict"] == "anomaly"])
     assert set(found["payment_id"][found["row"] == row]) == {"'=1+1"}
-    said = "\n".join(decided(home, run.name, row))
+    said = "\n".join(decided(run, row))
     assert "Verdict: confirmed by ann" in said and "Credit note <b>asked</b> for" in said
 
 
@@ -101,7 +100,7 @@ def test_the_sheet_keeps_a_comment_and_a_corrected_value(home, ann, cases, tmp_p
     }.items():
         cells[name].value = value
     book.save(tmp_path / "review.xlsx")
-    take_in(home, tmp_path / "review.xlsx")
+    take_in(home.feed(), tmp_path / "review.xlsx")
     (case,) = cases(status="confirmed")
     page = ann.get(f"/cases/{case['id']}").text
     assert "<q>Rang them</q>" in page and "<b>amount</b> is <b>101.5</b>" in page
@@ -109,8 +108,8 @@ def test_the_sheet_keeps_a_comment_and_a_corrected_value(home, ann, cases, tmp_p
 
 def test_an_exception_applies_from_the_next_run_until_it_is_revoked(home, ann, books, cases, score):
     (case,) = cases(q="909090")
-    with transaction(home.root) as database:
-        kind = next(each for each in proposals(database, case["id"]) if each.column == "vendor")
+    with home.database() as database:
+        kind = next(each for each in kinds_of_case(database, case["id"]) if each.column == "vendor")
     ann.act(cases(q="1010101")[0], "anomaly")
     preview = ann.get("/exceptions/new", params={"kind": kind.model_dump_json()}).text
     assert "would have hidden real faults" in preview
@@ -207,7 +206,7 @@ def test_no_acknowledged_verdict_is_lost_to_a_kill(home, reviewer, cases, clean_
             process.kill()
     confirmed = names(cases(status="confirmed"))
     assert confirmed[: len(acknowledged)] == acknowledged and len(acknowledged) >= 5
-    with transaction(home.root) as database:
+    with home.database() as database:
         assert database.execute("pragma integrity_check").fetchone()[0] == "ok"
         assert database.execute("select count(*) from events").fetchone()[0] == len(confirmed)
 

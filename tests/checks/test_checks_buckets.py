@@ -10,9 +10,10 @@ import pytest
 from distributed import Client
 
 from micad import Detector
+from micad.config.operations import ComputeSettings
+from micad.execution.cluster import Cluster
 from micad.model import comparing
 from micad.synthetic import ledger
-from micad.tasks.cluster import Cluster
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_chunks_and_workers_change_no_result(table, run_stages, tmp_path, dask, 
 
 @pytest.mark.server
 def test_a_local_cluster_listens_on_loopback_and_serves_no_stranger():
-    with Cluster("local") as cluster:
+    with Cluster(ComputeSettings(dask="local")) as cluster:
         assert cluster.client.scheduler.address.startswith("tls://127.0.0.1:")
         processes = [psutil.Process(pid) for pid in cluster.client.run(os.getpid).values()]
         ports = [c.laddr for p in processes for c in p.net_connections() if c.status == "LISTEN"]

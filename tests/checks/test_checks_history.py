@@ -5,7 +5,6 @@ import shutil
 import pandas as pd
 import pytest
 
-from micad.store.layout import Workspace
 from micad.synthetic import ledger
 
 
@@ -55,12 +54,11 @@ def test_a_batch_scored_again_or_overlapping_is_not_its_own_duplicate(year, scor
 def test_a_rerun_leaves_one_history_and_the_same_findings(year, score, finish):
     _, november, december = year
     run, found = score(pd.concat([december, paid_again(november)]))
-    workspace = Workspace(run.folder.parents[1])
     shutil.rmtree(run.work / "micad")
-    finish(workspace, run)
+    finish(run)
     again = pd.read_parquet(run.folder / "findings.parquet").query("check == 'duplicate'")
     assert list(again["message"]) == list(found["message"]) != []
-    assert len(list(workspace.folder("history").rglob(f"ledger/*/{run.name}.parquet"))) == 1
+    assert len(list(run.feed.folder("history").rglob(f"ledger/*/{run.name}.parquet"))) == 1
 
 
 def test_what_a_corrected_file_took_out_is_no_history(year, score):

@@ -10,8 +10,7 @@ import pytest
 from micad import Detector
 from micad.config import InputError
 from micad.correcting import changes_file, write_corrected
-from micad.store.corrections import accepted
-from micad.store.layout import Workspace
+from micad.store.corrections import accepted_corrections
 
 RULE = {"name": "small orders only", "holds": "units < 39"}
 
@@ -102,13 +101,12 @@ def test_the_corrected_file_has_its_sources_form(orders, run_stages, tmp_path, k
     WRITERS[kind](dirty, source)
     before = source.read_bytes()
     run = run_stages(tmp_path / "out", "run", source, id="order_id")
-    workspace = Workspace(tmp_path / "out")
-    write_corrected(workspace, run, to, accepted(workspace, run), auto=True)
+    write_corrected(run, to, accepted_corrections(run), auto=True)
     pd.testing.assert_frame_equal(READERS[kind](to), clean)
     assert sorted(pd.read_csv(changes_file(to))["row"]) == sorted([row, 5])
     assert source.read_bytes() == before
     with pytest.raises(InputError, match="there already"):
-        write_corrected(workspace, run, source, accepted(workspace, run), auto=True)
+        write_corrected(run, source, accepted_corrections(run), auto=True)
     if kind == "xlsx":
         assert "f" not in {c.data_type for r in openpyxl.load_workbook(to).active for c in r}
 

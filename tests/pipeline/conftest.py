@@ -14,9 +14,10 @@ import pytest
 
 from micad.config import InputError
 from micad.flows.local import run_here
-from micad.store.layout import Workspace
+from micad.nights.night import Night
+from micad.nights.outcomes import night_state
+from micad.store.workspace import Workspace
 from micad.synthetic import claims
-from micad.tasks.night import Night, night_state
 
 FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 
@@ -176,6 +177,7 @@ class Project:
     def __init__(self, folder):
         self.folder, self.inbox = folder, folder / "inbox"
         self.workspace = Workspace(folder / "micad-output")
+        self.feed = self.workspace.feed()
 
     def settings(self, text="", nightly=""):
         (self.folder / "micad.toml").write_text(f"{text}\n[nightly]\nsettle_seconds = 0\n{nightly}")
@@ -186,13 +188,13 @@ class Project:
 
     def night(self, meanwhile=lambda run: None):
         """Return the name of the night's state, and each batch's."""
-        night = Night(self.workspace, None, self.folder)
-        for run in night:
+        night = Night(self.feed, None, self.folder)
+        for run in night.due_runs():
             meanwhile(run)
             with suppress(InputError, ConnectionError):
-                run_here(self.workspace, run)
+                run_here(run)
         self.outcomes = night.outcomes()
-        return night_state(self.outcomes)[1], {each.name: each.state for each in self.outcomes}
+        return night_state(self.outcomes).name, {each.name: each.state for each in self.outcomes}
 
     def scored(self):
         """Return the ids of the records in the runs that count."""

@@ -9,7 +9,7 @@ import pytest
 from micad import Detector, InputError
 from micad.model_files import load_model
 from micad.store.files import read_json
-from micad.store.layout import Workspace
+from micad.store.workspace import Workspace
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +132,7 @@ def test_a_corrected_file_under_the_same_name_is_scored_anew(
     run = run_stages(out, "score", path)
     assert scores(run)["flagged"][7]
     night(path, 1)
-    assert not scores(finish(Workspace(out), run))["flagged"][7]
+    assert not scores(finish(run))["flagged"][7]
 
 
 def test_rules_reject_rows_and_the_counts_add_up(tmp_path, run_stages, night):
@@ -206,7 +206,7 @@ def test_a_retrained_model_that_predicts_worse_does_not_become_current(
     run_stages(out, "score", night(tmp_path / "late.csv", 2, 270))
     run = run_stages(out, "retrain")
     assert read_json(run.work / "published.json")["current"] is False
-    assert Workspace(out).current() == "v0001"
+    assert Workspace(out).feed().current() == "v0001"
 
 
 def test_redoing_a_run_keeps_a_review_sheet_that_was_written_in(
@@ -215,7 +215,7 @@ def test_redoing_a_run_keeps_a_review_sheet_that_was_written_in(
     run = run_stages(out, "score", night(tmp_path / "batch.csv", 1))
     (run.folder / "review.xlsx").write_bytes(b"a morning of verdicts")
     night(tmp_path / "batch.csv", 2)
-    finish(Workspace(out), run)
+    finish(run)
     assert [path.read_bytes() for path in run.folder.glob("review-edited-*.xlsx")] == [
         b"a morning of verdicts"
     ]

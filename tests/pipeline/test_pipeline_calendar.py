@@ -8,7 +8,10 @@ import pytest
 
 from micad.monitoring.calendar import overdue_since, usual_rows
 from micad.monitoring.feed import check_feed
+from micad.nights.night import Night
 from micad.report.words import feed_line
+from micad.store import batches
+from micad.store.batches import NightlyBatch
 
 DAYS = pd.date_range("2025-01-07", periods=100)
 FEEDS = {
@@ -78,15 +81,14 @@ def test_a_batch_is_overdue_by_the_habit_of_its_feed(habit, quiet, late):
 
 
 def test_a_night_knows_that_its_batch_is_overdue(project, orders):
-    from micad.store.ledger import Batch, ledger
-    from micad.tasks.night import Night
-
-    with ledger(project.workspace) as book:
+    with project.workspace.database(write=True) as database:
         for days in range(2, 20):
             arrived = datetime.now(UTC) - timedelta(days)
-            book.batches[str(days)] = Batch(name="", state="scored", arrived=arrived)
-    night = Night(project.workspace, None, project.folder)
-    assert (list(night), night.overdue()) == ([], book.batches["2"].arrived)
+            about = {"feed": "default", "key": str(days), "name": "", "state": "scored"}
+            batches.save(database, NightlyBatch(**about, arrived=arrived))
+        last = batches.find(database, "default", "2")
+    night = Night(project.feed, None, project.folder)
+    assert (list(night.due_runs()), night.overdue()) == ([], last.arrived)
 
 
 @pytest.fixture(scope="module")

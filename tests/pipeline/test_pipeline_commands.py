@@ -9,7 +9,7 @@ import pytest
 
 from micad import Detector
 from micad.config import read_settings
-from micad.store.layout import Workspace
+from micad.store.workspace import Workspace
 
 pytestmark = pytest.mark.server  # each starts processes
 
@@ -23,7 +23,7 @@ def test_a_run_without_a_server_is_whole_and_can_be_redone(tmp_path, micad, nigh
     assert scores.nlargest(1, "score")["claim_id"].item() in done.stdout
     assert str(run.folder / "report.html") in done.stdout
     assert "prefect" not in done.stderr.lower()
-    assert Workspace(tmp_path / "micad-output").current() is None
+    assert Workspace(tmp_path / "micad-output").feed().current() is None
     assert (tmp_path / "micad-output").stat().st_mode & 0o077 == 0
 
     assert "Every run is finished" in micad("resume", cwd=tmp_path).stdout

@@ -9,11 +9,12 @@ import sqlalchemy as sa
 
 from micad import InputError
 from micad.config import given_settings
+from micad.execution import retries
 from micad.feedback.intake import take_in
 from micad.flows.local import run_here
-from micad.flows.resuming import reopen_run
-from micad.tasks import export, runner
-from micad.tasks.request import open_run
+from micad.runs import exporting
+from micad.runs.opening import open_run
+from micad.runs.resuming import reopen_run
 
 NOON = datetime(2025, 3, 3, 12)
 
@@ -42,7 +43,7 @@ class Books:
 
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.server)])
 def books(request, project, monkeypatch):
-    monkeypatch.setattr(runner, "RETRY_SECONDS", [])
+    monkeypatch.setattr(retries, "RETRY_SECONDS", [])
     if request.param == "sqlite":
         return Books("sqlite:///books.db", f"sqlite:///{project.folder}/books.db")
     server, name = request.getfixturevalue("postgres"), f"books{uuid4().hex}"
@@ -93,7 +94,7 @@ def test_the_watermark_moves_only_with_a_complete_run(project, books, orders):
     books.add(orders(4, 5), 16)  # later than the overlap allows
     project.night()
     first = project.workspace.runs()[0]
-    run_here(project.workspace, reopen_run(project.workspace, first.name, "rank"))
+    run_here(reopen_run(first, "rank"))
     assert project.night() == ("NoFile", {})
     assert project.scored() == ids(twins, orders(2, 5), orders(3, 5))
 
@@ -117,8 +118,8 @@ def test_findings_are_written_once_and_verdicts_follow(project, books, orders):
 
     for verdict in ("anomaly", "normal"):
         (sheet := project.folder / "v.csv").write_text(f"order_id,verdict\nS1-0003,{verdict}\n")
-        take_in(workspace, sheet)
-        export.export_verdicts(workspace, given_settings(config, {}), config, runner.Runner())
+        take_in(project.feed, sheet)
+        exporting.export_verdicts(project.feed, given_settings(config).publish, config)
         decided = books.findings().dropna(subset="verdict")
         assert set(zip(decided["record_id"], decided["verdict"], strict=True)) == {
             ("S1-0003", verdict)
@@ -134,11 +135,11 @@ def test_an_export_that_fails_midway_changes_nothing(project, books, orders, mon
     project.drop("monday.csv", orders(1))
     project.night()
     before = books.findings()
-    run_here(project.workspace, reopen_run(project.workspace, None, "export"))
+    run_here(reopen_run(project.feed.runs()[-1], "export"))
     assert len(before) and books.findings().equals(before)
-    monkeypatch.setattr(export, "_row", lambda finding, id: {"row": None})
+    monkeypatch.setattr(exporting, "_row", lambda finding, id: {"row": None})
     with pytest.raises(InputError, match="Cannot write micad_findings"):
-        run_here(project.workspace, reopen_run(project.workspace, None, "export"))
+        run_here(reopen_run(project.feed.runs()[-1], "export"))
     assert books.findings().equals(before)
 
 
@@ -147,7 +148,7 @@ def test_a_query_is_not_inherited_and_no_rows_are_no_failure(project, orders, ru
     Books(url, url).add(orders(0, 100), 1)
     run_stages(workspace.root, "train", url, reading={"query": "select * from orders"})
     none = {"reading": {"query": "select * from orders where total < 0"}}
-    assert "no new rows" in run_here(workspace, open_run(workspace, "score", [url], None, none))
+    assert "no new rows" in run_here(open_run(project.feed, "score", [url], None, none))
     assert workspace.runs() == []
     with pytest.raises(InputError, match="needs a query"):
         run_stages(workspace.root, "score", url)

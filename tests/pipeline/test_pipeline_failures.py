@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from micad.store.files import checksum
-from micad.store.layout import Workspace
+from micad.store.workspace import Workspace
 
 pytestmark = pytest.mark.server  # each starts several processes
 
@@ -77,7 +77,7 @@ def test_a_kill_during_each_stage_leaves_a_run_that_resumes_to_the_same_scores(
     assert scores(run).equals(undisturbed)
     assert not list(run.folder.rglob(".draft-*"))
     assert kept == (checksum(earlier.folder), checksum(workspace.root / "models"))
-    assert workspace.current() == "v0001"
+    assert workspace.feed().current() == "v0001"
 
 
 def test_a_write_that_fails_leaves_nothing_half_done(

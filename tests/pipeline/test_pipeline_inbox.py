@@ -13,12 +13,14 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from micad import InputError
-from micad.flows import stages
+from micad.flows import inputs, stages
 from micad.flows.local import run_here
-from micad.flows.resuming import reopen_run
-from micad.store.ledger import ledger
+from micad.runs.opening import open_run
+from micad.runs.resuming import reopen_run, run_to_resume
+from micad.store import batches
+from micad.store.database import Database
+from micad.store.models import stored_model
 from micad.store.runs import Run
-from micad.tasks.request import open_run
 
 RENAME = '[rename]\nsum = "total"'
 
@@ -29,16 +31,28 @@ class Killed(BaseException):
 
 @contextmanager
 def killed_at(write):
-    """From its nth write on, the process changes no file, as if it had died there."""
-    replace, left = Path.replace, [write]
+    """From its nth write on, the process changes no file and no table, as if it had died there."""
+    replace, end_transaction, left = Path.replace, Database.__exit__, [write]
 
-    def dying(self, target):
+    def count_write():
         left[0] -= 1
         if left[0] < 0:
             raise Killed
+
+    def dying_replace(self, target):
+        count_write()
         return replace(self, target)
 
-    with patch.object(Path, "replace", dying), suppress(Killed):
+    def dying_commit(self, *error):
+        if self.total_changes:
+            count_write()
+        return end_transaction(self, *error)
+
+    with (
+        patch.object(Path, "replace", dying_replace),
+        patch.object(Database, "__exit__", dying_commit),
+        suppress(Killed),
+    ):
         yield
 
 
@@ -50,11 +64,12 @@ def test_every_sound_batch_is_scored_once_and_no_night_is_green_while_one_waits(
     new_project, orders, monkeypatch
 ):
     # Reading is what settles a batch's fate. The stages after it add only time.
-    def read_only(job):
-        stages.ingest(job)
-        job.run.manifest.rows |= {"scored": job.ingested().accepted, "flagged": 0}
+    def read_only(run, settings, workers):
+        model = stored_model(run.feed, run.manifest.model_version)
+        records = stages.read_source(run, settings, workers, inputs.columns_of_model(model))
+        run.manifest.rows |= {"scored": records.read, "flagged": 0}
 
-    monkeypatch.setitem(stages.FLOWS, "score", read_only)
+    monkeypatch.setitem(stages.PIPELINES, "score", read_only)
     monkeypatch.setattr(os, "fsync", lambda file: None)
     names, seeds = st.sampled_from(["a.csv", "b.csv", "c.csv"]), st.integers(1, 6)
 
@@ -96,7 +111,7 @@ def test_every_sound_batch_is_scored_once_and_no_night_is_green_while_one_waits(
         def retry(self, which, write):
             if runs := self.project.workspace.runs():
                 with killed_at(write), suppress(InputError):
-                    run_here(self.project.workspace, runs[which % len(runs)])
+                    run_here(runs[which % len(runs)])
 
         @rule(change=st.none() | st.tuples(names, names))
         def night(self, change):
@@ -155,16 +170,14 @@ def test_a_night_says_what_waits_and_why_and_only_reads_the_inbox(project, order
 
     (project.folder / "micad.toml").write_text(RENAME)
     (refused,) = [run for run in project.workspace.runs() if run.state == "failed"]
-    run_here(project.workspace, refused)
+    run_here(refused)
     assert project.night() == ("Waiting", {"writing.csv": "waiting", "notes.pdf": "passed over"})
     assert project.scored() == ids(orders(1), orders(2), orders(3))
 
 
-def test_a_damaged_ledger_is_made_anew_and_a_sound_one_outlasts_the_runs(project, orders):
+def test_the_state_of_a_batch_outlasts_its_run(project, orders):
     project.drop("monday.csv", orders(1))
     project.night()
-    (project.workspace.root / "history/batches.json").write_text("")
-    (project.workspace.root / "staging/inbox.json").write_text("")
     assert project.night() == ("NoFile", {})
     shutil.rmtree(project.workspace.root / "runs")
     assert project.night() == ("NoFile", {})
@@ -187,10 +200,11 @@ def test_a_half_written_file_counts_for_nothing_once_it_is_whole(project, orders
     project.drop("monday.csv", whole)
     project.night()
     half, _ = project.workspace.runs()
-    assert "has scored this batch" in run_here(project.workspace, half)
+    assert "has scored this batch" in run_here(half)
     assert (half.state, project.scored()) == ("superseded", ids(whole))
-    with ledger(project.workspace) as book:
-        assert [each.state for each in book.batches.values()] == ["superseded", "scored"]
+    with project.workspace.database() as database:
+        states = [batch.state for batch in batches.of_feed(database, "default")]
+    assert states == ["superseded", "scored"]
     retrained = run_stages(project.workspace.root, "retrain")
     held = pd.read_parquet(retrained.work / "held.parquet")
     assert retrained.manifest.rows["read"] + len(held) == 200
@@ -212,27 +226,27 @@ def test_a_failed_run_whose_file_was_scored_since_is_not_resumed(project, orders
         run_stages(out, "score", path)
     orders(1).to_csv(path, index=False)
     run_stages(out, "score", path)
-    assert reopen_run(project.workspace, None, None) is None
+    assert run_to_resume(project.feed, or_latest=False) is None
     assert [run.state for run in project.workspace.runs()] == ["superseded", "completed"]
 
 
 def test_a_killed_training_does_not_displace_a_newer_model(project, run_stages):
-    workspace, history = project.workspace, project.folder / "history.csv"
+    feed, history = project.feed, project.folder / "history.csv"
     with killed_at(6):
-        run_stages(workspace.root, "train", history)
-    run_stages(workspace.root, "train", history, weights={"total": 2})
-    run_here(workspace, resumed := reopen_run(workspace, None, None))
-    assert (workspace.current(), resumed.manifest.published) == ("v0002", "v0003")
+        run_stages(feed.root, "train", history)
+    run_stages(feed.root, "train", history, weights={"total": 2})
+    run_here(resumed := reopen_run(run_to_resume(feed, or_latest=False)))
+    assert (feed.current(), resumed.manifest.published) == ("v0002", "v0003")
 
-    run_here(workspace, resumed)
-    assert all(stage.reused for stage in Run(resumed.folder).manifest.stages.values())
-    assert len(list(workspace.root.rglob("reference.parquet"))) == len(workspace.versions()) == 3
+    run_here(resumed)
+    assert all(stage.reused for stage in Run(resumed.feed, resumed.folder).manifest.stages.values())
+    assert len(list(feed.root.rglob("reference.parquet"))) == len(feed.versions()) == 3
 
 
 def test_a_run_follows_its_project_when_that_is_moved(project, orders):
     project.settings("review_budget = 7")
     orders(1).to_csv(path := project.folder / "batch.csv", index=False)
-    open_run(project.workspace, "score", [str(path)], project.folder / "micad.toml", {})
+    open_run(project.feed, "score", [str(path)], project.folder / "micad.toml", {})
     moved = type(project)(project.folder.rename(project.folder.with_name("elsewhere")))
-    run_here(moved.workspace, run := moved.workspace.runs()[0])
+    run_here(run := moved.workspace.runs()[0])
     assert (moved.scored(), run.manifest.config) == (ids(orders(1)), f"{moved.folder}/micad.toml")

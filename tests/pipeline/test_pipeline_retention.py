@@ -8,9 +8,10 @@ import pytest
 from micad.cli.operating import prune
 from micad.cli.options import Place
 from micad.feedback.intake import take_in
+from micad.nights import retention
+from micad.schemas.stages import FeedHistory
 from micad.store import history, verdicts
 from micad.store.files import checksum
-from micad.tasks import retention
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def a_year_on(monkeypatch):
 
 
 def test_only_what_is_old_and_decided_goes(project, orders, run_stages, a_year_on, capsys):
-    workspace, config = project.workspace, project.folder / "micad.toml"
+    workspace, feed, config = project.workspace, project.feed, project.folder / "micad.toml"
     for seed, name in enumerate(["decided", "open", "sheet"], 1):
         project.drop(f"{name}.csv", orders(seed))
     project.drop("refused.csv", orders(4).drop(columns="total"))
@@ -33,14 +34,16 @@ def test_only_what_is_old_and_decided_goes(project, orders, run_stages, a_year_o
     flagged = [case.name for run in (decided, sheet) for case in run.summary().queue]
     lines = ["order_id,verdict", *(f"{name},anomaly" for name in flagged)]
     (project.folder / "verdicts.csv").write_text("\n".join(lines))
-    take_in(workspace, project.folder / "verdicts.csv")
+    take_in(feed, project.folder / "verdicts.csv")
     (sheet.folder / "review.xlsx").write_bytes(b"a morning of verdicts")
     for run in (decided, sheet):
-        history.remember(workspace, run, "ledger", orders(0), "2025-01")
+        folder, today = history.folder_of(feed), run.manifest.day
+        of_run = FeedHistory(folder=folder, runs=[], run=run.name, today=today)
+        history.remember(of_run, "ledger", orders(0), "2025-01")
     run_stages(workspace.root, "retrain")
     for version in ("v0003", "v0004"):
-        shutil.copytree(workspace.model_folder("2"), workspace.root / "models" / version)
-    workspace.make_current("3")
+        shutil.copytree(feed.model_folder("2"), workspace.root / "models" / version)
+    feed.make_current("3")
 
     def stored():
         return [checksum(workspace.root / name) for name in ("runs", "trainings", "models")]
@@ -58,7 +61,7 @@ def test_only_what_is_old_and_decided_goes(project, orders, run_stages, a_year_o
         "sheet.csv",
         "refused.csv",
     ]
-    assert workspace.versions() == ["v0001", "v0003", "v0004"]
-    assert [file.stem for file in history.files(workspace)] == [sheet.name]
-    assert len(verdicts.history(workspace)) == len(flagged) > 0
+    assert feed.versions() == ["v0001", "v0003", "v0004"]
+    assert [file.stem for file in history.files(feed)] == [sheet.name]
+    assert len(verdicts.verdicts_of(feed)) == len(flagged) > 0
     assert project.night()[1] == {"refused.csv": "refused"}

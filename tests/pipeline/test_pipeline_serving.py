@@ -16,8 +16,9 @@ from pathlib import Path
 import httpx
 import pytest
 
-from micad.store.layout import Workspace
-from micad.store.ledger import Batch, ledger
+from micad.store import batches
+from micad.store.batches import NightlyBatch
+from micad.store.workspace import Workspace
 
 SETTINGS = """
 [publish]
@@ -128,10 +129,11 @@ def test_a_night_without_a_file_shows_as_that(server):
 def test_a_night_tells_of_an_overdue_batch_and_is_red_while_one_is_written(
     server, home, notices, micad
 ):
-    with ledger(home.workspace) as book:
+    with home.workspace.database(write=True) as database:
         for days in range(2, 20):
             arrived = datetime.now(UTC) - timedelta(days)
-            book.batches[str(days)] = Batch(name="", state="scored", arrived=arrived)
+            about = {"feed": "default", "key": str(days), "name": "", "state": "scored"}
+            batches.save(database, NightlyBatch(**about, arrived=arrived))
     micad("nightly", cwd=home.folder)
     assert (server.ended("inbox")["state_name"], len(told(notices, "overdue"))) == ("Overdue", 1)
 
@@ -206,7 +208,7 @@ def test_retry_in_the_browser_reuses_stages_and_verdicts_follow_the_export(
     assert "S1-0003" not in notice
 
     (sheet := home.folder / "verdicts.csv").write_text("order_id,verdict\nS1-0003,anomaly\n")
-    take_in(home.workspace, sheet)
+    take_in(home.feed, sheet)
     with closing(sqlite3.connect(home.folder / "bi.db")) as bi:
         query = "select distinct record_id from micad_findings where verdict = 'anomaly'"
         assert until(lambda: bi.execute(query).fetchall()) == [("S1-0003",)]
@@ -249,8 +251,8 @@ def test_a_crash_is_told_once_though_the_server_refuses_to_end_its_run(
 ):
     marking = """
 import sys, httpx, pytest
-from micad.store.layout import Workspace
-from micad.tasks import supervision
+from micad.store.workspace import Workspace
+from micad.runtime import supervision
 def refusing(*_):
     raise httpx.ReadTimeout("busy")
 workspace, end_run, supervision.end_run = Workspace(sys.argv[1]), supervision.end_run, refusing

@@ -4,61 +4,64 @@ import pytest
 
 from micad.config import InputError
 from micad.explain import explain
-from micad.store.layout import Workspace
+from micad.store.workspace import Workspace
 
 
 def test_a_flagged_record_reads_as_on_the_page(orders):
     first = orders.summary.queue[0]
-    assert explain(Workspace(orders.out), first.id)[1] == [first]
+    assert explain(Workspace(orders.out).feed(), first.id)[1] == [first]
 
 
 def test_an_unflagged_record_gets_expectations_and_terms(orders):
     row = int(orders.scores["score"].idxmin())
-    (case,) = explain(Workspace(orders.out), None, row=row)[1]
+    (case,) = explain(Workspace(orders.out).feed(), None, row=row)[1]
     assert not case.flagged
     assert sum(term.points for term in case.terms) == pytest.approx(orders.scores["score"][row])
     assert all(each.expected for each in case.detail.record if each.name in ("net", "units"))
 
 
 def test_every_record_with_a_repeated_id_is_described(orders):
-    _, cases = explain(Workspace(orders.out), orders.table["order"][40])
+    _, cases = explain(Workspace(orders.out).feed(), orders.table["order"][40])
     assert [case.row for case in cases] == [40, 41]
 
 
 def test_without_an_id_column_the_id_is_the_row(nights):
-    workspace = Workspace(nights.quiet.out)
-    summary, (case,) = explain(workspace, "7")
+    feed = Workspace(nights.quiet.out).feed()
+    summary, (case,) = explain(feed, "7")
     assert (summary.run, case.row) == (nights.cents.run.name, 7)
-    summary, (case,) = explain(workspace, "7", run=nights.quiet.run.name)
+    summary, (case,) = explain(feed, "7", run=nights.quiet.run.name)
     assert case.score == nights.quiet.scores["score"][7]
     with pytest.raises(InputError, match="has not scored"):
-        explain(workspace, "7", run=nights.history.name)
+        explain(feed, "7", run=nights.history.name)
 
 
 def test_a_record_that_cannot_be_found_is_an_input_error(orders, tmp_path):
-    workspace = Workspace(orders.out)
+    feed = Workspace(orders.out).feed()
     with pytest.raises(InputError, match="no scored record with the id '7'"):
-        explain(workspace, "7")
+        explain(feed, "7")
     with pytest.raises(InputError, match="rejected it: 'units' is below the minimum"):
-        explain(workspace, orders.table["order"][30])
+        explain(feed, orders.table["order"][30])
     with pytest.raises(InputError, match="either"):
-        explain(workspace, None)
+        explain(feed, None)
     with pytest.raises(InputError, match="no finished run"):
-        explain(Workspace(tmp_path), "7")
+        explain(Workspace(tmp_path).feed(), "7")
 
 
 def test_a_record_that_the_last_run_rejected_gets_no_older_answer(orders, run_stages, tmp_path):
-    workspace, table = Workspace(shutil.copytree(orders.out, tmp_path / "out")), orders.table[:200]
+    feed, table = (
+        Workspace(shutil.copytree(orders.out, tmp_path / "out")).feed(),
+        orders.table[:200],
+    )
     table = table[["order", "units", "net"]]
     table.assign(units=table["units"].mask(table.index == 50, -1)).to_csv(
         tmp_path / "t.csv", index=False
     )
     run = run_stages(
-        workspace.root, "run", tmp_path / "t.csv", id="order", columns={"units": {"min": 0}}
+        feed.root, "run", tmp_path / "t.csv", id="order", columns={"units": {"min": 0}}
     )
     with pytest.raises(InputError, match=f"{run.name} rejected it"):
-        explain(workspace, table["order"][50])
-    assert explain(workspace, orders.table["order"][500])[0].run == orders.run.name
+        explain(feed, table["order"][50])
+    assert explain(feed, orders.table["order"][500])[0].run == orders.run.name
 
 
 def test_the_command_prints_a_case_without_loading_pandas_or_prefect(orders, micad):

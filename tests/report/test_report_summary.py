@@ -7,16 +7,16 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from micad.config import parse_settings
 from micad.model import tally
+from micad.model_files import load_model
 from micad.ranking.alarms import false_alarms
 from micad.report import charts, words
 from micad.report.page import render_page
 from micad.report.terminal import summary_lines
 from micad.schemas.recipe import HELD_OUT
 from micad.store.ids import id_texts
-from micad.store.layout import Workspace
 from micad.store.records import pick
-from micad.tasks.job import Job
 
 
 def metrics(run):
@@ -52,14 +52,16 @@ def test_detectors_are_measured_on_the_labelled_records_alone(orders):
 
 
 def measure(run, budget, change=lambda model: model):
-    job = Job(Workspace(run.folder.parent.parent), run, None)
-    model, keys = change(job.model()), pd.read_parquet(run.work / "keys.parquet")[:999]
+    model, keys = (
+        change(load_model(run.model_folder())),
+        pd.read_parquet(run.work / "keys.parquet")[:999],
+    )
     both = pd.read_parquet(run.folder / "scores.parquet"), keys.assign(verdict_key=keys["key"])
     first, rest = (
         tally.Tally(model.fitted.ranker, "0", *(table[rows] for table in both))
         for rows in (slice(500), slice(500, None))
     )
-    return first.merge(rest).measure(model, job.settings.metrics, budget)
+    return first.merge(rest).measure(model, parse_settings(run.manifest.settings).metrics, budget)
 
 
 def test_very_many_labels_are_sampled_and_the_report_says_so(orders, monkeypatch):

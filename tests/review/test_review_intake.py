@@ -7,13 +7,13 @@ import pytest
 
 from micad import synthetic
 from micad.config import InputError
-from micad.feedback.identity import Verdicts, record_keys
+from micad.data.keys import KnownRecords, content_keys
 from micad.feedback.intake import take_in
 from micad.schemas.columns import LABEL, Column
-from micad.store.layout import Workspace
 from micad.store.model_info import read_info
 from micad.store.records import read_part
-from micad.store.verdicts import history
+from micad.store.verdicts import verdicts_of
+from micad.store.workspace import Workspace
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def scored(tmp_path_factory, run_stages, claims):
 
 @pytest.fixture
 def home(scored, tmp_path):
-    return Workspace(shutil.copytree(scored, tmp_path / "out"))
+    return Workspace(shutil.copytree(scored, tmp_path / "out")).feed()
 
 
 @pytest.fixture
@@ -65,12 +65,19 @@ def keys_of(run):
     ]
 
 
+def labels_in_force(feed):
+    return KnownRecords(verdicts_of(feed)).labelled_records(feed.runs()[0].columns())[LABEL]
+
+
 def test_what_cannot_be_used_is_reported_and_the_rest_is_stored(home, say):
     intake = say(
         "Claim_ID,Verdict\nC0000001,ANOMALY\n007, normal \nC0000002,\n"
         "C0000003,maybe\n7,normal\nTWICE,normal\nx\x1b[2J,normal\n"
     )
-    assert history(home)[["row", "verdict"]].to_numpy().tolist() == [[0, "anomaly"], [12, "normal"]]
+    assert verdicts_of(home)[["row", "verdict"]].to_numpy().tolist() == [
+        [0, "anomaly"],
+        [12, "normal"],
+    ]
     word, unknown, ambiguous = intake.problems
     assert "'maybe'" in word
     assert "'7'" in unknown and "\x1b" not in unknown
@@ -90,7 +97,7 @@ def test_what_cannot_be_used_is_reported_and_the_rest_is_stored(home, say):
 def test_a_file_without_a_usable_verdict_is_refused(home, say, text, cause):
     with pytest.raises(InputError, match=cause):
         say(text)
-    assert history(home).empty
+    assert verdicts_of(home).empty
 
 
 def test_a_later_verdict_replaces_an_earlier_and_the_earlier_file_cannot_undo_that(home, say):
@@ -99,10 +106,10 @@ def test_a_later_verdict_replaces_an_earlier_and_the_earlier_file_cannot_undo_th
     assert say("claim_id,verdict\nC0000001,normal\n").replaced == 1
     intake = say(first)
     assert (len(intake.stored), intake.repeated, intake.overruled) == (0, 2, 1)
-    assert history(home)[["verdict"]]["verdict"].tolist() == ["anomaly", "anomaly", "normal"]
-    assert sorted(Verdicts(history(home)).labels) == [0, 1]
+    assert verdicts_of(home)[["verdict"]]["verdict"].tolist() == ["anomaly", "anomaly", "normal"]
+    assert sorted(labels_in_force(home)) == [0, 1]
     say(first, again=True)
-    assert sorted(Verdicts(history(home)).labels) == [1, 1]
+    assert sorted(labels_in_force(home)) == [1, 1]
 
 
 def test_a_workbook_names_records_by_key_and_its_sample_estimates_the_misses(home, tmp_path):
@@ -156,13 +163,13 @@ def test_verdicts_keep_their_records_values_after_the_run_is_deleted(home, say):
     records = read_part(run.work / "records.parquet", 0)[:50]
     say("row,verdict\n" + "".join(f"{row},normal\n" for row in range(50)))
     shutil.rmtree(run.folder)
-    table = Verdicts(history(home)).records(columns)
+    table = KnownRecords(verdicts_of(home)).labelled_records(columns)
     anomalous = table.pop(LABEL)
-    assert table.index.tolist() == record_keys(records, columns).tolist()
+    assert table.index.tolist() == content_keys(records, columns).tolist()
     pd.testing.assert_frame_equal(table.reset_index(drop=True), records[table.columns])
     assert not anomalous.any()
     further = [*columns, Column(name="new", kind="number", role="variable")]
-    assert Verdicts(history(home)).records(further).empty
+    assert KnownRecords(verdicts_of(home)).labelled_records(further).empty
 
 
 @pytest.mark.parametrize("change", ["added", "ignored", "retyped"])
@@ -188,7 +195,7 @@ def test_a_newer_or_damaged_file_of_verdicts_is_refused(home, say):
     with closing(sqlite3.connect(file)) as database:
         database.execute("pragma user_version = 99")
     with pytest.raises(InputError, match="newer micad"):
-        history(home)
+        verdicts_of(home)
     file.write_bytes(b"rubbish" * 1000)
     with pytest.raises(InputError, match="damaged"):
-        history(home)
+        verdicts_of(home)

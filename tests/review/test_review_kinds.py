@@ -7,12 +7,12 @@ from micad import synthetic
 from micad.cli.options import Place
 from micad.cli.reviewing import learn
 from micad.feedback.intake import take_in
-from micad.store.layout import Workspace
+from micad.store.workspace import Workspace
 
 
 def test_dismissed_refunds_stay_out_with_no_anomaly_to_learn_from(tmp_path, run_stages, capsys):
     table = synthetic.ledger(2400, 0, 0)[0].query("amount > 0").reset_index(drop=True)
-    random, home = np.random.default_rng(0), Workspace(tmp_path / "out")
+    random, home = np.random.default_rng(0), Workspace(tmp_path / "out").feed()
     history, first, second = table[:1000], table[1000:1700].copy(), table[1700:].copy()
     refunds = [
         random.choice(t.index[t["amount"] > 300], n, False) for t, n in ((first, 25), (second, 13))

@@ -13,11 +13,10 @@ from micad.cli import reviewing
 from micad.cli.options import Place
 from micad.feedback.intake import take_in
 from micad.feedback.training import TooFewVerdicts
+from micad.flows.learning_stages import learn_from_verdicts as learn
 from micad.model_files import load_model
-from micad.store.database import transaction
-from micad.store.layout import Workspace
-from micad.store.queue import View, page_of
-from micad.tasks.learning import Learning
+from micad.store.queue import QueueView, queue_page
+from micad.store.workspace import Workspace
 
 pytestmark = pytest.mark.usefixtures("small_forests")
 
@@ -38,13 +37,6 @@ def orders(path, seed, shares=None):
     return table.assign(verdict=np.where(table["desk"] == "c", "anomaly", "normal"))
 
 
-def learn(workspace):
-    learning = Learning(workspace)
-    for step in (learning.find_leaks, learning.cross_validate, learning.fit, learning.publish):
-        step()
-    return learning.outcome()
-
-
 @pytest.fixture(scope="module")
 def learnt(tmp_path_factory, run_stages, small_forests):
     folder = tmp_path_factory.mktemp("learnt")
@@ -60,7 +52,7 @@ def learnt(tmp_path_factory, run_stages, small_forests):
 @pytest.fixture
 def home(learnt, tmp_path):
     ignore = shutil.ignore_patterns("prefect")
-    return Workspace(shutil.copytree(learnt[0], tmp_path / "out", ignore=ignore))
+    return Workspace(shutil.copytree(learnt[0], tmp_path / "out", ignore=ignore)).feed()
 
 
 def test_the_commands_make_a_model_from_a_run_and_its_verdicts(learnt, home):
@@ -101,7 +93,7 @@ def test_retraining_keeps_what_was_learnt_and_training_says_that_it_does_not(
 
 def test_faint_fraud_fills_the_review_budget_and_few_are_flagged(tmp_path, run_stages):
     """One desk has all the fraud, but two in three of its orders are sound."""
-    home, table = Workspace(tmp_path / "out"), orders(tmp_path / "orders.csv", 3)
+    home, table = Workspace(tmp_path / "out").feed(), orders(tmp_path / "orders.csv", 3)
     run_stages(home.root, "run", tmp_path / "orders.csv", id="order_id")
     table.loc[np.random.default_rng(0).random(600) > 1 / 3, "verdict"] = "normal"
     table.to_csv(tmp_path / "verdicts.csv", index=False)
@@ -114,15 +106,15 @@ def test_faint_fraud_fills_the_review_budget_and_few_are_flagged(tmp_path, run_s
     rows = [case.row for case in summary.queue]
     assert (night["desk"].take(rows) == "c").mean() > 0.9 and max(rows) < 600
     assert "desk = c" in summary.queue[-1].reason
-    with transaction(home.root) as database:
-        assert page_of(database, View(run=summary.run))[1]["count"] == 40
+    with home.workspace.database() as database:
+        assert queue_page(database, QueueView(run=summary.run), ["default"])[1]["count"] == 40
 
 
 def test_shuffled_verdicts_leave_the_workspace_without_a_model(tmp_path, run_stages):
-    home, table = Workspace(tmp_path / "out"), orders(tmp_path / "orders.csv", 2)
+    home, table = Workspace(tmp_path / "out").feed(), orders(tmp_path / "orders.csv", 2)
     run_stages(home.root, "run", tmp_path / "orders.csv", id="order_id")
     with pytest.raises(TooFewVerdicts, match="micad review"):
-        Learning(home)
+        learn(home)
     table["verdict"] = np.random.default_rng(0).permutation(table["verdict"])
     table[:200].to_csv(tmp_path / "verdicts.csv", index=False)
     take_in(home, tmp_path / "verdicts.csv")

@@ -6,10 +6,9 @@ from urllib.parse import urlsplit
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from micad.app.site import Form, Site, Visiting, go, page
+from micad.app.site import Form, Site, Visiting, redirect, render
 from micad.config import InputError
 from micad.store import users
-from micad.store.database import transaction
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _HEADERS = {
@@ -27,16 +26,20 @@ router = APIRouter()
 
 
 async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-    """Another host's name may be a rebound one, and another origin may only follow a link."""
+    """Answer a request, with the security headers; or refuse it.
+
+    Another host's name may have been rebound to this machine, and another origin may only follow
+    a link.
+    """
     public = (request.app.state.site.settings.url or "").rstrip("/").lower()
     host = request.headers.get("host", "").lower()
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
     origins = (None, f"http://{host}" if name in LOOPBACK else public, public or None)
-    own = request.headers.get("origin") in origins
-    own &= request.headers.get("sec-fetch-site") in (None, "same-origin", "none")
+    is_same_origin = request.headers.get("origin") in origins
+    is_same_origin &= request.headers.get("sec-fetch-site") in (None, "same-origin", "none")
     if name not in (*LOOPBACK, urlsplit(public).hostname):
         response: Response = PlainTextResponse("Unknown host. Set app.url to this address.", 400)
-    elif request.method != "GET" and not own:
+    elif request.method != "GET" and not is_same_origin:
         response = PlainTextResponse("A request from another site was refused.", 403)
     else:
         response = await answer(request)
@@ -47,41 +50,46 @@ async def guard(request: Request, answer: Callable[[Request], Awaitable[Response
 
 @router.get("/login")
 def login_page(request: Request, token: str = "", next: str = "/") -> Response:
+    """Show the form; or, with the `token` of a one-time link, log in and go on to `next`."""
     site: Site = request.app.state.site
     if not token:
-        return page("login", next=next, error="")
-    with transaction(site.workspace.root, write=True) as database:
-        if user := users.holder(database, "link", token):
-            users.spend(database, token)
-            return _enter(request, users.issue(database, "session", user), next)
-        if users.holder(database, "session", request.cookies.get(site.cookie, "")):
-            return go("/")
-    return page("login", 403, next=next, error="This link has been used, or is too old.")
+        return render("login", next=next, error="")
+    with site.workspace.database(write=True) as database:
+        if user := users.user_of_token(database, "link", token):
+            users.delete_token(database, token)
+            return _start_session(request, users.issue_token(database, "session", user), next)
+        if users.user_of_token(database, "session", request.cookies.get(site.cookie, "")):
+            return redirect("/")
+    return render("login", 403, next=next, error="This link has been used, or is too old.")
 
 
 @router.post("/login")
 def log_in(request: Request, form: Form) -> Response:
-    root, next = request.app.state.site.workspace.root, form.get("next", "/")
+    """Log in with a name and a password, or show the form again with why that failed."""
+    workspace, next = request.app.state.site.workspace, form.get("next", "/")
     name = form.get("name", "").strip()[:100]
     address = request.client.host if request.client else ""
     try:
-        return _enter(request, users.log_in(root, name, form.get("password", ""), address), next)
+        session = users.log_in(workspace, name, form.get("password", ""), address)
     except InputError as error:
         status = 429 if isinstance(error, users.TooManyAttempts) else 403
-        return page("login", status, next=next, error=str(error))
+        return render("login", status, next=next, error=str(error))
+    return _start_session(request, session, next)
 
 
 @router.post("/logout")
 def log_out(request: Request, visit: Visiting) -> Response:
+    """End the session."""
     with visit.database(write=True) as database:
-        users.spend(database, request.cookies[visit.site.cookie])
-    return go("/login")
+        users.delete_token(database, request.cookies[visit.site.cookie])
+    return redirect("/login")
 
 
-def _enter(request: Request, session: str, next: str) -> Response:
+def _start_session(request: Request, session: str, next: str) -> Response:
+    """Return a redirect that sets the session's cookie. `next` counts only within this site."""
     site: Site = request.app.state.site
     local = next.startswith("/") and next.isprintable() and next[1:2] not in ("/", "\\")
-    response = go(next if local else "/")
-    seconds, secure = users.SECONDS["session"], bool(site.settings.url)
+    response = redirect(next if local else "/")
+    seconds, secure = users.LIFETIME_SECONDS["session"], bool(site.settings.url)
     response.set_cookie(site.cookie, session, seconds, httponly=True, secure=secure)
     return response

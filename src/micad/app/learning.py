@@ -1,38 +1,46 @@
-"""Starting to learn from the verdicts, and what came of it last time."""
+"""Starting to learn from a feed's verdicts, and what came of it last time."""
 
 import json
 
 from fastapi import APIRouter, Response
 
-from micad.app.site import Visiting, go
+from micad.app.site import Visiting, redirect
 from micad.feedback.kinds import LEARNER, LEARNT_FROM
 from micad.feedback.training import FEWEST_OF_EACH
-from micad.store import exceptions
+from micad.store.exceptions import list_exceptions
 
 router = APIRouter()
 
 
 @router.get("/learning")
-def learning_page(visit: Visiting) -> Response:
+def learning_page(visit: Visiting, feed: str = "") -> Response:
+    """Show a feed's counts of verdicts, its last lesson, and what it learnt to leave out."""
+    chosen = visit.feed(feed)
     with visit.database() as database:
         counts = database.pairs(
-            "select verdict, count(*) from (select verdict, max(seq) from verdicts"
-            " indexed by verdicts_on_records where record != '{}' group by key) group by verdict"
+            "select verdict, count(*) from (select verdict, max(seq) from verdicts indexed by"
+            " verdicts_on_records where feed = ? and record != '{}' group by key) group by verdict",
+            chosen.name,
         )
-        last = database.row("select * from lessons order by seq desc limit 1")
-        return visit.page(
-            "learning",
-            counts=counts,
-            fewest=FEWEST_OF_EACH,
-            dismissals=LEARNT_FROM,
-            job=visit.site.jobs.get(("learn",)),
-            lesson=last and {**json.loads(last["outcome"]), "taken": last["taken"]},
-            kinds=[e for e in exceptions.listed(database) if e["active"] and e["user"] == LEARNER],
-            current=visit.workspace.current(),
+        last = database.row(
+            "select * from lessons where feed = ? order by seq desc limit 1", chosen.name
         )
+        exceptions = list_exceptions(database, [chosen.name])
+    return visit.page(
+        "learning",
+        feed=chosen.name,
+        counts=counts,
+        fewest=FEWEST_OF_EACH,
+        dismissals=LEARNT_FROM,
+        job=visit.site.jobs.latest("learn", f"--feed={chosen.name}"),
+        lesson={**json.loads(last["outcome"]), "taken": last["taken"]} if last else None,
+        kinds=[kind for kind in exceptions if kind["active"] and kind["user"] == LEARNER],
+        current=chosen.current(),
+    )
 
 
 @router.post("/learning")
-def learn(visit: Visiting) -> Response:
-    visit.site.jobs.start("learn")
-    return go("/learning")
+def learn(visit: Visiting, feed: str = "") -> Response:
+    """Start `micad learn` for a feed, and go back to its page."""
+    visit.site.jobs.start("learn", f"--feed={visit.feed(feed).name}")
+    return redirect("/learning", feed=feed or None)

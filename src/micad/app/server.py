@@ -16,38 +16,61 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException as Refusal
 
-from micad.app import cases, exceptions, guard, learning, runs, trends
-from micad.app.site import Site, page
+from micad.app import (
+    actions,
+    case_page,
+    downloads,
+    exceptions,
+    guard,
+    learning,
+    queue_page,
+    runs,
+    trends,
+    uploads,
+)
+from micad.app.site import Site, link, render
 from micad.config import InputError
 from micad.config.operations import AppSettings
 from micad.feedback.recording import record_earlier_runs
 from micad.report.page import refresh_pages
 from micad.report.templating import environment
 from micad.store import users
-from micad.store.address import PORT, announce, app_url
-from micad.store.database import transaction
+from micad.store.address import PORT, app_url, save_app_url
 from micad.store.decisions import last_verdict
-from micad.store.layout import Workspace
+from micad.store.workspace import Workspace
 
 log = logging.getLogger("micad")
 
 _ASSETS = {"app.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_PAGES = (
+    guard,
+    queue_page,
+    case_page,
+    actions,
+    exceptions,
+    trends,
+    runs,
+    downloads,
+    uploads,
+    learning,
+)
 _REFRESH_SECONDS = 10
 _INVALID = (RequestValidationError, ValidationError)
 _REFUSED = (Refusal, InputError, OverflowError, sqlite3.OperationalError, *_INVALID)
 
 
 def create_app(workspace: Workspace, config: Path | None, settings: AppSettings) -> FastAPI:
+    """Return the app, with every page behind the guard."""
     # FastAPI would send addresses, which hold values, to any collector that the environment names.
     silent: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
     app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=silent)
     app.state.site = Site(workspace, config, settings)
     app.middleware("http")(guard.guard)
-    for module in (guard, cases, exceptions, trends, runs, learning):
+    for module in _PAGES:
         app.include_router(module.router)
     app.get("/static/{name}")(_asset)
     for error in _REFUSED:
-        app.add_exception_handler(error, _refuse)
+        app.add_exception_handler(error, _refusal_page)
     return app
 
 
@@ -62,7 +85,7 @@ def serving(workspace: Workspace, config: Path | None, settings: AppSettings) ->
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         host, port = listener.getsockname()[:2]
         local = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        announce(workspace, (settings.url or local).rstrip("/"))
+        save_app_url(workspace, (settings.url or local).rstrip("/"))
         record_earlier_runs(workspace)
         options = uvicorn.Config(
             create_app(workspace, config, settings),
@@ -88,14 +111,19 @@ def serving(workspace: Workspace, config: Path | None, settings: AppSettings) ->
                 thread.join()
 
 
-def one_time_link(workspace: Workspace) -> str:
-    """Return a link that logs in whoever can write to the workspace, under their login name."""
-    with transaction(workspace.root, write=True) as database:
-        token = users.issue(database, "link", getpass.getuser())
-    return f"{app_url(workspace)}/login?token={token}"
+def one_time_link(workspace: Workspace, feed: str | None = None) -> str:
+    """Return a link that logs in whoever can write to the workspace, under their login name.
+
+    With a `feed`, it leads to that feed's cases.
+    """
+    with workspace.database(write=True) as database:
+        token = users.issue_token(database, "link", getpass.getuser())
+    first_page = link("/", feed=feed) if feed else None
+    return app_url(workspace) + link("/login", token=token, next=first_page)
 
 
 def _listen(settings: AppSettings) -> socket.socket:
+    """Return the socket on which the app listens. Off loopback, that needs a proxy with TLS."""
     if settings.host not in guard.LOOPBACK and not settings.url:
         raise InputError(
             f"app.host = '{settings.host}' would send passwords in the clear. Put a proxy with TLS "
@@ -118,12 +146,12 @@ def _listen(settings: AppSettings) -> socket.socket:
 
 def _refresh_reports(workspace: Workspace, stopped: Event) -> None:
     """Bring new verdicts into the stored reports now and then, and once more at the end."""
-    with transaction(workspace.root) as database:
+    with workspace.database() as database:
         shown = last_verdict(database)
     ending = False
     while not ending:
         ending = stopped.wait(_REFRESH_SECONDS)
-        with transaction(workspace.root) as database:
+        with workspace.database() as database:
             before, shown = shown, last_verdict(database)
         try:
             refresh_pages(workspace, before)
@@ -132,13 +160,15 @@ def _refresh_reports(workspace: Workspace, stopped: Event) -> None:
 
 
 def _asset(name: str) -> Response:
+    """Send the style sheet, the script or the icon."""
     if name not in _ASSETS:
         raise HTTPException(404)
     content = environment("micad.app").get_template(name).render()
     return Response(content, headers={"Cache-Control": "max-age=600"}, media_type=_ASSETS[name])
 
 
-def _refuse(request: Request, error: Exception) -> Response:
+def _refusal_page(request: Request, error: Exception) -> Response:
+    """Return the page that says why a request was refused."""
     status, text, headers = 400, str(error), None
     if isinstance(error, Refusal):
         status, text, headers = error.status_code, error.detail, error.headers
@@ -147,6 +177,6 @@ def _refuse(request: Request, error: Exception) -> Response:
         text = f"'{(first['loc'] or ['value'])[-1]}' is not valid: {first['msg']}."
     elif isinstance(error, sqlite3.OperationalError):
         status, text = 503, f"Nothing was stored, as the database says: {error}. Try again."
-    response = page("refusal", status, text=text, visit=getattr(request.state, "visit", None))
+    response = render("refusal", status, text=text, visit=getattr(request.state, "visit", None))
     response.headers.update(headers or {})
     return response

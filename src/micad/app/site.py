@@ -1,8 +1,8 @@
-"""What every page is given: the workspace, who is asking, and their form."""
+"""What every page is given: the workspace, who is asking, which feeds they see, and their form."""
 
 import hashlib
 import hmac
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,75 +13,125 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import BaseModel
 
 from micad.app.jobs import Jobs
+from micad.config import InputError
 from micad.config.operations import AppSettings
 from micad.report.templating import environment
 from micad.store import users
-from micad.store.database import Database, transaction
+from micad.store.database import Database
+from micad.store.feed_choice import all_feeds
+from micad.store.feeds import Feed
 from micad.store.files import digest
-from micad.store.layout import Workspace
+from micad.store.queue import QueueView
+from micad.store.runs import Run
+from micad.store.workspace import Workspace
 
 _FORM_BYTES = 100_000
 
 
 class Site:
+    """The app's state, which all requests share."""
+
     def __init__(self, workspace: Workspace, config: Path | None, settings: AppSettings) -> None:
-        self.workspace, self.config, self.settings = workspace, config, settings
+        self.workspace = workspace
+        self.config = config
+        self.settings = settings
         self.jobs = Jobs(workspace, config)
         # Cookies ignore the port, so each workspace needs a name of its own.
         self.cookie = f"micad-{digest(str(self.workspace.root))[:8]}"
 
+    def feed_names(self) -> list[str]:
+        """Return all feeds. While the settings cannot be read, those that have stored anything."""
+        with suppress(InputError):
+            return [feed.name for feed in all_feeds(self.workspace, self.config)]
+        return [feed.name for feed in all_feeds(self.workspace, None)]
+
 
 @dataclass
 class Visit:
-    """A request of a user who is logged in. Each of their forms must carry `token`."""
+    """A request of a user who is logged in.
+
+    Attributes:
+        feeds: The names of the feeds that the user may see. Nothing of any other may reach them.
+        token: What each of their forms must carry, against requests from other sites.
+        last_event: The number of the user's action that led to this page, or 0.
+    """
 
     site: Site
-    workspace: Workspace
     user: str
+    feeds: list[str]
     token: str
     form: dict[str, str]
-    did: int  # the event that led to this page, if any
+    last_event: int
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.site.workspace
 
     def database(self, *, write: bool = False) -> AbstractContextManager[Database]:
-        return transaction(self.workspace.root, write=write)
+        """Return a context with one transaction on the workspace's database."""
+        return self.workspace.database(write=write)
+
+    def feed(self, name: str = "") -> Feed:
+        """Return the feed `name`, or the user's first. One that they do not see is a 404."""
+        if not self.feeds or name not in ("", *self.feeds):
+            raise HTTPException(404, "There is no such feed.")
+        return self.workspace.feed(name or self.feeds[0])
+
+    def chosen_feeds(self, name: str) -> list[str]:
+        """Return the one feed that a page's filter names, or without a name all that are seen."""
+        return [self.feed(name).name] if name else self.feeds
+
+    def run(self, name: str) -> Run:
+        """Return a run of one of the user's feeds. Any other is a 404."""
+        try:
+            return self.workspace.run(name, [self.workspace.feed(feed) for feed in self.feeds])
+        except InputError as error:
+            raise HTTPException(404, str(error)) from None
 
     def page(self, name: str, **values: Any) -> HTMLResponse:
-        return page(name, visit=self, **values)
+        """Return the template `name`, rendered for this user."""
+        return render(name, visit=self, **values)
 
 
-def page(name: str, status: int = 200, **values: Any) -> HTMLResponse:
+def render(name: str, status: int = 200, **values: Any) -> HTMLResponse:
+    """Return the template `name` as a response."""
     template = environment("micad.app").get_template(f"{name}.html")
     return HTMLResponse(template.render({"visit": None, "link": link, **values}), status)
 
 
 def link(path: str, view: BaseModel | None = None, **changes: Any) -> str:
-    """Return a path with a view's filters, some of them changed."""
-    given = {**(view.model_dump(exclude_defaults=True) if view else {}), **changes}
-    query = urlencode({name: value for name, value in given.items() if value is not None})
+    """Return a path with a view's filters, some of them changed. None takes a filter out."""
+    filters = {**(view.model_dump(exclude_defaults=True) if view else {}), **changes}
+    query = urlencode({name: value for name, value in filters.items() if value is not None})
     return f"{path}?{query}" if query else path
 
 
-def go(path: str, view: BaseModel | None = None, **changes: Any) -> RedirectResponse:
+def redirect(path: str, view: BaseModel | None = None, **changes: Any) -> RedirectResponse:
+    """Return the response that sends the browser on to `link(path, view, **changes)`."""
     return RedirectResponse(link(path, view, **changes), 303)
 
 
-async def _form(request: Request) -> dict[str, str]:
+async def _read_form(request: Request) -> dict[str, str]:
+    """Return the fields of a posted form. A body past the limit is not read to its end."""
     body = b""
     if request.method == "POST":
         async for chunk in request.stream():
-            if len(body := body + chunk) > _FORM_BYTES:
+            body += chunk
+            if len(body) > _FORM_BYTES:
                 raise HTTPException(413, f"A form can hold {_FORM_BYTES:,} bytes at most.")
     return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
 
 
-Form = Annotated[dict[str, str], Depends(_form)]
+Form = Annotated[dict[str, str], Depends(_read_form)]
 
 
-def _visit(request: Request, form: Form, did: int = 0) -> Visit:
+def _authenticate(request: Request, form: Form, did: int = 0) -> Visit:
+    """Return the request's visit; or send it to the login, or refuse a form without its token."""
     site: Site = request.app.state.site
     session = request.cookies.get(site.cookie, "")
-    with transaction(site.workspace.root) as database:
-        user = users.holder(database, "session", session)
+    with site.workspace.database() as database:
+        user = users.user_of_token(database, "session", session)
+        allowed = users.feeds_of(database, user) if user else None
     if user is None:
         here = f"{quote(request.url.path)}?{request.url.query}".removesuffix("?")
         back = here if request.method == "GET" and here != "/" else None
@@ -90,8 +140,14 @@ def _visit(request: Request, form: Form, did: int = 0) -> Visit:
     sent = form.get("token") or request.headers.get("x-token", "")
     if request.method != "GET" and not hmac.compare_digest(sent.encode(), token.encode()):
         raise HTTPException(403, "This form is from an earlier login. Load the page anew.")
-    request.state.visit = Visit(site, site.workspace, user, token, form, did)
+    feeds = [feed for feed in site.feed_names() if allowed is None or feed in allowed]
+    request.state.visit = Visit(site, user, feeds, token, form, last_event=did)
     return request.state.visit
 
 
-Visiting = Annotated[Visit, Depends(_visit)]
+def _read_view(request: Request) -> QueueView:
+    return QueueView.model_validate(dict(request.query_params))
+
+
+Visiting = Annotated[Visit, Depends(_authenticate)]
+Viewing = Annotated[QueueView, Depends(_read_view)]

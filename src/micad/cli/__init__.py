@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from cyclopts import App, CycloptsError, Parameter
 
-from micad.cli import correcting, explaining, judging, keeping, opening, operating, reviewing
+from micad.cli import correcting, explaining, judging, listing, operating, reviewing, serving_app
 
 _RESUME = "`micad resume` finishes a run that was under way."
 
@@ -21,13 +21,14 @@ app = App(
 COMMANDS: tuple[Callable[..., object], ...] = (
     judging.demo,
     judging.run,
-    opening.open,
+    serving_app.open,
     judging.init,
     judging.train,
     judging.score,
     explaining.explain,
-    keeping.models,
-    keeping.runs,
+    listing.models,
+    listing.runs,
+    listing.cases,
     judging.resume,
     reviewing.review,
     reviewing.learn,
@@ -36,7 +37,7 @@ COMMANDS: tuple[Callable[..., object], ...] = (
     operating.nightly,
     operating.retrain,
     operating.prune,
-    opening.users,
+    serving_app.users,
 )
 for place, command in enumerate(COMMANDS):
     if isinstance(command, App):

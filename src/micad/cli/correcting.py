@@ -17,13 +17,14 @@ def correct(
     """
     from micad.config import InputError
     from micad.correcting import changes_file, write_corrected
-    from micad.store.corrections import accepted
+    from micad.store.corrections import accepted_corrections
 
-    workspace = place.workspace()
-    runs = [workspace.run(run)] if run else workspace.runs()
-    runs = [each for each in runs if each.state == "completed" and "scored" in each.manifest.rows]
-    if not runs:
+    feed = place.chosen_feed(run=run)
+    runs = [feed.workspace.run(run, [feed])] if run else feed.runs()[::-1]
+    finished = (run for run in runs if "scored" in run.manifest.rows and run.state == "completed")
+    chosen = next(finished, None)
+    if chosen is None:
         raise InputError("There is no such finished run. `micad runs` lists those there are.")
-    changes = write_corrected(workspace, runs[-1], to, accepted(workspace, runs[-1]), auto)
+    changes = write_corrected(chosen, to, accepted_corrections(chosen), auto)
     hint = "" if auto or len(changes) else " With --auto, the confident repairs go in too."
     print(f"Wrote {to}, with {len(changes):,} cells changed. {changes_file(to)} lists them.{hint}")

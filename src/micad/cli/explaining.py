@@ -16,10 +16,10 @@ def explain(
     from micad import explain as explaining
     from micad.report.terminal import case_lines, print_lines
 
-    workspace = place.workspace()
-    summary, cases = explaining.explain(workspace, id, run=run, row=row)
-    lines = [f"{len(cases):,} records have this id.", ""] * (len(cases) > 1)
+    feed = place.chosen_feed(run=run)
+    summary, cases = explaining.explain(feed, id, run=run, row=row)
+    lines = [f"{len(cases):,} records have this id.", ""] if len(cases) > 1 else []
     for case in cases:
-        decided = explaining.decided(workspace, summary.run, case.row)
+        decided = explaining.decided(feed.workspace.run(summary.run), case.row)
         lines += [*case_lines(case, summary, decided), ""]
     print_lines(lines[:-1])

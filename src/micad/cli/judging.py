@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from micad.cli.options import DEFAULTS, HERE, Options, Place
 
 if TYPE_CHECKING:
-    from micad.store.runs import Kind
+    from micad.store.runs import RunKind
 
 Data = Annotated[
     list[str], Parameter(help="A file, a folder of them or a URL. Several are read as one table.")
@@ -28,25 +28,28 @@ def demo(*, rows: int = 5000, place: Place = HERE) -> None:
 
 def run(data: Data, /, *, options: Options = DEFAULTS) -> None:
     """Fit on a table and judge that table. The current model is left alone."""
-    _start("run", data, options)
+    _open_and_do("run", data, options)
 
 
 def train(data: Data, /, *, options: Options = DEFAULTS) -> None:
     """Fit a new model version, and make it current."""
-    _start("train", data, options)
+    _open_and_do("train", data, options)
 
 
 def score(data: Data, /, *, options: Options = DEFAULTS) -> None:
     """Judge a batch with the current model."""
-    _start("score", data, options)
+    _open_and_do("score", data, options)
 
 
 def init(data: Data, /, *, options: Options = DEFAULTS) -> None:
-    """Write a commented micad.toml for a table: each column's kind and role, weights and rules."""
+    """Write a commented micad.toml for a table: each column's kind and role, weights and rules.
+
+    With --feed, add that feed's section to the file.
+    """
     from micad.cli.starter import write_starter
 
     path = options.config or Path("micad.toml")
-    write_starter(path, data, options.given())
+    write_starter(path, data, options.given(), options.feed)
     print(f"Wrote {path}. Check the kinds in it, then use `micad run` or `micad train`.")
 
 
@@ -63,21 +66,22 @@ def resume(
         run: Its name. Without one, the latest unfinished run, or with --from the latest of all.
         stage: Redo this stage and those after it.
     """
-    from micad.cli.driving import drive
-    from micad.flows.resuming import reopen_run
+    from micad.cli.running import do_run
+    from micad.runs.resuming import reopen_run, run_to_resume
 
-    workspace = place.workspace()
-    if opened := reopen_run(workspace, run, stage, place.config):
-        drive(workspace, opened)
+    feed = place.chosen_feed(run=run)
+    chosen = feed.workspace.run(run, [feed]) if run else run_to_resume(feed, or_latest=bool(stage))
+    if chosen:
+        do_run(reopen_run(chosen, stage, place.config))
     else:
         print("Every run is finished. To redo one, name it or give --from STAGE.")
 
 
-def _start(kind: "Kind", data: list[str], options: Options) -> None:
-    from micad.cli.driving import drive, loading
+def _open_and_do(kind: "RunKind", data: list[str], options: Options) -> None:
+    from micad.cli.running import do_run, fast_imports
 
-    with loading():
-        from micad.tasks.request import open_run
+    with fast_imports():
+        from micad.runs.opening import open_run
 
-    workspace, config = options.workspace(), options.config_file()
-    drive(workspace, open_run(workspace, kind, data, config, options.given(), Path()))
+    feed = options.chosen_feed(may_be_new=kind != "score")
+    do_run(open_run(feed, kind, data, options.config_file(), options.given(), Path()))

@@ -1,19 +1,20 @@
 """The options that commands share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from micad.store.layout import Workspace
+    from micad.store.feeds import Feed
+    from micad.store.workspace import Workspace
 
 
 @Parameter(name="*", negative="")
 @dataclass(frozen=True, kw_only=True)
-class Place:
-    """Where the work is kept, and the settings come from."""
+class Project:
+    """Where the work is kept, and where the settings come from."""
 
     out: Path = Path("micad-output")
     """The workspace: the folder for runs, models and verdicts."""
@@ -21,11 +22,13 @@ class Place:
     """The settings. Without it, micad.toml is read if it is there."""
 
     def workspace(self) -> "Workspace":
-        from micad.store.layout import Workspace
+        """Return the workspace, migrated if it is of an earlier format."""
+        from micad.store.workspace import Workspace
 
         return Workspace(self.out)
 
     def config_file(self) -> Path | None:
+        """Return the settings file, if there is one."""
         from micad.config import settings_file
 
         return settings_file(self.config, Path())
@@ -33,8 +36,34 @@ class Place:
 
 @Parameter(name="*", negative="")
 @dataclass(frozen=True, kw_only=True)
+class Place(Project):
+    """A project, and the feed in it."""
+
+    feed: str | None = None
+    """The feed, where the workspace has several."""
+
+    def chosen_feed(self, *, may_be_new: bool = False, run: str | None = None) -> "Feed":
+        """Return the feed of --feed. Without that: that of `run`, the only one, or `default`."""
+        from micad.store.feed_choice import choose_feed
+
+        workspace = self.workspace()
+        if run and not self.feed:
+            return workspace.run(run).feed
+        return choose_feed(workspace, self.config_file(), self.feed, may_be_new=may_be_new)
+
+    def chosen_feeds(self) -> list["Feed"]:
+        """Return the feed of --feed, or without that all of them."""
+        from micad.store.feed_choice import all_feeds
+
+        if self.feed:
+            return [self.chosen_feed()]
+        return all_feeds(self.workspace(), self.config_file())
+
+
+@Parameter(name="*", negative="")
+@dataclass(frozen=True, kw_only=True)
 class Options(Place):
-    """Those, and the settings that can be given without a file."""
+    """A place, and the settings that can be given without a file."""
 
     method: Literal["calibrated", "classic"] | None = None
     """Calibrated MICAD (the default), or MICAD as published."""
@@ -56,10 +85,13 @@ class Options(Place):
     """The SQL to run, where DATA is a database's URL."""
 
     def given(self) -> dict[str, Any]:
-        """Return those that were given, as settings."""
-        given = {key: v for key, v in vars(self).items() if v and key not in ("out", "config")}
+        """Return the options that were given, as settings."""
+        of_place = {option.name for option in fields(Place)}
+        given = {key: value for key, value in vars(self).items() if value and key not in of_place}
         reading = {key: given.pop(key) for key in ("sheet", "query") if key in given}
         return {**given, "reading": reading} if reading else given
 
 
-HERE, DEFAULTS = Place(), Options()
+THIS_PROJECT = Project()
+HERE = Place()
+DEFAULTS = Options()

@@ -15,42 +15,47 @@ def review(
         run: The run whose records are meant. Without it, the newest that holds each.
         again: Let a file that was taken in before replace the verdicts given since.
     """
-    from micad.cli.driving import export_verdicts
-    from micad.feedback.intake import take_in
+    from micad.cli.running import export_verdicts
+    from micad.feedback.intake import feed_of_sheet, take_in
     from micad.report.page import refresh_pages
-    from micad.store.database import transaction
     from micad.store.decisions import last_verdict
 
-    workspace = place.workspace()
-    with transaction(workspace.root) as database:
+    feed = place.chosen_feed(run=run)
+    if not (run or place.feed):
+        feed = feed_of_sheet(feed.workspace, file) or feed
+    with feed.workspace.database() as database:
         before = last_verdict(database)
-    print("\n".join(take_in(workspace, file, run, again=again).lines()))
-    refresh_pages(workspace, before)
-    export_verdicts(workspace, place.config_file())
+    print("\n".join(take_in(feed, file, run, again=again).lines()))
+    refresh_pages(feed.workspace, before)
+    export_verdicts([feed], place.config_file())
 
 
 def learn(*, place: Place = HERE) -> None:
     """Learn from the verdicts and retune the weights. The new model becomes current if it wins."""
-    from micad.cli.driving import prefect_ready, wants_prefect
+    from micad.cli.running import needs_prefect, prefect_server
+    from micad.config import given_settings
     from micad.core.escaping import terminal_text
     from micad.feedback.training import TooFewVerdicts
-    from micad.tasks.learning import Learning, leave_out_kinds
+    from micad.flows.learning_stages import except_dismissed_kinds, learn_from_verdicts
+    from micad.tasks.learning import gather_verdicts
 
-    workspace, config = place.workspace(), place.config_file()
-    for kind in (kinds := leave_out_kinds(workspace)):
+    feed, config = place.chosen_feed(), place.config_file()
+    kinds = except_dismissed_kinds(feed)
+    for kind in kinds:
         print(terminal_text(f"Left out from the next run on, as it was always dismissed: {kind}."))
     try:
-        learning = Learning(workspace, config)
+        if not needs_prefect(feed, config):
+            print(learn_from_verdicts(feed, config).text())
+            return
+        gather_verdicts.fn(feed, given_settings(config, feed=feed.name))  # to see that they suffice
     except TooFewVerdicts as error:
         if not kinds:  # too few verdicts are an error here, unlike on a schedule
             raise
         print(f"No new model. {error}")
         return
-    if not wants_prefect(workspace, config):
-        print(learning.run().text())
-        return
-    with prefect_ready(workspace):
-        from micad.flows import learning as flows
-        from micad.runtime.launch import launch
+    with prefect_server(feed.workspace):
+        from micad.flows.learning import learn as learning_flow
+        from micad.runtime.launch import run_in_this_process
 
-        print(launch(flows.learn, workspace, config=config and str(config)).result())
+        parameters = {"config": str(config) if config else None, "feed": feed.name}
+        print(run_in_this_process(learning_flow, feed, parameters).result())

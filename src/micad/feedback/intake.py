@@ -1,196 +1,211 @@
-"""Taking in a file of verdicts."""
+"""Taking in a file of verdicts, comments and corrected values."""
 
 import getpass
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 
 from micad.config import InputError
-from micad.feedback.locating import cells, columns_of, id_of, locate
-from micad.feedback.misses import misses
+from micad.data.keys import KnownRecords, key_text
+from micad.feedback.intake_report import (
+    MOST_QUOTED,
+    Intake,
+    describe_misses,
+    describe_skipped,
+    quote_some,
+)
+from micad.feedback.known import known_records
+from micad.feedback.locating import column_or_blanks, id_columns, locate, runs_named_in
 from micad.feedback.recording import record_earlier_runs
 from micad.reading import read_text_table
 from micad.reading.names import find
-from micad.store.corrections import parsed
-from micad.store.database import transaction
-from micad.store.decisions import take_remark, take_verdicts
+from micad.schemas.columns import ROW
+from micad.store.corrections import parse_correction
+from micad.store.decisions import Reviewer
+from micad.store.feeds import Feed
 from micad.store.files import digest
-from micad.store.layout import Workspace
 from micad.store.listed import Listed
 from micad.store.runs import Run
-from micad.store.verdicts import history, pack
+from micad.store.verdicts import values_as_json, verdicts_of
+from micad.store.workspace import Workspace
 
-_WORDS = ("anomaly", "normal")
-_MOST_QUOTED = 10
-
-
-@dataclass(frozen=True)
-class Intake:
-    """What became of a file's verdicts."""
-
-    stored: pd.DataFrame
-    replaced: int  # records whose verdict has changed
-    repeated: int  # verdicts that this very file had given before
-    overruled: int  # those of them that a later file has replaced
-    remarks: int  # new comments and corrected values
-    problems: list[str]
-    misses: str
-
-    def lines(self) -> list[str]:
-        counts = self.stored["verdict"].value_counts()
-        anomalies, normal = (counts.get(word, 0) for word in _WORDS)
-        runs = ", ".join(self.stored["run"].unique())
-        lines = [
-            len(self.stored)
-            and f"Stored {len(self.stored):,} verdicts ({anomalies:,} anomaly, {normal:,} normal) "
-            f"on records of {runs}.",
-            self.replaced and f"{self.replaced:,} replace an earlier verdict, which is kept.",
-            self.repeated and f"{self.repeated:,} verdicts of this file were taken in before.",
-            self.overruled
-            and f"{self.overruled:,} of them have been replaced since; --again restores them.",
-            self.remarks and f"Kept {self.remarks:,} comments and corrected values.",
-            *self.problems,
-            self.misses,
-        ]
-        return [str(line) for line in lines if line]
+_VERDICTS = ("anomaly", "normal")
 
 
-def take_in(
-    workspace: Workspace, file: Path | str, run: str | None = None, *, again: bool = False
-) -> Intake:
-    """Store the verdicts of `file`, but not those that it gave before, unless `again`."""
-    lines, runs = read_text_table(file), _finished_runs(workspace, run)
-    header = list(lines.columns)
-    column = find("verdict", header)
-    naming = {find("key", header), find("row", header)} - {None}
-    naming |= {id[1] for each in runs if (id := id_of(each, header))}
-    if not column or not naming:
-        raise InputError(
-            f"{file} needs a column 'verdict', and the id column, 'key' or 'row' to name the "
-            f"records. Its columns are {_quoted(header)}."
-        )
-    lines = lines[lines[column] + cells(lines, "comment") + cells(lines, "correct value") != ""]
-    found = locate(lines, runs)
-    remarks, faults = _remarks(lines, found, runs)
-    lines = lines[lines[column] != ""]
-    if lines.empty and not (remarks or faults):
+class Remark(NamedTuple):
+    """A comment on a record; or, with a `variable`, that variable's right value."""
+
+    key: str
+    variable: str | None
+    text: str
+
+
+def feed_of_sheet(workspace: Workspace, file: Path | str) -> Feed | None:
+    """Return the feed from whose runs a review sheet comes; None if it names no one feed's."""
+    names = runs_named_in(read_text_table(file))
+    feeds = [feed for feed in workspace.stored_feeds() if any(map(feed.find_run, names))]
+    return feeds[0] if len(feeds) == 1 else None
+
+
+def take_in(feed: Feed, file: Path | str, run: str | None = None, *, again: bool = False) -> Intake:
+    """Store the verdicts and remarks of `file`, and return what became of them.
+
+    Args:
+        run: The run whose records are meant. Without it, the newest that holds each.
+        again: Also store the verdicts that this very file gave before.
+    """
+    lines, runs = read_text_table(file), _finished_runs(feed, run)
+    verdict_column, naming_columns = _columns_of_file(file, list(lines.columns), runs)
+    remark_texts = column_or_blanks(lines, "comment") + column_or_blanks(lines, "correct value")
+    lines = lines[lines[verdict_column] + remark_texts != ""]
+    record_earlier_runs(feed.workspace)
+    located = _with_keys_and_values(locate(lines, runs), runs)
+    remarks, bad_remarks = _remarks_in(lines, located, runs)
+
+    lines = lines[lines[verdict_column] != ""]
+    if lines.empty and not (remarks or bad_remarks):
         raise InputError(f"{file} has no verdict. Write 'anomaly' or 'normal' under 'verdict'.")
-    names, verdicts = lines[[name for name in header if name in naming]], lines[column].str.lower()
+    names, verdicts = lines[naming_columns], lines[verdict_column].str.lower()
     source = digest(pd.concat([names, verdicts], axis=1).to_numpy().tolist())
-    given = found.loc[lines.index].assign(verdict=verdicts, source=source)
-    worded = verdicts.isin(_WORDS)
-    usable = worded & (given["run"] != "")
+    given = located.loc[lines.index].assign(verdict=verdicts, source=source)
+    is_worded = verdicts.isin(_VERDICTS)
+    is_usable = is_worded & (given["run"] != "")
 
-    record_earlier_runs(workspace)
-    with workspace.lock("verdicts"):
-        past = history(workspace)
-        own = past[(past["source"] == source) & (not again)]
-        # Unless a run is named, an id that was placed once is not placed anew in a later run.
-        repeated = given["key"].isin(own["key"]) | (given["named"].isin(own["named"]) & (not run))
-        problems = _problems(given[worded & ~usable & ~repeated], names, lines[column][~worded])
-        problems += faults[:_MOST_QUOTED]
-        if not ((usable | repeated).any() or remarks):
+    with feed.lock("verdicts"):
+        past = verdicts_of(feed)
+        by_this_file = past[:0] if again else past[past["source"] == source]
+        is_repeated = given["key"].isin(by_this_file["key"])
+        if not run:  # an id that was placed once is not placed anew in a later run
+            is_repeated |= given["named"].isin(by_this_file["named"])
+        unplaced = given[is_worded & ~is_usable & ~is_repeated]
+        problems = describe_skipped(unplaced, names, lines[verdict_column][~is_worded])
+        problems += bad_remarks[:MOST_QUOTED]
+        if not ((is_usable | is_repeated).any() or remarks):
             raise InputError(" ".join([f"No verdict of {file} could be used.", *problems]))
-        new = given[usable & ~repeated].drop(columns="ambiguous")
-        packed, user = _with_values(new, runs), getpass.getuser()
-        with transaction(workspace.root, write=True) as database:
-            take_verdicts(database, user, packed)
-            kept = sum(take_remark(database, user, *each, again=again) for each in remarks)
+        new = given[is_usable & ~is_repeated].drop(columns="ambiguous")
+        with feed.workspace.database(write=True) as database:
+            reviewer = Reviewer(database, feed.name, getpass.getuser())
+            reviewer.add_verdicts(new.to_dict("records"))
+            new_remarks = sum(_add_remark(reviewer, remark, again=again) for remark in remarks)
 
-    drawn = given[usable & (cells(lines, "sample").str.lower() == "random")]
-    counts = _differing(new, past), int((repeated & worded).sum()), _differing(own, past)
-    return Intake(new, *counts, kept, problems, _misses(drawn, runs))
-
-
-def _with_values(verdicts: pd.DataFrame, runs: list[Run]) -> list[dict[str, Any]]:
-    packed: dict[tuple[str, int], dict[str, str]] = {}
-    for run in runs:
-        if rows := verdicts["row"][verdicts["run"] == run.name].tolist():
-            values = Listed(run, columns := columns_of(run), rows).values
-            packed |= {(run.name, row): pack(values[row], columns) for row in rows}
-    return [each | packed[each["run"], each["row"]] for each in verdicts.to_dict("records")]
+    is_sampled = column_or_blanks(lines, "sample").str.lower() == "random"
+    return Intake(
+        stored=new,
+        replaced=_count_differing(new, past),
+        repeated=int((is_repeated & is_worded).sum()),
+        overruled=_count_differing(by_this_file, past),
+        remarks=new_remarks,
+        problems=problems,
+        misses=describe_misses(given[is_usable & is_sampled], runs),
+    )
 
 
-def _remarks(
-    lines: pd.DataFrame, found: pd.DataFrame, runs: list[Run]
-) -> tuple[list[tuple[str, str | None, str]], list[str]]:
-    """Each remark's key, corrected column if any, and text; and why some are unusable."""
-    remarks: list[tuple[str, str | None, str]] = []
-    said = (cells(lines, name) for name in ("comment", "correct column", "correct value"))
-    faults, homes = [], {run.name: run for run in runs}
-    for key, run, text, variable, value in zip(found["key"], found["run"], *said, strict=True):
-        remarks += [(key, None, text)] if run and text else []
-        try:
-            remarks += [(key, *_correction(homes.get(run), variable, value))] if value else []
-        except InputError as error:
-            faults.append(f"Skipped a correct value: {error}")
-    return remarks, faults
-
-
-def _correction(run: Run | None, variable: str, value: str) -> tuple[str, str]:
-    if run is None:
-        raise InputError(f"the record of {value[:80]!r} is unknown.")
-    columns = {column.name: column for column in columns_of(run)}
-    if (name := find(variable, list(columns))) is None:
-        raise InputError(f"name the column of {value[:80]!r} under 'correct column'.")
-    return name, parsed(value, columns[name])
-
-
-def _finished_runs(workspace: Workspace, name: str | None) -> list[Run]:
+def _finished_runs(feed: Feed, name: str | None) -> list[Run]:
+    """Return the run `name`, or else all the feed's, newest first, whose records can be read."""
+    candidates = [feed.workspace.run(name, [feed])] if name else feed.runs()[::-1]
     runs = [
         run
-        for run in ([workspace.run(name)] if name else reversed(workspace.runs()))
+        for run in candidates
         if run.manifest.state == "completed"
-        and all((run.work / f"{file}.parquet").exists() for file in ("keys", "records"))
+        if (run.work / "keys.parquet").exists() and (run.work / "records.parquet").exists()
     ]
     if not runs:
         which = f"'{name}' is not a finished run" if name else "There is no finished run"
         raise InputError(
-            f"{which} in {workspace.root}, so no record can be found. Check --out and "
+            f"{which} in {feed.root}, so no record can be found. Check --out, --feed and "
             "`micad runs`, or judge the table with `micad run` or `micad score`."
         )
     return runs
 
 
-def _differing(some: pd.DataFrame, past: pd.DataFrame) -> int:
-    """The number of records for which `some` verdicts end otherwise than the `past` ones."""
-    now, before = (dict(zip(each["key"], each["verdict"], strict=True)) for each in (some, past))
-    return sum(verdict != before.get(key, verdict) for key, verdict in now.items())
+def _columns_of_file(file: Path | str, header: list[str], runs: list[Run]) -> tuple[str, list[str]]:
+    """Return the file's column of verdicts, and those that name records; or raise InputError."""
+    naming = {find("key", header), find("row", header)}
+    for run in runs:
+        if names := id_columns(run, header):
+            naming.add(names[1])
+    verdict_column, naming_columns = find("verdict", header), [n for n in header if n in naming]
+    if not verdict_column or not naming_columns:
+        raise InputError(
+            f"{file} needs a column 'verdict', and the id column, 'key' or 'row' to name the "
+            f"records. Its columns are {quote_some(header)}."
+        )
+    return verdict_column, naming_columns
 
 
-def _problems(lost: pd.DataFrame, naming: pd.DataFrame, words: pd.Series) -> list[str]:
-    texts = [next(filter(None, line), "") for line in naming.loc[lost.index].to_numpy()]
-    names = pd.Series(texts, lost.index, dtype="str")
-    kinds = {
-        "the verdict is neither 'anomaly' nor 'normal'": words,
-        "unknown record": names[~lost["ambiguous"]],
-        "ambiguous id, which names several different records; give the 'key' of review.xlsx, "
-        "or the 'row'": names[lost["ambiguous"]],
-    }
-    return [
-        f"Skipped {len(texts):,} ({cause}): {_quoted(list(texts.unique()))}."
-        for cause, texts in kinds.items()
-        if len(texts)
-    ]
+def _with_keys_and_values(located: pd.DataFrame, runs: list[Run]) -> pd.DataFrame:
+    """Return the lines with their records' `key`, `record` and `written`; blank if unplaced.
+
+    The key is looked up now, since the feed may have met the record in another form after its run.
+    """
+    by_place = {}
+    for run in runs:
+        if rows := located["row"][located["run"] == run.name].tolist():
+            columns, known = run.columns(), KnownRecords(known_records(run))
+            listed = Listed(run, columns, rows)
+            for table in listed.tables:
+                for row, key in zip(table[ROW], known.identify(table, columns)["key"], strict=True):
+                    values = values_as_json(listed.values[row], columns)
+                    by_place[run.name, row] = {"key": key_text(key), **values}
+    unplaced = {"key": "", "record": "", "written": ""}
+    places = zip(located["run"], located["row"], strict=True)
+    found = [by_place.get(place, unplaced) for place in places]
+    return located.join(pd.DataFrame(found, located.index, list(unplaced)))
 
 
-def _quoted(texts: list[str]) -> str:
-    """`repr` keeps control characters from the terminal."""
-    more = f" and {len(texts) - _MOST_QUOTED:,} more" if len(texts) > _MOST_QUOTED else ""
-    return ", ".join(repr(text[:100]) for text in texts[:_MOST_QUOTED]) + more
+def _remarks_in(
+    lines: pd.DataFrame, located: pd.DataFrame, runs: list[Run]
+) -> tuple[list[Remark], list[str]]:
+    """Return the file's remarks, and a sentence on each corrected value that cannot be used."""
+    remarks, faults = [], []
+    runs_by_name = {run.name: run for run in runs}
+    for key, run, comment, variable, value in zip(
+        located["key"],
+        located["run"],
+        column_or_blanks(lines, "comment"),
+        column_or_blanks(lines, "correct column"),
+        column_or_blanks(lines, "correct value"),
+        strict=True,
+    ):
+        if run and comment:
+            remarks.append(Remark(key, None, comment))
+        if value:
+            try:
+                remarks.append(_correction(runs_by_name.get(run), key, variable, value))
+            except InputError as error:
+                faults.append(f"Skipped a correct value: {error}")
+    return remarks, faults
 
 
-def _misses(drawn: pd.DataFrame, runs: list[Run]) -> str:
-    if drawn.empty:
-        return ""
-    counts = [run.manifest.rows for run in runs if run.name in set(drawn["run"])]
-    unflagged = sum(rows["scored"] - rows["flagged"] for rows in counts)
-    found = int((drawn["verdict"] == "anomaly").sum())
-    estimate, low, high = misses(found, len(drawn), unflagged)
-    return (
-        f"{found:,} of the {len(drawn):,} records of the random sample were anomalies. That "
-        f"suggests about {estimate:,.0f} missed among the {unflagged:,} unflagged records "
-        f"({low:,.0f} to {high:,.0f}, with 95% confidence)."
-    )
+def _correction(run: Run | None, key: str, variable: str, value: str) -> Remark:
+    """Return a typed value as a remark, or raise InputError if it fits no column of its record."""
+    if run is None:
+        raise InputError(f"the record of {value[:80]!r} is unknown.")
+    columns = {column.name: column for column in run.columns()}
+    name = find(variable, list(columns))
+    if name is None:
+        raise InputError(f"name the column of {value[:80]!r} under 'correct column'.")
+    return Remark(key, name, parse_correction(value, columns[name]))
+
+
+def _add_remark(reviewer: Reviewer, remark: Remark, *, again: bool) -> bool:
+    """Store a remark if it is new, or a correction that is wanted `again`. Return True if so."""
+    key, variable, text = remark
+    if variable is None:
+        is_wanted = not reviewer.has_event(key, "commented", text)
+        if is_wanted:
+            reviewer.add_comment(text, key=key)
+        return is_wanted
+    is_wanted = again or not reviewer.has_event(key, "corrected", f"{variable} to {text}")
+    if is_wanted:
+        reviewer.add_correction(key, variable, text)
+        reviewer.log_event("corrected", f"{variable} to {text}", key=key)
+    return is_wanted
+
+
+def _count_differing(verdicts: pd.DataFrame, past: pd.DataFrame) -> int:
+    """Return for how many records the last of `verdicts` differs from the last `past` one."""
+    latest = dict(zip(verdicts["key"], verdicts["verdict"], strict=True))
+    latest_before = dict(zip(past["key"], past["verdict"], strict=True))
+    return sum(verdict != latest_before.get(key, verdict) for key, verdict in latest.items())

@@ -2,126 +2,196 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
 from sqlite3 import Row
-from typing import get_args
+from typing import Any, NamedTuple, get_args
 
 from micad.checks.conditions import identifier, literal
 from micad.config.checks import ExceptionSettings
 from micad.config.reading import Kind as ColumnKind
 from micad.schemas.columns import Column
-from micad.store import exceptions
-from micad.store.cases import RAISED
+from micad.store.cases import IS_RAISED
 from micad.store.database import AMONG, Database
-from micad.store.exceptions import ON_A_VALUE, Kind
+from micad.store.exceptions import (
+    VALUE_CHECKS,
+    RecordKind,
+    add_exception,
+    effect_of,
+    excepted_kinds,
+)
 
-SUGGESTED_FROM, LEARNT_FROM = 3, 10  # dismissed records of a kind, with none confirmed
+# How many records of a kind must have been dismissed, with none confirmed.
+SUGGESTED_FROM = 3
+LEARNT_FROM = 10
 LEARNER = "learning"  # in place of a user
 _MOST_SUGGESTED = 4
-_MOST_CATEGORIES = 3
-_PLAIN = ("number", "category")
-_TEXTS = ("category", "text", "id")
-# A value that cannot be read is judged as a blank too.
-_CHECKS: dict[str | None, list[str]] = {"value": ON_A_VALUE, "type": ["type", *ON_A_VALUE]}
+_MOST_CATEGORIES = 3  # of a record, that are offered as kinds
+_MOST_OF_A_CASE = 200  # records that are looked at, so that a page stays quick
+_RECENT_FOR_PAGE, _RECENT_FOR_LEARNING = 300, 5000  # dismissed records that are looked at
 _HEADROOM = 10  # times the largest dismissed refund, that learning still lets pass
-_MEMBERS = (
+# A value that cannot be read is judged as a blank too.
+_CHECKS_OF_KIND: dict[str | None, list[str]] = {
+    "value": VALUE_CHECKS,
+    "type": ["type", *VALUE_CHECKS],
+}
+_SELECT_RECORDS = (
     "select records.kind, variable, record, run from records join evidence using (id)"
-    " join cases on cases.id = case_id where counts and "
+    " join cases on cases.id = case_id where counts"
 )
 
 
-def proposals(database: Database, case: int) -> list[Kind]:
-    """Return the kinds that all of a case's records belong to, the likeliest first."""
-    members = database.rows(f"{_MEMBERS} case_id = ? limit 200", case)
-    first, *others = list(_kinds(database, members, broad=True)) or [[]]
-    return [kind for kind in first if all(kind in each for each in others)]
+class Suggestion(NamedTuple):
+    """A kind that might become an exception in a feed, with its `effect_of`."""
+
+    feed: str
+    kind: RecordKind
+    effect: Row
 
 
-def suggestions(
-    database: Database, *, case: int | None = None, fewest: int = SUGGESTED_FROM, last: int = 300
-) -> list[tuple[Kind, Row]]:
-    """Return the kinds that were dismissed often and never confirmed, each with its effect.
+def kinds_of_case(database: Database, case: int) -> list[RecordKind]:
+    """Return the kinds to which all of a case's records belong, the likeliest first."""
+    records = database.rows(f"{_SELECT_RECORDS} and case_id = ? limit {_MOST_OF_A_CASE}", case)
+    by_record = _kinds_by_record(database, records, broad=True)
+    if not by_record:
+        return []
+    return [kind for kind in by_record[0] if all(kind in kinds for kinds in by_record)]
 
-    They are looked for in one case, or among the `last` records dismissed. A kind that has or
-    had an exception is not suggested.
+
+def suggest_exceptions(
+    database: Database,
+    feed: str,
+    *,
+    case: int | None = None,
+    fewest: int = SUGGESTED_FROM,
+    recent: int = _RECENT_FOR_PAGE,
+) -> list[Suggestion]:
+    """Return the kinds that were dismissed often in a feed, never confirmed, and never excepted.
+
+    Args:
+        case: Look only at the kinds of this case's records.
+        fewest: How many records of a kind must have been dismissed.
+        recent: How many of the latest dismissed records are looked at.
     """
-    which = f"verdict = 'normal' and {RAISED}" + (f" and case_id = {case:d}" if case else "")
-    dismissed = database.rows(f"{_MEMBERS} {which} order by records.id desc limit ?", last)
-    known = {(each.column, each.test, each.value) for each in exceptions.kinds(database, ever=True)}
-    known |= {(column, test, "") for column, test, _ in known if test == "negative"}
-    left, found = list(_kinds(database, dismissed, broad=False)), []
-    left = [own for own in left if not any((k.column, k.test, k.value) in known for k in own)]
-    counts = Counter(kind for own in left for kind in own)
+    dismissed = database.rows(
+        f"{_SELECT_RECORDS} and verdict = 'normal' and {IS_RAISED} and +records.feed = ?"
+        f"{f' and case_id = {case:d}' if case else ''} order by records.id desc limit ?",
+        feed,
+        recent,
+    )
+    excepted = {_test_of(kind) for kind in excepted_kinds(database, feed, ever=True)}
+    unexplained = [
+        kinds
+        for kinds in _kinds_by_record(database, dismissed, broad=False)
+        if excepted.isdisjoint(map(_test_of, kinds))
+    ]
+    suggestions = []
+    counts = Counter(kind for kinds in unexplained for kind in kinds)
     for kind, _ in counts.most_common(_MOST_SUGGESTED):
-        if sum(kind in own for own in left) >= (1 if case else fewest):
-            effect = exceptions.effect(database, kind)
+        if sum(kind in kinds for kinds in unexplained) >= (1 if case else fewest):
+            effect = effect_of(database, feed, kind)
             if effect["dismissed"] >= fewest and not effect["confirmed"]:
-                found.append((kind, effect))
-                left = [own for own in left if kind not in own]
-    return found
+                suggestions.append(Suggestion(feed, kind, effect))
+                unexplained = [kinds for kinds in unexplained if kind not in kinds]
+    return suggestions
 
 
-def adopt(database: Database) -> list[str]:
+def adopt_dismissed_kinds(database: Database, feed: str) -> list[str]:
     """Make an exception of each kind that was dismissed again and again. Return their words."""
-    made = []
-    while found := suggestions(database, fewest=LEARNT_FROM, last=5000):
-        for kind, effect in found:
+    adopted = []
+    while suggestions := suggest_exceptions(
+        database, feed, fewest=LEARNT_FROM, recent=_RECENT_FOR_LEARNING
+    ):
+        for _, kind, effect in suggestions:
             if kind.test == "negative":
-                own = (
-                    "cells join records on id = record where cells.name = ? and verdict = 'normal'"
-                )
-                least = database.value(f"select min(value) from {own}", kind.column)
-                kind = kind.model_copy(update={"value": float(f"{_HEADROOM * least:.1g}")})
+                kind = _with_lower_limit(database, feed, kind)
             note = f"Dismissed {effect['dismissed']:,.0f} times"
-            exceptions.add(database, LEARNER, kind, note, None)
-            made.append(kind.words())
-    return made
+            add_exception(database, feed, LEARNER, kind, note, None)
+            adopted.append(kind.words())
+    return adopted
 
 
-def as_settings(database: Database, columns: list[Column]) -> list[ExceptionSettings]:
-    """Return the exceptions in force, less those that are about columns of another table."""
-    kinds, found = {each.name: each.kind for each in columns}, []
-    for kind, why in exceptions.kinds(database).items():
-        when, fitting = _condition(kind)
-        if (not kind.column or kinds.get(kind.column) in fitting) and kind.variable in (
-            None,
-            *kinds,
-        ):
-            check = _CHECKS.get(kind.check, kind.check)
-            found.append(ExceptionSettings(when=when, why=why, check=check, variable=kind.variable))
-    return found
+def exceptions_as_settings(
+    database: Database, feed: str, columns: list[Column]
+) -> list[ExceptionSettings]:
+    """Return the feed's exceptions in force, less those about columns that this table lacks."""
+    column_kinds, settings = {column.name: column.kind for column in columns}, []
+    for kind, why in excepted_kinds(database, feed).items():
+        when, fitting_kinds = _as_condition(kind)
+        has_column = not kind.column or column_kinds.get(kind.column) in fitting_kinds
+        has_variable = kind.variable is None or kind.variable in column_kinds
+        if has_column and has_variable:
+            check = _CHECKS_OF_KIND.get(kind.check, kind.check)
+            settings.append(
+                ExceptionSettings(when=when, why=why, check=check, variable=kind.variable)
+            )
+    return settings
 
 
-def _condition(kind: Kind) -> tuple[str, tuple[str, ...]]:
-    """A kind's test in SQL, and the kinds of column that it can be put to."""
-    name, value = identifier(kind.column or "_"), literal(kind.value)
+def _test_of(kind: RecordKind) -> tuple[str | None, str, float | str]:
+    """Return what a kind asks of a record, whatever the findings, and the limit on a negative."""
+    return kind.column, kind.test, "" if kind.test == "negative" else kind.value
+
+
+def _with_lower_limit(database: Database, feed: str, kind: RecordKind) -> RecordKind:
+    """Return a kind of negative values, limited to a round multiple of the lowest dismissed one."""
+    lowest = database.value(
+        "select min(value) from cells join records on id = record"
+        " where cells.feed = ? and cells.name = ? and verdict = 'normal'",
+        feed,
+        kind.column,
+    )
+    return kind.model_copy(update={"value": float(f"{_HEADROOM * lowest:.1g}")})
+
+
+def _as_condition(kind: RecordKind) -> tuple[str, tuple[str, ...]]:
+    """Return a kind's test in SQL, and the kinds of column to which it can be put."""
+    if not kind.column:
+        return "true", get_args(ColumnKind)
+    column, value = identifier(kind.column), literal(kind.value)
     if kind.test == "negative":
-        return f"{name} < 0" + (f" and {name} >= {value}" if kind.value else ""), ("number",)
+        limit = f" and {column} >= {value}" if kind.value else ""
+        return f"{column} < 0{limit}", ("number",)
     if kind.value == "":
-        return f"{name} is null" if kind.column else "true", get_args(ColumnKind)
-    return f"{name} = {value}", _TEXTS if isinstance(kind.value, str) else ("number",)
+        return f"{column} is null", get_args(ColumnKind)
+    fitting = ("category", "text", "id") if isinstance(kind.value, str) else ("number",)
+    return f"{column} = {value}", fitting
 
 
-def _kinds(database: Database, members: list[Row], *, broad: bool) -> Iterable[list[Kind]]:
-    """A record's sign, its suspect value and its party; if `broad`, also its categories."""
-    read = f"select name, about from runs where name {AMONG}"
-    runs = {
-        name: json.loads(about) for name, about in database.rows(read, [m["run"] for m in members])
-    }
-    for check, variable, record, run in members:
-        values, about = json.loads(record), runs[run]
-        kinds = {c["name"]: c["kind"] for c in about["columns"] if c["name"] in values}
-        plain = {n: "" if v is None else v for n, v in values.items() if kinds.get(n) in _PLAIN}
-        found = [
-            Kind(column=name, test="negative")
-            for name in dict.fromkeys([about["amount"], variable])
-            if kinds.get(name) == "number" and (values[name] or 0) < 0 and check != "duplicate"
-        ]
-        scope = {"check": check, "variable": variable}
-        if variable in plain and check != "type":
-            found.append(Kind(column=variable, value=plain[variable], **scope))
-        others = [n for n in plain if kinds[n] == "category" and n != about["entity"] and broad]
-        for name in [about["entity"], *others[:_MOST_CATEGORIES]]:
-            if name != variable and plain.get(name) and (check or variable or broad):
-                found.append(Kind(column=name, value=plain[name], **scope))
-        yield found + ([Kind(**scope)] if broad and (check or variable) else [])
+def _kinds_by_record(
+    database: Database, records: list[Row], *, broad: bool
+) -> list[list[RecordKind]]:
+    """Return the kinds of each record that `_SELECT_RECORDS` gave."""
+    names = [record["run"] for record in records]
+    stored = database.pairs(f"select name, about from runs where name {AMONG}", names)
+    runs = {name: json.loads(about) for name, about in stored.items()}
+    return [_kinds_of_record(record, runs[record["run"]], broad=broad) for record in records]
+
+
+def _kinds_of_record(record: Row, about: dict[str, Any], *, broad: bool) -> list[RecordKind]:
+    """Return a record's kinds by its sign, its suspect value and its party, in that order.
+
+    Args:
+        about: Its run's columns and roles.
+        broad: Add the kinds by its other categories, and by its findings alone.
+    """
+    check, variable, values = record["kind"], record["variable"], json.loads(record["record"])
+    column_kinds = {column["name"]: column["kind"] for column in about["columns"]}
+    numbers = [name for name in values if column_kinds.get(name) == "number"]
+    categories = [name for name in values if column_kinds.get(name) == "category"]
+    findings = {"check": check, "variable": variable}
+    kinds = []
+
+    for name in dict.fromkeys([about["amount"], variable]):
+        if name in numbers and (values[name] or 0) < 0 and check != "duplicate":
+            kinds.append(RecordKind(column=name, test="negative"))
+    if variable in (*numbers, *categories) and check != "type":
+        value = "" if values[variable] is None else values[variable]
+        kinds.append(RecordKind(column=variable, value=value, **findings))
+    grouping = [about["entity"]] if about["entity"] in (*numbers, *categories) else []
+    if broad:
+        grouping += [name for name in categories if name != about["entity"]][:_MOST_CATEGORIES]
+    for name in grouping:
+        if name != variable and values[name] and (check or variable or broad):
+            kinds.append(RecordKind(column=name, value=values[name], **findings))
+    if broad and (check or variable):
+        kinds.append(RecordKind(**findings))
+    return kinds

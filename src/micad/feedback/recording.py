@@ -3,26 +3,24 @@
 import json
 import logging
 from collections.abc import Iterable
-from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from micad.feedback.identity import Verdicts
+from micad.data.keys import cell_key, shape_of
 from micad.model.cases import at_stake, finding_of, shown_values
 from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import as_text
 from micad.schemas.summary import About, Case, Detail, Summary
-from micad.store.cases import SAMPLE, Member, Raised, store
-from micad.store.database import AMONG, transaction
-from micad.store.exceptions import ON_A_VALUE
-from micad.store.layout import Workspace
+from micad.store.cases import SAMPLE, CaseRecord, RaisedCase, store_run
+from micad.store.exceptions import VALUE_CHECKS
 from micad.store.listed import Listed, Plain
 from micad.store.records import read_parts
 from micad.store.runs import Run
-from micad.store.verdicts import pack
+from micad.store.verdicts import NO_VALUES, values_as_json
+from micad.store.workspace import Workspace
 
 log = logging.getLogger("micad")
 
@@ -36,13 +34,13 @@ _DRAWN = "Not flagged. Drawn at random, to estimate what is missed"
 
 def record_earlier_runs(workspace: Workspace) -> None:
     """Record the finished runs that the database lacks, such as those of an earlier micad."""
-    with transaction(workspace.root) as database:
+    with workspace.database() as database:
         known = set(database.column("select name from runs"))
     runs = [run for run in workspace.runs() if run.manifest.state == "completed"]
     known |= {name for run in runs for name in run.manifest.supersedes}
     for run in (run for run in runs if run.name not in known):
         try:
-            Recorder(workspace, run, run.summary()).record()
+            Recorder(run, run.summary()).record(run.manifest.supersedes)
         except (OSError, ValueError, pa.ArrowException) as error:  # the others still count
             log.warning("The cases of run %s cannot be read: %s", run.name, error)
 
@@ -50,18 +48,17 @@ def record_earlier_runs(workspace: Workspace) -> None:
 class Recorder:
     """`listed` has the records of the cases, of the random sample, and the rows in `also`."""
 
-    def __init__(
-        self, workspace: Workspace, run: Run, summary: Summary, also: Iterable[int] = ()
-    ) -> None:
-        self.workspace, self.run, self.summary = workspace, run, summary
+    def __init__(self, run: Run, summary: Summary, also: Iterable[int] = ()) -> None:
+        self.run, self.summary = run, summary
         self.queue, self.unlisted = _queue(run)
         self.queue += [(0.0, None, [row], 0) for row in summary.random_rows]
         self.rows = {row for _, _, rows, _ in self.queue for row in rows}
         self.listed = listed = Listed(run, summary.columns, [*self.rows, *also])
         self.shown: dict[int, dict[str, str]] = {}
+        self.shapes: dict[int, str] = {}
         for table in listed.tables:
             self.shown.update(zip(table[ROW], shown_values(summary.columns, table), strict=True))
-            self._add_earlier_keys(table)
+            self.shapes.update(dict.fromkeys(table[ROW], shape_of(table, run.columns())))
         self.cells = {row: _cells(listed.values[row], summary.columns) for row in self.rows}
         self.described = {c.row: c for c in summary.queue if c.flagged or not c.group}
         # The table's period is known by a date, and its middle by the random sample.
@@ -69,15 +66,16 @@ class Recorder:
         days = sorted(filter(None, (self.cells[row].get(self.date) for row in summary.random_rows)))
         self.day = days[len(days) // 2][:10] if days else f"{run.manifest.created:%Y-%m-%d}"
 
-    def record(self) -> None:
+    def record(self, supersedes: list[str]) -> None:
         found = self.about(), self.cases(), self.payments()
-        with transaction(self.workspace.root, write=True) as database:
-            store(database, *found, self.run.manifest.supersedes)
+        with self.run.feed.workspace.database(write=True) as database:
+            store_run(database, *found, supersedes)
 
     def about(self) -> dict[str, Any]:
         """Return the run's row of `runs`."""
         return {
             "name": self.run.name,
+            "feed": self.run.feed.name,
             "title": self.run.title,
             "day": self.day,
             "unflagged": self.summary.rows.scored - self.summary.rows.flagged,
@@ -87,7 +85,7 @@ class Recorder:
             "about": self.summary.model_dump_json(include=set(About.model_fields)),
         }
 
-    def cases(self) -> list[Raised]:
+    def cases(self) -> list[RaisedCase]:
         return [self._raised(*each) for each in self.queue]
 
     def payments(self) -> list[tuple[str, str, float]]:
@@ -96,7 +94,7 @@ class Recorder:
         if len(set(names) - {""}) < len(names):
             return []
         ours, table = {cells.get(party) for cells in self.cells.values()}, None
-        reference = self.workspace.model_of(self.run) / "reference.parquet"
+        reference = self.run.model_folder() / "reference.parquet"
         for path in (reference, self.run.work / "records.parquet"):
             for part in (each for each in read_parts(path, names) if list(each) == names):
                 part = part.dropna().astype({party: "str"})
@@ -107,21 +105,7 @@ class Recorder:
         rows = [] if table is None else table[names].itertuples(index=False)
         return [(name, str(day)[:10], amount) for name, day, amount in rows]
 
-    def _add_earlier_keys(self, records: pd.DataFrame) -> None:
-        """A record with a stored case had another key in a run whose columns differed."""
-        if self.summary.id in records:
-            with transaction(self.workspace.root) as database:
-                stored = database.rows(
-                    "select key, null, record, written from records join evidence using (id)"
-                    f" where name {AMONG} and record != '{{}}' order by id",
-                    list(map(as_text, records[self.summary.id].tolist())),
-                )
-            known = Verdicts(pd.DataFrame(stored, columns=["key", "verdict", "record", "written"]))
-            places = known.places(records, self.summary.columns)
-            for row, k in zip(records[ROW], places, strict=True):
-                self.listed.keys[row] += [known.table["key"][k]] if k >= 0 else []
-
-    def _raised(self, score: float, group: str | None, rows: list[int], more: int) -> Raised:
+    def _raised(self, score: float, group: str | None, rows: list[int], more: int) -> RaisedCase:
         found = self._findings(rows[0], group, score)
         checks = list(dict.fromkeys(each["check"] for each in found))
         checks = checks or ["value" if score or group else SAMPLE]
@@ -134,7 +118,7 @@ class Recorder:
             "score": score,
             "more": more,
         }
-        return Raised(case, group, [self._member(row, group, score) for row in rows])
+        return RaisedCase(case, group, [self._member(row, group, score) for row in rows])
 
     def _findings(self, row: int, group: str | None, score: float) -> list[Plain]:
         """A group that flags no record is about its own cells, and the others about the rest."""
@@ -143,24 +127,24 @@ class Recorder:
             return [each for each in found if each["points"] > 0] or found
         return [each for each in found if group and each["group"] == group]
 
-    def _member(self, row: int, group: str | None, score: float) -> Member:
-        found, keys = self._findings(row, group, score), self.listed.keys[row]
+    def _member(self, row: int, group: str | None, score: float) -> CaseRecord:
+        found, key = self._findings(row, group, score), self.listed.keys[row]
         told, cells = self._told(row, found, score), self.cells[row]
-        packed = pack(self.listed.values[row], self.summary.columns)
+        packed = values_as_json(self.listed.values[row], self.summary.columns)
         texts = [told.name, *self.shown[row].values(), *json.loads(packed["written"]).values()]
         texts += [*(each for each in cells.values() if isinstance(each, str)), told.reason]
         if group and not score:  # a verdict on such a cell says nothing about its record
-            cell = f"{found[0]['check']} {found[0]['variable']}"
-            keys = [blake2b(f"{key} {cell}".encode(), digest_size=8).hexdigest() for key in keys]
-            packed = dict.fromkeys(packed, "{}")
+            key = cell_key(key, found[0]["check"], found[0]["variable"])
+            packed = dict.fromkeys(packed, NO_VALUES)
         record = {
-            "kind": _only("value" if f["check"] in ON_A_VALUE else f["check"] for f in found),
+            "kind": _only("value" if f["check"] in VALUE_CHECKS else f["check"] for f in found),
             "variable": _only(each["variable"] for each in found),
             "stake": told.at_stake,
             "name": told.name,
         }
-        evidence = {"row": row, **packed, "told": told.model_dump_json(exclude_defaults=True)}
-        return Member(keys, told.reason, record, evidence, " ".join(dict.fromkeys(texts)), cells)
+        details = told.model_dump_json(exclude_defaults=True)
+        evidence = {"row": row, "shape": self.shapes[row], **packed, "details": details}
+        return CaseRecord(key, told.reason, record, evidence, " ".join(dict.fromkeys(texts)), cells)
 
     def _told(self, row: int, found: list[Plain], score: float) -> Case:
         """The summary's account of a record, or else what its findings and values give."""

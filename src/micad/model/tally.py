@@ -76,7 +76,7 @@ class Tally:
         table = {name: values.to_numpy() for name, values in self._labelled.items()}
         if (verdicts := model.recipe.verdicts) is not None:
             # A model gets no credit for the verdicts that it learnt from.
-            held_out = verdicts[HELD_OUT].reindex(table["verdict_key"]).to_numpy()
+            held_out = verdicts[HELD_OUT].reindex(table["key"]).to_numpy()
             seen = ~np.isnan(held_out)
             table["score"] = np.where(seen, held_out, table["score"])
             table["flagged"] = np.where(seen, held_out > threshold, table["flagged"])

@@ -9,11 +9,9 @@ from typing import Any
 from micad.report import words
 from micad.report.templating import environment
 from micad.schemas.summary import Summary
-from micad.store.database import transaction
-from micad.store.decisions import standing
+from micad.store.decisions import verdicts_in_force
 from micad.store.files import write_text
-from micad.store.layout import Workspace
-from micad.store.runs import Run
+from micad.store.workspace import Workspace
 
 MOST_BYTES = 4_800_000
 _TEMPLATE_BYTES = 40  # around each case's evidence
@@ -21,8 +19,8 @@ _TEMPLATE_BYTES = 40  # around each case's evidence
 
 def page_of(workspace: Workspace, summary: Summary) -> str:
     """Return a run's page, with the verdicts that are in force now."""
-    with transaction(workspace.root) as database:
-        given = standing(database, summary.run)
+    with workspace.database() as database:
+        given = verdicts_in_force(database, summary.run)
     return render_page(summary, {row: words.verdict(each) for row, each in given.items()})
 
 
@@ -31,15 +29,16 @@ def refresh_pages(workspace: Workspace, after: int) -> None:
 
     Those of format 1 stay as they were.
     """
-    with transaction(workspace.root) as database:
+    with workspace.database() as database:
         names = database.column(
-            "select distinct s.run from verdicts cross join aliases a using (key)"
-            " cross join sightings s on s.record = a.record where seq > ?",
+            "select distinct sightings.run from verdicts cross join records using (feed, key)"
+            " cross join sightings on sightings.record = id where seq > ?",
             after,
         )
-    for folder in (workspace.root / "runs" / name for name in names):
-        if all((folder / name).exists() for name in ("report.html", "findings.parquet")):
-            write_text(folder / "report.html", page_of(workspace, Run(folder).summary()))
+    for feed in workspace.stored_feeds():
+        for run in filter(None, map(feed.find_run, names)):
+            if all((run.folder / name).exists() for name in ("report.html", "findings.parquet")):
+                write_text(run.folder / "report.html", page_of(workspace, run.summary()))
 
 
 def render_page(summary: Summary, verdicts: Mapping[int, str] = {}) -> str:

@@ -96,7 +96,7 @@ def write_workbook(path: Path, summary: Summary, listed: Listed, rows: list[int]
 def _own_cells(summary: Summary, listed: Listed, row: int, case: Case | None) -> dict[str, Any]:
     """`case` is the one that the record leads."""
     stakes = (each["at_stake"] for each in listed.findings[row] if each["at_stake"] is not None)
-    key, scored = f"{summary.run}/{row}/{listed.keys[row][0]}", listed.scores.get(row, {})
+    key, scored = f"{summary.run}/{row}/{listed.keys[row]}", listed.scores.get(row, {})
     own = {"key": key, "row": row, "at stake": next(stakes, None)}
     if row in summary.random_rows and not case:
         return own | {"sample": "random", "reason": "Not flagged; drawn at random."}

@@ -13,19 +13,24 @@ from pathlib import Path
 
 from micad.config import InputError
 from micad.store.files import is_held, write_text
-from micad.store.layout import Workspace
+from micad.store.workspace import Workspace
 
-_START_SECONDS = 180
+_START_SECONDS = 180  # a first start migrates Prefect's database, which is slow under load
 _DATABASE_KEYS = [f"PREFECT_{part}_DATABASE_CONNECTION_URL" for part in ("SERVER", "API")]
 
 
 @dataclass
 class Connection:
-    """`login` is the file with the password of the workspace's own server; None for another's."""
+    """A Prefect server that may still be starting.
+
+    Attributes:
+        login: The file with the password of the workspace's own server; None for another's.
+        wait: Returns once the server answers.
+    """
 
     url: str
     login: Path | None
-    wait: Callable[[], None]  # returns once the server answers
+    wait: Callable[[], None]
 
 
 @contextmanager
@@ -37,7 +42,7 @@ def connected(workspace: Workspace, *, port: int | None = None) -> Iterator[Conn
     """
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "INFO" if port else "CRITICAL")
     if named := os.environ.get("PREFECT_API_URL"):
-        yield Connection(named, None, lambda: _check(named))
+        yield Connection(named, None, lambda: _check_foreign_server(named))
         return
     home = workspace.folder("prefect")
     with ExitStack() as stack:
@@ -52,15 +57,18 @@ def connected(workspace: Workspace, *, port: int | None = None) -> Iterator[Conn
         if served:
             url, process = (home / "address").read_text(), None
         else:
-            url = f"http://127.0.0.1:{(bound := _free_port(port))}/api"
+            bound = _free_port(port)
+            url = f"http://127.0.0.1:{bound}/api"
             if port:
                 stack.enter_context(workspace.lock("serve"))
                 write_text(home / "address", url)
-            process = stack.enter_context(_server(home, bound, "ui" if port else "embedded"))
+            process = stack.enter_context(
+                _server_process(home, bound, "ui" if port else "embedded")
+            )
         os.environ["PREFECT_API_URL"] = url
 
         def wait() -> None:
-            _await(url, process, home / "server.log")
+            _wait_until_healthy(url, process, home / "server.log")
             starting.close()
 
         yield Connection(url, login, wait)
@@ -87,10 +95,12 @@ def _configure(home: Path) -> Path:
 
 
 def is_served(workspace: Workspace) -> bool:
+    """Return True while `micad serve` runs for this workspace."""
     return is_held(workspace.lock("serve"))
 
 
 def _free_port(wanted: int | None) -> int:
+    """Return `wanted` if it is free, or without it any free port. Raises InputError otherwise."""
     try:
         with socket.create_server(("127.0.0.1", wanted or 0)) as listener:
             return listener.getsockname()[1]
@@ -102,11 +112,11 @@ def _free_port(wanted: int | None) -> int:
 
 
 @contextmanager
-def _server(home: Path, port: int, mode: str) -> Iterator[subprocess.Popen[bytes]]:
-    """The server ends when its input closes, so it cannot outlive a process that is killed."""
+def _server_process(home: Path, port: int, mode: str) -> Iterator[subprocess.Popen[bytes]]:
+    """Yield the process of a server that ends when its input closes, and so with this process."""
     history = Path(os.environ["PREFECT_HOME"]).expanduser().absolute()
     history.mkdir(parents=True, exist_ok=True)
-    own = {
+    overrides = {
         # These go before a .env file or a profile, which may name another project's database.
         **dict.fromkeys(_DATABASE_KEYS, "sqlite+aiosqlite:///prefect.db"),
         "PREFECT_HOME": str(history),
@@ -123,14 +133,15 @@ def _server(home: Path, port: int, mode: str) -> Iterator[subprocess.Popen[bytes
             stdout=log,
             stderr=log,
             cwd=history,
-            env={**os.environ, **own},
+            env={**os.environ, **overrides},
             start_new_session=True,
         )
     with process:  # which closes its input, and waits
         yield process
 
 
-def _await(url: str, process: subprocess.Popen[bytes] | None, log: Path) -> None:
+def _wait_until_healthy(url: str, process: subprocess.Popen[bytes] | None, log: Path) -> None:
+    """Return once the server answers. Raises RuntimeError if its process ends, or time runs out."""
     import httpx
 
     deadline = time.monotonic() + _START_SECONDS
@@ -143,7 +154,8 @@ def _await(url: str, process: subprocess.Popen[bytes] | None, log: Path) -> None
     raise RuntimeError(f"Prefect's server did not start. See {log}.")
 
 
-def _check(url: str) -> None:
+def _check_foreign_server(url: str) -> None:
+    """Raise InputError unless the server that PREFECT_API_URL names answers and takes the login."""
     import httpx
     from prefect.client.orchestration import get_client
 

@@ -6,10 +6,11 @@ import sys
 import threading
 import time
 
-_GRACE_SECONDS = 5
+_GRACE_SECONDS = 5  # for requests under way, before the process is ended by force
 
 
 def main(port: int, ui: bool) -> None:
+    """Serve on this port until the input closes. With `ui`, the UI and the scheduler run too."""
     gc.disable()  # collecting during the imports costs a fifth of the start
     import uvicorn
     from prefect.server.api.server import create_app
@@ -19,13 +20,13 @@ def main(port: int, ui: bool) -> None:
     gc.freeze()
     gc.enable()
 
-    def follow_parent() -> None:
+    def exit_with_parent() -> None:
         sys.stdin.buffer.raw.read(1)  # type: ignore[union-attr]
         server.should_exit = True
         time.sleep(_GRACE_SECONDS)
         os._exit(0)
 
-    threading.Thread(target=follow_parent, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
     server.run()
     os._exit(0 if server.started else 1)
 

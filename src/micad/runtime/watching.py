@@ -15,8 +15,9 @@ from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.states import Cancelled, State
 
-_SILENT_SECONDS = 15
-_GOING = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}, "name": None}}
+_SILENT_SECONDS = 15  # after which the server counts as gone; a busy one answers well within it
+_POLL_SECONDS = 2
+_NOT_ENDED = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}, "name": None}}
 
 
 @contextmanager
@@ -39,48 +40,55 @@ def every(seconds: float, step: Callable[[], Any]) -> Iterator[None]:
 
 @contextmanager
 def watching_server() -> Iterator[None]:
-    """Prefect's client would retry each call for a minute. So the silence is counted apart."""
-    silent = 0
+    """End this process if the server stops answering while the context lasts.
+
+    Prefect's client would retry each call for a minute, so a second thread counts the silence.
+    """
+    silent_seconds = 0
 
     def ask() -> None:
-        nonlocal silent
-        silent = silent if client.api_healthcheck() else 0
+        nonlocal silent_seconds
+        error = client.api_healthcheck()
+        if error is None:
+            silent_seconds = 0
 
     def count() -> None:
-        nonlocal silent
-        if (silent := silent + 1) > _SILENT_SECONDS:
-            _stop("The Prefect server no longer answers.", "what was under way")
+        nonlocal silent_seconds
+        silent_seconds += 1
+        if silent_seconds > _SILENT_SECONDS:
+            _exit_at_once("The Prefect server no longer answers.", "what was under way")
 
-    with get_client(sync_client=True) as client, every(2, ask), every(1, count):
+    with get_client(sync_client=True) as client, every(_POLL_SECONDS, ask), every(1, count):
         yield
 
 
 @contextmanager
 def watching_run(id: UUID) -> Iterator[None]:
-    """Prefect cancels only the runs that its own runner started."""
+    """End this process if its flow run is cancelled. Prefect does so only for its runner's."""
 
     def ask() -> None:
         state = client.read_flow_run(id).state
         if state and (state.is_cancelling() or state.is_cancelled()):
             end_run(client, id, Cancelled(message="Cancelled. Retry carries on from here."))
-            _stop("The run was cancelled.", "it")
+            _exit_at_once("The run was cancelled.", "it")
 
-    with get_client(sync_client=True) as client, watching_server(), every(2, ask):
+    with get_client(sync_client=True) as client, watching_server(), every(_POLL_SECONDS, ask):
         yield
 
 
 def end_run(client: SyncPrefectClient, id: UUID, state: State[Any]) -> None:
     """Put a run in a final state, with its tasks and subflows that had not ended."""
-    below = FlowRunFilter.model_validate({**_GOING, "parent_flow_run_id": {"any_": [id]}})
+    below = FlowRunFilter.model_validate({**_NOT_ENDED, "parent_flow_run_id": {"any_": [id]}})
     for subflow in client.read_flow_runs(flow_run_filter=below):
         end_run(client, subflow.id, state)
-    tasks = TaskRunFilter.model_validate({**_GOING, "flow_run_id": {"any_": [id]}})
+    tasks = TaskRunFilter.model_validate({**_NOT_ENDED, "flow_run_id": {"any_": [id]}})
     for task in client.read_task_runs(task_run_filter=tasks):
         client.set_task_run_state(task.id, state.model_copy(deep=True), force=True)
     client.set_flow_run_state(id, state.model_copy(deep=True), force=True)
 
 
-def _stop(cause: str, work: str) -> NoReturn:
+def _exit_at_once(cause: str, work: str) -> NoReturn:
+    """Print why, and which `work` can be resumed; then end the process without any clean-up."""
     with suppress(OSError):
         print(f"micad: {cause} `micad resume` finishes {work}.", file=sys.stderr, flush=True)
     os._exit(1)

@@ -3,8 +3,8 @@
 from urllib.parse import quote
 
 from micad.store.files import read_text, write_text
-from micad.store.layout import Workspace
 from micad.store.runs import Run
+from micad.store.workspace import Workspace
 
 PORT = 4300
 _FLOW_RUN = "flow-run"
@@ -16,17 +16,19 @@ def app_url(workspace: Workspace, run: Run | None = None) -> str:
     return f"{home}/runs/{quote(run.name)}" if run else home
 
 
-def announce(workspace: Workspace, url: str) -> None:
+def save_app_url(workspace: Workspace, url: str) -> None:
+    """Store the address at which the app runs, for the links that other processes make."""
     write_text(workspace.folder("review") / "address", url)
 
 
-def note_flow_run(run: Run, id: str | None) -> None:
-    """None says that Prefect has not seen the run's last attempt."""
+def save_flow_run_id(run: Run, id: str | None) -> None:
+    """Store the id of the run's flow run. None says that Prefect has not seen its last attempt."""
     if id:
         write_text(run.work / _FLOW_RUN, id)
     else:
         (run.work / _FLOW_RUN).unlink(missing_ok=True)
 
 
-def flow_run_of(run: Run) -> str | None:
+def flow_run_id(run: Run) -> str | None:
+    """Return the id under which Prefect knows the run's last attempt, if it does."""
     return read_text(run.work / _FLOW_RUN)

@@ -1,78 +1,102 @@
-"""The cases of all runs. A record that is seen again stays in the case that it first joined."""
+"""The cases of all feeds. A record that is seen again stays in the case that it first joined."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from sqlite3 import Row
 from typing import Any
 
 from micad.schemas.columns import match_key
-from micad.store.database import AMONG, Database, transaction
-from micad.store.layout import Workspace
+from micad.store import batches
+from micad.store.database import AMONG, Database
 
 SAMPLE = "sample"  # in place of a check: a record that was not flagged, drawn at random
-OPEN = "status in ('open', 'follow up')"
-RAISED = f"size > 0 and cases.kind != '{SAMPLE}'"
+
+# Conditions in SQL, on the tables `cases` and `runs`.
+IS_OPEN = "status in ('open', 'follow up')"
+IS_RAISED = f"size > 0 and cases.kind != '{SAMPLE}'"
+RUN_COUNTS = "runs.name not in (select run from superseded_runs)"
 
 
 @dataclass
-class Member:
-    """A record of a case. `keys` has its key in this run, then those it is known by elsewhere."""
+class CaseRecord:
+    """A record of a case, as one run saw it.
 
-    keys: list[str]
+    Attributes:
+        columns: Its row of the table `records`.
+        evidence: Its row of the table `evidence`.
+        words: All the text by which a search finds it.
+        cells: Its values by column, for the filters.
+    """
+
+    key: str
     reason: str
-    record: dict[str, Any]  # its row of `records`
-    evidence: dict[str, Any]  # its row of `evidence`
+    columns: dict[str, Any]
+    evidence: dict[str, Any]
     words: str
     cells: dict[str, float | str]
 
 
 @dataclass
-class Raised:
-    """A case as one run raised it, with its leading record first."""
+class RaisedCase:
+    """A case as one run raised it.
 
-    case: dict[str, Any]  # its row of `cases`
+    Attributes:
+        columns: Its row of the table `cases`.
+        group: What its records have in common, in words, if it is a group.
+        records: The leading record comes first.
+    """
+
+    columns: dict[str, Any]
     group: str | None
-    members: list[Member]
+    records: list[CaseRecord]
 
 
 def searchable(text: str) -> str:
-    """The form in which text is searched: `1010` finds 1,010."""
+    """Return the form in which text is searched: no letter case, and `1010` for 1,010."""
     return re.sub(r",(?<=\d,)(?=\d{3})", "", match_key(text))
 
 
-def store(
+def store_run(
     database: Database,
     run: dict[str, Any],
-    cases: list[Raised],
+    cases: list[RaisedCase],
     payments: list[tuple[str, str, float]],
     supersedes: list[str],
 ) -> None:
-    """Record a run, in place of an earlier attempt at it and of the runs that it supersedes."""
-    name = run["name"]
-    if database.row("select 1 from runs where name = ? and superseded", name):
+    """Record a run's cases, in place of an earlier attempt's and of those of the runs it replaces.
+
+    Args:
+        run: Its row of the table `runs`.
+        payments: The party, day and amount of those that a case's chart may show.
+    """
+    name, feed = run["name"], run["feed"]
+    if batches.why_superseded(database, name):
         return
-    redone = database.do("delete from runs where name = ?", name).rowcount
-    changed = _withdraw(database, name, keep_decided=True) if redone else set()
+    changed = set()
+    if database.do("delete from runs where name = ?", name).rowcount:
+        changed |= _withdraw(database, name, keep_decided=True)
+    batches.replace_runs(database, supersedes, by=name)
     for other in supersedes:
-        database.do("update runs set superseded = 1 where name = ?", other)
         changed |= _withdraw(database, other, keep_decided=False)
     database.insert("runs", **run)
     for case in cases:
-        changed |= _add(database, name, case)
-    paid = ((*each, name) for each in payments)
-    database.executemany("insert or ignore into payments values (?, ?, ?, ?)", paid)
-    settle(database, changed)
+        changed |= _add_case(database, feed, name, case)
+    rows = [(feed, *payment, name) for payment in payments]
+    database.executemany("insert or ignore into payments values (?, ?, ?, ?, ?)", rows)
+    refresh_cases(database, changed)
 
 
-def settle(database: Database, cases: Iterable[int]) -> None:
-    """Work out anew what follows from the verdicts and the runs, for these cases."""
+def refresh_cases(database: Database, cases: Iterable[int]) -> None:
+    """Work out anew these cases' status, size and money, from the verdicts and the runs."""
+    ids = list(cases)
     database.do(
         f"""update records set
-            verdict = (select v.verdict from aliases join verdicts v using (key)
-                       where aliases.record = records.id order by seq desc limit 1),
+            verdict = (select verdict from verdicts
+                       where feed = records.feed and key = records.key order by seq desc limit 1),
             counts = exists (select 1 from sightings where record = records.id)
         where case_id {AMONG}""",
-        ids := list(cases),
+        ids,
     )
     database.do(
         f"""update cases set (size, stake, confirmed, status) = (
@@ -88,58 +112,88 @@ def settle(database: Database, cases: Iterable[int]) -> None:
     )
 
 
-def runs_with_open_cases(workspace: Workspace) -> set[str]:
+def runs_with_open_cases(database: Database) -> set[str]:
     """Return the names of the recorded runs that hold a record of a case still to be decided."""
-    with transaction(workspace.root) as database:
-        seen = "cases join records on case_id = cases.id join sightings on record = records.id"
-        return set(database.column(f"select distinct run from {seen} where {RAISED} and {OPEN}"))
-
-
-def _add(database: Database, run: str, raised: Raised) -> set[int]:
-    """Add the records that are new: to the open case of the known ones, or else to a new case."""
-    known = [_known(database, member) for member in raised.members]
-    # A record of an earlier random sample that is flagged now needs a case of its own.
-    drawn = raised.case["kind"] == SAMPLE
-    settled = [each if each and (drawn or each["kind"] != SAMPLE) else None for each in known]
-    new = [member for member, each in zip(raised.members, settled, strict=True) if not each]
-    home = next((each["case_id"] for each in settled if each and each["open"]), None)
-    if new and home is None:
-        home = database.insert("cases", **raised.case)
-        headline = raised.group if raised.group and len(new) > 1 else new[0].reason
-        database.insert("headlines", case_id=home, text=headline)
-    for member, before, found in zip(raised.members, known, settled, strict=True):
-        # Within a group, two records can have one key.
-        if found := found or (len(new) > 1 and _known(database, member, home)):
-            id = found["record"]
-        else:
-            if before:
-                database.do("delete from sightings where record = ?", before["record"])
-            id = database.insert("records", case_id=home, **member.record)
-            database.insert("evidence", id=id, key=member.keys[0], run=run, **member.evidence)
-            database.insert("words", id=id, case_id=home, text=searchable(member.words))
-            cells = [(*cell, id) for cell in member.cells.items()]
-            database.executemany("insert into cells values (?, ?, ?)", cells)
-        database.executemany("replace into aliases values (?, ?)", [(k, id) for k in member.keys])
-        row = member.evidence["row"]
-        database.do("insert or ignore into sightings values (?, ?, ?)", run, row, id)
-    return {each["case_id"] for each in known if each} | ({home} if home else set())
-
-
-def _known(database: Database, member: Member, case: int | None = None) -> Any:
-    """The stored record with one of these keys, in any case or in a given one."""
-    return database.row(
-        f"select record, case_id, cases.kind, {OPEN} as open from aliases"
-        " join records on records.id = record join cases on cases.id = case_id"
-        f" where key {AMONG} and case_id = coalesce(?, case_id)",
-        member.keys,
-        case,
+    return set(
+        database.column(
+            "select distinct run from cases join records on case_id = cases.id"
+            f" join sightings on record = records.id where {IS_RAISED} and {IS_OPEN}"
+        )
     )
 
 
-def _withdraw(database: Database, run: str, *, keep_decided: bool) -> set[int]:
-    """Take back what a run showed. Records that only it showed go, unless somebody touched them.
+def _add_case(database: Database, feed: str, run: str, case: RaisedCase) -> set[int]:
+    """Store a case's records, and return the ids of the cases that this changes.
 
-    A run that is redone no longer flags what was dismissed, so it has to keep those.
+    Those that have a case stay in it. The new ones join it if it is open, or else get a new case.
+    """
+    changed = set()
+    stored: dict[str, Row] = {}
+    for record in case.records:
+        if earlier := _stored_record(database, feed, record.key):
+            changed.add(earlier["case_id"])
+            if earlier["kind"] == SAMPLE and case.columns["kind"] != SAMPLE:
+                _take_out_of_sample(database, earlier["id"])
+            else:
+                stored[record.key] = earlier
+
+    ids = {key: earlier["id"] for key, earlier in stored.items()}
+    if new := [record for record in case.records if record.key not in stored]:
+        open_cases = [earlier["case_id"] for earlier in stored.values() if earlier["is_open"]]
+        case_id = open_cases[0] if open_cases else _insert_case(database, feed, case, new)
+        changed.add(case_id)
+        for record in new:
+            if record.key not in ids:  # equal rows have one key, and are one record
+                ids[record.key] = _insert_record(database, feed, run, case_id, record)
+    sightings = [(run, record.evidence["row"], ids[record.key]) for record in case.records]
+    database.executemany("insert or ignore into sightings values (?, ?, ?)", sightings)
+    return changed
+
+
+def _stored_record(database: Database, feed: str, key: str) -> Row | None:
+    """Return the `id` of the record with this key, and its case's `case_id`, `kind`, `is_open`."""
+    return database.row(
+        f"select records.id, case_id, cases.kind, {IS_OPEN} as is_open"
+        " from records join cases on cases.id = case_id where records.feed = ? and key = ?",
+        feed,
+        key,
+    )
+
+
+def _take_out_of_sample(database: Database, record: int) -> None:
+    """Free the key of a randomly drawn record that is flagged now, and needs a case of its own."""
+    database.do("update records set key = null where id = ?", record)
+    database.do("delete from sightings where record = ?", record)
+
+
+def _insert_case(database: Database, feed: str, case: RaisedCase, new: list[CaseRecord]) -> int:
+    """Store a case for the `new` records, and return its id."""
+    case_id = database.insert("cases", feed=feed, **case.columns)
+    headline = case.group if case.group and len(new) > 1 else new[0].reason
+    database.insert("headlines", case_id=case_id, text=headline)
+    return case_id
+
+
+def _insert_record(
+    database: Database, feed: str, run: str, case_id: int, record: CaseRecord
+) -> int:
+    """Store a record with its evidence and what searches need, and return its id."""
+    id = database.insert("records", case_id=case_id, feed=feed, key=record.key, **record.columns)
+    database.insert("evidence", id=id, run=run, **record.evidence)
+    database.insert("words", id=id, case_id=case_id, text=searchable(record.words))
+    cells = [(feed, name, value, id) for name, value in record.cells.items()]
+    database.executemany("insert into cells values (?, ?, ?, ?)", cells)
+    return id
+
+
+def _withdraw(database: Database, run: str, *, keep_decided: bool) -> set[int]:
+    """Take back what a run showed, and return the ids of the cases that this changes.
+
+    Records that only this run showed are deleted, unless somebody has touched them.
+
+    Args:
+        keep_decided: Keep the run's sightings of decided records. A run that is redone no longer
+            flags what was dismissed, and would otherwise lose it.
     """
     seen = database.rows(
         "select distinct id, case_id, verdict is not null or case_id in"
@@ -147,20 +201,17 @@ def _withdraw(database: Database, run: str, *, keep_decided: bool) -> set[int]:
         " from sightings join records on id = record where run = ?",
         run,
     )
-    gone = [each["id"] for each in seen if not (keep_decided and each["decided"])]
-    database.do(f"delete from sightings where run = ? and record {AMONG}", run, gone)
+    unseen = [record["id"] for record in seen if not (keep_decided and record["decided"])]
+    database.do(f"delete from sightings where run = ? and record {AMONG}", run, unseen)
     database.do("delete from payments where run = ?", run)
-    unused = database.column(
+    deleted = database.column(
         f"delete from records where id {AMONG} and verdict is null"
         " and not exists (select 1 from sightings where record = records.id)"
         " and not exists (select 1 from events where case_id = records.case_id) returning id",
-        gone,
+        unseen,
     )
-    for rows in (
-        "evidence where id",
-        "words where id",
-        "cells where record",
-        "aliases where record",
-    ):
-        database.do(f"delete from {rows} {AMONG}", unused)
-    return {each["case_id"] for each in seen}
+    if deleted:
+        database.do(f"delete from evidence where id {AMONG}", deleted)
+        database.do(f"delete from words where id {AMONG}", deleted)
+        database.do(f"delete from cells where record {AMONG}", deleted)
+    return {record["case_id"] for record in seen}

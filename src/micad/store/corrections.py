@@ -7,45 +7,49 @@ from micad.config import InputError
 from micad.reading.values import convert
 from micad.schemas.columns import Column
 from micad.schemas.findings import as_text
-from micad.store.database import transaction
-from micad.store.layout import Workspace
 from micad.store.runs import Run
 
-_FORMS = {"number": "a number, such as 1234.5", "date": "a date, such as 2026-03-31"}
+_EXAMPLES = {"number": "a number, such as 1234.5", "date": "a date, such as 2026-03-31"}
 
 
-def accepted(workspace: Workspace, run: Run) -> pd.DataFrame:
-    """Return `row`, `variable` and `value` for a run's records, in whichever run they were seen.
+def accepted_corrections(run: Run) -> pd.DataFrame:
+    """Return `row`, `variable` and `value` for a run's records, whichever run they were typed in.
 
     A value is text that parses back exactly, like a finding's `expected`, or null for a blank.
     """
-    with transaction(workspace.root) as database:
-        given = pd.read_sql(
-            "select seq, coalesce(other.key, c.key) as key, variable, value from corrections c"
-            " left join aliases own using (key) left join aliases other using (record)",
-            database,
+    with run.feed.workspace.database() as database:
+        corrections = database.rows(
+            "select key, variable, value from corrections where feed = ? order by seq",
+            run.feed.name,
         )
-        seen = pd.read_sql(
-            "select row, key from sightings join aliases using (record) where run = ?",
-            database,
-            params=[run.name],
+        in_cases = database.rows(
+            "select row, key from sightings join records on id = record where run = ?", run.name
         )
-    keys = pd.read_parquet(run.work / "keys.parquet").filter(["row", "key", "verdict_key"])
-    keys = keys.melt("row", value_name="hash")
-    keys = keys[keys["hash"].isin(pd.array([int(key, 16) for key in given["key"]], "uint64"))]
-    keys = keys.assign(key=[f"{each:016x}" for each in keys["hash"]])
-    rows = pd.concat([seen, keys[["row", "key"]]]).astype({"row": "int64", "key": "str"})
-    found = rows.merge(given.astype({"key": "str"})).sort_values("seq")
+    corrected_keys = {correction["key"] for correction in corrections}
+    rows = pd.DataFrame([*map(tuple, in_cases), *_rows_with_keys(run, corrected_keys)])
+    rows = rows.reindex(columns=[0, 1]).set_axis(["row", "key"], axis=1)
+    given = pd.DataFrame(corrections, columns=["key", "variable", "value"], dtype="str")
+    found = given.merge(rows.astype({"row": "int64", "key": "str"}))
     found = found.drop_duplicates(["row", "variable"], keep="last").dropna(subset="value")
-    found = found.assign(value=found["value"].astype("str").replace("", None))
+    found = found.assign(value=found["value"].replace("", None))
     return found[["row", "variable", "value"]].sort_values("row", ignore_index=True)
 
 
-def parsed(text: str, column: Column) -> str:
+def parse_correction(text: str, column: Column) -> str:
     """Return what somebody typed in the form that is stored. Its decimal mark is a point."""
-    if column.kind not in _FORMS or not text.strip():
+    if column.kind not in _EXAMPLES or not text.strip():
         return text.strip()
     values, _ = convert(pa.array([text]), column.model_copy(update={"decimal": "."}))
-    if (value := as_text(values.to_pandas()[0])) is None:
-        raise InputError(f"{text[:80]!r} cannot be the {column.name}. Give {_FORMS[column.kind]}.")
+    value = as_text(values.to_pandas()[0])
+    if value is None:
+        example = _EXAMPLES[column.kind]
+        raise InputError(f"{text[:80]!r} cannot be the {column.name}. Give {example}.")
     return value
+
+
+def _rows_with_keys(run: Run, keys: set[str]) -> list[tuple[int, str]]:
+    """Return the row and the key of each of the run's records that has one of these keys."""
+    by_number = {int(key, 16): key for key in keys}
+    table = pd.read_parquet(run.work / "keys.parquet", columns=["row", "key"])
+    table = table[table["key"].isin(pd.array(list(by_number), "uint64"))]
+    return [(row, by_number[key]) for row, key in table.itertuples(index=False)]

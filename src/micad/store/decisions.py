@@ -1,141 +1,165 @@
 """What people do to cases: verdicts, corrections, comments and hand-overs, and undoing them."""
 
 import json
+from dataclasses import dataclass
 from sqlite3 import Row
 from typing import Any
 
 from micad.config import InputError
-from micad.store.cases import settle
+from micad.store.cases import refresh_cases
 from micad.store.database import AMONG, Database, now
-from micad.store.exceptions import revoke
+from micad.store.exceptions import revoke_exception
 
 MOST_LETTERS = 5000  # of a comment
+_CASE_COLUMNS = {"follow", "assignee", "exception"}
 
-# `verdicts` lists [record, verdict], and `corrections` [record, variable, value]; None takes one
-# back. Any other key is a column of the case: `follow`, `assignee` or `exception`.
+# What an action does to a case. `verdicts` lists [record, verdict], and `corrections` lists
+# [record, variable, value], where None takes one back. Any other key is one of _CASE_COLUMNS.
 Change = dict[str, Any]
 
 
-def note(database: Database, user: str, action: str, text: str, **more: Any) -> int:
-    """Store an event about a `case_id`, or the record with a `key`. Return its number."""
-    return database.insert("events", user=user, taken=now(), action=action, text=text, **more)
+@dataclass(frozen=True)
+class Reviewer:
+    """A user at work on one feed's records, within one write transaction."""
+
+    database: Database
+    feed: str
+    user: str
+
+    def log_event(self, action: str, text: str, **about: Any) -> int:
+        """Add a line to the timeline of a `case_id` or of a record's `key`; return its number."""
+        event = {"feed": self.feed, "user": self.user, "taken": now(), "action": action}
+        return self.database.insert("events", **event, text=text, **about)
+
+    def change_case(self, case: int, action: str, text: str, change: Change) -> int:
+        """Make a change, and log it with what would undo it. Return the event's number."""
+        reverse = self.apply_change(case, change)
+        return self.log_event(action, text, case_id=case, change={"done": change, "back": reverse})
+
+    def add_comment(self, text: str, **about: Any) -> None:
+        """Store a comment on a `case_id`, or on a record's `key`."""
+        if len(text) > MOST_LETTERS:
+            raise InputError(f"A comment can have {MOST_LETTERS:,} letters at most. Shorten it.")
+        self.log_event("commented", text, **about)
+
+    def add_verdicts(self, verdicts: list[dict[str, Any]]) -> None:
+        """Store rows of the table `verdicts`, and bring their records' cases up to date."""
+        for verdict in verdicts:
+            self.database.insert("verdicts", **verdict, feed=self.feed, user=self.user, taken=now())
+        cases = self.database.column(
+            f"select distinct case_id from records where feed = ? and key {AMONG}",
+            self.feed,
+            [verdict["key"] for verdict in verdicts],
+        )
+        refresh_cases(self.database, cases)
+
+    def add_correction(self, key: str, variable: str, value: str | None) -> None:
+        """Store the right value of a record's cell. None takes an earlier correction back."""
+        correction = {"feed": self.feed, "key": key, "variable": variable, "value": value}
+        self.database.insert("corrections", **correction, user=self.user, taken=now())
+
+    def has_event(self, key: str, action: str, text: str) -> bool:
+        """Return True if anybody has done just this to the record before."""
+        query = "select 1 from events where key = ? and feed = ? and action = ? and text = ?"
+        return self.database.row(query, key, self.feed, action, text) is not None
+
+    def apply_change(self, case: int, change: Change) -> Change:
+        """Make a change to a case without logging it, and return the change that would undo it."""
+        database = self.database
+        reverse: Change = {name: [] for name in change}
+        verdicts = []
+        for record, verdict in change.get("verdicts", ()):
+            stored = _record_with_values(database, record)
+            reverse["verdicts"].append([record, stored["verdict"]])
+            verdicts.append({**stored, "verdict": verdict, "named": "", "source": ""})
+        for record, variable, value in change.get("corrections", ()):
+            former = corrections_of(database, record).get(variable)
+            reverse["corrections"].append([record, variable, former])
+            self.add_correction(_record_with_values(database, record)["key"], variable, value)
+        for column in change.keys() & _CASE_COLUMNS:
+            reverse[column] = database.value(f"select {column} from cases where id = ?", case)
+            database.do(f"update cases set {column} = ? where id = ?", change[column], case)
+        self.add_verdicts(verdicts)
+        refresh_cases(database, [case])
+        return reverse
 
 
-def act(database: Database, case: int, user: str, action: str, text: str, change: Change) -> int:
-    """Make a change, and note who did, with what would undo it. Return the event's number."""
-    both = {"done": change, "back": _apply(database, case, user, change)}
-    return note(database, user, action, text, case_id=case, change=both)
-
-
-def comment(database: Database, user: str, text: str, **about: Any) -> None:
-    if len(text) > MOST_LETTERS:
-        raise InputError(f"A comment can have {MOST_LETTERS:,} letters at most. Shorten it.")
-    note(database, user, "commented", text, **about)
-
-
-def undo(database: Database, user: str) -> tuple[int, int]:
-    """Take back the user's latest action; return its case and the new event.
+def undo_last_action(database: Database, user: str, feeds: list[str]) -> tuple[int, int]:
+    """Take back the user's latest action in these feeds. Return its case, and the new event.
 
     Another's later decision stands. An exception that was made from the case is revoked.
     """
     event = database.row(
-        "select * from events e where user = ? and change is not null"
+        f"select * from events e where user = ? and feed {AMONG} and change is not null"
         " and not exists (select 1 from events where undoes = e.seq) order by seq desc limit 1",
         user,
+        feeds,
     )
     if event is None:
         raise InputError("You have done nothing that can be undone.")
-    change, case = json.loads(event["change"]), event["case_id"]
-    action, text = "undid", event["action"].removesuffix(":")
+    reviewer = Reviewer(database, event["feed"], user)
+    change, case, action = json.loads(event["change"]), event["case_id"], "undid"
     database.do("savepoint undoing")
     if "exception" in change:
-        revoke(database, user, change["exception"])
-    elif _apply(database, case, user, change["back"]) != change["done"]:
+        revoke_exception(database, user, change["exception"])
+    elif reviewer.apply_change(case, change["back"]) != change["done"]:
         database.do("rollback to undoing")
         action = "found it changed since, and could not undo"
-    return case, note(database, user, action, text, case_id=case, undoes=event["seq"])
-
-
-def take_verdicts(database: Database, user: str, verdicts: list[dict[str, Any]]) -> None:
-    """Store verdicts that name their records by key, and settle those records' cases."""
-    for each in verdicts:
-        database.insert("verdicts", **each, user=user, taken=now())
-    cases = f"select distinct case_id from aliases join records on id = record where key {AMONG}"
-    settle(database, database.column(cases, [each["key"] for each in verdicts]))
-
-
-def take_remark(
-    database: Database, user: str, key: str, name: str | None, text: str, *, again: bool
-) -> bool:
-    """Store a file's correction of `name`, or else its comment, if that is new or `again`."""
-    action, said = ("corrected", f"{name} to {text}") if name else ("commented", text)
-    given = "select 1 from events where key = ? and action = ? and text = ?"
-    if database.row(given, key, action, said) and not (name and again):
-        return False
-    if name:
-        _correct(database, user, key, name, text)
-        note(database, user, action, said, key=key)
-    else:
-        comment(database, user, text, key=key)
-    return True
+    text = event["action"].removesuffix(":")
+    return case, reviewer.log_event(action, text, case_id=case, undoes=event["seq"])
 
 
 def corrections_of(database: Database, record: int) -> dict[str, str]:
-    own = "aliases join corrections using (key) where record = ?"
-    found = database.pairs(f"select variable, value from {own} order by seq", record)
-    return {name: value for name, value in found.items() if value is not None}
+    """Return the corrections in force on a case's record, by variable."""
+    latest = database.pairs(
+        "select corrections.variable, value from records join corrections using (feed, key)"
+        " where id = ? order by seq",
+        record,
+    )
+    return {variable: value for variable, value in latest.items() if value is not None}
 
 
-def timeline(database: Database, keys: list[str], cases: list[int]) -> list[Row]:
-    """Return `taken`, `user`, `action` and `text` of all that was done to cases or records."""
+def timeline(database: Database, feed: str, keys: list[str], cases: list[int]) -> list[Row]:
+    """Return `taken`, `user`, `action`, `text` and `undoes` of all that was done, oldest first.
+
+    Args:
+        keys: The records whose verdicts and remarks from files are wanted.
+        cases: The cases whose actions in the app are wanted.
+    """
     return database.rows(
-        f"""select taken, user, action, text from events where key {AMONG} or case_id {AMONG}
+        f"""select taken, user, action, text, undoes from events
+        where feed = ? and (key {AMONG} or case_id {AMONG})
         union all
         select min(taken), user, iif(verdict = 'anomaly', 'confirmed', 'dismissed'),
-            iif(count(*) > 1, count(*) || ' records ', '') || 'in a file'
-        from verdicts where key {AMONG} and source != ''
+            iif(count(*) > 1, count(*) || ' records ', '') || 'in a file', null
+        from verdicts where feed = ? and key {AMONG} and source != ''
         group by source, verdict, substr(taken, 1, 16)
         order by taken""",
-        keys,
-        cases,
-        keys,
+        *(feed, keys, cases),
+        *(feed, keys),
     )
 
 
-def standing(database: Database, run: str) -> dict[int, Row]:
-    """Return, by row, the latest `verdict` on a run's recorded records, its `user` and `taken`."""
-    found = database.rows(
-        "select s.row, v.verdict, user, taken, max(seq) from sightings s"
-        " join aliases using (record) join verdicts v using (key) where s.run = ? group by s.row",
+def verdicts_in_force(database: Database, run: str) -> dict[int, Row]:
+    """Return, by row, the `verdict` on each of a run's decided records, its `user` and `taken`."""
+    latest = database.rows(
+        "select sightings.row, verdicts.verdict, user, taken, max(seq) from sightings"
+        " join records on id = sightings.record join verdicts using (feed, key)"
+        " where sightings.run = ? group by sightings.row",
         run,
     )
-    return {each["row"]: each for each in found if each["verdict"]}
+    return {verdict["row"]: verdict for verdict in latest if verdict["verdict"]}
 
 
 def last_verdict(database: Database) -> int:
+    """Return the number of the newest verdict in any feed, or 0. It only ever grows."""
     return database.value("select coalesce(max(seq), 0) from verdicts")
 
 
-def _correct(database: Database, user: str, key: str, name: str, value: str | None) -> None:
-    database.insert("corrections", key=key, variable=name, value=value, user=user, taken=now())
-
-
-def _apply(database: Database, case: int, user: str, change: Change) -> Change:
-    """Make a change, and return the one that would undo it."""
-    back: Change = {name: [] for name in change}
-    fields = "key, run, row, record, written, verdict"
-    query = f"select {fields} from evidence join records using (id) where id = ?"
-    verdicts = []
-    for record, verdict in change.get("verdicts", ()):
-        stored = database.row(query, record)
-        back["verdicts"].append([record, stored["verdict"]])
-        verdicts.append({**stored, "verdict": verdict, "named": "", "source": ""})
-    for record, name, value in change.get("corrections", ()):
-        back["corrections"].append([record, name, corrections_of(database, record).get(name)])
-        _correct(database, user, database.value(query, record), name, value)
-    for name in change.keys() & {"follow", "assignee", "exception"}:
-        back[name] = database.value(f"select {name} from cases where id = ?", case)
-        database.do(f"update cases set {name} = ? where id = ?", change[name], case)
-    take_verdicts(database, user, verdicts)
-    settle(database, [case])
-    return back
+def _record_with_values(database: Database, record: int) -> Row:
+    """Return what a verdict on a case's record stores of it, and its `verdict` so far."""
+    return database.row(
+        "select key, run, row, record, written, verdict from evidence join records using (id)"
+        " where id = ?",
+        record,
+    )

@@ -1,4 +1,4 @@
-"""Kinds of record that reviewers declared fine, and the cases that each takes out."""
+"""Kinds of record that reviewers declared fine in a feed, and the cases that each takes out."""
 
 from datetime import date
 from sqlite3 import Row
@@ -6,12 +6,22 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from micad.store.cases import OPEN, RAISED, settle
-from micad.store.database import Database, now
+from micad.store.cases import IS_OPEN, IS_RAISED, RUN_COUNTS, refresh_cases
+from micad.store.database import AMONG, Database, now
 
 _IN_FORCE = "revoked is null and (until is null or until >= date('now', 'localtime'))"
-# These see the same fault from different sides, so an exception from one is from all: `value`.
-ON_A_VALUE = ["value", "amount", "history", "period", "spelling", "format", "dependency", "missing"]
+# These checks see the same fault from different sides, so an exception from one is from all. A
+# kind names them together as `value`.
+VALUE_CHECKS = [
+    "value",
+    "amount",
+    "history",
+    "period",
+    "spelling",
+    "format",
+    "dependency",
+    "missing",
+]
 _WORDS = {
     "value": "An unexpected {}",
     "type": "An unreadable {}",
@@ -24,11 +34,15 @@ _WORDS = {
 }
 
 
-class Kind(BaseModel):
+class RecordKind(BaseModel):
     """Findings of `check` on `variable`, in records whose `column` passes a test.
 
-    Whatever is None does not matter. An empty `value` is a blank; with `negative`, it is the
-    least value that passes.
+    Whatever is None does not matter.
+
+    Attributes:
+        test: Whether the column `is` the value, or is `negative`.
+        value: For `is`, the value, where an empty one is a blank. For `negative`, the least value
+            that passes, or an empty one for no limit.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -46,76 +60,72 @@ class Kind(BaseModel):
         return self
 
     def words(self) -> str:
-        said = _WORDS.get(self.check, f"A finding of the {self.check} check")
-        findings = said.format(self.variable or "value")
+        """Return the kind as a phrase, such as `An unexpected amount where vendor is Acme`."""
+        template = _WORDS.get(self.check, f"A finding of the {self.check} check")
+        findings = template.format(self.variable or "value")
         if self.column is None:
             return f"{findings}, in any record"
         value = f"{self.value:,.15g}" if isinstance(self.value, float) else self.value or "blank"
         if self.test == "negative":
-            value = "negative" + (f", down to {value}" if self.value else "")
-        elif (self.check, self.variable) == ("value", self.column):
+            value = f"negative, down to {value}" if self.value else "negative"
+        elif self.check == "value" and self.variable == self.column:
             return f"The {self.column} {value}" if self.value != "" else f"A blank {self.column}"
         subject = findings if self.check or self.variable else "Any record"
         return f"{subject} where {self.column} is {value}"
 
-    def covered(self) -> tuple[str, list[Any]]:
-        """Return a query for the cases with records of this kind, and for how many these are."""
-        source, terms = "records", {"kind = ?": self.check, "variable = ?": self.variable}
-        tests: dict[str, Any] = {sql: value for sql, value in terms.items() if value}
-        if self.column is not None:
-            source, tests["cells.name = ?"] = "cells cross join records on id = record", self.column
-            if self.test == "is":
-                tests["value = ?"] = self.value
-            else:
-                tests["value < 0 and value >= ?"] = self.value or float("-inf")
-        return (
-            "select case_id as id, count(*) as covered, max(verdict is 'anomaly') as wrong"
-            f" from {source} where {' and '.join(['counts', *tests])} group by case_id",
-            list(tests.values()),
-        )
 
+def effect_of(database: Database, feed: str, kind: RecordKind) -> Row:
+    """Return what an exception of this kind would do in a feed.
 
-def effect(database: Database, kind: Kind) -> Row:
-    """Count the `open` and the `past` cases that a kind takes out, and the `dismissed` ones.
-
-    `confirmed` counts the cases with any confirmed record of the kind, and `example` is one.
+    The row counts the `open` and the `past` cases that it takes out, its `dismissed` records, and
+    the cases with a `confirmed` record of the kind, of which `example` is one.
     """
-    covered, values = kind.covered()
+    query, values = _covered_records(feed, kind)
     return database.row(
-        f"""select count(*) filter (where covered = size and {OPEN}) as open,
-            count(*) filter (where covered = size and not {OPEN}) as past,
+        f"""select count(*) filter (where covered = size and {IS_OPEN}) as open,
+            count(*) filter (where covered = size and not {IS_OPEN}) as past,
             total(covered) filter (where status = 'dismissed') as dismissed,
             count(*) filter (where wrong) as confirmed, max(id) filter (where wrong) as example
-        from ({covered}) cross join cases using (id) where {RAISED}""",
+        from ({query}) cross join cases using (id) where {IS_RAISED}""",
         *values,
     )
 
 
-def add(database: Database, user: str, kind: Kind, note: str, until: date | None) -> int:
-    """Make an exception. The open cases that it covers leave the queue, without a verdict."""
-    why = f"{note} ({kind.words()})" if note else kind.words()
-    row = {"kind": kind.model_dump_json(), "why": why, "until": until and until.isoformat()}
-    made = database.insert("exceptions", **row, user=user, taken=now())
-    covered, values = kind.covered()
+def add_exception(
+    database: Database, feed: str, user: str, kind: RecordKind, note: str, until: date | None
+) -> int:
+    """Make an exception, and return its id. The open cases that it covers leave the queue."""
+    id = database.insert(
+        "exceptions",
+        feed=feed,
+        kind=kind.model_dump_json(),
+        why=f"{note} ({kind.words()})" if note else kind.words(),
+        until=until.isoformat() if until else None,
+        user=user,
+        taken=now(),
+    )
+    query, values = _covered_records(feed, kind)
     database.do(
-        f"update cases set exception = ?, status = 'excepted' from ({covered}) found"
-        f" where found.id = cases.id and covered = size and {RAISED} and {OPEN}",
-        made,
+        f"update cases set exception = ?, status = 'excepted' from ({query}) found"
+        f" where found.id = cases.id and covered = size and {IS_RAISED} and {IS_OPEN}",
+        id,
         *values,
     )
-    return made
+    return id
 
 
-def revoke(database: Database, user: str, id: int) -> None:
+def revoke_exception(database: Database, user: str, id: int) -> None:
     """End an exception, and open its cases again."""
-    ending = "update exceptions set revoked_by = ?, revoked = ? where id = ? and revoked is null"
-    database.do(ending, user, now(), id)
+    database.do(
+        "update exceptions set revoked_by = ?, revoked = ? where id = ? and revoked is null",
+        *(user, now(), id),
+    )
     reopening = "update cases set exception = null where exception = ? returning id"
-    settle(database, database.column(reopening, id))
+    refresh_cases(database, database.column(reopening, id))
 
 
-def listed(database: Database) -> list[Row]:
-    """Return all exceptions, newest first, with their `cases` and the findings `held` back."""
+def list_exceptions(database: Database, feeds: list[str]) -> list[Row]:
+    """Return the feeds' exceptions, each with `active`, its `cases` and the findings `held`."""
     return database.rows(
         f"""select exceptions.*, {_IN_FORCE} as active, coalesce(cases, 0) as cases,
             coalesce(held, 0) as held
@@ -123,13 +133,40 @@ def listed(database: Database) -> list[Row]:
             select exception as id, count(*) as cases from cases
             where status = 'excepted' group by 1
         ) using (id) left join (
-            select key as why, sum(value) as held from runs, json_each(held_back)
-            where not superseded group by 1
-        ) using (why) order by active desc, id desc"""
+            select feed, key as why, sum(value) as held from runs, json_each(held_back)
+            where {RUN_COUNTS} group by 1, 2
+        ) using (feed, why) where feed {AMONG} order by active desc, id desc""",
+        feeds,
     )
 
 
-def kinds(database: Database, *, ever: bool = False) -> dict[Kind, str]:
-    """Return the kinds that are excepted now, or `ever` were, each with its reason."""
-    found = database.rows(f"select kind, why from exceptions where ? or {_IN_FORCE}", ever)
-    return {Kind.model_validate_json(kind): why for kind, why in found}
+def excepted_kinds(database: Database, feed: str, *, ever: bool = False) -> dict[RecordKind, str]:
+    """Return the kinds that are excepted in a feed now, or `ever` were, each with its reason."""
+    rows = database.rows(
+        f"select kind, why from exceptions where feed = ? and (? or {_IN_FORCE})", feed, ever
+    )
+    return {RecordKind.model_validate_json(kind): why for kind, why in rows}
+
+
+def _covered_records(feed: str, kind: RecordKind) -> tuple[str, list[Any]]:
+    """Return a query and its values, for the cases that hold records of this kind.
+
+    It gives each case's `id`, how many of its records are `covered`, and whether any is `wrong`.
+    """
+    tables, conditions = "records", dict[str, Any]({"+records.feed = ?": feed})
+    if kind.check:
+        conditions["kind = ?"] = kind.check
+    if kind.variable:
+        conditions["variable = ?"] = kind.variable
+    if kind.column is not None:
+        tables = "cells cross join records on id = record"
+        conditions |= {"cells.feed = ?": feed, "cells.name = ?": kind.column}
+        if kind.test == "is":
+            conditions["value = ?"] = kind.value
+        else:
+            conditions["value < 0 and value >= ?"] = kind.value or float("-inf")
+    query = (
+        "select case_id as id, count(*) as covered, max(verdict is 'anomaly') as wrong"
+        f" from {tables} where counts and {' and '.join(conditions)} group by case_id"
+    )
+    return query, list(conditions.values())

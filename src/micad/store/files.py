@@ -1,4 +1,4 @@
-"""Writing files so that none is ever seen half written."""
+"""Writing files so that none is ever seen half written, and hashing them."""
 
 import hashlib
 import json
@@ -14,9 +14,12 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-FORMAT_VERSION = 2  # of all that a workspace stores
-_SOURCES = (".py", ".html", ".js", ".css")
+from micad.schemas.stages import StoredFile
+
+FORMAT_VERSION = 3  # of all that a workspace stores
+_SOURCE_SUFFIXES = (".py", ".html", ".js", ".css")
 _DRAFT = ".draft-"
+_DRAFT_DEPTH = 3  # a run's deepest drafts lie in work/STAGE/
 
 
 @contextmanager
@@ -35,23 +38,28 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Write plain data atomically, as indented JSON."""
     write_text(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def read_json(path: Path) -> Any:
+    """Return the plain data in a JSON file."""
     return json.loads(path.read_bytes())
 
 
 def read_text(path: Path) -> str | None:
+    """Return a file's UTF-8 text, or None if there is no such file."""
     return path.read_text(encoding="utf-8") if path.exists() else None
 
 
 def is_held(lock: FileLock) -> bool:
+    """Return True if another process or thread holds the lock."""
     with suppress(Timeout), lock.acquire(timeout=0):
         return False
     return True
@@ -71,31 +79,48 @@ def discard(folder: Path) -> None:
         remove(folder.rename(folder.with_name(f"{_DRAFT}{uuid4().hex}")))
 
 
-def text_of(name: str) -> str:
-    """Return text that can be stored, where a file's name holds bytes that are not UTF-8."""
+def storable_text(name: str) -> str:
+    """Return `name` with backslash escapes for any bytes of a file's name that are not UTF-8."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def remove_drafts(folder: Path, *, deep: bool = True) -> None:
-    """Remove what a killed process left in a folder that nobody else is writing to."""
-    for path in [p for depth in range(3 if deep else 1) for p in folder.glob("*/" * depth + ".*")]:
-        if path.name.startswith((_DRAFT, ".reading-")):
-            remove(path)
+    """Remove what a killed process left in a folder that nobody else is writing to.
+
+    With `deep`, its subfolders are looked through too.
+    """
+    for depth in range(_DRAFT_DEPTH if deep else 1):
+        for path in list(folder.glob("*/" * depth + ".*")):
+            if path.name.startswith((_DRAFT, ".reading-")):
+                remove(path)
 
 
 def files_of(path: Path) -> list[Path]:
     """Return the file itself, or the files below a folder in order."""
-    return sorted(each for each in (path, *path.rglob("*")) if each.is_file())
+    return sorted(file for file in (path, *path.rglob("*")) if file.is_file())
 
 
 def checksum(path: Path) -> str:
-    """Return the SHA-256 of a file, of a folder's files but the hidden, or of what is missing."""
-    if not path.is_file():
-        below = (file.relative_to(path) for file in files_of(path))
-        shown = [each for each in below if not any(part[0] == "." for part in each.parts)]
-        return digest([(each.as_posix(), checksum(path / each)) for each in shown])
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    """Return the SHA-256 of a file, or a hash of the names and contents of a folder's files.
+
+    Hidden files are left out, and a path that is missing counts as an empty folder.
+    """
+    if path.is_file():
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    below = [file.relative_to(path) for file in files_of(path)]
+    visible = [file for file in below if not any(part.startswith(".") for part in file.parts)]
+    return digest([(file.as_posix(), checksum(path / file)) for file in visible])
+
+
+def stored_file(path: Path) -> StoredFile:
+    """Return a file or a folder with its checksum, for a stage's result."""
+    return StoredFile(path=path, sha256=checksum(path))
+
+
+def stored_file_if_any(path: Path) -> StoredFile | None:
+    """Return the same, or None if nothing lies at `path`."""
+    return stored_file(path) if path.exists() else None
 
 
 def digest(content: Any) -> str:
@@ -109,6 +134,6 @@ def code_version(*packages: str) -> str:
     # In an editable install these four lie beside the package, and not within it.
     names = packages or ("", "config", "flows", "schemas", "tasks")
     specs = (find_spec(f"micad.{name}".rstrip(".")) for name in names)
-    homes = {Path(spec.origin).parent for spec in specs if spec and spec.origin}
-    sources = {file for home in homes for file in home.rglob("*") if file.suffix in _SOURCES}
-    return digest(sorted(map(checksum, sources)))
+    folders = {Path(spec.origin).parent for spec in specs if spec and spec.origin}
+    files = {file for folder in folders for file in folder.rglob("*")}
+    return digest(sorted(checksum(file) for file in files if file.suffix in _SOURCE_SUFFIXES))

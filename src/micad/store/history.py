@@ -9,65 +9,66 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from micad.schemas.columns import RUN
-from micad.store.files import FORMAT_VERSION, atomic
-from micad.store.layout import Workspace
-from micad.store.runs import Run
+from micad.schemas.stages import FeedHistory
+from micad.store.feeds import Feed
+from micad.store.files import atomic
 
 MONTHS = 13  # that a batch looks back, so that a yearly payment is seen
-MOST_RECORDS = 2_000_000
-_RECORDS_AT_ONCE = 100_000
+MOST_RECORDS = 2_000_000  # of history, which is held in memory
+_RECORDS_AT_ONCE = 100_000  # a frame for each night would cost more than reading it
+_FORMAT = 2  # the release that last changed these files
 
 
-def remember(
-    workspace: Workspace, run: Run, check: str, table: pd.DataFrame, month: pd.Period
-) -> None:
-    """Store what a check collected of a run's batch, in place of what an earlier attempt did."""
-    path = _folder(workspace) / check / str(month) / f"{run.name}.parquet"
+def folder_of(feed: Feed) -> Path:
+    """Return the folder of a feed's history. It has a file `CHECK/MONTH/RUN.parquet` a batch."""
+    return feed.folder("history") / f"format-{_FORMAT}"
+
+
+def files(feed: Feed) -> list[Path]:
+    """Return all files of a feed's history. Each is named for its run."""
+    return sorted(folder_of(feed).glob("*/*/[0-9]*.parquet"))
+
+
+def remember(history: FeedHistory, check: str, table: pd.DataFrame, month: pd.Period) -> None:
+    """Store what a check collected of a batch, in place of what an earlier attempt did."""
+    path = history.folder / check / str(month) / f"{history.run}.parquet"
     with atomic(path) as draft:
         table.to_parquet(draft, index=False, compression="zstd")
-    for other in path.parent.parent.glob(f"*/{path.name}"):
+    for other in (history.folder / check).glob(f"*/{path.name}"):
         if other != path:
             other.unlink()
 
 
-def forget(workspace: Workspace, run: str) -> None:
-    for path in _folder(workspace).glob(f"*/*/{run}.parquet"):
+def forget(feed: Feed, run: str) -> None:
+    """Remove what a run's batch left."""
+    for path in folder_of(feed).glob(f"*/*/{run}.parquet"):
         path.unlink(missing_ok=True)
 
 
-def files(workspace: Workspace) -> list[Path]:
-    """Each is named for its run."""
-    return sorted(_folder(workspace).glob("*/*/[0-9]*.parquet"))
+def recall(history: FeedHistory, check: str, month: pd.Period) -> list[Path]:
+    """Return, oldest first, the files of the earlier batches from the MONTHS up to `month`.
 
-
-def recall(
-    workspace: Workspace, run: Run, check: str, month: pd.Period, without: set[str]
-) -> list[Path]:
-    """Return, oldest first, the files of the other batches from the MONTHS up to `month`.
-
-    The runs named in `without` count for nothing. Past MOST_RECORDS, the oldest are left out.
+    The month after it counts too. Past MOST_RECORDS, the oldest are left out.
     """
-    months = (_folder(workspace) / check / str(month - back) for back in range(-1, MONTHS + 1))
-    files = [file for each in months for file in each.glob("[0-9]*.parquet")]
-    kept, records = [], 0
-    for file in sorted(files, key=lambda file: file.name, reverse=True):
-        if file.stem != run.name and file.stem not in without and records < MOST_RECORDS:
-            kept.append(file)
+    months = [history.folder / check / str(month - back) for back in range(-1, MONTHS + 1)]
+    counting = set(history.runs)
+    candidates = [file for folder in months for file in folder.glob("[0-9]*.parquet")]
+    newest_first, records = [], 0
+    for file in sorted(candidates, key=lambda file: file.name, reverse=True):
+        if file.stem in counting and records < MOST_RECORDS:
+            newest_first.append(file)
             records += pq.read_metadata(file).num_rows
-    return kept[::-1]
+    return newest_first[::-1]
 
 
 def read(files: list[Path]) -> Iterator[pd.DataFrame]:
-    """Yield the files' records with RUN, many nights at a time: a frame for each costs more."""
-    tables: dict[str, pa.Table] = {}
+    """Yield the files' records, many nights at a time, with the name of their run under RUN."""
+    by_run: dict[str, pa.Table] = {}
     for file in files:
-        tables[file.stem] = pq.ParquetFile(file).read(use_threads=False)
-        if sum(sizes := list(map(len, tables.values()))) >= _RECORDS_AT_ONCE or file == files[-1]:
-            whole = pa.concat_tables(tables.values(), promote_options="permissive").combine_chunks()
-            runs = pa.array(list(tables)).take(np.arange(len(sizes)).repeat(sizes))
+        by_run[file.stem] = pq.ParquetFile(file).read(use_threads=False)
+        sizes = [len(table) for table in by_run.values()]
+        if sum(sizes) >= _RECORDS_AT_ONCE or file == files[-1]:
+            whole = pa.concat_tables(by_run.values(), promote_options="permissive").combine_chunks()
+            runs = pa.array(list(by_run)).take(np.arange(len(sizes)).repeat(sizes))
             yield whole.append_column(RUN, runs).to_pandas(ignore_metadata=True)
-            tables = {}
-
-
-def _folder(workspace: Workspace) -> Path:
-    return workspace.folder("history") / f"format-{FORMAT_VERSION}"
+            by_run = {}

@@ -43,10 +43,10 @@ class Listed:
         return {each["row"]: each for each in _plain(pick(path, "row", self._rows, names))}
 
 
-def keys_of(run: Run, rows: list[int]) -> dict[int, list[str]]:
-    """Return, by row, a record's key in this run, and that of its verdict if it has one."""
-    found = _plain(pick(run.work / "keys.parquet", "row", rows, ["key", "verdict_key"]))
-    return {each.pop("row"): [f"{key:016x}" for key in each.values() if key] for each in found}
+def keys_of(run: Run, rows: list[int]) -> dict[int, str]:
+    """Return the key of each of these rows' records, by row."""
+    table = pick(run.work / "keys.parquet", "row", rows, ["key"])
+    return {row: f"{key:016x}" for row, key in zip(table["row"], table["key"], strict=True)}
 
 
 def _plain(table: pd.DataFrame) -> list[Plain]:

@@ -11,7 +11,15 @@ from micad.store.files import FORMAT_VERSION, checksum, digest, read_json, write
 
 
 class ModelInfo(BaseModel):
-    """`origin` is the command that made the model, and `run` the run in which it did."""
+    """The content of `model.json`.
+
+    Attributes:
+        origin: The command that made the model.
+        run: The run in which it did.
+        records: How many it was fitted on, of which it keeps a sample.
+        leaks: The variables that were left out for giving verdicts away.
+        files: The SHA-256 of each of its other files, by name.
+    """
 
     format_version: int = FORMAT_VERSION
     created: datetime
@@ -27,6 +35,7 @@ class ModelInfo(BaseModel):
 
 
 def write_info(folder: Path, info: ModelInfo) -> None:
+    """Write `model.json`, with a checksum of its own content."""
     content = info.model_dump(mode="json")
     write_json(folder / "model.json", {**content, "checksum": digest(content)})
 
@@ -48,7 +57,7 @@ def read_info(folder: Path, *, verify: bool = False) -> ModelInfo:
     if not whole:
         raise InputError(f"The model in {folder} is damaged: model.json has changed. {remedy}")
     info = ModelInfo.model_validate(content)
-    for name, expected in info.files.items() if verify else ():
-        if checksum(folder / name) != expected:
+    for name, expected in info.files.items():
+        if verify and checksum(folder / name) != expected:
             raise InputError(f"The model in {folder} is damaged: {name} has changed. {remedy}")
     return info

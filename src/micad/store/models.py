@@ -10,8 +10,9 @@ import pandas as pd
 from micad.config import parse_settings
 from micad.schemas.columns import Column
 from micad.schemas.recipe import Recipe
+from micad.schemas.stages import StoredFile
+from micad.store.feeds import Feed
 from micad.store.files import atomic, checksum
-from micad.store.layout import Workspace
 from micad.store.model_info import ModelInfo, read_info, write_info
 
 _TABLES = ("reference", "population", "verdicts")
@@ -20,6 +21,7 @@ _TABLES = ("reference", "population", "verdicts")
 def write_recipe(
     recipe: Recipe, folder: Path, *, origin: str, run: str | None = None, note: str = ""
 ) -> None:
+    """Write a recipe as the new `folder`. The other arguments go into its `model.json`."""
     folder.mkdir(mode=0o700, parents=True)
     for name in _TABLES:
         if (table := getattr(recipe, name)) is not None:
@@ -41,7 +43,7 @@ def write_recipe(
 
 
 def read_recipe(folder: Path) -> Recipe:
-    """Raises InputError for a damaged model, or one of a newer format."""
+    """Return the recipe in `folder`, or raise InputError if it is damaged or too new."""
     info = read_info(folder, verify=True)
     return Recipe(
         columns=[Column.model_validate(column) for column in info.columns],
@@ -52,19 +54,27 @@ def read_recipe(folder: Path) -> Recipe:
     )
 
 
-def publish(workspace: Workspace, folder: Path) -> str:
+def stored_model(feed: Feed, version: str) -> StoredFile:
+    """Return a version's folder as a stage's argument, or raise InputError if it is damaged."""
+    folder = feed.model_folder(version)
+    read_info(folder, verify=True)
+    return StoredFile(path=folder, sha256=checksum(folder / "model.json"))  # it hashes the rest
+
+
+def add_version(feed: Feed, folder: Path) -> str:
     """Copy the model in `folder` to the next version, and return that. It is not made current."""
-    with workspace.lock("models"):
-        versions = workspace.versions()
+    with feed.lock("models"):
+        versions = feed.versions()
         # A run that was killed just after this step must not store its model twice.
-        own = checksum(folder / "model.json")
+        description = checksum(folder / "model.json")
         for stored in versions:
-            if checksum(workspace.root / "models" / stored / "model.json") == own:
+            if checksum(feed.root / "models" / stored / "model.json") == description:
                 return stored
-        name = f"v{int(versions[-1][1:]) + 1 if versions else 1:04}"
-        staged = workspace.folder("staging") / "model"
+        last_number = int(versions[-1].removeprefix("v")) if versions else 0
+        name = f"v{last_number + 1:04}"
+        staged = feed.folder("staging") / "model"
         shutil.rmtree(staged, ignore_errors=True)
         with atomic(staged) as draft:
             shutil.copytree(folder, draft)
-        staged.rename(workspace.folder("models") / name)
+        staged.rename(feed.folder("models") / name)
         return name

@@ -1,4 +1,7 @@
-"""Finding cases: a page of the queue, a case's neighbours, and those of each run."""
+"""Finding cases: a page of the queue, a case's neighbours, and the cases of each run.
+
+Every query takes the feeds that may be seen, and finds nothing in any other.
+"""
 
 from contextlib import suppress
 from sqlite3 import Row
@@ -6,25 +9,32 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
 
-from micad.store.cases import OPEN, RAISED, SAMPLE, searchable
+from micad.store.cases import IS_OPEN, IS_RAISED, RUN_COUNTS, SAMPLE, searchable
 from micad.store.database import AMONG, Database
 
 PAGE = 50
 Status = Literal["open", "follow up", "confirmed", "dismissed", "excepted", "all", "sample"]
-STATUSES = {name: f"{RAISED} and status = '{name}'" for name in get_args(Status)} | {
-    "open": f"{RAISED} and {OPEN}",
+STATUS_CONDITIONS = {name: f"{IS_RAISED} and status = '{name}'" for name in get_args(Status)} | {
+    "open": f"{IS_RAISED} and {IS_OPEN}",
     "confirmed": "size > 0 and status = 'confirmed'",  # a random record may be wrong too
-    "all": RAISED,
-    SAMPLE: f"size > 0 and cases.kind = '{SAMPLE}' and {OPEN}",
+    "all": IS_RAISED,
+    SAMPLE: f"size > 0 and cases.kind = '{SAMPLE}' and {IS_OPEN}",
 }
+# The plus sign keeps SQLite from giving up the index that sorts for one that starts with the feed.
+IN_FEEDS = f"+cases.feed {AMONG}"
+CASE_RECORD_COLUMNS = [
+    *("case", "feed", "record_id", "status", "check", "at_stake", "reason"),
+    *("assignee", "raised", "run", "row"),
+]
 # Each sorts downwards, and the id makes it a total order.
-_ORDERS = {"stake": "stake, score, -id", "score": "score, -id", "age": "-id", "new": "id"}
+_SORT_KEYS = {"stake": "stake, score, -id", "score": "score, -id", "age": "-id", "new": "id"}
 
 
-class View(BaseModel):
-    """Which cases to show, and in what order. It lives in the URL."""
+class QueueView(BaseModel):
+    """Which cases to show, and in what order. It lives in the URL. `q` is the search box."""
 
     status: Status = "open"
+    feed: str = ""
     check: str = ""
     run: str = ""
     assignee: str = ""
@@ -34,36 +44,46 @@ class View(BaseModel):
     sort: Literal["stake", "score", "age", "new"] = "stake"
     page: int = Field(1, ge=1, le=10**9)
 
-    def order(self, way: str = "desc") -> str:
-        return ", ".join(f"{each} {way}" for each in _ORDERS[self.sort].split(", "))
+    def narrow(self, feeds: list[str]) -> list[str]:
+        """Return those of the visible `feeds` that the view asks for."""
+        return [feed for feed in feeds if self.feed in ("", feed)]
 
-    def where(self) -> tuple[str, list[Any]]:
-        terms: dict[str, list[Any]] = {STATUSES[self.status]: []}
-        members = "id in (select case_id from records where id in (select record from {}))".format
+    def order(self, direction: str = "desc") -> str:
+        """Return the terms of SQL's `order by`."""
+        return ", ".join(f"{key} {direction}" for key in _SORT_KEYS[self.sort].split(", "))
+
+    def where(self, feeds: list[str]) -> tuple[str, list[Any]]:
+        """Return the SQL condition on `cases` for this view of these feeds, and its values."""
+        feeds = self.narrow(feeds)
+        conditions: dict[str, list[Any]] = {STATUS_CONDITIONS[self.status]: [], IN_FEEDS: [feeds]}
         if self.check:
-            terms["instr(checks, ?)"] = [f",{self.check},"]
+            conditions["instr(checks, ?)"] = [f",{self.check},"]
         if self.assignee:
-            terms["assignee = ?"] = [self.assignee]
+            conditions["assignee = ?"] = [self.assignee]
         if self.run:
-            terms[members("sightings where run = ?")] = [self.run]
+            conditions[_has_record_in("sightings where run = ?")] = [self.run]
         if self.column:
-            number: str | float = (text := self.value.strip())
+            text = self.value.strip()
+            number: str | float = text
             with suppress(ValueError):
                 number = float(searchable(text))
-            terms[members("cells where name = ? and value in (?, ?)")] = [self.column, text, number]
+            cells = f"cells where feed {AMONG} and name = ? and value in (?, ?)"
+            conditions[_has_record_in(cells)] = [feeds, self.column, text, number]
         if words := searchable(self.q).split():
-            found = " and ".join(["instr(text, ?)"] * len(words))
-            terms[f"id in (select case_id from words where {found})"] = words
-        return " and ".join(terms), [each for values in terms.values() for each in values]
+            has_each = " and ".join("instr(text, ?)" for _ in words)
+            conditions[f"id in (select case_id from words where {has_each})"] = words
+        values = [value for of_condition in conditions.values() for value in of_condition]
+        return " and ".join(conditions), values
 
 
-def page_of(database: Database, view: View) -> tuple[list[Row], Row]:
-    """Return a page of cases, and the `count` and the money at `stake` of all that match."""
-    (where, values), order = view.where(), view.order()
-    once = "" if view.q or view.column else "not"  # a search costs more than keeping its result
+def queue_page(database: Database, view: QueueView, feeds: list[str]) -> tuple[list[Row], Row]:
+    """Return a page of cases, and a row with the `count` and the `money` of all that match."""
+    where, values = view.where(feeds)
+    # A search costs more than keeping its result for both the page and the count.
+    materialized = "materialized" if view.q or view.column else "not materialized"
     rows = database.rows(
-        f"""with found as {once} materialized (select id, stake, score from cases where {where}),
-        shown as (select id from found order by {order} limit {PAGE} offset ?)
+        f"""with found as {materialized} (select id, stake, score from cases where {where}),
+        shown as (select id from found order by {view.order()} limit {PAGE} offset ?)
         select *, (select total(stake) from records where case_id = cases.id and counts) as signed,
             (select name from records where case_id = cases.id and counts limit 1) as name,
             (select value from records r join evidence e on e.id = r.id
@@ -72,45 +92,100 @@ def page_of(database: Database, view: View) -> tuple[list[Row], Row]:
                 and json_each.key = json_extract(about, '$.entity')) as party,
             (select text from headlines where case_id = cases.id) as headline
         from (select count(*) as count, total(stake) as money from found)
-            left join shown left join cases using (id) order by {order}""",
+            left join shown left join cases using (id) order by {view.order()}""",
         *values,
         (view.page - 1) * PAGE,
     )
-    return [each for each in rows if each["id"]], rows[0]
+    return [case for case in rows if case["id"]], rows[0]
 
 
-def neighbour(database: Database, view: View, case: int, *, back: bool = False) -> int | None:
-    """Return the case that follows this one in a view, or precedes it."""
-    (where, values), keys = view.where(), _ORDERS[view.sort]
-    past, order = (">", view.order("asc")) if back else ("<", view.order())
-    beyond = f"({keys}) {past} (select {keys} from cases where id = ?)"
-    query = f"select id from cases where {where} and {beyond} order by {order} limit 1"
-    return database.value(query, *values, case)
-
-
-def choices(database: Database) -> dict[str, list[str]]:
-    """Return the checks, the columns and the assignees that a view can name."""
-
-    def distinct(table: str, name: str) -> list[str]:
-        """Steps through the index from value to value, where `distinct` would read all of it."""
-        least = f"select min({name}) from {table} where {name} >"
-        return database.column(
-            f"with recursive seen(last) as ({least} '' union all select ({least} last) from seen"
-            " where last not null) select * from seen where last not null"
-        )
-
-    checks = {check for each in distinct("cases", "checks") for check in each.split(",")}
-    others = {"columns": distinct("cells", "name"), "assignees": distinct("cases", "assignee")}
-    return {"checks": sorted(checks - {"", SAMPLE}), **others}
-
-
-def of_runs(database: Database, names: list[str]) -> dict[str, Row]:
-    """Return, for those that are recorded, whether each is `superseded`, and its `open` cases."""
-    found = database.rows(
-        f"""select name, superseded, (
-            select count(distinct case_id) from sightings cross join records on records.id = record
-                cross join cases on cases.id = case_id where run = runs.name and {STATUSES["open"]}
-        ) as open from runs where name {AMONG}""",
-        names,
+def neighbour(
+    database: Database, view: QueueView, feeds: list[str], case: int, *, back: bool = False
+) -> int | None:
+    """Return the id of the case that follows this one in a view, or with `back` precedes it."""
+    where, values = view.where(feeds)
+    keys, beyond, order = _SORT_KEYS[view.sort], "<", view.order()
+    if back:
+        beyond, order = ">", view.order("asc")
+    return database.value(
+        f"select id from cases where {where}"
+        f" and ({keys}) {beyond} (select {keys} from cases where id = ? and {IN_FEEDS})"
+        f" order by {order} limit 1",
+        *values,
+        case,
+        feeds,
     )
-    return {each["name"]: each for each in found}
+
+
+def filter_choices(database: Database, feeds: list[str]) -> dict[str, list[str]]:
+    """Return the `checks`, the `columns` and the `assignees` that a view of the feeds can name."""
+    check_lists = _distinct(database, feeds, "cases", "checks")
+    checks = {check for listed in check_lists for check in listed.split(",")}
+    return {
+        "checks": sorted(checks - {"", SAMPLE}),
+        "columns": _distinct(database, feeds, "cells", "name"),
+        "assignees": _distinct(database, feeds, "cases", "assignee"),
+    }
+
+
+def counting_runs(database: Database, feeds: list[str]) -> list[Row]:
+    """Return the feeds' recorded runs that are not superseded, newest first."""
+    return database.rows(
+        "select name, title, feed, unlisted, incidents from runs"
+        f" where {RUN_COUNTS} and feed {AMONG} order by name desc",
+        feeds,
+    )
+
+
+def open_cases_by_run(database: Database, runs: list[str]) -> dict[str, int]:
+    """Return the number of open cases of each of these runs that is recorded."""
+    return database.pairs(
+        f"""select name, (
+            select count(distinct case_id) from sightings cross join records on records.id = record
+                cross join cases on cases.id = case_id
+            where run = runs.name and {STATUS_CONDITIONS["open"]}
+        ) from runs where name {AMONG}""",
+        runs,
+    )
+
+
+def case_records(database: Database, status: Status, feeds: list[str]) -> list[Row]:
+    """Return CASE_RECORD_COLUMNS of the cases' records with this status, in the queue's order.
+
+    A record of a group has the status of its own verdict, where it has one.
+    """
+    wanted = {"open": ["open", "follow up"], SAMPLE: ["open", "follow up"]}.get(status, [status])
+    of_sample = f"cases.kind = '{SAMPLE}'"
+    kinds = {SAMPLE: of_sample, "confirmed": "true"}.get(status, f"not {of_sample}")
+    return database.rows(
+        f"""select * from (
+            select cases.id as "case", cases.feed, json_extract(details, '$.id') as record_id,
+                case verdict when 'anomaly' then 'confirmed' when 'normal' then 'dismissed'
+                    else status end as status,
+                cases.kind as "check", records.stake as at_stake,
+                json_extract(details, '$.reason') as reason,
+                assignee, raised, run, row
+            from cases join records on case_id = cases.id join evidence on evidence.id = records.id
+            where counts and {kinds} and {IN_FEEDS}
+            order by cases.stake desc, score desc, cases.id, records.id
+        ) where ? or status {AMONG}""",
+        *(feeds, status == "all", wanted),
+    )
+
+
+def _has_record_in(rows: str) -> str:
+    """Return the condition that a case has a record among `rows`, a table with its condition."""
+    return f"id in (select case_id from records where id in (select record from {rows}))"
+
+
+def _distinct(database: Database, feeds: list[str], table: str, column: str) -> list[str]:
+    """Return a column's distinct values in these feeds.
+
+    It steps through an index from value to value, where `select distinct` would read all of it.
+    """
+    least_after = f"select min({column}) from {table} where feed = ?1 and {column} >"
+    query = (
+        f"with recursive seen(last) as ({least_after} '' union all select ({least_after} last)"
+        " from seen where last not null) select * from seen where last not null"
+    )
+    return sorted({value for feed in feeds for value in database.column(query, feed)})

@@ -1,7 +1,10 @@
+-- A record is known by its `feed` and its `key`, in every table.
+
 -- What people decided. These tables are only ever added to.
 create table if not exists verdicts (
     seq integer primary key,
-    key text not null,          -- the record's hash in its run, as review.xlsx writes it
+    feed text not null,
+    key text not null,
     verdict text check (verdict in ('anomaly', 'normal')),  -- null takes a verdict back
     run text not null,
     row integer not null,
@@ -12,19 +15,22 @@ create table if not exists verdicts (
     taken text not null,
     user text not null default ''
 );
-create index if not exists verdicts_by_key on verdicts (key);
-create index if not exists verdicts_on_records on verdicts (key, seq, verdict) where record != '{}';
+create index if not exists verdicts_by_key on verdicts (feed, key);
+create index if not exists verdicts_on_records on verdicts (feed, key, seq, verdict)
+    where record != '{}';
 create table if not exists corrections (
     seq integer primary key,
+    feed text not null,
     key text not null,
     variable text not null,
     value text,                 -- empty for a blank; null takes a correction back
     user text not null,
     taken text not null
 );
-create index if not exists corrections_by_key on corrections (key, variable);
+create index if not exists corrections_by_key on corrections (feed, key, variable);
 create table if not exists events (
     seq integer primary key,
+    feed text not null,
     case_id integer,
     key text,                   -- the record that a line of a file was about
     user text not null,
@@ -46,6 +52,7 @@ create trigger if not exists events_stay before update on events
 
 create table if not exists exceptions (
     id integer primary key,
+    feed text not null,
     kind text not null,         -- as JSON
     why text not null,
     until text,
@@ -54,12 +61,38 @@ create table if not exists exceptions (
     revoked_by text,
     revoked text
 );
-create table if not exists lessons (seq integer primary key, taken text not null, outcome text not null);
+create table if not exists lessons (
+    seq integer primary key, feed text not null, taken text not null, outcome text not null
+);
+
+-- The state of the batches. store/batches.py describes the columns.
+create table if not exists batches (
+    feed text not null,
+    key text not null,
+    name text not null,
+    arrived text,
+    state text not null check (state in ('waiting', 'refused', 'scored', 'superseded')),
+    why text not null,
+    run text,
+    tries integer not null,
+    refused_under text,
+    was_scored integer not null,
+    primary key (feed, key)
+);
+create table if not exists superseded_runs (run text primary key, by_run text, why text not null);
+create table if not exists inbox_files (  -- so that an unchanged file is not read every night
+    feed text not null,
+    name text not null,
+    stamp text not null,        -- its times and size, as JSON
+    content text not null,      -- its SHA-256
+    primary key (feed, name)
+);
+create table if not exists overdue_notices (feed text primary key, last_arrival text not null);
 
 -- What the runs found. Long values lie apart from the tables that pages scan.
 create table if not exists runs (
     name text primary key,
-    superseded integer not null default 0,
+    feed text not null,
     title text not null,
     day text not null,          -- the middle of the data's own period
     unflagged integer not null,
@@ -70,6 +103,7 @@ create table if not exists runs (
 );
 create table if not exists cases (
     id integer primary key autoincrement,
+    feed text not null,
     kind text not null,         -- the leading check, or 'sample' for a record drawn at random
     checks text not null,       -- all of them, between commas
     raised text not null,
@@ -85,15 +119,18 @@ create table if not exists cases (
     stake real not null default 0,      -- its size, whatever the sign
     confirmed real not null default 0
 );
-create index if not exists cases_by_checks on cases (checks);
-create index if not exists cases_by_stake on cases (stake, score, -id, size, kind, status, checks);
-create index if not exists cases_by_score on cases (score, -id, size, kind, status, checks);
-create index if not exists cases_by_day on cases (day, kind, status, confirmed, size);
-create index if not exists cases_by_assignee on cases (assignee);
+create index if not exists cases_by_checks on cases (feed, checks);
+create index if not exists cases_by_stake
+    on cases (stake, score, -id, size, kind, status, checks, feed);
+create index if not exists cases_by_score on cases (score, -id, size, kind, status, checks, feed);
+create index if not exists cases_by_day on cases (day, kind, status, confirmed, size, feed);
+create index if not exists cases_by_assignee on cases (feed, assignee);
 create table if not exists headlines (case_id integer primary key, text text not null);
 create table if not exists records (
     id integer primary key autoincrement,
     case_id integer not null,
+    feed text not null,
+    key text,                   -- null once it has left a random sample for a case of its own
     kind text,                  -- the check and the variable, if all its findings have the same
     variable text,
     stake real,
@@ -102,32 +139,37 @@ create table if not exists records (
     name text not null
 );
 create index if not exists records_by_case on records (case_id);
-create index if not exists records_by_name on records (name);
+create unique index if not exists records_by_key on records (feed, key);
 create table if not exists evidence (
     id integer primary key,     -- the record's
-    key text not null,
     run text not null,
     row integer not null,
+    shape text not null,        -- a hash of the names and kinds of the columns that identified it
     record text not null,
     written text not null,
-    told text not null          -- a schemas.summary.Case
+    details text not null       -- a schemas.summary.Case
 );
+create index if not exists evidence_by_shape on evidence (shape);
 create table if not exists words (id integer primary key, case_id integer not null, text text not null);
 create table if not exists cells (
-    name text, value collate nocase, record integer, primary key (name, value, record)
+    feed text, name text, value collate nocase, record integer,
+    primary key (feed, name, value, record)
 ) without rowid;
-create table if not exists aliases (key text primary key, record integer not null) without rowid;
-create index if not exists aliases_by_record on aliases (record);
 create table if not exists sightings (
     run text, row integer, record integer, primary key (run, row, record)
 ) without rowid;
 create index if not exists sightings_by_record on sightings (record);
 create table if not exists payments (
-    party text, day text, amount real, run text not null, primary key (party, day, amount)
+    feed text, party text, day text, amount real, run text not null,
+    primary key (feed, party, day, amount)
 ) without rowid;
 
 -- Who may log in. Tokens are stored as their hashes.
-create table if not exists users (name text primary key collate nocase, hash text not null);
+create table if not exists users (
+    name text primary key collate nocase,
+    hash text not null,
+    feeds text                  -- the feeds that the user sees, as a JSON list; null for all
+);
 create table if not exists tokens (
     hash text primary key, kind text not null, user text not null collate nocase, expires real not null
 );

@@ -1,91 +1,129 @@
-"""Who may log in: passwords, one-time links and sessions, with a limit on attempts."""
+"""Who may log in, and to which feeds: passwords, one-time links and sessions."""
 
 import hashlib
+import json
 import re
 import secrets
 import time
-from contextlib import suppress
-from pathlib import Path
 from typing import Literal
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
 from micad.config import InputError
-from micad.store.database import Database, transaction
+from micad.store.database import Database
+from micad.store.workspace import Workspace
 
-SECONDS = {"link": 3600, "session": 12 * 3600}
+TokenKind = Literal["link", "session"]
+
+LIFETIME_SECONDS = {"link": 3600, "session": 12 * 3600}  # a session lasts a working day
 FEWEST_LETTERS = 10
-_WINDOW = 15 * 60  # seconds, in which failed attempts count
-_MOST_BY_NAME, _MOST_BY_ADDRESS = 5, 30
+_ATTEMPT_SECONDS = 15 * 60  # for which a failed login counts
+_MOST_BY_NAME = 5
+_MOST_BY_ADDRESS = 30  # a whole office may share one address
 _HASHER = PasswordHasher()
-
-Token = Literal["link", "session"]
 
 
 class TooManyAttempts(InputError):
     """Not even the right password is tried."""
 
 
-def add(root: Path, name: str, password: str) -> None:
-    """Add a user, or give one a new password and end their sessions."""
+def add_user(
+    workspace: Workspace, name: str, password: str, feeds: list[str] | None = None
+) -> list[str] | None:
+    """Add a user, or give one a new password and end their sessions. Return their `feeds_of`.
+
+    Args:
+        feeds: The only feeds that the user sees. Without them a new user sees all, and a known one
+            keeps their limits: a new password must not open other feeds.
+    """
     if not re.fullmatch(r"\w[\w.@ -]{0,63}", name):
         raise InputError("A name has up to 64 letters, digits, spaces and any of . @ _ -")
     if len(password) < FEWEST_LETTERS:
         raise InputError(f"A password needs at least {FEWEST_LETTERS} characters.")
     hashed = _HASHER.hash(password)
-    with transaction(root, write=True) as database:
-        database.do("replace into users values (?, ?)", name, hashed)
+    with workspace.database(write=True) as database:
+        limits = feeds or feeds_of(database, name)
+        database.do("replace into users values (?, ?, ?)", name, hashed, limits)
         database.do("delete from tokens where user = ?", name)
         database.do("delete from attempts where name = ?", name)
+    return limits
 
 
-def remove(root: Path, name: str) -> None:
-    with transaction(root, write=True) as database:
+def remove_user(workspace: Workspace, name: str) -> None:
+    """Remove a user, and end their sessions."""
+    with workspace.database(write=True) as database:
         if not database.do("delete from users where name = ?", name).rowcount:
             raise InputError(f"There is no user {name!r}. `micad users list` shows them.")
         database.do("delete from tokens where user = ?", name)
 
 
-def names(database: Database) -> list[str]:
-    return database.column("select name from users order by name")
+def user_names(database: Database, feed: str | None = None) -> list[str]:
+    """Return the names of all users, or of those who see a `feed`."""
+    return database.column(
+        "select name from users where ?1 is null or feeds is null"
+        " or ?1 in (select value from json_each(feeds)) order by name",
+        feed,
+    )
 
 
-def log_in(root: Path, name: str, password: str, address: str) -> str:
+def feeds_of(database: Database, name: str) -> list[str] | None:
+    """Return the feeds to which a user is limited, or None if they see all."""
+    feeds = database.value("select feeds from users where name = ?", name)
+    return json.loads(feeds) if feeds else None
+
+
+def log_in(workspace: Workspace, name: str, password: str, address: str) -> str:
     """Return a session's token. An attempt counts before it is tried, so none slips by a race."""
-    with transaction(root, write=True) as database:
-        database.do("delete from attempts where at < ?", time.time() - _WINDOW)
-        tried = "select total(name = ?), total(address = ?) from attempts"
-        by_name, by_address = database.row(tried, name, address)
-        if by_name >= _MOST_BY_NAME or by_address >= _MOST_BY_ADDRESS:
-            raise TooManyAttempts(f"Too many attempts. Try again in {_WINDOW // 60} minutes.")
-        database.do("insert into attempts values (?, ?, ?)", name, address, time.time())
+    with workspace.database(write=True) as database:
+        _count_attempt(database, name, address)
         user = database.row("select * from users where name = ?", name)
-    if user is None:
-        _HASHER.hash(password)  # as slow as for a name that exists
-    else:
-        with suppress(VerificationError):
-            _HASHER.verify(user["hash"], password)
-            with transaction(root, write=True) as database:
-                database.do("delete from attempts where name = ?", name)
-                return issue(database, "session", user["name"])
-    raise InputError("The name or the password is wrong.")
+    if not _is_password(user["hash"] if user else None, password):
+        raise InputError("The name or the password is wrong.")
+    with workspace.database(write=True) as database:
+        database.do("delete from attempts where name = ?", name)
+        return issue_token(database, "session", user["name"])
 
 
-def issue(database: Database, kind: Token, user: str) -> str:
-    token, expires = secrets.token_urlsafe(32), time.time() + SECONDS[kind]
+def issue_token(database: Database, kind: TokenKind, user: str) -> str:
+    """Return a new secret that stands for the user. Only its hash is stored."""
+    token, expires = secrets.token_urlsafe(32), time.time() + LIFETIME_SECONDS[kind]
     database.do("delete from tokens where expires < ?", time.time())
     database.insert("tokens", hash=_hashed(token), kind=kind, user=user, expires=expires)
     return token
 
 
-def holder(database: Database, kind: Token, token: str) -> str | None:
-    valid = "select user from tokens where hash = ? and kind = ? and expires > ?"
-    return database.value(valid, _hashed(token), kind, time.time())
+def user_of_token(database: Database, kind: TokenKind, token: str) -> str | None:
+    """Return the user for whom a token stands, or None if it is unknown or has expired."""
+    query = "select user from tokens where hash = ? and kind = ? and expires > ?"
+    return database.value(query, _hashed(token), kind, time.time())
 
 
-def spend(database: Database, token: str) -> None:
+def delete_token(database: Database, token: str) -> None:
+    """End a session, or use up a link."""
     database.do("delete from tokens where hash = ?", _hashed(token))
+
+
+def _count_attempt(database: Database, name: str, address: str) -> None:
+    """Note an attempt to log in, or raise TooManyAttempts if the name or address has had enough."""
+    database.do("delete from attempts where at < ?", time.time() - _ATTEMPT_SECONDS)
+    by_name, by_address = database.row(
+        "select total(name = ?), total(address = ?) from attempts", name, address
+    )
+    if by_name >= _MOST_BY_NAME or by_address >= _MOST_BY_ADDRESS:
+        raise TooManyAttempts(f"Too many attempts. Try again in {_ATTEMPT_SECONDS // 60} minutes.")
+    database.do("insert into attempts values (?, ?, ?)", name, address, time.time())
+
+
+def _is_password(stored_hash: str | None, password: str) -> bool:
+    """Return True if the password fits the hash. It takes as long for a name that has none."""
+    if stored_hash is None:
+        _HASHER.hash(password)
+        return False
+    try:
+        return _HASHER.verify(stored_hash, password)
+    except VerificationError:
+        return False
 
 
 def _hashed(token: str) -> str:

@@ -1,0 +1,174 @@
+"""Looking up what a run's stages take from the world outside the run, as typed arguments."""
+
+from datetime import UTC, date, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from micad.checks.conditions import check_conditions
+from micad.config import InputError, ModelSettings, Settings
+from micad.execution.reuse import has_its_outputs
+from micad.feedback.kinds import exceptions_as_settings
+from micad.nights.watermark import read_watermark
+from micad.reading import fingerprint
+from micad.runs.sources import content_hash, is_remote, stored_source
+from micad.schemas.columns import Column
+from micad.schemas.stages import (
+    FeedHistory,
+    NewRows,
+    Records,
+    RunFacts,
+    ScoredBatch,
+    Source,
+    StoredFile,
+)
+from micad.store import batches, history
+from micad.store.files import stored_file_if_any
+from micad.store.model_info import read_info
+from micad.store.runs import Run
+from micad.store.stage_files import FEED_CHECK, RECORDS, records_in
+
+
+def source_of(run: Run, settings: Settings) -> Source:
+    """Return what the run is to read. Files that are still there are hashed anew."""
+    manifest = run.manifest
+    names, content, new_rows = manifest.sources, manifest.input_hash, None
+    if any(is_remote(name) for name in names):
+        content = None
+    elif not manifest.from_inbox and all(Path(name).exists() for name in names):
+        content = content_hash(names)
+    if manifest.from_source:
+        names = [stored_source(run.feed, settings.nightly.source or names[0])]
+        watermark = read_watermark(run.feed, str(settings.nightly.watermark))
+        new_rows = NewRows.of(settings.nightly, watermark, manifest.config)
+    is_first_score = manifest.kind == "score" and manifest.scored_at is None
+    return Source(
+        names=names,
+        content=content,
+        new_rows=new_rows,
+        may_be_empty=is_first_score and len(names) == 1,
+    )
+
+
+def has_source_moved_on(run: Run) -> bool:
+    """Return True if a night's batch cannot be read again, so that the run's copy is all there is.
+
+    That is so once its file was overwritten or taken away, or its query's watermark has moved.
+    """
+    manifest = run.manifest
+    if manifest.from_source:
+        return manifest.scored_at is not None
+    if not (manifest.from_inbox and run.has_read):
+        return False
+    exists = Path(manifest.sources[0]).exists()
+    return not exists or content_hash(manifest.sources) != manifest.input_hash
+
+
+def records_read_before(run: Run) -> Records:
+    """Return the result of the run's completed ingest stage, or raise InputError if it is lost."""
+    record = run.manifest.stages.get("ingest")
+    if not (record and record.inputs and record.outputs and has_its_outputs(run, record)):
+        raise InputError(
+            "This run's batch cannot be read again, as its source has moved on. Redo a later "
+            f"stage, or delete {run.folder} to give the batch up."
+        )
+    return records_in(run.folder, run.manifest.input_hash)
+
+
+def columns_of_model(model: StoredFile) -> list[Column]:
+    """Return the kinds and formats in which a stored model's batches are read."""
+    return [Column.model_validate(column) for column in read_info(model.path).columns]
+
+
+def master_list_hashes(settings: Settings) -> list[str | None]:
+    """Return a hash of each file that a column's `listed_in` names."""
+    lists = [column.listed_in for column in settings.columns.values() if column.listed_in]
+    return [fingerprint(listed.source) for listed in lists]
+
+
+def with_exceptions_in_force(run: Run, settings: Settings, columns: list[Column]) -> ModelSettings:
+    """Return the settings with today's exceptions: the file's, and those that reviewers made.
+
+    Neither a model nor the manifest may hold the latter, or they would outlive being revoked.
+    """
+    check_conditions(settings, columns)
+    in_file = [rule for rule in settings.exceptions if not rule.until or date.today() <= rule.until]
+    with run.feed.workspace.database() as database:
+        by_reviewers = exceptions_as_settings(database, run.feed.name, columns)
+    return settings.only(ModelSettings).with_exceptions([*in_file, *by_reviewers])
+
+
+def scored_before(run: Run) -> list[Run]:
+    """Return the feed's batches that count and were scored before this run was, oldest first.
+
+    A run that is finished late sees the batches that have passed it.
+    """
+    end = run.manifest.scored_at or datetime.now(UTC)
+    with run.feed.workspace.database() as database:
+        superseded = batches.superseded_runs(database)
+    return [
+        other
+        for other in run.feed.runs()
+        if other.manifest.kind == "score" and other.manifest.state == "completed"
+        if (other.manifest.scored_at or other.manifest.created) < end
+        if other.name != run.name and other.name not in superseded
+    ]
+
+
+def as_batches(runs: list[Run]) -> list[ScoredBatch]:
+    """Return what stages need to know of these completed runs."""
+    return [
+        ScoredBatch(
+            run=run.name,
+            created=run.manifest.created,
+            day=run.manifest.day or run.manifest.created.date(),
+            scored=run.manifest.rows["scored"],
+            flagged=run.manifest.rows["flagged"],
+            incidents=run.manifest.incidents,
+        )
+        for run in runs
+    ]
+
+
+def last_feed_check(earlier: list[Run]) -> StoredFile | None:
+    """Return the feed check of the last of these runs, if there is one."""
+    return stored_file_if_any(earlier[-1].folder / FEED_CHECK) if earlier else None
+
+
+def day_of_arrival(run: Run, settings: Settings) -> date:
+    """Return the day, in the feed's time zone, on which the run's file was written or it began."""
+    file, moment = Path(run.manifest.sources[0]), run.manifest.created
+    if file.exists():
+        moment = datetime.fromtimestamp(file.stat().st_mtime, UTC)
+    return moment.astimezone(ZoneInfo(settings.nightly.timezone)).date()
+
+
+def history_of(run: Run, earlier: list[Run]) -> FeedHistory:
+    """Return the history of the `earlier` runs, and of those whose folders have been deleted."""
+    existing = {folder.name for folder in run.feed.run_folders()}
+    deleted = {file.stem for file in history.files(run.feed)} - existing
+    return FeedHistory(
+        folder=history.folder_of(run.feed),
+        runs=sorted({other.name for other in earlier} | deleted),
+        run=run.name,
+        today=run.manifest.created.date(),
+    )
+
+
+def facts_of(run: Run, earlier: list[Run] | None) -> RunFacts:
+    """Return what the report says of the run itself."""
+    return RunFacts(
+        name=run.name,
+        feed=run.feed.name,
+        table_name=run.table_name,
+        created=run.manifest.created,
+        model_version=run.manifest.model_version,
+        earlier=None if earlier is None else as_batches(earlier),
+    )
+
+
+def retraining_window(run: Run, size: int) -> list[ScoredBatch]:
+    """Return those of the last `size` distinct batches that had a sound feed and still exist."""
+    by_content = {other.manifest.input_hash: other for other in scored_before(run)}
+    recent = list(by_content.values())[-size:]
+    sound = [other for other in recent if not other.manifest.incidents]
+    return as_batches([other for other in sound if (other.folder / RECORDS).exists()])

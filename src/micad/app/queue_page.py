@@ -1,0 +1,61 @@
+"""The queue: the cases of all feeds that a user sees, and stepping from one to the next."""
+
+import json
+import math
+from sqlite3 import Row
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from micad.app.opened_case import last_action
+from micad.app.site import Viewing, Visit, Visiting, redirect
+from micad.store import batches, queue
+from micad.store.queue import QueueView
+
+router = APIRouter()
+
+
+@router.get("/")
+def queue_page(visit: Visiting, view: Viewing) -> Response:
+    """Show a page of cases, under the batches that wait and the latest feed incidents."""
+    feeds = view.narrow(visit.feeds)
+    with visit.database() as database:
+        cases, whole = queue.queue_page(database, view, visit.feeds)
+        runs = queue.counting_runs(database, feeds)
+        nights = [run for run in runs if run["name"] == view.run] or _latest_of_each_feed(runs)
+        return visit.page(
+            "queue",
+            view=view,
+            cases=cases,
+            whole=whole,
+            pages=math.ceil(whole["count"] / queue.PAGE),
+            runs=runs,
+            nights=[(night, json.loads(night["incidents"])) for night in nights],
+            statuses=queue.STATUS_CONDITIONS,
+            waiting=batches.waiting(database, feeds),
+            done=last_action(database, visit),
+            **queue.filter_choices(database, feeds),
+        )
+
+
+@router.get("/cases/{id}/{direction}")
+def step(visit: Visiting, view: Viewing, id: int, direction: str) -> Response:
+    """Go on to the `next` or the `previous` case."""
+    return go_to_neighbour(visit, view, id, back=direction == "previous")
+
+
+def go_to_neighbour(
+    visit: Visit, view: QueueView, id: int, *, back: bool = False, **query: Any
+) -> Response:
+    """Return a redirect to the case after this one in the view, or to the queue after the last."""
+    with visit.database() as database:
+        neighbour = queue.neighbour(database, view, visit.feeds, id, back=back)
+    return redirect(f"/cases/{neighbour}" if neighbour else "/", view, page=None, **query)
+
+
+def _latest_of_each_feed(runs: list[Row]) -> list[Row]:
+    """Return each feed's first among `runs`, which come newest first."""
+    latest: dict[str, Row] = {}
+    for run in runs:
+        latest.setdefault(run["feed"], run)
+    return list(latest.values())

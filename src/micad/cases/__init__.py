@@ -1,0 +1,1 @@
+"""Cases: what a person decides with one verdict."""

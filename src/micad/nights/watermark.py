@@ -1,0 +1,152 @@
+"""Taking each record of a query once.
+
+A night reads from the watermark less the overlap, and drops the records that earlier nights took.
+So those that share the watermark's value, or were committed late, are neither lost nor repeated.
+"""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, date, datetime
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from micad.config import InputError, suggestion
+from micad.schemas.columns import match_key
+from micad.schemas.stages import NewRows, Watermark
+from micad.store.feeds import Feed
+from micad.store.files import FORMAT_VERSION, write_text
+from micad.store.runs import Run
+
+WATERMARK = "watermark.json"
+_DEFAULT_OVERLAP = {"time": 3600, "number": 1000}  # seconds, and steps
+_DAY = 86_400  # seconds; more than any time zone lies from UTC
+
+
+def read_watermark(feed: Feed, column: str) -> Watermark:
+    """Return the feed's watermark on `column`; before its first night, one that takes all rows."""
+    path = feed.folder("history") / WATERMARK
+    if not path.exists():
+        return Watermark(format_version=FORMAT_VERSION, column=column)
+    remedy = "Delete that file to take every record of the query anew."
+    try:
+        watermark = Watermark.model_validate_json(path.read_bytes())
+    except ValueError:
+        raise InputError(f"The watermark in {path} is damaged. {remedy}") from None
+    if watermark.column != column:
+        raise InputError(f"The watermark in {path} is on '{watermark.column}'. {remedy}")
+    return watermark
+
+
+def move_watermark(run: Run) -> None:
+    """Make the watermark that a completed run's rows lead to the feed's own."""
+    write_text(run.feed.folder("history") / WATERMARK, (run.work / WATERMARK).read_text("utf-8"))
+
+
+class Increment:
+    """One night's query, the filter for its rows, and the watermark that follows from them.
+
+    Args:
+        id_column: The column that names a record. Without one, a record is all its values.
+    """
+
+    def __init__(self, request: NewRows, id_column: str | None) -> None:
+        self._request = request
+        self._id_column = id_column
+        self._last = request.watermark
+        self._next = request.watermark.model_copy(update={"format_version": FORMAT_VERSION})
+        self._hashes = array("Q")  # of each row that the query returned
+        self._positions = array("d")  # and its watermark value as a number
+
+    def query(self, url: str) -> str:
+        """Return the feed's query, narrowed to the rows from the watermark on."""
+        from sqlalchemy import make_url
+
+        query, since = self._request.query.strip().rstrip(";"), self._last.since
+        if since is None:
+            return query
+        bound = str(math.floor(since))
+        if self._last.kind == "time":  # a day compares rightly with stamps, and with any ISO text
+            bound = f"'{datetime.fromtimestamp(since, UTC):%Y-%m-%d}'"
+        dialect = make_url(url.replace("postgres://", "postgresql://")).get_dialect()()
+        column = "q." + dialect.identifier_preparer.quote(self._last.column)
+        return f"select * from (\n{query}\n) q where {column} >= {bound} or {column} is null"
+
+    def new_rows(self, names: list[str], rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+        """Yield the rows that no earlier night took. `names` are the query's columns."""
+        self._next.key = self._key_columns(names)
+        last_key = [names.index(name) for name in self._last.key]
+        next_key = [names.index(name) for name in self._next.key]
+        watermark_place = names.index(self._last.column)
+        taken = Counter(self._last.taken)
+        for row in rows:
+            position = self._position(row[watermark_place])
+            row_hash = _hash_of_row(position, [row[place] for place in next_key])
+            self._positions.append(position)
+            self._hashes.append(row_hash)
+            if last_key != next_key:  # earlier nights knew the row by other columns
+                row_hash = _hash_of_row(position, [row[place] for place in last_key])
+            if taken[row_hash]:
+                taken[row_hash] -= 1
+            else:
+                yield row
+
+    def save_next_watermark(self, folder: Path) -> None:
+        """Leave the next watermark in the run's `folder`, where it waits until the run is done."""
+        positions, watermark = np.array(self._positions), self._next
+        is_time = watermark.kind == "time"
+        # One record that is dated in the future must not carry the watermark past the others.
+        past = positions[positions <= (datetime.now(UTC).timestamp() if is_time else math.inf)]
+        if len(past) and watermark.kind:
+            overlap = self._request.overlap
+            overlap = _DEFAULT_OVERLAP[watermark.kind] if overlap is None else overlap
+            since = float(past.max()) - overlap - (_DAY if is_time else 0)
+            watermark.since = since if watermark.since is None else max(since, watermark.since)
+        # The query's bound is rounded down to a whole day or number, so it reaches further back.
+        slack = 2 * _DAY if is_time else 1
+        oldest = -math.inf if watermark.since is None else watermark.since - slack
+        may_repeat = ~(positions < oldest)  # as do the rows without a position
+        watermark.taken = Counter(np.array(self._hashes)[may_repeat].tolist())
+        write_text(folder / "work" / WATERMARK, watermark.model_dump_json())
+
+    def _key_columns(self, names: list[str]) -> list[str]:
+        """Return the columns that tell records apart. Raises InputError if one is missing."""
+        column = self._last.column
+        if column not in names:
+            hint = suggestion(column, names) or " Add it to nightly.query."
+            raise InputError(f"The query has no column '{column}' for the watermark.{hint}")
+        if lost := [name for name in self._last.key if name not in names]:
+            raise InputError(
+                f"The query no longer has '{lost[0]}', by which records were told apart. Select it "
+                "for one more night."
+            )
+        id_key = match_key(self._id_column) if self._id_column else None
+        ids = [name for name in names if match_key(name) == id_key]
+        return ids or [name for name in names if name != column]
+
+    def _position(self, value: Any) -> float:
+        """Return a watermark value as a number; NaN for a blank, whose row is read every night."""
+        if value is None or str(value).strip() in ("", "infinity", "-infinity"):
+            return math.nan
+        if not isinstance(value, str | date):
+            self._next.kind = "number"
+            return float(value)
+        text = str(value)
+        try:
+            # Without its dashes, ISO text would not sort beside the query's bound.
+            time = datetime.fromisoformat(text if text[4:5] == "-" else "")
+        except ValueError:
+            raise InputError(
+                f"The watermark '{self._last.column}' holds '{value}'. It takes numbers, time "
+                "stamps, or ISO text such as 2025-03-01 12:00:00."
+            ) from None
+        self._next.kind = "time"
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def _hash_of_row(position: float, values: list[Any]) -> int:
+    return int.from_bytes(blake2b(repr((position, values)).encode(), digest_size=8).digest())

@@ -1,0 +1,1 @@
+"""A run from the outside: opening and reopening it, its sources, and exporting its findings."""

@@ -1,0 +1,134 @@
+"""From format 2: all becomes the feed `default`, records get one key, and batch states move.
+
+Those states lay in `history/batches.json`, and in a file `superseded` in a run's folder.
+"""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from micad.store import batches
+from micad.store.batches import NightlyBatch
+from micad.store.database import DATABASE, Database, connection, schema
+from micad.store.feeds import Feed
+from micad.store.files import FORMAT_VERSION, read_json, read_text, remove
+from micad.store.workspace import Workspace
+
+# A record could have several keys, its aliases. It keeps that of its latest verdict, by which a
+# model that learnt from it knows it; or else that under which it was raised.
+_ONE_KEY_A_RECORD = """
+create temp table record_keys as
+    select record, coalesce(
+        (select key from old_aliases own join old_verdicts using (key)
+         where own.record = alias.record order by seq desc limit 1),
+        (select key from old_evidence join old_aliases own using (key)
+         where id = alias.record and own.record = id),
+        min(key)
+    ) as key from old_aliases alias group by record;
+create index temp.record_keys_by_record on record_keys (record);
+create temp table new_keys (old text primary key, new text not null);
+insert into new_keys
+    select old_aliases.key, record_keys.key from old_aliases join record_keys using (record);
+"""
+_NEW_KEY = "coalesce((select new from new_keys where old = key), key)"
+# For each table that changes: the SQL for each column that it did not have, or that changes.
+_NEW_COLUMNS: dict[str, dict[str, str]] = {
+    "verdicts": {"key": _NEW_KEY},
+    "corrections": {"key": _NEW_KEY},
+    "events": {"key": _NEW_KEY},
+    "exceptions": {},
+    "lessons": {},
+    "runs": {},
+    "cases": {},
+    "records": {"key": "(select key from record_keys where record = id)"},
+    "evidence": {"shape": "''", "details": "told"},  # no shape: it is recognised by its values
+    "cells": {},
+    "payments": {},
+    "users": {"feeds": "null"},
+}
+_OLD_TABLES = [*_NEW_COLUMNS, "aliases"]
+
+
+def upgrade_database(workspace: Workspace) -> None:
+    """Copy the tables of a database of format 2 into today's, in one transaction."""
+    if not (workspace.root / DATABASE).exists():
+        return
+    with connection(workspace.root) as database, database:
+        if database.value("pragma user_version") != 2:
+            return
+        # Indexes and triggers keep their names when a table is renamed, so they go first.
+        named = database.rows(
+            "select type, name from sqlite_master where type != 'table' and sql not null"
+        )
+        statements = [f"drop {kind} {name};" for kind, name in named]
+        statements += [f"alter table {table} rename to old_{table};" for table in _OLD_TABLES]
+        statements += [
+            "create index old_aliases_by_record on old_aliases (record);",
+            "create index old_verdicts_by_key on old_verdicts (key);",
+        ]
+        database.executescript(
+            f"begin immediate; {''.join(statements)}{schema()}{_ONE_KEY_A_RECORD}"
+        )
+        for table, new_columns in _NEW_COLUMNS.items():
+            _copy_table(database, table, {"feed": "'default'", **new_columns})
+        superseded = database.column("select name from old_runs where superseded")
+        _supersede_replaced_runs(database, workspace.feed(), superseded)
+        for table in _OLD_TABLES:
+            database.do(f"drop table old_{table}")
+        database.do(f"pragma user_version = {FORMAT_VERSION}")
+
+
+def move_batch_states(feed: Feed) -> None:
+    """Put the states of the batches, and which runs are superseded, into the database."""
+    ledger_file = feed.root / "history/batches.json"
+    markers = [folder / "superseded" for folder in feed.run_folders()]
+    with feed.workspace.database(write=True) as database:
+        # Once the files are gone, or some of them, an attempt that was killed has done this.
+        if not batches.of_feed(database, feed.name):
+            ledger = _read_ledger(feed)
+            for key, fields in ledger["batches"].items():
+                batches.save(database, NightlyBatch(feed=feed.name, key=key, **fields))
+            if last_arrival := ledger.get("told_overdue"):
+                batches.note_overdue_notice(
+                    database, feed.name, datetime.fromisoformat(last_arrival)
+                )
+        for marker in markers:
+            if why := read_text(marker):
+                batches.supersede(database, [marker.parent.name], why)
+    for path in (ledger_file, *markers):
+        remove(path)
+
+
+def _copy_table(database: Database, table: str, new_columns: dict[str, str]) -> None:
+    """Fill a table from `old_TABLE`. A column is copied, unless `new_columns` has its SQL."""
+    columns = database.column("select name from pragma_table_info(?)", table)
+    values = ", ".join(new_columns.get(column, column) for column in columns)
+    database.do(f"insert into {table} ({', '.join(columns)}) select {values} from old_{table}")
+
+
+def _supersede_replaced_runs(database: Database, feed: Feed, names: list[str]) -> None:
+    """Note the runs that the old table `runs` marked as superseded, with who replaced them."""
+    for run in feed.runs():
+        replaced = [name for name in run.manifest.supersedes if name in names]
+        batches.replace_runs(database, replaced, by=run.name)
+    batches.supersede(database, names, "A later run has scored this batch.")  # it was pruned since
+
+
+def _read_ledger(feed: Feed) -> dict[str, Any]:
+    """Return the content of `batches.json`. Where that is missing or damaged, make it anew."""
+    with suppress(FileNotFoundError, ValueError):
+        return read_json(feed.root / "history/batches.json")
+    entries: dict[str, dict[str, Any]] = {}
+    for run in feed.runs():
+        manifest = run.manifest
+        key = run.name if manifest.from_source else str(manifest.input_hash)
+        if manifest.nightly and not entries.get(key, {}).get("was_scored"):
+            entries[key] = {"name": run.table_name, "arrived": manifest.created, "run": run.name}
+            if manifest.state == "completed":
+                entries[key] |= {"state": "scored", "why": "", "was_scored": True}
+    # Format 1 kept only the hashes of the files that were scored, which outlast their runs.
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        for key in read_json(feed.root / "staging/inbox.json")["scored"]:
+            if not entries.get(key, {}).get("was_scored"):
+                entries[key] = {"name": "", "state": "scored", "why": "", "was_scored": True}
+    return {"batches": entries}
