@@ -29,12 +29,11 @@ from micad.app.server import one_time_link, serving
 from micad.config.operations import AppSettings
 from micad.feedback.recording import Recorder
 from micad.flows.local import run_here
-from micad.store import decisions, exceptions
-from micad.store.cases import SAMPLE, store
-from micad.store.database import transaction
-from micad.store.runs import Run
+from micad.runs.opening import open_run
+from micad.store.cases import SAMPLE, store_run
+from micad.store.decisions import Reviewer
+from micad.store.exceptions import RecordKind
 from micad.store.workspace import Workspace
-from micad.tasks.request import open_run
 
 REPEATS = 5
 
@@ -43,11 +42,12 @@ def build(workspace: Workspace, cases: int, nights: int) -> None:
     table, random = synthetic.ledger(6000, fault_share=0.02)[0], np.random.default_rng(0)
     for kind, part in (("train", table[:2000]), ("score", table[2000:])):
         part.to_csv(source := workspace.folder("demo") / f"{kind}.csv", index=False)
-        run_here(workspace, run := open_run(workspace, kind, [str(source)], None, {}))
-    recorder = Recorder(workspace, run := Run(run.folder), run.summary())
+        run = open_run(workspace.feed(), kind, [str(source)], None, {})
+        run_here(run)
+    recorder = Recorder(run, run.summary())
     real, payments = recorder.cases(), recorder.payments()
-    drawn = [each for each in real if each.case["kind"] == SAMPLE]
-    raised = [each for each in real if each.case["kind"] != SAMPLE]
+    drawn = [each for each in real if each.columns["kind"] == SAMPLE]
+    raised = [each for each in real if each.columns["kind"] != SAMPLE]
     for k in range(nights):
         day = date(2025, 1, 1) + timedelta(k)
         name = f"{day:%Y%m%d}-020000-000000-night"
@@ -55,28 +55,29 @@ def build(workspace: Workspace, cases: int, nights: int) -> None:
         some = random.integers(len(raised), size=cases // nights + (k < cases % nights))
         own = [copy.deepcopy(case) for case in (*(raised[each] for each in some), *drawn)]
         for row, case in enumerate(own):
-            (member, *_), id, amount = case.members, f"N{k}-{row}", round(random.lognormal(6, 2), 2)
+            (member, *_), id, amount = case.records, f"N{k}-{row}", round(random.lognormal(6, 2), 2)
             changes = {"payment_id": id, "amount": amount, "vendor": f"V{random.integers(3000)}"}
-            member.keys, member.cells = [random.bytes(8).hex()], member.cells | changes
-            member.record |= {"name": id, "stake": member.record["stake"] and amount}
+            member.key, member.cells = random.bytes(8).hex(), member.cells | changes
+            member.columns |= {"name": id, "stake": member.columns["stake"] and amount}
             values = json.loads(member.evidence["record"]) | changes
             member.evidence |= {"row": row, "record": values}
             member.words += " " + " ".join(map(str, changes.values()))
-            case.case["day"], case.members = str(day), [member]
+            case.columns["day"], case.records = str(day), [member]
         paid = [(f"V{random.integers(3000)}", str(day), each) for *_, each in payments[:3000]]
         about = recorder.about() | {"name": name, "title": f"{day} night.csv", "day": str(day)}
-        with transaction(workspace.root, write=True) as database:
-            store(database, about, own, paid, [])
+        with workspace.database(write=True) as database:
+            store_run(database, about, own, paid, [])
             last = database.rows("select id, case_id from records order by id desc limit 60")
             for record, case in last:
                 verdict = "anomaly" if random.random() < 0.5 else "normal"
-                decisions.act(database, case, "a", "decided", "", {"verdicts": [(record, verdict)]})
+                change = {"verdicts": [(record, verdict)]}
+                Reviewer(database, "default", "a").change_case(case, "decided", "", change)
 
 
 def measure(workspace: Workspace, link: str) -> None:
     client = httpx.Client(base_url=link.partition("/login")[0], trust_env=False, timeout=600)
     token = re.findall(r'name="token" value="(\w+)"', client.get(link, follow_redirects=True).text)
-    run, every = workspace.runs()[100 % len(workspace.runs())].name, exceptions.Kind(check="value")
+    run, every = workspace.runs()[100 % len(workspace.runs())].name, RecordKind(check="value")
     pages = ["/", "/?sort=score&page=1000", "/?status=all&sort=age", "/?q=1010", "/?q=northgate"]
     pages += ["/?check=duplicate", f"/?run={run}", "/?column=category&value=freight"]
     pages += ["/cases/5000", "/cases/5000/next?q=northgate", "/exceptions/new?case=5000"]

@@ -13,7 +13,7 @@ import psutil
 from distributed import Client, LocalCluster
 from speed import records
 
-from micad.tasks.cluster import KEEP_MEMORY
+from micad.execution.cluster import KEEP_MEMORY
 
 _FILE_ROWS = 250_000
 

@@ -18,11 +18,11 @@ import numpy as np
 import pandas as pd
 
 from micad import synthetic
-from micad.store import history
-from micad.store.ledger import Batch, ledger
+from micad.nights.inbox import look_in_inbox
+from micad.schemas.stages import FeedHistory
+from micad.store import batches, history
 from micad.store.runs import Run
 from micad.store.workspace import Workspace
-from micad.tasks.inbox import look_in
 
 
 def micad(folder: Path, *arguments: str) -> float:
@@ -38,12 +38,13 @@ def micad(folder: Path, *arguments: str) -> float:
 
 
 def age(folder: Path, table: pd.DataFrame, nights: int) -> None:
+    """Make the project look as if it had scored `table` in so many nights."""
     table.to_csv(folder / "year.csv", index=False)
     micad(folder, "score", "year.csv")
-    workspace = Workspace(folder / "micad-output")
-    (year,) = workspace.runs()
-    files = {path.parents[1].name: pd.read_parquet(path) for path in history.files(workspace)}
-    history.forget(workspace, year.name)
+    feed = Workspace(folder / "micad-output").feed()
+    (year,) = feed.runs()
+    files = {path.parents[1].name: pd.read_parquet(path) for path in history.files(feed)}
+    history.forget(feed, year.name)
     for night, rows in enumerate(np.array_split(np.arange(len(table)), nights)):
         table.iloc[rows].to_csv(folder / f"inbox/{night}.csv", index=False)
         created, day = (
@@ -53,16 +54,21 @@ def age(folder: Path, table: pd.DataFrame, nights: int) -> None:
         home = year.folder.with_name(f"{created:%Y%m%d-%H%M%S-%f}-{night}")
         home.mkdir()
         shutil.copy(year.folder / "manifest.json", home)
-        run = Run(home)
+        run = Run(feed, home)
         run.manifest.sources, run.manifest.input_hash = [f"{night}.csv"], str(night)
         run.manifest.day, run.manifest.rows["scored"] = day.date(), len(rows)
         run.save()
+        of_run = FeedHistory(
+            folder=history.folder_of(feed), runs=[], run=run.name, today=day.date()
+        )
         for check, collected in files.items():
-            history.remember(workspace, run, check, collected.iloc[rows], pd.Period(day, "M"))
+            history.remember(of_run, check, collected.iloc[rows], pd.Period(day, "M"))
     shutil.rmtree(year.folder)
-    with ledger(workspace) as book:
-        for content in look_in(folder / "inbox", 0, book).settled:
-            book.batches[content] = Batch(name="", state="scored", was_scored=True)
+    contents = look_in_inbox(feed, folder / "inbox", 0).settled
+    with feed.workspace.database(write=True) as database:
+        for content in contents:
+            scored = {"name": "", "state": "scored", "was_scored": True}
+            batches.save(database, batches.NightlyBatch(feed=feed.name, key=content, **scored))
 
 
 def size_of(folder: Path) -> int:
