@@ -8,14 +8,27 @@ from micad.config.section import Section
 
 
 class RuleSettings(Section):
-    """A record for which the SQL condition `holds` is false becomes a case."""
+    """A rule of the user's own.
+
+    Attributes:
+        name: What a finding calls it.
+        holds: An SQL condition. A record for which it is false becomes a case.
+    """
 
     name: str = Field(min_length=1)
     holds: str = Field(min_length=1)
 
 
 class ExceptionSettings(Section):
-    """Findings on a record for which the SQL condition `when` is true are known, and fine."""
+    """Findings that are known and fine, and so are held back.
+
+    Attributes:
+        when: An SQL condition, which is true for the records concerned.
+        why: The reason, under which the report counts what was held back.
+        check: The check or checks whose findings it covers; all, if None.
+        variable: The column whose findings it covers; all, if None.
+        until: The last day on which it applies; None if it does not end.
+    """
 
     when: str = Field(min_length=1)
     why: str = Field(min_length=1)
@@ -25,7 +38,12 @@ class ExceptionSettings(Section):
 
 
 class ListSettings(Section):
-    """A master list: a column of another table, whose path is relative to the settings' file."""
+    """A master list of the values that a column may hold.
+
+    Attributes:
+        source: The table that has the list. A path is relative to the settings' file.
+        column: The list's column in that table.
+    """
 
     source: str
     column: str

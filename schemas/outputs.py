@@ -63,5 +63,5 @@ REPEATS = DataFrameSchema({"row": _ROW, "first_row": _ROW}, name="repeats")
 
 
 def id_name(name: str, ours: Iterable[str]) -> str:
-    """Return the name under which the id column stands beside `ours` and `row`."""
+    """Return the id column's name in an output, changed if it is `row` or one of `ours`."""
     return f"{name} (id)" if name in {"row", *ours} else name

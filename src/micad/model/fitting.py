@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from micad.checks.base import NotApplicable, Reference
+from micad.checks.base import Check, NotApplicable, Reference
 from micad.checks.conditional.plan import CalibratedPlan
 from micad.checks.money.roles import find_roles
 from micad.checks.wiring import FOR_CALIBRATED, FOR_EITHER_METHOD
 from micad.core.encoding import Variable, encode, fit_variables
-from micad.core.engine import Plan
+from micad.core.engine import Engine, Plan
 from micad.core.folds import in_content_order
 from micad.core.parallel import in_threads, single_threaded
 from micad.core.sampling import lots, within_budget
@@ -23,12 +24,12 @@ from micad.model.quality import prediction_quality
 from micad.ranking.combine import Ranker
 from micad.schemas.recipe import Recipe
 
-_QUALITY_ROWS = 1000  # of 20 variables
+_QUALITY_ROWS = 1000  # of 20 variables, on which the report's rough figures of quality rest
 
 
 @dataclass
 class Fit:
-    """A fit in steps, so that the variables can be spread over threads or machines.
+    """The fit of a recipe in steps, so that the variables can be spread over threads or machines.
 
     It leaves the recipe's verdicts to `feedback.training.with_verdicts`.
     """
@@ -37,40 +38,70 @@ class Fit:
 
     @cached_property
     def variables(self) -> list[Variable]:
+        """The encoding of each variable."""
         return fit_variables(self.recipe.reference[self.recipe.variables])
 
     @cached_property
     def plan(self) -> Plan:
+        """The fit of the engine, cut into a piece of work for each variable."""
         kind = ClassicPlan if self.recipe.settings.method == "classic" else CalibratedPlan
         with single_threaded():
             return kind(self.variables, encode(self.variables, self.recipe.reference))
 
     def run(self) -> Model:
-        """Do all the steps here."""
+        """Return the model, with all the steps done in this process."""
         return self.finish(in_threads(self.plan.fit_variable, range(len(self.variables))))
 
     def finish(self, parts: list[Any]) -> Model:
-        """Make the model from what `plan.fit_variable` gave for each variable."""
-        recipe, settings = self.recipe, self.recipe.settings
-        weights = np.array([settings.weights.get(each.name, 1.0) for each in self.variables])
-        engine = self.plan.assemble(parts, weights)
-        reference = Reference(recipe, find_roles(recipe), engine, self.plan)
-        checks, skipped = [], {}
-        for kind in FOR_EITHER_METHOD + (FOR_CALIBRATED if settings.method == "calibrated" else []):
-            try:
-                if check := kind.fit(reference):
-                    checks.append(check)
-            except NotApplicable as cause:
-                skipped[kind.name] = str(cause)
-
-        table, by = in_content_order(self.variables, recipe.reference), settings.peer_groups.by
-        peers = PeerGroups(**settings.peer_groups.model_dump(), weights=dict(settings.weights))
-        peers.fit(table[list(dict.fromkeys([*recipe.variables, *filter(None, [by])]))])
-        some = table.take(
-            np.argsort(lots(0, len(table)))[: within_budget(_QUALITY_ROWS, len(self.variables))]
+        """Return the model, given what `plan.fit_variable` returned for each variable."""
+        recipe = self.recipe
+        weights = [recipe.settings.weights.get(variable.name, 1.0) for variable in self.variables]
+        engine = self.plan.assemble(parts, np.array(weights))
+        roles = find_roles(recipe)
+        checks, skipped = _fit_checks(Reference(recipe, roles, engine, self.plan))
+        table = in_content_order(self.variables, recipe.reference)
+        peers = self._fit_peer_groups(table)
+        fitted = Fitted(
+            roles=roles,
+            engine=engine,
+            checks=checks,
+            skipped=skipped,
+            ranker=Ranker(np.inf, np.inf, np.empty(0)),  # which flags nothing until calibrated
+            peers=peers.__dict__,
+            groups=peers.profiles(),
+            quality=self._measure_quality(engine, table),
         )
-        quality = prediction_quality(engine, encode(self.variables, some))
-        groups = peers.__dict__, peers.profiles()
-        unset = Ranker(np.inf, np.inf, np.empty(0))
-        fitted = Fitted(reference.roles, engine, checks, skipped, unset, *groups, quality)
         return calibrated(Model(recipe, fitted))
+
+    def _fit_peer_groups(self, table: pd.DataFrame) -> PeerGroups:
+        """Return the peer groups of the reference `table`."""
+        settings = self.recipe.settings
+        columns, by = self.recipe.variables, settings.peer_groups.by
+        if by and by not in columns:
+            columns = [*columns, by]
+        peers = PeerGroups(**settings.peer_groups.model_dump(), weights=dict(settings.weights))
+        peers.fit(table[columns])
+        return peers
+
+    def _measure_quality(self, engine: Engine, table: pd.DataFrame) -> dict[str, dict[str, Any]]:
+        """Return how well each variable is predicted, in a sample of the reference `table`."""
+        size = within_budget(_QUALITY_ROWS, len(self.variables))
+        sample = table.take(np.argsort(lots(0, len(table)))[:size])
+        return prediction_quality(engine, encode(self.variables, sample))
+
+
+def _fit_checks(reference: Reference) -> tuple[list[Check], dict[str, str]]:
+    """Return the fitted checks, and by name why each one that cannot run cannot."""
+    kinds = FOR_EITHER_METHOD
+    if reference.recipe.settings.method == "calibrated":
+        kinds = FOR_EITHER_METHOD + FOR_CALIBRATED
+    checks, skipped = [], {}
+    for kind in kinds:
+        try:
+            check = kind.fit(reference)
+        except NotApplicable as error:
+            skipped[kind.name] = str(error)
+            continue
+        if check:
+            checks.append(check)
+    return checks, skipped

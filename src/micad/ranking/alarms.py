@@ -4,21 +4,33 @@ import numpy as np
 
 from micad.schemas.summary import Alarms
 
-_GROSS = 3  # times the threshold
+_GROSS = 3  # times the threshold: a score so high that it is taken for a true fault
 
 
 def false_alarms(known: np.ndarray, threshold: float, rate: float, records: int) -> Alarms:
-    """Estimate them among `records`, from the reference's out-of-fold scores `known`.
+    """Return a low and a high estimate of the false alarms among so many `records`.
 
-    `high` takes every flag in the reference but its gross errors for a false alarm, up to the
-    `rate` aimed at. `low` lets the scores under the threshold go on thinning out beyond it.
+    Args:
+        known: The reference's out-of-fold scores, sorted.
+        rate: The false-alarm rate aimed at, which caps both estimates.
     """
-    high = min(
-        (np.count_nonzero((known > threshold) & (known < _GROSS * threshold)) + 1)
-        / (len(known) + 1),
-        rate,
-    )
-    edges = np.linspace(min(np.median(known), threshold), threshold, 4)[1:]
-    far, near = np.diff(known.searchsorted(edges, side="right"))
-    low = near**2 / (far - near) / len(known) if far > near else 0.0
-    return Alarms(low=min(low, high) * records, high=high * records)
+    high = min(_share_flagged(known, threshold), rate)
+    low = min(_share_by_extrapolation(known, threshold), high)
+    return Alarms(low=low * records, high=high * records)
+
+
+def _share_flagged(scores: np.ndarray, threshold: float) -> float:
+    """Return the share of false alarms if every flag but those on gross errors is one."""
+    flags = np.count_nonzero((scores > threshold) & (scores < _GROSS * threshold))
+    return (flags + 1) / (len(scores) + 1)
+
+
+def _share_by_extrapolation(scores: np.ndarray, threshold: float) -> float:
+    """Return the share of false alarms if the sorted scores go on thinning out past the threshold.
+
+    The way from the median to the threshold is cut into three bands. If the last two hold `far`
+    and `near` scores, a geometric series leaves near² / (far - near) beyond them.
+    """
+    edges = np.linspace(min(np.median(scores), threshold), threshold, 4)
+    _, far, near = np.diff(scores.searchsorted(edges, side="right"))
+    return near**2 / (far - near) / len(scores) if far > near else 0.0

@@ -1,74 +1,107 @@
 """Putting the confident repairs into a copy of a table."""
 
+from typing import Any
+
 import pandas as pd
 
 from micad.reading.names import align
 from micad.schemas.findings import as_text
 from micad.schemas.recipe import Recipe
 
-CONFIDENT = 0.9
+CONFIDENT = 0.9  # the confidence from which a repair is made unasked, as docs/checks.md promises
 
 
 def confident(found: pd.DataFrame) -> pd.DataFrame:
-    """Return the surest repair of each cell that has a confident one. No `expected` is a blank."""
-    sure = found[(found["confidence"] >= CONFIDENT) & found["variable"].notna()]
-    sure = sure.sort_values("confidence", ascending=False, kind="stable")
-    return sure.drop_duplicates(["row", "variable"]).sort_values("row", kind="stable")
+    """Return the surest repair of each cell that has a confident one, in the order of the rows.
+
+    A repair without an `expected` value makes its cell a blank.
+    """
+    repairs = found[(found["confidence"] >= CONFIDENT) & found["variable"].notna()]
+    repairs = repairs.sort_values("confidence", ascending=False, kind="stable")
+    return repairs.drop_duplicates(["row", "variable"]).sort_values("row", kind="stable")
 
 
 def corrected(
     table: pd.DataFrame, records: pd.DataFrame, recipe: Recipe, changes: pd.DataFrame
 ) -> pd.DataFrame:
-    """Return a copy of `table`, which was read as `records`, with the changes in it."""
+    """Return a copy of the user's `table` with the `changes` in it.
+
+    Args:
+        records: The table as it was read, with typed values.
+        changes: A `row`, a `variable` and what is `expected` there, as text.
+    """
     columns = {column.name: column for column in recipe.columns}
-    names, result = align(map(str, table.columns), columns, recipe.settings.rename), table.copy()
-    for name, own in changes.groupby("variable"):
-        place, decimal = names.index(name), columns[name].decimal
-        result.isetitem(place, repaired(table.iloc[:, place], records[name], own, decimal).array)
+    names = align(map(str, table.columns), columns, recipe.settings.rename)
+    result = table.copy()
+    for name, its_changes in changes.groupby("variable"):
+        place = names.index(name)
+        cells = repaired(table.iloc[:, place], records[name], its_changes, columns[name].decimal)
+        result.isetitem(place, cells.array)
     return result
 
 
 def repaired(
     cells: pd.Series, values: pd.Series, changes: pd.DataFrame, decimal: str | None
 ) -> pd.Series:
-    """Return a copy of a column's `cells`, whose typed `values` are given, with these changes.
+    """Return a copy of one column's `cells` with the `changes` in it.
 
-    A change has the place of its `row`, and what is `expected` as text. Where another cell holds
-    that value it is copied, so that the repair is written as the column writes it.
+    Where another cell holds the expected value it is copied, so that the repair is written as the
+    column writes it.
+
+    Args:
+        cells: The column as the user has it.
+        values: The same column as it was read, with typed values.
+        changes: The place of a `row`, and what is `expected` there, as text.
+        decimal: The column's decimal mark, if it holds numbers as text.
     """
-    first = pd.Series(range(len(values)), values.to_numpy()).loc[lambda s: ~s.index.duplicated()]
-    wanted = changes["expected"].astype("str")
-    typed = _as_type(wanted, values)
-    donors = first.reindex(typed.to_numpy()).to_numpy()
-    is_text = cells.dtype == object or isinstance(cells.dtype, pd.StringDtype)
-    texts = wanted.str.replace(".", decimal or ".") if values.dtype.kind == "f" else wanted
-    fresh = texts.astype(object).where(wanted.notna(), None) if is_text else _as_type(wanted, cells)
-    new = [
-        own if pd.isna(donor) or pd.isna(value) else cells.iloc[int(donor)]
-        for own, donor, value in zip(fresh, donors, typed, strict=True)
+    expected = changes["expected"].astype("str")
+    typed = _as_type(expected, like=values)
+    first_places = pd.Series(range(len(values)), values.to_numpy())
+    first_places = first_places[~first_places.index.duplicated()]
+    donors = first_places.reindex(typed.to_numpy()).to_numpy()
+    written_anew = _as_cells(expected, cells, values, decimal)
+    replacements = [
+        anew if pd.isna(donor) or pd.isna(value) else cells.iloc[int(donor)]
+        for anew, donor, value in zip(written_anew, donors, typed, strict=True)
     ]
+    return _with_replacements(cells, changes["row"].to_numpy(), replacements)
+
+
+def _as_cells(
+    texts: pd.Series, cells: pd.Series, values: pd.Series, decimal: str | None
+) -> pd.Series:
+    """Return expected texts in the type of `cells`; if that is text, with its decimal mark."""
+    holds_text = cells.dtype == object or isinstance(cells.dtype, pd.StringDtype)
+    if not holds_text:
+        return _as_type(texts, like=cells)
+    if values.dtype.kind == "f":
+        texts = texts.str.replace(".", decimal or ".")
+    return texts.astype(object).where(texts.notna(), None)
+
+
+def _with_replacements(cells: pd.Series, rows: Any, replacements: list[Any]) -> pd.Series:
+    """Return a copy of `cells` with these replacements, in a wider type if they need one."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        cells = cells.cat.add_categories(
-            pd.Index(new).dropna().unique().difference(cells.cat.categories)
-        )
+        levels = pd.Index(replacements).dropna().unique()
+        cells = cells.cat.add_categories(levels.difference(cells.cat.categories))
     result = cells.copy()
     try:
-        result.iloc[changes["row"].to_numpy()] = pd.array(new, cells.dtype)
+        result.iloc[rows] = pd.array(replacements, cells.dtype)
     except (TypeError, ValueError):  # a blank among whole numbers, or a leading zero
-        result = cells.convert_dtypes() if pd.isna(new).all() else cells.astype(object)
-        result.iloc[changes["row"].to_numpy()] = new
+        result = cells.convert_dtypes() if pd.isna(replacements).all() else cells.astype(object)
+        result.iloc[rows] = replacements
     return result
 
 
 def _as_type(texts: pd.Series, like: pd.Series) -> pd.Series:
-    """Each text as a value of the column's type, or as it is if it is none."""
+    """Return each text as a value of the type of the column `like`, or unchanged if it is none."""
     if like.dtype.kind == "M":
         typed = pd.to_datetime(texts, errors="coerce", format="ISO8601")
     elif like.dtype.kind in "fiu":
         typed = pd.to_numeric(texts, errors="coerce")
-        typed = typed.mask(
-            typed.astype(float).map(as_text, "ignore").ne(texts) & texts.str.match(r"0\d")
-        )
+        # A code such as 0123 stays text, since as a number it would lose its zero.
+        reads_differently = typed.astype(float).map(as_text, na_action="ignore").ne(texts)
+        typed = typed.mask(reads_differently & texts.str.match(r"0\d"))
     else:
         return texts.astype(object)
     return typed.astype(object).where(typed.notna() | texts.isna(), texts)

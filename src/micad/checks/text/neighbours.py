@@ -5,64 +5,94 @@ import pandas as pd
 from rapidfuzz.distance import OSA
 from rapidfuzz.process import cpdist
 
+_CHARACTERS_PER_EDIT = 4  # a value may be one edit away for each so many, and always one
+# These bound the time and the memory.
 _FEW = 250  # known values, up to which all are compared
 _WINDOW = 6  # known values on each side of a value, in each order
-_SORTED_BY = "U32"  # the first letters
-_AT_ONCE = 20_000
+_SORT_TYPE = "U32"  # values are sorted by their first 32 characters
+_AT_ONCE = 20_000  # values
 
 
 class Neighbours:
-    """The `known` values, with their `counts`, sorted forwards and backwards."""
+    """An index of the `known` values, sorted forwards and backwards, with their `counts`."""
 
     def __init__(self, known: list[str], counts: np.ndarray) -> None:
-        self._known, self._counts = np.array(known, dtype=object), counts
-        self._lengths = np.fromiter(map(len, known), int, len(known))
-        self._orders = [(np.argsort(each, kind="stable"), each) for each in _both_ways(known)]
+        self._known = np.array(known, dtype=object)
+        self._counts = counts
+        self._lengths = _lengths(known)
+        self._sort_keys = _forwards_and_backwards(known)
+        self._orders = [np.argsort(keys, kind="stable") for keys in self._sort_keys]
 
     def nearest(self, values: list[str], least: np.ndarray | None = None) -> pd.DataFrame:
-        """Return, for each `value` that has one, the known `target` that it may be a slip of.
+        """Return the closest known value for each of the `values` that has one a few edits away.
 
-        Both are places. `edits` counts insertions, deletions, substitutions and transpositions,
-        and `rivals` the targets that are as close. Of those, the commonest is taken. A target
-        needs more than the value's `least` count.
+        Args:
+            least: For each value, the count that a known value must exceed to be considered.
+
+        Returns:
+            The place of the `value`; that of its known `target`; the `edits` between them, which
+            are insertions, deletions, substitutions and transpositions; and the number of `rivals`
+            that are as close, the target included. Of those, the commonest is the target.
         """
-        least = np.full(len(values), -np.inf) if least is None else least
-        starts = range(0, max(len(values), 1), _AT_ONCE)
-        pairs = np.hstack([self._close(values[k : k + _AT_ONCE], least[k:], k) for k in starts])
-        value, edits, _, target = np.unique(pairs, axis=1)  # a value's best comes first
-        _, first, owner = np.unique(value, return_index=True, return_inverse=True)
-        rivals = np.bincount(owner[edits == edits[first][owner]])
-        best = {"value": value[first], "target": target[first], "edits": edits[first]}
-        return pd.DataFrame({**best, "rivals": rivals})
+        if least is None:
+            least = np.full(len(values), -np.inf)
+        chunks = [
+            self._close_pairs(values[start : start + _AT_ONCE], least[start:], start)
+            for start in range(0, max(len(values), 1), _AT_ONCE)
+        ]
+        # This sorts each value's best pair first, and drops a pair that both orders gave.
+        value, edits, _, target = np.unique(np.hstack(chunks), axis=1)
+        _, best, owner = np.unique(value, return_index=True, return_inverse=True)
+        rivals = np.bincount(owner[edits == edits[best][owner]])
+        return pd.DataFrame(
+            {"value": value[best], "target": target[best], "edits": edits[best], "rivals": rivals}
+        )
 
-    def _close(self, values: list[str], least: np.ndarray, start: int) -> np.ndarray:
-        """Rows of values, edits, their targets' counts made negative, and targets."""
+    def _close_pairs(self, values: list[str], least: np.ndarray, start: int) -> np.ndarray:
+        """Return the pairs of a value and a known target that are few enough edits apart.
+
+        The result is shaped (4, pairs): the value's place counted from `start`, the edits, the
+        target's count made negative, and the target's place.
+        """
         value, target = self._candidates(values)
-        lengths = np.fromiter(map(len, values), int, len(values))
-        allowed = np.maximum(lengths // 4, 1)
-        possible = np.abs(self._lengths[target] - lengths[value]) <= allowed[value]
-        possible &= self._counts[target] > least[value]
-        value, target = value[possible], target[possible]
-        ours = np.array(values, dtype=object)[value]
-        edits = cpdist(ours, self._known[target], scorer=OSA.distance) if len(value) else value
+        lengths = _lengths(values)
+        allowed = np.maximum(lengths // _CHARACTERS_PER_EDIT, 1)
+        is_possible = np.abs(self._lengths[target] - lengths[value]) <= allowed[value]
+        is_possible &= self._counts[target] > least[value]
+        value, target = value[is_possible], target[is_possible]
+        if not len(value):
+            return np.empty((4, 0), np.int64)
+        texts = np.array(values, dtype=object)[value]
+        edits = cpdist(texts, self._known[target], scorer=OSA.distance)
         pairs = np.array([start + value, edits, -self._counts[target], target], dtype=np.int64)
         return pairs[:, (edits > 0) & (edits <= allowed[value])]
 
     def _candidates(self, values: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """All pairs, or by the sorted neighbourhood method (Hernandez and Stolfo, 1995).
+        """Return the pairs to compare, as places among the `values` and among the known ones.
 
-        A slip leaves the longer of a value's two ends whole, so the target is sorted next to it,
-        forwards or backwards. That depends on the known values alone, and not on the batch.
+        They are all pairs, or those of the sorted neighbourhood method (Hernandez and Stolfo,
+        1995). A slip leaves the longer of a value's two ends whole, so the target is sorted next to
+        it, forwards or backwards. That depends on the known values alone, and not on the batch.
         """
         if len(self._known) <= _FEW:
             value, target = np.indices((len(values), len(self._known)))
             return value.ravel(), target.ravel()
-        targets = []
-        for (order, theirs), ours in zip(self._orders, _both_ways(values), strict=True):
-            places = theirs.searchsorted(ours, sorter=order)[:, None] + np.arange(-_WINDOW, _WINDOW)
-            targets.append(order.take(places, mode="clip"))
-        return np.repeat(np.arange(len(values)), 4 * _WINDOW), np.hstack(targets).ravel()
+        windows = []
+        directions = zip(
+            self._sort_keys, self._orders, _forwards_and_backwards(values), strict=True
+        )
+        for known_keys, order, keys in directions:
+            places = known_keys.searchsorted(keys, sorter=order)
+            windows.append(order.take(places[:, None] + np.arange(-_WINDOW, _WINDOW), mode="clip"))
+        targets = np.hstack(windows)
+        return np.repeat(np.arange(len(values)), targets.shape[1]), targets.ravel()
 
 
-def _both_ways(texts: list[str]) -> list[np.ndarray]:
-    return [np.array(each, _SORTED_BY) for each in (texts, [text[::-1] for text in texts])]
+def _lengths(texts: list[str]) -> np.ndarray:
+    """Return the number of characters of each text."""
+    return np.fromiter(map(len, texts), int, len(texts))
+
+
+def _forwards_and_backwards(texts: list[str]) -> list[np.ndarray]:
+    """Return two arrays of sort keys: the texts, and the texts reversed."""
+    return [np.array(texts, _SORT_TYPE), np.array([text[::-1] for text in texts], _SORT_TYPE)]
