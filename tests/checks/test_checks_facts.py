@@ -88,9 +88,9 @@ def test_a_cause_is_known_by_its_fields():
 
 def test_a_later_sentence_of_a_reason_keeps_the_case_of_a_columns_name():
     rare, blank = facts.RareRecord({"days": 3.0}), facts.NoValue("The Code")
-    assert wording.reason([rare, blank]).startswith("The record is rare as a whole, in days = 3. ")
-    assert ". Also, The Code is blank" in wording.reason([rare, blank])
-    assert ". Also, the record is rare" in wording.reason([blank, rare])
+    assert wording.sentence(rare) == "The record is rare as a whole, in days = 3"
+    assert ". Also, the record is" in wording.continued("Odd", rare, wording.sentence(rare))
+    assert ". Also, The Code is" in wording.continued("Odd", blank, wording.sentence(blank))
 
 
 @pytest.fixture(scope="module")

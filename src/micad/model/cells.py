@@ -1,6 +1,5 @@
 """The values behind a flag, each beside what was expected of it."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -54,28 +53,29 @@ def _suspect_cells(batch: Batch, findings: pd.DataFrame, top_variables: np.ndarr
 
 def _expectations(batch: Batch, cells: list[Cell], findings: pd.DataFrame) -> list[Expectation]:
     """Return what was expected of each cell: by a check that has a repair, or else by MICAD."""
-    places = batch.expectations.places
-    modelled = [(row, name) for row, name in cells if name in places]
-    by_cell = dict(zip(modelled, batch.expectations.of(modelled), strict=True))
-    for row, name in cells:
-        if name not in places:
+    by_cell = _repairs(batch, findings)
+    others = [cell for cell in cells if cell not in by_cell]
+    modelled = [(row, name) for row, name in others if name in batch.expectations.places]
+    by_cell.update(zip(modelled, batch.expectations.of(modelled), strict=True))
+    for row, name in others:
+        if (row, name) not in by_cell:
             (value,) = batch.expectations.values(name, [row])
             by_cell[row, name] = Expectation(name, value, None, None, None, aspect="unknown")
-
-    repairs = findings[findings["counted"].isna() & (findings["points"] > 0)]
-    repairs = repairs[["row", "variable", "expected", "low", "high"]]
-    for row, name, expected, low, high in repairs.dropna(
-        subset=["variable", "expected"]
-    ).to_numpy():
-        by_cell[row, name] = replace(
-            by_cell[row, name],
-            expected=expected,
-            low=None if np.isnan(low) else low,
-            high=None if np.isnan(high) else high,
-            aspect="value",
-            unsure=False,
-        )
     return [by_cell[cell] for cell in cells]
+
+
+def _repairs(batch: Batch, findings: pd.DataFrame) -> dict[Cell, Expectation]:
+    """Return the expectations of the cells on which a check other than MICAD has one."""
+    repairs = findings[findings["counted"].isna() & (findings["points"] > 0)]
+    by_cell = {}
+    for name, table in repairs.dropna(subset="expected").groupby("variable"):
+        rows = table["row"].tolist()
+        values = batch.expectations.values(name, rows)
+        lows = table["low"].to_numpy(object, na_value=None)
+        highs = table["high"].to_numpy(object, na_value=None)
+        for row, *fields in zip(rows, values, table["expected"], lows, highs, strict=True):
+            by_cell[row, name] = Expectation(name, *fields)
+    return by_cell
 
 
 def _as_table(batch: Batch, cells: list[Cell], expectations: list[Expectation]) -> pd.DataFrame:

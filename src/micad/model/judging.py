@@ -83,6 +83,9 @@ def judge(
     explaining = listed[is_explained[listed["row"]]]
     top_variables = _top_variables(batch, findings, explaining)
 
+    output = _output_findings(batch, listed, held=shown[shown["held"].notna()])
+    messages = output["message"][: len(listed)]
+
     scores = flagging.scores
     if batch.roles.amount:
         weighed = by_expected_loss(scores, listed, ranker, batch.roles.materiality)
@@ -93,13 +96,12 @@ def judge(
             "p_value": _p_values(ranker.scores, flagging.scores),
             "flagged": flagging.flagged,
             "top_variable": pd.array(top_variables, dtype="str"),
-            "reason": reasons(listed, count).array,
+            "reason": reasons(listed, messages, count).array,
             **terms,
             "other": scores - sum_of_terms,
         }
     )
-    cells = cells_of(batch, explaining, top_variables)
-    return Judged(rows, cells, _output_findings(batch, listed, shown[shown["held"].notna()]))
+    return Judged(rows, cells_of(batch, explaining, top_variables), output)
 
 
 def _described(checks: Sequence[Check], batch: Batch, findings: pd.DataFrame) -> pd.DataFrame:
@@ -148,7 +150,7 @@ def _p_values(reference_scores: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def _output_findings(batch: Batch, listed: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
-    """Return the `listed` findings worded and the `held` ones not, each with its cell's text."""
+    """Return the `listed` findings, worded, and then the `held` ones, with their cells' text."""
     held = held.assign(in_reason=False, **dict.fromkeys(FACT_COLUMNS))
     findings = worded(joined([listed, held])).drop(columns=["source", "alone"])
     values = pd.Series(None, findings.index, dtype="str")

@@ -32,11 +32,16 @@ def in_reason(findings: pd.DataFrame, explained: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def reasons(findings: pd.DataFrame, records: int) -> pd.Series:
-    """Return the reason of each of so many `records`: empty if no finding is `in_reason`."""
-    main = findings[findings["in_reason"]]
-    facts_by_row: dict[int, list[Facts]] = defaultdict(list)
-    for row, facts in zip(main["row"].tolist(), main["facts"], strict=True):
-        facts_by_row[row].append(facts)
-    texts = pd.Series({row: wording.reason(facts) for row, facts in facts_by_row.items()})
-    return texts.astype("str").reindex(range(records), fill_value="")
+def reasons(findings: pd.DataFrame, messages: pd.Series, records: int) -> pd.Series:
+    """Return the reason of each of so many `records`: empty if no finding is `in_reason`.
+
+    Args:
+        findings: With their facts, the strongest first in each record.
+        messages: Their sentences, in the same order.
+    """
+    is_main = findings["in_reason"].to_numpy()
+    rows, all_facts = findings["row"][is_main].tolist(), findings["facts"][is_main].tolist()
+    texts: dict[int, str] = {}
+    for row, facts, message in zip(rows, all_facts, messages[is_main].tolist(), strict=True):
+        texts[row] = wording.continued(texts[row], facts, message) if row in texts else message
+    return pd.Series(texts, dtype="str").reindex(range(records), fill_value="")

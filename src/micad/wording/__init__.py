@@ -2,15 +2,15 @@
 
 from micad.wording import across, groups, money, rules, text, values
 from micad.wording.display import show
-from micad.wording.sentences import reason, sentence, worded
+from micad.wording.sentences import continued, sentence, worded
 from micad.wording.values import expectation
 
 __all__ = [
     "across",
+    "continued",
     "expectation",
     "groups",
     "money",
-    "reason",
     "rules",
     "sentence",
     "show",

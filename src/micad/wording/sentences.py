@@ -1,6 +1,5 @@
 """From facts to sentences. The other modules register a `clause` for each kind of facts."""
 
-from collections.abc import Sequence
 from functools import singledispatch
 
 import pandas as pd
@@ -48,10 +47,11 @@ def sentence(facts: Facts) -> str:
     return words[0].upper() + words[1:] if isinstance(facts, _CAPITALISED) else words
 
 
-def reason(findings: Sequence[Facts]) -> str:
-    """Return a record's reason, from the facts of its main findings, the strongest first."""
-    first, *others = findings
-    return ". Also, ".join([sentence(first), *map(clause, others)])
+def continued(reason: str, facts: Facts, message: str) -> str:
+    """Return a record's reason with a further finding, whose `facts` are worded as `message`."""
+    if isinstance(facts, _CAPITALISED):
+        message = clause(facts)
+    return f"{reason}. Also, {message}"
 
 
 def worded(findings: pd.DataFrame) -> pd.DataFrame:

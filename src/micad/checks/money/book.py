@@ -10,7 +10,7 @@ from micad.checks.base import Roles
 from micad.checks.history import DATE, related
 from micad.checks.text.slips import bare_name
 from micad.core.variables import categories
-from micad.schemas.columns import ROW, RUN
+from micad.schemas.columns import ROW
 from micad.wording import show
 
 # The columns that the ledger's check collects, which are stored as history under these names.
@@ -72,8 +72,14 @@ class Book:
         return self.table[ROW].to_numpy()[places]
 
     def records(self, places: np.ndarray) -> list[dict[str, Any]]:
-        """Return the records at these places as dictionaries. RUN is null for the batch's own."""
-        return self.table.take(places).reindex(columns=list({*self.table, RUN})).to_dict("records")
+        """Return the records at these places as dictionaries. Those of the history have a RUN."""
+        columns = [values.take(np.asarray(places)).tolist() for values in self._columns.values()]
+        return [dict(zip(self._columns, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    @cached_property
+    def _columns(self) -> dict[str, Any]:
+        """The table's columns as arrays, from which a few records are taken far more quickly."""
+        return {name: values.array for name, values in self.table.items()}
 
     def related(self, record: dict[str, Any]) -> dict[str, Any]:
         """Return one of `records` as an entry of a finding's `related`, with its main values."""
