@@ -78,7 +78,7 @@ def test_the_only_feed_needs_no_name_and_a_slip_starts_none(tmp_path):
     assert has_nightly_source(workspace.feed("cards"), config)
     config.write_text("[feeds.cards]\n[feeds.payroll.nightly]\ninbox = 'pay'")
     assert choose_feed(workspace, config, None).name == "default"
-    assert not has_nightly_source(workspace.feed("cards"), config)
+    assert not any(has_nightly_source(workspace.feed(n), config) for n in ("cards", "default"))
     with pytest.raises(InputError, match="Did you mean 'payroll'"):
         choose_feed(workspace, config, "payrol", may_be_new=True)
     with pytest.raises(InputError, match="cannot name a feed"):
@@ -175,7 +175,9 @@ def test_a_feed_that_fails_stops_no_other_night(folder, orders, micad):
 
 
 def test_one_server_has_each_feeds_schedule_and_links_its_stages(folder, orders, serving):
-    (folder / "micad.toml").write_text(f"{TWO_INBOXES}[feeds.bad]\nnightly.cron = 'never'")
+    (folder / "micad.toml").write_text(
+        f"{TWO_INBOXES}[feeds.bad.nightly]\ncron = 'never'\ninbox = 'bad'"
+    )
     for feed, table in (("cards", orders(1).drop(columns="total")), ("payroll", orders(2))):
         (folder / feed).mkdir()
         table.to_csv(f"{feed}/{feed}-1.csv", index=False)
@@ -189,10 +191,11 @@ def test_one_server_has_each_feeds_schedule_and_links_its_stages(folder, orders,
             if deployment["schedules"]
         }
     assert {feed: (times["cron"], times["timezone"]) for feed, times in schedules.items()} == {
+        "bad": ("0 2 * * *", "UTC"),
         "cards": ("0 0 29 2 *", "UTC"),
         "payroll": ("0 2 * * *", "Asia/Tokyo"),
     }
-    assert "the feed bad is NOT served" in server.log.read_text()
+    assert "mend the feed bad" in server.log.read_text()
     assert [task["task_inputs"]["wait_for"][0]["id"] for task in tasks[1:]] == [
         task["id"] for task in tasks[:-1]
     ]

@@ -22,7 +22,7 @@ def serve(*, port: int | None = None, place: Place = HERE) -> None:
 
     workspace, config = place.workspace(), place.config_file()
     shared = shared_settings(config, {} if port is None else {"prefect": {"port": port}})
-    feeds = _feeds_with_sound_settings(place)
+    feeds = _feeds_to_serve(place)
 
     from micad.app import server as app
 
@@ -59,7 +59,11 @@ def nightly(*, place: Place = HERE) -> None:
     from micad.store.feed_choice import has_nightly_source
 
     config, feeds = place.config_file(), place.chosen_feeds()
-    feeds = [feed for feed in feeds if has_nightly_source(feed, config)] or feeds
+    with_source = [feed for feed in feeds if has_nightly_source(feed, config)]
+    if with_source and len(with_source) < len(feeds):
+        others = ", ".join(feed.name for feed in feeds if feed not in with_source)
+        print(f"Passed over, for want of a source of their own: {others}.", file=sys.stderr)
+        feeds = with_source
     failures, waits = {}, False
     with prefect_server(place.workspace()):
         for feed in feeds:
@@ -123,21 +127,26 @@ def _do_night(feed: "Feed", config: Path | None) -> str | None:
     return state.name
 
 
-def _feeds_with_sound_settings(place: Place) -> list["ScheduledFeed"]:
-    """Return the feeds that can be served, and name the others. Raises InputError if none can."""
-    from micad.config import InputError
-    from micad.store.feed_choice import with_schedules
+def _feeds_to_serve(place: Place) -> list["ScheduledFeed"]:
+    """Return the feeds with their schedules. Raises InputError if no feed's settings are sound.
 
-    feeds, errors = [], {}
+    A feed with faulty settings gets the default schedule, so that its nights are seen to fail.
+    """
+    from micad.config import InputError, Settings
+    from micad.store.feed_choice import ScheduledFeed, has_nightly_source, with_schedules
+
+    config, feeds, errors = place.config_file(), [], {}
     for feed in place.chosen_feeds():
         try:
-            feeds.append(with_schedules(feed, place.config_file()))
+            feeds.append(with_schedules(feed, config))
         except InputError as error:
             errors[feed.name] = error
-    if not feeds:
+            by_default = Settings.model_validate({}).nightly
+            feeds.append(ScheduledFeed(feed, by_default, has_nightly_source(feed, config)))
+    if len(errors) == len(feeds):
         raise next(iter(errors.values()))
     for name, why in errors.items():
-        print(f"micad: the feed {name} is NOT served. {why}", file=sys.stderr)
+        print(f"micad: mend the feed {name}, and start again. {why}", file=sys.stderr)
     return feeds
 
 

@@ -49,11 +49,13 @@ def choose_feed(
 def has_nightly_source(feed: Feed, config: Config) -> bool:
     """Return True if nights look for this feed's batches.
 
-    The inbox or the database of the top level belongs to one feed, the only one or `default`.
-    Otherwise each file would be scored by every feed's model.
+    The inbox or the database of the top level belongs to one feed, or else each file would be
+    scored by every feed's model. That is the only feed, or `default` once it has a model.
     """
-    is_main = feed.name == choose_feed(feed.workspace, config, None).name
-    return is_main or has_own_source(config, feed.name)
+    if has_own_source(config, feed.name):
+        return True
+    is_only_feed = [other.name for other in all_feeds(feed.workspace, config)] == [feed.name]
+    return is_only_feed or (feed.is_default and feed.current() is not None)
 
 
 def with_schedules(feed: Feed, config: Config) -> ScheduledFeed:
