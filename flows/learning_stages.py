@@ -6,7 +6,7 @@ from pathlib import Path
 from micad.config import given_settings
 from micad.feedback.kinds import adopt_dismissed_kinds
 from micad.model.model import Model
-from micad.report.learning import Outcome, Weight
+from micad.report.learning import LearningOutcome, WeightChange
 from micad.store.database import now
 from micad.store.feeds import Feed
 from micad.tasks.learning import (
@@ -20,7 +20,7 @@ from micad.tasks.learning import (
 )
 
 
-def learn_from_verdicts(feed: Feed, config: Path | str | None = None) -> Outcome:
+def learn_from_verdicts(feed: Feed, config: Path | str | None = None) -> LearningOutcome:
     """Return what learning found, which is also kept for the app. Raises TooFewVerdicts."""
     except_dismissed_kinds(feed)
     verdicts = gather_verdicts(feed, given_settings(config, feed=feed.name))
@@ -29,7 +29,7 @@ def learn_from_verdicts(feed: Feed, config: Path | str | None = None) -> Outcome
     learnt = fit_on_verdicts(verdicts.training_set)
     stored = publish_if_won(learnt, validation, verdicts, feed)
 
-    outcome = Outcome(
+    outcome = LearningOutcome(
         opening=_opening(verdicts),
         comparison=validation.comparison,
         weights=_weight_changes(verdicts.training_set.model, learnt),
@@ -63,11 +63,11 @@ def _opening(verdicts: GatheredVerdicts) -> str:
     )
 
 
-def _weight_changes(former: Model, learnt: LearntModel) -> list[Weight]:
+def _weight_changes(former: Model, learnt: LearntModel) -> list[WeightChange]:
     """Return each variable's weight before learning and after it, the heaviest first."""
     after = _weights_of(learnt.model)
     changes = [
-        Weight(name, before, after.get(name, 0.0), learnt.importances.get(name, 0.0))
+        WeightChange(name, before, after.get(name, 0.0), learnt.importances.get(name, 0.0))
         for name, before in _weights_of(former).items()
     ]
     return sorted(changes, key=lambda change: (-change.after, -change.importance))

@@ -1,122 +1,22 @@
-"""All that is told about a run: the one source of the page, sheet, artifacts and terminal."""
+"""The summary of a run: the one source of the page, the sheet, the artifacts and the terminal."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from micad.schemas.cases import Case, Rule
 from micad.schemas.columns import Column
 from micad.schemas.feed import Drift, Incident
 
 SUMMARY = "work/summary.json"
 ROLES = ("entity", "amount", "date", "reference", "materiality")
 
-
-class Scale(BaseModel):
-    """Where a value, its expectation and that one's range lie on an axis from 0 to 1."""
-
-    value: float
-    expected: float
-    low: float
-    high: float
+# Whether the batch was checked as a whole; `small` if it has too few rows for that.
+FeedState = Literal["unchecked", "small", "checked"]
 
 
-class Value(BaseModel):
-    """One value of a record, in words. `expected` is empty where none was worked out.
-
-    `usual` says that the value is the expected one, or lies in its range.
-    """
-
-    name: str
-    text: str
-    expected: str = ""
-    usual: bool = False
-    scale: Scale | None = None
-
-
-class Term(BaseModel):
-    """A part of a score."""
-
-    name: str
-    kind: Literal["variable", "rarity", "learnt", "other"] = "variable"
-    points: float
-
-
-class Detail(BaseModel):
-    """A case's surroundings. The rows of `comparables` start with the record itself."""
-
-    record: list[Value]
-    peers: str = ""
-    compared: list[str] = []
-    comparables: list[list[str]] = []
-    broken_rules: list[str] = []
-
-
-class Related(BaseModel):
-    """Another record that a finding concerns. `run` is None for one of the same batch."""
-
-    run: str | None
-    row: int
-    id: str | None
-    values: dict[str, str]
-
-
-class Finding(BaseModel):
-    """A row of `findings.parquet`."""
-
-    check: str
-    variable: str | None
-    value: str | None
-    expected: str | None
-    confidence: float | None
-    evidence: float
-    group: str | None
-    message: str
-    related: list[Related]
-
-
-class Case(BaseModel):
-    """A record, whose `terms` add up to its `score`; a rejected row has none.
-
-    With `group` it leads `size` records with one cause, of which `members` are the first.
-    """
-
-    row: int
-    id: str | None
-    score: float
-    flagged: bool
-    top_variable: str
-    reason: str
-    at_stake: float | None
-    suspects: list[Value] = []
-    terms: list[Term] = []
-    detail: Detail | None
-    findings: list[Finding] = []
-    group: str | None = None
-    members: list[int] = []
-    size: int = 1
-
-    @property
-    def headline(self) -> str:
-        """What the queue says of the case."""
-        if self.size == 1:
-            return self.reason
-        example = "" if str(self.group) in self.reason else f". For one: {self.reason}"
-        return f"{self.size:,} records: {self.group}{example}"
-
-    @property
-    def name(self) -> str:
-        return f"row {self.row}" if self.id is None else self.id
-
-    def with_twins(self, shown: dict[int, dict[str, str]], id: str | None) -> Self:
-        """Fill in the records of this batch that the findings name. `shown` has them by row."""
-        for other in (other for each in self.findings for other in each.related if not other.run):
-            other.values = shown.get(other.row, other.values)
-            other.id = other.values.get(id or "")
-        return self
-
-
-class Rows(BaseModel):
-    """`cleared` counts the flags that an earlier verdict of normal took out."""
+class RowCounts(BaseModel):
+    """A run's rows. `cleared` counts the flags that an earlier verdict of normal took out."""
 
     read: int
     scored: int
@@ -126,14 +26,14 @@ class Rows(BaseModel):
 
 
 class Alarms(BaseModel):
-    """A low and a high estimate of the false alarms."""
+    """A low and a high estimate of the number of false alarms."""
 
     low: float
     high: float
 
 
 class Histogram(BaseModel):
-    """Counts of scores in bins `width` wide. The first `below` lie under the threshold."""
+    """Counts of scores in bins `width` wide. The first `below` bins lie under the threshold."""
 
     start: float
     width: float
@@ -141,8 +41,8 @@ class Histogram(BaseModel):
     counts: list[int]
 
 
-class Group(BaseModel):
-    """A peer group, with the batch's records in it."""
+class PeerGroupCounts(BaseModel):
+    """A peer group, with the number of the batch's records in it, and of the flagged ones."""
 
     name: str
     description: str
@@ -150,19 +50,16 @@ class Group(BaseModel):
     flagged: int
 
 
-class Rule(BaseModel):
-    text: str
-    holds: float
+class EntityPattern(BaseModel):
+    """A row of `entities.parquet`: a party whose records are odd together, and how, in words."""
 
-
-class Entity(BaseModel):
     entity: str
     records: int
     evidence: str
 
 
-class Night(BaseModel):
-    """A batch that was scored with a stored model."""
+class TrendPoint(BaseModel):
+    """The counts of one batch that was scored with a stored model, and the day of its run."""
 
     day: str
     scored: int
@@ -171,7 +68,16 @@ class Night(BaseModel):
 
 
 class Labelled(BaseModel):
-    """The detectors against `measured` of the `records` that have a label or a verdict."""
+    """How the detectors do on the records that have a label or a verdict.
+
+    Attributes:
+        records: The number of such records.
+        measured: How many of them the measures rest on: all, or a random share of very many.
+        anomalies: The anomalies among those.
+        budget: The review budget, scaled to the measured share.
+        detectors: The measures of each detector, by its column of scores.
+        curves: The precision-recall and the utility curve of the combined score.
+    """
 
     records: int
     measured: int
@@ -182,7 +88,13 @@ class Labelled(BaseModel):
 
 
 class About(BaseModel):
-    """What the page of a case needs of its run. The database keeps this much."""
+    """What the page of a case needs of its run. The database keeps this much.
+
+    Attributes:
+        id, amount, entity, date: The column that has each role, if any has.
+        threshold: The score above which a record is flagged.
+        rules: The model's exact rules.
+    """
 
     id: str | None
     amount: str | None
@@ -194,37 +106,38 @@ class About(BaseModel):
 
 
 class Summary(About):
-    """`own` says that the records were the model's reference too. `queue` is best first."""
+    """All that is reported of a run."""
 
+    format_version: int  # the stored format that its cases are in
     run: str
-    title: str
+    title: str  # the table's name
     created: str
-    model_version: str | None
+    model_version: str | None  # None for a model that was fitted in the run
     method: str
-    own: bool
+    own: bool  # whether the records were the model's reference too
     reference_records: int
-    reference: str | None = None
+    reference: str | None = None  # the column of invoice numbers
     materiality: float = 0.0
-    rows: Rows
+    rows: RowCounts
     false_alarms: Alarms
-    feed: Literal["unchecked", "small", "checked"]
+    feed: FeedState
     incidents: list[Incident]
     drift: list[Drift]
-    trend: list[Night]
-    queue: list[Case]
-    cases: int = 0
-    findings: dict[str, int] = {}  # by check
-    held_back: dict[str, int] = {}  # findings, by the exception that covers them
+    trend: list[TrendPoint]  # the feed's last batches, with this one at the end
+    queue: list[Case]  # best first, as far as the review budget goes
+    cases: int = 0  # the number of all cases
+    findings: dict[str, int] = {}  # counts by check
+    held_back: dict[str, int] = {}  # counts of findings, by the exception that covers them
     notes: list[str] = []
-    random_rows: list[int]
+    random_rows: list[int]  # a sample of the unflagged records
     histogram: Histogram
-    flags: dict[str, int]
-    groups: list[Group]
-    variables: dict[str, dict[str, Any]]
-    entities: list[Entity]
-    entity_findings: int
-    repeats: list[tuple[str, str]]
-    repeated: int
-    causes: dict[str, int]
-    sources: dict[str, dict[str, Any]]
+    flags: dict[str, int]  # counts of flagged records, by their top variable
+    groups: list[PeerGroupCounts]
+    variables: dict[str, dict[str, Any]]  # how well each is predicted
+    entities: list[EntityPattern]  # the first few
+    entity_findings: int  # the number of all
+    repeats: list[tuple[str, str]]  # the first few: a record's name, and its original's
+    repeated: int  # the number of all
+    causes: dict[str, int]  # counts of rejected rows, by reason
+    sources: dict[str, dict[str, Any]]  # how each source was read
     labelled: Labelled | None

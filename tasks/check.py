@@ -37,7 +37,8 @@ def run_checks(
     for path in (parts.folder, entities, repeats):
         remove(path)
     count = records.read - records.rejected
-    write_comparisons(compare_across(parts, count, history, workers), parts, folder)
+    compared = compare_across(parts, count, history, workers)
+    write_comparisons(compared, parts, folder)
     parts.map(judge_part, workers)
     return Findings(
         message=f"{count:,} records judged",

@@ -5,7 +5,7 @@ from pathlib import Path
 from micad.execution.stage import stage
 from micad.execution.workers import Workers
 from micad.schemas.stages import PeerScores, Records, StoredFile
-from micad.scoring.judging import group_part
+from micad.scoring.judging import assign_peer_groups
 from micad.scoring.parts import Parts
 from micad.store.files import remove, stored_file
 
@@ -15,7 +15,7 @@ def peer_groups(records: Records, model: StoredFile, folder: Path, workers: Work
     """Return each record's peer group, its `peer_score`, and the other detectors' scores."""
     parts = Parts.of(records, model, folder / "work/peer-groups")
     remove(parts.folder)
-    parts.map(group_part, workers)
+    parts.map(assign_peer_groups, workers)
     return PeerScores(
         message=f"{records.read - records.rejected:,} records judged",
         parts=stored_file(parts.folder),

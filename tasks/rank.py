@@ -22,6 +22,7 @@ from micad.scoring.parts import Parts
 from micad.scoring.ranking import rank_records
 from micad.scoring.summary import summarise
 from micad.store.files import stored_file, write_text
+from micad.store.records import EXTRACT_PREFIX
 
 
 @stage("rank")
@@ -52,6 +53,7 @@ def rank(
     )
     summary = summarise(ranking, records, parts, findings, checked_feed, facts, folder)
     write_text(folder / SUMMARY, summary.model_dump_json())
+    extracts = sorted(folder.glob(f"work/{EXTRACT_PREFIX}*.parquet"))
     return Ranked(
         message=f"{summary.rows.flagged:,} of {summary.rows.scored:,} records flagged",
         scores=stored_file(folder / "scores.parquet"),
@@ -60,6 +62,6 @@ def rank(
         record_keys=stored_file(folder / "work/keys.parquet"),
         cases=stored_file(folder / "work/cases.parquet"),
         summary=stored_file(folder / SUMMARY),
-        extracts=[stored_file(path) for path in sorted(folder.glob("work/listed_*.parquet"))],
+        extracts=[stored_file(path) for path in extracts],
         rows=summary.rows.model_dump(),
     )

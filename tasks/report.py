@@ -21,7 +21,8 @@ def report(ranked: Ranked, review_budget: int, supersedes: list[str], run: Run) 
     Args:
         supersedes: The earlier runs of this batch, whose cases and history it replaces.
     """
-    folder, summary = run.folder, Summary.model_validate_json(ranked.summary.path.read_bytes())
+    folder = run.folder
+    summary = Summary.model_validate_json(ranked.summary.path.read_bytes())
     write_json(folder / "metrics.json", metrics_of(summary))
     write_index(folder, summary.id)
     rows = sheet_rows(summary, review_budget)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,15 +16,19 @@ from micad.reading.cells import as_text, plain, to_series
 from micad.reading.names import align
 from micad.reading.sources import read_parts
 from micad.reading.values import convert
-from micad.schemas.columns import ROW, Column
+from micad.schemas.columns import ROW
 from micad.schemas.findings import read_findings
 from micad.store import records as stored
 from micad.store.files import atomic
 from micad.store.runs import Run
 
-_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_SUFFIXES = (*_TEXT_SUFFIXES, ".parquet", ".xlsx", ".jsonl")
+# What a spreadsheet takes for a formula: = or @ at the start, or a sign before more than digits.
 _FORMULA = r"^\s*(?:[=@]|[-+](?![\d.,\s]*$))"
-_SHEET_ROWS = 1_048_575
+_SHEET_ROWS = 1_048_575  # Excel's limit, less the header
+
+ReadingChoices = dict[str, Any]  # how a source was read: its format, separator, encoding or sheet
 
 
 def write_corrected(run: Run, to: Path, accepted: pd.DataFrame, auto: bool) -> pd.DataFrame:
@@ -32,91 +37,127 @@ def write_corrected(run: Run, to: Path, accepted: pd.DataFrame, auto: bool) -> p
     `accepted` has the `row`, `variable` and `value` of what reviewers corrected. With `auto`, the
     confident repairs go in too, wherever no reviewer decided otherwise.
     """
-    if to.suffix.lower() not in _SUFFIXES:
-        suffixes = ", ".join(_SUFFIXES)
-        raise InputError(f"Cannot write {to.name}. End its name with one of {suffixes}.")
-    for path in (to, changes_file(to)):
-        if path.exists():
-            raise InputError(f"{path} is there already. Remove it, or name another file with --to.")
-    settings, columns = parse_settings(run.manifest.settings), {c.name: c for c in run.columns()}
-    table, choices = _as_saved(run, settings, list(columns.values()))
+    _check_destination(to)
+    settings = parse_settings(run.manifest.settings)
+    columns = {column.name: column for column in run.columns()}
+    table, choices = _source_table(run, settings) or (_table_from_run(run, list(columns)), {})
     names = align(table.column_names, columns, settings.rename)
-    changes = accepted.rename(columns={"value": "expected"}).assign(by="reviewer")
-    if auto and (run.folder / "findings.parquet").exists():
-        repairs = confident(read_findings(run.folder / "findings.parquet"))
-        changes = pd.concat([changes, repairs.rename(columns={"check": "by"})], ignore_index=True)
-    changes = changes.drop_duplicates(["row", "variable"]).sort_values("row", kind="stable")
-    changes = changes.reindex(columns=["row", "variable", "expected", "by", "confidence"])
-    changes = changes.reset_index(drop=True).assign(was="", now="")
-    as_csv = to.suffix.lower() in _SUFFIXES[:3]
-    for name, own in changes.groupby("variable"):
-        place, column = names.index(name), columns[name]
+    changes = _planned_changes(run, accepted, auto).assign(was="", now="")
+    is_text_file = to.suffix.lower() in _TEXT_SUFFIXES
+
+    for name, of_column in changes.groupby("variable"):
+        place, rows = names.index(name), of_column["row"]
         cells = plain(table[place]) if pa.types.is_dictionary(table[place].type) else table[place]
-        before, values = to_series(cells), to_series(convert(plain(cells), column)[0])
-        after = repaired(before, values, own, column.decimal)
-        if as_csv and after.dtype.kind == "O":
-            after.iloc[own["row"]] = harmless(after.iloc[own["row"]].astype("str"))
-        for key, each in (("was", before), ("now", after)):
-            changes.loc[own.index, key] = each.iloc[own["row"]].astype("str").fillna("").to_numpy()
-        table = table.set_column(place, table.column_names[place], _like(after, cells.type))
+        before = to_series(cells)
+        values, _ = convert(plain(cells), columns[name])
+        after = repaired(before, to_series(values), of_column, columns[name].decimal)
+        if is_text_file and after.dtype.kind == "O":
+            after.iloc[rows] = harmless(after.iloc[rows].astype("str"))
+        changes.loc[of_column.index, "was"] = _as_texts(before.iloc[rows])
+        changes.loc[of_column.index, "now"] = _as_texts(after.iloc[rows])
+        table = table.set_column(place, table.column_names[place], _as_arrow(after, cells.type))
+
     with atomic(to) as draft:
-        _write(table, draft, to.suffix.lower(), choices)
+        _write_table(table, draft, to.suffix.lower(), choices)
     changes = changes[["row", "variable", "was", "now", "by", "confidence"]]
-    texts = {key: harmless(changes[key].astype("str")) for key in ("variable", "was", "now")}
+    texts = {name: harmless(changes[name].astype("str")) for name in ("variable", "was", "now")}
     with atomic(changes_file(to)) as draft:
         changes.assign(**texts).to_csv(draft, index=False, float_format="%.2f")
     return changes
 
 
 def changes_file(to: Path) -> Path:
+    """Return where the list of changes goes, for a corrected table at `to`."""
     return to.with_name(f"{to.stem}-changes.csv")
 
 
-def _as_saved(
-    run: Run, settings: Settings, columns: list[Column]
-) -> tuple[pa.Table, dict[str, Any]]:
-    """The run's one file while it is unchanged. Otherwise its rows, as the run has kept them."""
-    (source, *others), choices = run.manifest.sources, dict[str, Any]()
-    alone = not others and Path(source).is_file()
-    if alone and reading.fingerprint(source) == run.manifest.input_hash:
-        parts = read_parts(source, settings.reading, choices)
-        blocks = [pa.table(b.arrays, b.names) for _, own in parts for b in own if len(b)]
-        whole = pq.read_table(source) if choices["format"] == "parquet" else None
-        if whole is not None and whole.num_columns == blocks[0].num_columns:
-            return whole, choices
-        if len({each.schema for each in blocks}) > 1:  # a word among a sheet's numbers
-            blocks = [pa.table(map(as_text, map(plain, b)), b.column_names) for b in blocks]
-        if len({each.schema for each in blocks}) == 1:
-            return pa.concat_tables(blocks), choices
-    refused = pd.read_parquet(run.folder / "rejected.parquet").drop(columns="reason")
-    names = [column.name for column in columns]
-    kept = [
-        pd.DataFrame({name: written(part, name) for name in names}).set_axis(part[ROW])
-        for part in stored.read_parts(run.work / "records.parquet")
-    ]
-    every = pd.concat([*kept, refused.set_index("row").set_axis(names, axis=1)]).sort_index()
-    return pa.Table.from_pandas(every, preserve_index=False), {}
-
-
-def _like(values: pd.Series, kind: pa.DataType) -> pa.Array:
-    """The column in its former type, or as text where a correction does not fit that."""
-    try:
-        return pa.array(values, from_pandas=True).cast(kind)
-    except pa.ArrowException:
-        return pa.array(values.astype("str"), from_pandas=True)
-
-
 def harmless(texts: pd.Series) -> pd.Series:
-    """A spreadsheet takes text that begins so for a formula, unless an apostrophe comes first."""
+    """Return the texts, with an apostrophe before any that a spreadsheet would run as a formula."""
     return texts.mask(texts.str.contains(_FORMULA), "'" + texts)
 
 
 def harmless_table(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with its names and its columns of text made `harmless`."""
     names = harmless(pd.Series(table.columns, dtype="str"))
-    return table.apply(lambda c: harmless(c) if c.dtype == "str" else c).set_axis(names, axis=1)
+    table = table.apply(lambda column: harmless(column) if column.dtype == "str" else column)
+    return table.set_axis(names, axis=1)
 
 
-def _write(table: pa.Table, path: Path, suffix: str, choices: dict[str, Any]) -> None:
+def _check_destination(to: Path) -> None:
+    """Raise InputError if the format of `to` is unknown, or if a file would be overwritten."""
+    if to.suffix.lower() not in _SUFFIXES:
+        suffixes = ", ".join(_SUFFIXES)
+        raise InputError(f"Cannot write {to.name}. End its name with one of {suffixes}.")
+    for path in (to, changes_file(to)):
+        if path.exists():
+            raise InputError(f"{path} is there already. Remove it, or name another file with --to.")
+
+
+def _planned_changes(run: Run, accepted: pd.DataFrame, auto: bool) -> pd.DataFrame:
+    """Return the `row`, `variable`, `expected`, `by` and `confidence` of each cell to change."""
+    changes = accepted.rename(columns={"value": "expected"}).assign(by="reviewer")
+    findings_file = run.folder / "findings.parquet"
+    if auto and findings_file.exists():
+        repairs = confident(read_findings(findings_file)).rename(columns={"check": "by"})
+        changes = pd.concat([changes, repairs], ignore_index=True)
+    changes = changes.drop_duplicates(["row", "variable"])  # a reviewer's comes first
+    changes = changes.sort_values("row", kind="stable", ignore_index=True)
+    return changes.reindex(columns=["row", "variable", "expected", "by", "confidence"])
+
+
+def _source_table(run: Run, settings: Settings) -> tuple[pa.Table, ReadingChoices] | None:
+    """Return the run's source as it is written, and how it was read.
+
+    It is None unless the source is one file that has not changed, with one set of columns.
+    """
+    source, *other_sources = run.manifest.sources
+    if other_sources or not Path(source).is_file():
+        return None
+    if reading.fingerprint(source) != run.manifest.input_hash:
+        return None
+    choices: ReadingChoices = {}
+    pieces = []
+    for _, blocks in read_parts(source, settings.reading, choices):
+        pieces += [pa.table(block.arrays, block.names) for block in blocks if len(block)]
+    if choices["format"] == "parquet":
+        with_own_types = pq.read_table(source)
+        if with_own_types.num_columns == pieces[0].num_columns:
+            return with_own_types, choices
+    if not _have_one_schema(pieces):  # a word among a sheet's numbers
+        pieces = [pa.table(map(as_text, map(plain, piece)), piece.column_names) for piece in pieces]
+    return (pa.concat_tables(pieces), choices) if _have_one_schema(pieces) else None
+
+
+def _have_one_schema(tables: list[pa.Table]) -> bool:
+    return len({table.schema for table in tables}) == 1
+
+
+def _table_from_run(run: Run, names: list[str]) -> pa.Table:
+    """Return the scored and the rejected rows that the run keeps, as text and in their order."""
+    pieces = [
+        pd.DataFrame({name: written(part, name) for name in names}).set_axis(part[ROW])
+        for part in stored.read_parts(run.work / "records.parquet")
+    ]
+    rejected = pd.read_parquet(run.folder / "rejected.parquet").drop(columns="reason")
+    pieces.append(rejected.set_index("row").set_axis(names, axis=1))
+    return pa.Table.from_pandas(pd.concat(pieces).sort_index(), preserve_index=False)
+
+
+def _as_texts(cells: pd.Series) -> np.ndarray:
+    """Return cells as the list of changes gives them, with "" for a blank."""
+    return cells.astype("str").fillna("").to_numpy()
+
+
+def _as_arrow(values: pd.Series, former_type: pa.DataType) -> pa.Array:
+    """Return a column in its former type, or as text where a correction does not fit that."""
+    try:
+        return pa.array(values, from_pandas=True).cast(former_type)
+    except pa.ArrowException:
+        return pa.array(values.astype("str"), from_pandas=True)
+
+
+def _write_table(table: pa.Table, path: Path, suffix: str, choices: ReadingChoices) -> None:
+    """Write the table in the format that `suffix` names, and as far as possible like its source."""
     if suffix == ".parquet":
         pq.write_table(table, path)
         return
@@ -126,23 +167,35 @@ def _write(table: pa.Table, path: Path, suffix: str, choices: dict[str, Any]) ->
         exact: dict[str, Any] = {"date_format": "iso", "double_precision": 15, "force_ascii": False}
         frame.to_json(path, orient="records", lines=True, **exact)
     elif suffix == ".xlsx":
-        if len(frame) > _SHEET_ROWS:
-            raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows. Write CSV or Parquet instead.")
-        plainly = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
-        with (
-            path.open("wb") as file,
-            pd.ExcelWriter(file, "xlsxwriter", engine_kwargs=plainly) as book,
-        ):
-            frame.to_excel(book, sheet_name=choices.get("sheet", "Corrected"), index=False)
+        _write_sheet(frame, path, choices.get("sheet", "Corrected"))
     else:
-        if choices.get("format") != "csv":  # what was a formula in a CSV source was one already
-            frame = harmless_table(frame)
-        separator = choices.get("separator", "\t" if suffix == ".tsv" else ",")
-        encoding = choices.get("encoding", "utf-8").replace("ascii", "utf-8")
-        try:
-            frame.to_csv(path, sep=separator, index=False, encoding=encoding)
-        except UnicodeEncodeError as error:
-            raise InputError(
-                f"The source's encoding, {encoding}, has no '{error.object[error.start]}'. "
-                "Write .xlsx instead."
-            ) from None
+        _write_delimited(frame, path, "\t" if suffix == ".tsv" else ",", choices)
+
+
+def _write_sheet(frame: pd.DataFrame, path: Path, sheet_name: str) -> None:
+    """Write a workbook with one sheet, in which no text becomes a formula or a link."""
+    if len(frame) > _SHEET_ROWS:
+        raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows. Write CSV or Parquet instead.")
+    options = {"strings_to_formulas": False, "strings_to_urls": False}
+    with (
+        path.open("wb") as file,
+        pd.ExcelWriter(file, "xlsxwriter", engine_kwargs={"options": options}) as book,
+    ):
+        frame.to_excel(book, sheet_name=sheet_name, index=False)
+
+
+def _write_delimited(
+    frame: pd.DataFrame, path: Path, default_separator: str, choices: ReadingChoices
+) -> None:
+    """Write a text file, with the source's separator and encoding if that was one too."""
+    if choices.get("format") != "csv":  # what was a formula in a CSV source was one already
+        frame = harmless_table(frame)
+    separator = choices.get("separator", default_separator)
+    encoding = choices.get("encoding", "utf-8").replace("ascii", "utf-8")
+    try:
+        frame.to_csv(path, sep=separator, index=False, encoding=encoding)
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"The source's encoding, {encoding}, has no '{error.object[error.start]}'. "
+            "Write .xlsx instead."
+        ) from None

@@ -8,92 +8,117 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from jinja2 import Template
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from micad.cases.building import CaseBuilder, QueueEntry
 from micad.config import InputError, Settings, over_model, parse_settings
 from micad.model.comparing import compare_in_memory
 from micad.model.fitting import Fit
 from micad.model.model import Model, numbered
 from micad.model.recipes import make_recipe
 from micad.model_files import load_model, save_model
-from micad.ranking.groups import with_groups
 from micad.ranking.queue import queue_of
 from micad.ranking.repairs import confident, corrected
 from micad.reading import as_frame, conform, infer_columns
+from micad.report.templating import environment
+from micad.schemas.cases import Case
 from micad.schemas.findings import FINDINGS, with_texts
-from micad.schemas.outputs import id_name
+from micad.scoring.steps import even_sample, flagged_scores, grouped_findings, insert_ids
 from micad.store.feed_choice import choose_feed
+from micad.store.listed import findings_by_row, scores_by_row
 from micad.store.model_info import read_info
 from micad.store.workspace import Workspace
 
-_SAMPLE_ROWS = 20_000
-_SHOWN_CASES = 10
-# The classes keep a notebook from taking what lies between two dollar signs for a formula.
-_PAGE = """<div class="tex2jax_ignore mathjax_ignore"><p><b>{{ headline }}</b></p>
-{% if cases %}<table style="text-align: right"><thead><tr>
-{% for name in names %}<th>{{ name }}</th>{% endfor %}
-<th style="text-align: left">what looks wrong</th></tr></thead><tbody>
-{% for cells, said in cases %}<tr>{% for cell in cells %}<td>{{ cell }}</td>{% endfor %}
-<td style="text-align: left">{{ said }}</td></tr>{% endfor %}</tbody></table>{% endif %}
-{% if result.cases|length > cases|length %}<p>The rest are in <code>.cases</code>.</p>{% endif %}
-{% if result.notes %}<details><summary>Notes</summary><ul>
-{% for note in result.notes %}<li>{{ note }}</li>{% endfor %}</ul></details>{% endif %}</div>"""
+_CASES_IN_A_NOTEBOOK = 10
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """`rows` has a row an input row, under the input's index. In the other tables, `row` is a
-    record's 0-based place in the input. `notes` says what was taken for what, and passed over."""
+    """What a `Detector` found in a table. In `cells` and `findings`, `row` is a 0-based place.
+
+    Attributes:
+        rows: Each record's score, flag and reason, under the input's index.
+        cells: The suspect values of the flagged records, with what was expected of each.
+        findings: What each check found.
+        notes: Sentences on which columns were taken for what, and which checks did not run.
+    """
 
     rows: pd.DataFrame
     cells: pd.DataFrame
     findings: pd.DataFrame
     notes: list[str]
-    _correct: Callable[[], pd.DataFrame]
+    _grouped_findings: pd.DataFrame  # `findings` with the further columns that cases need
+    _make_corrected: Callable[[], pd.DataFrame]
 
     @cached_property
     def corrected(self) -> pd.DataFrame:
         """A copy of the input, with the confident repairs put in and every other cell untouched."""
-        return self._correct()
+        return self._make_corrected()
 
     @cached_property
     def cases(self) -> pd.DataFrame:
         """The queue, best first: a case's leading `row`, all its `rows`, and what is wrong."""
-        rows = self.rows.reset_index(drop=True)
-        cases = queue_of(self.findings, rows["score"][rows["flagged"]])
-        return cases.assign(reason=cases["row"].map(rows["reason"]))
+        queue = queue_of(self.findings, flagged_scores(self.rows, np.arange(len(self.rows))))
+        return queue.assign(reason=queue["row"].map(self.rows["reason"].reset_index(drop=True)))
 
     def __repr__(self) -> str:
         return f"<Result: {self._headline()}>"
 
     def _repr_html_(self) -> str:
-        top = self.cases[:_SHOWN_CASES]
-        sizes = top["rows"].map(len)
-        said = top["group"].where((sizes > 1) | (top["reason"] == ""), top["reason"])
-        ids = self.rows.iloc[top["row"], : self.rows.columns.get_loc("score")]
-        shown = pd.concat([top["row"], ids.reset_index(drop=True), top["score"].round(1)], axis=1)
-        if (sizes > 1).any():
-            shown["records"] = sizes
-        if top["at_stake"].notna().any():
-            shown["at stake"] = top["at_stake"].map("{:,.2f}".format, na_action="ignore")
-        cases = zip(shown.astype(object).where(shown.notna(), "").to_numpy(), said, strict=True)
-        return Template(_PAGE, autoescape=True).render(
-            result=self, headline=self._headline(), names=shown.columns, cases=[*cases]
+        """Return the first cases and the notes as HTML, for a notebook."""
+        queue = self.cases[:_CASES_IN_A_NOTEBOOK]
+        figures = self._figures(queue)
+        page = environment().get_template("notebook.html")
+        return page.render(
+            headline=self._headline(),
+            header=figures.columns,
+            lines=list(zip(figures.to_numpy(), self._build_cases(queue), strict=True)),
+            case_count=len(self.cases),
+            notes=self.notes,
         )
 
     def _headline(self) -> str:
-        flagged, cases = self.rows["flagged"].sum(), len(self.cases)
-        return f"{flagged:,} of {len(self.rows):,} records flagged; {cases:,} to review"
+        """Return the counts of records, flags and cases, in words."""
+        flagged = self.rows["flagged"].sum()
+        return f"{flagged:,} of {len(self.rows):,} records flagged; {len(self.cases):,} to review"
+
+    def _build_cases(self, queue: pd.DataFrame) -> list[Case]:
+        """Return the case of each of these rows of `cases`."""
+        leads, findings = queue["row"].to_numpy(), self._grouped_findings
+        builder = CaseBuilder(
+            findings_by_row(findings[findings["row"].isin(leads)]),
+            scores_by_row(self.rows.iloc[leads].assign(row=leads)),
+        )
+        return [builder.for_queue(entry) for entry in QueueEntry.all_in(queue)]
+
+    def _figures(self, queue: pd.DataFrame) -> pd.DataFrame:
+        """Return the row, id and score of these cases, and their size and money where any has."""
+        ids = self.rows.iloc[queue["row"], : self.rows.columns.get_loc("score")]
+        columns = [queue["row"], ids.reset_index(drop=True), queue["score"].round(1)]
+        table = pd.concat(columns, axis=1)
+        sizes = queue["rows"].map(len)
+        if (sizes > 1).any():
+            table["records"] = sizes
+        if queue["at_stake"].notna().any():
+            table["at stake"] = queue["at_stake"].map("{:,.2f}".format, na_action="ignore")
+        return table.astype(object).where(table.notna(), "")
 
 
 @dataclass(eq=False, repr=False)
 class Detector(BaseEstimator):
     """Find the records of a table that are worth checking, and the wrong value in each.
 
-    `method` is `calibrated` (the default) or `classic`. A weight is 1 unless `weights` sets it.
-    `settings` takes any other key of `micad.toml`, as a dictionary.
+    A table is a pandas or polars frame, an Arrow table or a numpy array.
+
+    Args:
+        method: `calibrated` (the default) or `classic`.
+        weights: The weight of each variable, by name. The others have 1.
+        id: The column that names the records.
+        ignore: The columns to leave out.
+        label: The column with the known answers, which is no variable.
+        false_alarm_rate: The share of sound records that may be flagged.
+        settings: Any other keys of `micad.toml`.
     """
 
     method: str | None = None
@@ -118,7 +143,8 @@ class Detector(BaseEstimator):
 
     def fit_score(self, table: Any) -> Result:
         """Fit on `table`, and judge each of its records by models that did not see it."""
-        return self.fit(table)._judge(table, own=not self.model_.recipe.settings.clean_only)
+        self.fit(table)
+        return self._judge(table, own=not self.model_.recipe.settings.clean_only)
 
     def explain(self, table: Any) -> Result:
         """As `score`, but with a reason for every record and a cell for every value."""
@@ -139,7 +165,8 @@ class Detector(BaseEstimator):
     def save(self, folder: Path | str) -> None:
         """Write the model as a new folder, like those in a workspace's `models/`."""
         model, folder = self._model(), Path(folder)
-        if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        is_empty_folder = folder.is_dir() and not any(folder.iterdir())
+        if folder.exists() and not is_empty_folder:
             raise InputError(f"{folder} is there already. Remove it, or name another folder.")
         save_model(model, folder, origin="python")
 
@@ -148,10 +175,7 @@ class Detector(BaseEstimator):
         """Return the model in `folder`, or the current one of a `feed` of the workspace there."""
         folder = Path(folder).absolute()
         if not (folder / "model.json").exists():
-            if not any(folder.glob("models/v*/model.json")) and not any(folder.glob("feeds/*")):
-                raise InputError(f"There is no model in {folder}. Name a model or a workspace.")
-            chosen = choose_feed(Workspace(folder), None, feed)
-            folder = chosen.model_folder(chosen.require_current())
+            folder = _current_model_folder(folder, feed)
         elif folder.parent.name == "models" and read_info(folder).format_version == 1:
             Workspace(folder.parent.parent)  # which brings it up to date
         model = load_model(folder)
@@ -160,32 +184,55 @@ class Detector(BaseEstimator):
         return detector
 
     def _settings(self) -> Settings:
-        named = {key: value for key, value in self.get_params().items() if value is not None}
-        return parse_settings(named.pop("settings", {}), named)
+        """Return the settings that the parameters give. The named ones come before `settings`."""
+        given = {name: value for name, value in self.get_params().items() if value is not None}
+        further_settings = given.pop("settings", {})
+        return parse_settings(further_settings, given)
 
     def _model(self) -> Model:
+        """Return the fitted model, or raise NotFittedError."""
         if not hasattr(self, "model_"):
             raise NotFittedError("This Detector is not fitted. Call fit or fit_score first.")
         return self.model_
 
     def _judge(self, table: Any, *, own: bool = False, every: bool = False) -> Result:
+        """Return the result for a table, by the steps of the stages from `micad` to `rank`.
+
+        Args:
+            own: True if the model was fitted on this table.
+            every: True if each record is to get a reason, flagged or not.
+        """
         table, model = as_frame(table), self._model()
         model = model.under(over_model(self._settings(), model.recipe.settings.given()))
         recipe = model.recipe
         batch = model.batch(conform(table, recipe.columns, recipe.settings), own=own, every=every)
+        records = batch.records
+
         compared = compare_in_memory(model, batch)
-        judged, records = model.judge(batch, compared.findings), batch.records
+        judged = model.judge(batch, compared.findings)
         rows = pd.concat([judged.rows, model.classical(records)], axis=1)
-        found = judged.findings[judged.findings["held"].isna()].sort_values("row", kind="stable")
-        sample = records[:: len(records) // _SAMPLE_ROWS + 1]
-        found = with_groups(with_texts(found), recipe.columns, sample, len(records), records.take)
-        found = found[list(FINDINGS.columns)]
-        if recipe.id and recipe.id in records:
-            ids = records[recipe.id]
-            rows.insert(0, id_name(recipe.id, rows.columns), ids.array)
-            found.insert(1, id_name(recipe.id, found.columns), ids.take(found["row"]).array)
-        correct = partial(corrected, table.copy(deep=False), records, recipe, confident(found))
-        notes = [*model.notes(), *compared.notes]
-        return Result(
-            rows.set_axis(table.index), judged.cells.drop(columns="words"), found, notes, correct
+        sample = even_sample(records, len(records))
+        grouped = grouped_findings(
+            with_texts(judged.findings), recipe.columns, sample, len(records), records.take
         )
+
+        findings = grouped[list(FINDINGS.columns)]
+        if recipe.id and recipe.id in records:
+            insert_ids(rows, 0, recipe.id, records[recipe.id])
+            insert_ids(findings, 1, recipe.id, records[recipe.id].take(findings["row"]))
+        return Result(
+            rows.set_axis(table.index),
+            judged.cells.drop(columns="words"),
+            findings,
+            [*model.notes(), *compared.notes],
+            grouped,
+            partial(corrected, table.copy(deep=False), records, recipe, confident(findings)),
+        )
+
+
+def _current_model_folder(root: Path, feed: str | None) -> Path:
+    """Return the folder of the current model of a feed of the workspace at `root`."""
+    if not any(root.glob("models/v*/model.json")) and not any(root.glob("feeds/*")):
+        raise InputError(f"There is no model in {root}. Name a model or a workspace.")
+    chosen = choose_feed(Workspace(root), None, feed)
+    return chosen.model_folder(chosen.require_current())

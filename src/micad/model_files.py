@@ -20,7 +20,8 @@ from micad.store.models import read_recipe, write_recipe
 
 log = logging.getLogger("micad")
 
-_ALGORITHM = ("core", "detectors", "evaluation", "checks", "ranking", "model", "feedback")
+# The packages whose code decides what a fit gives. A change in any of them makes a cache stale.
+_FITTING_PACKAGES = ("core", "detectors", "evaluation", "checks", "ranking", "model", "feedback")
 _LOADING = Lock()
 
 
@@ -46,17 +47,19 @@ def save_plain(content: Any, folder: Path) -> None:
 
 
 def load_plain(folder: Path) -> Any:
+    """Return the objects that `save_plain` wrote into `folder`."""
     with np.load(folder / "arrays.npz", allow_pickle=False) as arrays:
         return from_plain(read_json(folder / "fitted.json"), dict(arrays))
 
 
 @lru_cache(maxsize=1)
 def _load(folder: Path, created: object) -> Model:
+    """Return the model in `folder`. When it was `created` only keys the cache in memory."""
     recipe = read_recipe(folder)
     if fitted := _read_cache(folder):
         return Model(recipe, fitted)
     with FileLock(folder / ".lock"):
-        if fitted := _read_cache(folder):
+        if fitted := _read_cache(folder):  # another process has fitted it meanwhile
             return Model(recipe, fitted)
         log.warning("Fitting the model in %s anew from its reference, for this micad.", folder)
         model = _refit(recipe)
@@ -66,6 +69,7 @@ def _load(folder: Path, created: object) -> Model:
 
 
 def _refit(recipe: Recipe) -> Model:
+    """Return the model that a recipe gives. The imports are slow, and seldom needed."""
     from micad.feedback.training import with_verdicts
     from micad.model.fitting import Fit
 
@@ -73,18 +77,23 @@ def _refit(recipe: Recipe) -> Model:
 
 
 def _cache_name(fitted: Path) -> str:
-    """A cache is named for the code that fitted it, and for its own content."""
-    return f".fitted-{code_version(*_ALGORITHM)[:12]}-{checksum(fitted)[:12]}"
+    """Return a valid cache's name: a hash of the fitting code, and one of its content."""
+    return f".fitted-{code_version(*_FITTING_PACKAGES)[:12]}-{checksum(fitted)[:12]}"
 
 
 def _read_cache(folder: Path) -> Any:
-    whole = (each for each in folder.glob(".fitted-*") if each.name == _cache_name(each))
-    return next(map(load_plain, whole), None)
+    """Return what was fitted, or None if the model has no cache that is current and undamaged."""
+    for cache in folder.glob(".fitted-*"):
+        if cache.name == _cache_name(cache):
+            return load_plain(cache)
+    return None
 
 
 def _write_cache(model: Model, folder: Path) -> None:
+    """Store what was fitted in the model's folder, in place of any other cache."""
     for stale in folder.glob(".fitted*"):
         remove(stale)
-    with atomic(folder / ".fitted") as draft:
+    cache = folder / ".fitted"
+    with atomic(cache) as draft:
         save_plain(model.fitted, draft)
-    (folder / ".fitted").rename(folder / _cache_name(folder / ".fitted"))
+    cache.rename(folder / _cache_name(cache))

@@ -3,7 +3,7 @@ from contextlib import contextmanager
 import pytest
 
 from micad.report.page import render_page
-from micad.schemas.summary import Term, Value
+from micad.schemas.cases import RecordValue, Term
 
 LINES = "#queue > tbody > tr:not(.case):visible"
 
@@ -102,7 +102,9 @@ def test_what_was_learnt_is_a_term_and_can_be_negative(browser, orders, tmp_path
 
 def test_a_long_queue_of_wide_records_stays_under_5_mb(orders):
     case = orders.summary.queue[0].model_copy(deep=True)
-    case.detail.record = [Value(name=f"a long name {k}" * 3, text="9" * 60) for k in range(200)]
+    case.detail.record = [
+        RecordValue(name=f"a long name {k}" * 3, text="9" * 60) for k in range(200)
+    ]
     queue = [case] * 300 + [case.model_copy(update={"detail": None})] * 4700
     page = render_page(orders.summary.model_copy(update={"queue": queue}))
     assert len(page.encode()) < 5_000_000

@@ -8,13 +8,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from micad.config import parse_settings
-from micad.model import tally
 from micad.model_files import load_model
 from micad.ranking.alarms import false_alarms
 from micad.report import charts, words
 from micad.report.page import render_page
 from micad.report.terminal import summary_lines
 from micad.schemas.recipe import HELD_OUT
+from micad.scoring import tally
 from micad.store.ids import id_texts
 from micad.store.records import pick
 

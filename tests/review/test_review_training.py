@@ -12,7 +12,7 @@ from micad.feedback.trainer import FeedbackTrainer, balance
 from micad.feedback.training import TooFewVerdicts, TrainingSet, with_verdicts
 from micad.model.fitting import Fit
 from micad.model.recipes import without
-from micad.report.learning import Outcome, Weight
+from micad.report.learning import LearningOutcome, WeightChange
 from micad.schemas.columns import LABEL
 
 NAMES = ["desk", "injury", "treatment", "age", "days", "bill", "medicines", "fee", "total"]
@@ -183,6 +183,8 @@ def test_each_way_gives_both_verdicts_the_same_say(imbalance, size):
 
 def test_a_column_name_stays_text():
     name, contest = "![x](y)|<b>\x1b", Comparison((0.5, 0.9), (0.1, 0.4), 0.0)
-    outcome = Outcome("", contest, [Weight(name, 1, 2, 0.1)], {name: "why"}, "v0002", "v0002", None)
+    outcome = LearningOutcome(
+        "", contest, [WeightChange(name, 1, 2, 0.1)], {name: "why"}, "v0002", "v0002", None
+    )
     assert "\x1b" not in outcome.text()
     assert not any(mark in page for page in outcome.artifacts().values() for mark in ("![", "<b>"))

@@ -74,7 +74,9 @@ def _action_of(
     if asked in ("anomaly", "normal"):
         whom = opened.details.name if len(targets) == 1 else f"{len(targets):,} records"
         change = {"verdicts": [(record, asked) for record in targets]}
-        return Action(words.SAID[asked], whom if len(opened.members) > 1 else "", change)
+        return Action(
+            words.STATUS_OF_VERDICT[asked], whom if len(opened.members) > 1 else "", change
+        )
     if asked == "reopen":
         withdrawn = [(record, None) for record in every]
         return Action("reopened", "", {"verdicts": withdrawn, "exception": None})

@@ -6,7 +6,8 @@ from fastapi import HTTPException
 
 from micad.app.site import Visit
 from micad.feedback.kinds import suggest_exceptions
-from micad.schemas.summary import About, Case
+from micad.schemas.cases import Case
+from micad.schemas.summary import About
 from micad.store.database import AMONG, Database
 from micad.store.queue import IN_FEEDS
 

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Response
 
 from micad.app.site import Visiting
 from micad.feedback.misses import misses
-from micad.report.charts import stacked_chart
+from micad.report.charts import Layer, stacked_chart
 from micad.store.cases import RUN_COUNTS, SAMPLE
 from micad.store.database import AMONG
 from micad.store.queue import IN_FEEDS
@@ -49,12 +49,12 @@ def trends_page(visit: Visiting, feed: str = "", by: Unit | None = None) -> Resp
     def by_period(*names: str) -> list[float]:
         return [sum(periods[period][name] for name in names) for period in shown]
 
-    case_layers = {
-        "marked: confirmed": by_period("confirmed"),
-        "point: open": by_period("open"),
-        "less: dismissed or excepted": by_period("dismissed", "excepted"),
-    }
-    money_layers = {"marked: confirmed": by_period("money")}
+    case_layers = [
+        Layer("confirmed", "marked", by_period("confirmed")),
+        Layer("open", "point", by_period("open")),
+        Layer("dismissed or excepted", "less", by_period("dismissed", "excepted")),
+    ]
+    money_layers = [Layer("confirmed", "marked", by_period("money"))]
     incidents = [(run, text) for run in runs for text in json.loads(run["incidents"])]
     return visit.page(
         "trends",

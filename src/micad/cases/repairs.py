@@ -1,16 +1,20 @@
 """The one correction that a reviewer can accept with a key."""
 
-from micad.schemas.summary import Case
+from micad.schemas.cases import Case
 
-_LIKELY = 0.5  # the confidence from which a check's expected value is offered
-_ESTIMATES = ("about ", "a ", "another ")
+_LEAST_CONFIDENCE = 0.5  # an expected value is offered if it is likelier right than wrong
 
 
 def offered_repair(case: Case) -> tuple[str, str] | None:
-    """Return the column to correct and its value. That must be exact, or its check vouch for it."""
-    exact = {value.name for value in case.suspects if not value.expected.startswith(_ESTIMATES)}
+    """Return the column to correct and its new value, or None if no finding is sure enough.
+
+    The value is what the strongest such finding expects. It must be exact, or else its check must
+    be confident of it.
+    """
+    exact_variables = {suspect.name for suspect in case.suspects if suspect.exact}
     for finding in case.findings:
-        is_known = (finding.confidence or 0) >= _LIKELY or finding.variable in exact
-        if finding.variable and finding.expected is not None and is_known:
+        is_confident = (finding.confidence or 0) >= _LEAST_CONFIDENCE
+        is_sure = is_confident or finding.variable in exact_variables
+        if finding.variable and finding.expected is not None and is_sure:
             return finding.variable, finding.expected
     return None

@@ -18,8 +18,9 @@ def explain(
 
     feed = place.chosen_feed(run=run)
     summary, cases = explaining.explain(feed, id, run=run, row=row)
+    its_run = feed.workspace.run(summary.run)
     lines = [f"{len(cases):,} records have this id.", ""] if len(cases) > 1 else []
     for case in cases:
-        decided = explaining.decided(feed.workspace.run(summary.run), case.row)
+        decided = explaining.decided(its_run, case.row)
         lines += [*case_lines(case, summary, decided), ""]
-    print_lines(lines[:-1])
+    print_lines(lines[:-1])  # a blank line stands only between cases

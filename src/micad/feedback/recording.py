@@ -3,42 +3,57 @@
 import json
 import logging
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from micad.cases.building import CaseBuilder, QueueEntry
 from micad.data.keys import cell_key, shape_of
-from micad.model.cases import at_stake, finding_of, shown_values
+from micad.schemas.cases import Case
 from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import as_text
-from micad.schemas.summary import About, Case, Detail, Summary
+from micad.schemas.summary import About, Summary
 from micad.store.cases import SAMPLE, CaseRecord, RaisedCase, store_run
 from micad.store.exceptions import VALUE_CHECKS
-from micad.store.listed import Listed, Plain
-from micad.store.records import read_parts
+from micad.store.listed import Listed
+from micad.store.old_cases import read_queue
+from micad.store.records import PlainRow, read_parts
 from micad.store.runs import Run
 from micad.store.verdicts import NO_VALUES, values_as_json
 from micad.store.workspace import Workspace
 
 log = logging.getLogger("micad")
 
+# These limits bound the time that a run spends on the database, and how fast that grows.
 MOST_RECORDS = 20_000  # of a run's best cases
-_MOST_MEMBERS = 5_000
-_MOST_QUIET = 1_000  # of a group that flags no record
-_MOST_LETTERS = 2_000  # of a cell, that are searched
-_PAYMENTS_OF_A_PARTY, _MOST_PAYMENTS = 100, 20_000
-_DRAWN = "Not flagged. Drawn at random, to estimate what is missed"
+_MOST_MEMBERS = 5_000  # of one group
+_MOST_QUIET_MEMBERS = 1_000  # of a group that flags no record
+_MOST_SEARCHED_CHARACTERS = 2_000  # of a cell
+_MOST_PAYMENTS = 20_000  # for the charts of the parties' histories
+_MOST_PAYMENTS_OF_A_PARTY = 100
+
+_IS_IN_A_CASE = "__in_a_case__"  # a column of payments: whether their party has a case
+
+
+class _RecordedEntry(NamedTuple):
+    """A case with only the rows that the database keeps, and the number of its other rows."""
+
+    entry: QueueEntry
+    omitted_rows: int = 0
 
 
 def record_earlier_runs(workspace: Workspace) -> None:
     """Record the finished runs that the database lacks, such as those of an earlier micad."""
     with workspace.database() as database:
-        known = set(database.column("select name from runs"))
+        recorded = set(database.column("select name from runs"))
     runs = [run for run in workspace.runs() if run.manifest.state == "completed"]
-    known |= {name for run in runs for name in run.manifest.supersedes}
-    for run in (run for run in runs if run.name not in known):
+    superseded = {name for run in runs for name in run.manifest.supersedes}
+    for run in runs:
+        if run.name in recorded or run.name in superseded:
+            continue
         try:
             Recorder(run, run.summary()).record(run.manifest.supersedes)
         except (OSError, ValueError, pa.ArrowException) as error:  # the others still count
@@ -46,157 +61,186 @@ def record_earlier_runs(workspace: Workspace) -> None:
 
 
 class Recorder:
-    """`listed` has the records of the cases, of the random sample, and the rows in `also`."""
+    """Turns a run's cases and its random sample into rows of the database.
+
+    Args:
+        also: Further rows to read into `listed`, so that a caller need not read the files again.
+
+    Attributes:
+        listed: What the run's files hold on the records of those cases.
+    """
 
     def __init__(self, run: Run, summary: Summary, also: Iterable[int] = ()) -> None:
-        self.run, self.summary = run, summary
-        self.queue, self.unlisted = _queue(run)
-        self.queue += [(0.0, None, [row], 0) for row in summary.random_rows]
-        self.rows = {row for _, _, rows, _ in self.queue for row in rows}
-        self.listed = listed = Listed(run, summary.columns, [*self.rows, *also])
-        self.shown: dict[int, dict[str, str]] = {}
-        self.shapes: dict[int, str] = {}
+        self._run = run
+        self._summary = summary
+        queue = read_queue(run.folder)
+        self._entries = _entries_within_limits(queue)
+        self._unlisted_cases = len(queue) - len(self._entries)
+        self._entries += [_RecordedEntry(QueueEntry([row])) for row in summary.random_rows]
+
+        rows = {row for entry, _ in self._entries for row in entry.rows}
+        columns = summary.columns
+        self.listed = listed = Listed(run, columns, [*rows, *also])
+        self._builder = CaseBuilder(
+            listed.findings, listed.scores, listed.tables, columns, summary.id
+        )
+        self._cells = {row: _filter_cells(listed.values[row], columns) for row in rows}
+        self._shapes: dict[int, str] = {}
         for table in listed.tables:
-            self.shown.update(zip(table[ROW], shown_values(summary.columns, table), strict=True))
-            self.shapes.update(dict.fromkeys(table[ROW], shape_of(table, run.columns())))
-        self.cells = {row: _cells(listed.values[row], summary.columns) for row in self.rows}
-        self.described = {c.row: c for c in summary.queue if c.flagged or not c.group}
-        # The table's period is known by a date, and its middle by the random sample.
-        self.date = summary.date or next((c.name for c in summary.columns if c.kind == "date"), "")
-        days = sorted(filter(None, (self.cells[row].get(self.date) for row in summary.random_rows)))
-        self.day = days[len(days) // 2][:10] if days else f"{run.manifest.created:%Y-%m-%d}"
+            self._shapes.update(dict.fromkeys(table[ROW], shape_of(table, run.columns())))
+        # The lead of a group that flags no record may lead a case of its own too.
+        self._in_summary = {c.row: c for c in summary.queue if c.flagged or c.group is None}
+
+        first_date = next((column.name for column in columns if column.kind == "date"), "")
+        self._date_column = summary.date or first_date
+        self._day = self._day_of_batch()
 
     def record(self, supersedes: list[str]) -> None:
-        found = self.about(), self.cases(), self.payments()
-        with self.run.feed.workspace.database(write=True) as database:
-            store_run(database, *found, supersedes)
+        """Store the run and its cases, in place of those of the runs that it `supersedes`."""
+        about, cases, payments = self.about(), self.cases(), self.payments()
+        with self._run.feed.workspace.database(write=True) as database:
+            store_run(database, about, cases, payments, supersedes)
 
     def about(self) -> dict[str, Any]:
-        """Return the run's row of `runs`."""
+        """Return the run's row of the table `runs`."""
+        run, summary = self._run, self._summary
         return {
-            "name": self.run.name,
-            "feed": self.run.feed.name,
-            "title": self.run.title,
-            "day": self.day,
-            "unflagged": self.summary.rows.scored - self.summary.rows.flagged,
-            "unlisted": self.unlisted,
-            "incidents": [each.message for each in self.summary.incidents],
-            "held_back": self.summary.held_back,
-            "about": self.summary.model_dump_json(include=set(About.model_fields)),
+            "name": run.name,
+            "feed": run.feed.name,
+            "title": run.title,
+            "day": self._day,
+            "unflagged": summary.rows.scored - summary.rows.flagged,
+            "unlisted": self._unlisted_cases,
+            "incidents": [incident.message for incident in summary.incidents],
+            "held_back": summary.held_back,
+            "about": summary.model_dump_json(include=set(About.model_fields)),
         }
 
     def cases(self) -> list[RaisedCase]:
-        return [self._raised(*each) for each in self.queue]
+        """Return the run's cases, best first, and then one for each random record."""
+        return [self._raised_case(entry, omitted_rows) for entry, omitted_rows in self._entries]
 
     def payments(self) -> list[tuple[str, str, float]]:
-        """Return each party's latest in the reference and the batch; those of cases first."""
-        party, date, _ = names = [self.summary.entity or "", self.date, self.summary.amount or ""]
+        """Return the party, day and amount of the latest payments, for the charts of cases.
+
+        They come from the batch, and for a party with a case also from the reference. Where there
+        are too many, those of parties with a case are kept.
+        """
+        party, date = self._summary.entity or "", self._date_column
+        names = [party, date, self._summary.amount or ""]
         if len(set(names) - {""}) < len(names):
             return []
-        ours, table = {cells.get(party) for cells in self.cells.values()}, None
-        reference = self.run.model_folder() / "reference.parquet"
-        for path in (reference, self.run.work / "records.parquet"):
-            for part in (each for each in read_parts(path, names) if list(each) == names):
+        parties_in_cases = {cells.get(party) for cells in self._cells.values()}
+        reference = self._run.model_folder() / "reference.parquet"
+        latest = None
+        for path in (reference, self._run.work / "records.parquet"):
+            for part in read_parts(path, names):
+                if list(part) != names:
+                    continue
                 part = part.dropna().astype({party: "str"})
-                part = part.assign(ours=part[party].isin(ours))
-                table = pd.concat([table, part[part["ours"]] if path == reference else part])
-                table = table.drop_duplicates().sort_values(["ours", date])
-                table = table.groupby(party).tail(_PAYMENTS_OF_A_PARTY).tail(_MOST_PAYMENTS)
-        rows = [] if table is None else table[names].itertuples(index=False)
-        return [(name, str(day)[:10], amount) for name, day, amount in rows]
+                part[_IS_IN_A_CASE] = part[party].isin(parties_in_cases)
+                if path == reference:
+                    part = part[part[_IS_IN_A_CASE]]
+                latest = _latest_payments(pd.concat([latest, part]), party, date)
+        if latest is None:
+            return []
+        payments = latest[names].itertuples(index=False)
+        return [(name, _day_of(str(time)), amount) for name, time, amount in payments]
 
-    def _raised(self, score: float, group: str | None, rows: list[int], more: int) -> RaisedCase:
-        found = self._findings(rows[0], group, score)
-        checks = list(dict.fromkeys(each["check"] for each in found))
-        checks = checks or ["value" if score or group else SAMPLE]
-        trusted = all(each["variable"] != self.date for each in found)
-        case = {
+    def _day_of_batch(self) -> str:
+        """Return the median date of the random sample, or else the day of the run."""
+        dates = [self._cells[row].get(self._date_column) for row in self._summary.random_rows]
+        in_order = sorted(filter(None, dates))
+        if not in_order:
+            return f"{self._run.manifest.created:%Y-%m-%d}"
+        return _day_of(in_order[len(in_order) // 2])
+
+    def _raised_case(self, entry: QueueEntry, omitted_rows: int) -> RaisedCase:
+        """Return a case's row of the table `cases`, with its records."""
+        findings = self._builder.raising_findings(entry, entry.lead)
+        checks = list(dict.fromkeys(finding["check"] for finding in findings))
+        if not checks:  # a random record has no findings, and nor has a run of format 1
+            checks = [SAMPLE if entry.is_random else "value"]
+        date = self._cells[entry.lead].get(self._date_column)
+        is_date_suspect = any(finding["variable"] == self._date_column for finding in findings)
+        columns = {
             "kind": checks[0],
             "checks": f",{','.join(checks)},",
-            "raised": self.run.manifest.created.isoformat(),
-            "day": ((trusted and self.cells[rows[0]].get(self.date)) or self.day)[:10],
-            "score": score,
-            "more": more,
+            "raised": self._run.manifest.created.isoformat(),
+            "day": _day_of(date) if date and not is_date_suspect else self._day,
+            "score": entry.score,
+            "more": omitted_rows,
         }
-        return RaisedCase(case, group, [self._member(row, group, score) for row in rows])
+        return RaisedCase(columns, entry.group, [self._record(entry, row) for row in entry.rows])
 
-    def _findings(self, row: int, group: str | None, score: float) -> list[Plain]:
-        """A group that flags no record is about its own cells, and the others about the rest."""
-        found = self.listed.findings[row]
-        if score:
-            return [each for each in found if each["points"] > 0] or found
-        return [each for each in found if group and each["group"] == group]
+    def _record(self, entry: QueueEntry, row: int) -> CaseRecord:
+        """Return all that the database keeps of one record of a case."""
+        findings = self._builder.raising_findings(entry, row)
+        case = self._builder.for_member(entry, row, self._in_summary.get(row))
+        key = self.listed.keys[row]
+        values = values_as_json(self.listed.values[row], self._summary.columns)
+        search_text = self._search_text(case, json.loads(values["written"]))
+        if entry.is_quiet_group:  # a verdict on such a cell says nothing about its record
+            key = cell_key(key, findings[0]["check"], findings[0]["variable"])
+            values = dict.fromkeys(values, NO_VALUES)
 
-    def _member(self, row: int, group: str | None, score: float) -> CaseRecord:
-        found, key = self._findings(row, group, score), self.listed.keys[row]
-        told, cells = self._told(row, found, score), self.cells[row]
-        packed = values_as_json(self.listed.values[row], self.summary.columns)
-        texts = [told.name, *self.shown[row].values(), *json.loads(packed["written"]).values()]
-        texts += [*(each for each in cells.values() if isinstance(each, str)), told.reason]
-        if group and not score:  # a verdict on such a cell says nothing about its record
-            key = cell_key(key, found[0]["check"], found[0]["variable"])
-            packed = dict.fromkeys(packed, NO_VALUES)
-        record = {
-            "kind": _only("value" if f["check"] in VALUE_CHECKS else f["check"] for f in found),
-            "variable": _only(each["variable"] for each in found),
-            "stake": told.at_stake,
-            "name": told.name,
+        kinds = ["value" if f["check"] in VALUE_CHECKS else f["check"] for f in findings]
+        columns = {
+            "kind": _common_value(kinds),
+            "variable": _common_value(finding["variable"] for finding in findings),
+            "stake": case.at_stake,
+            "name": case.name,
         }
-        details = told.model_dump_json(exclude_defaults=True)
-        evidence = {"row": row, "shape": self.shapes[row], **packed, "details": details}
-        return CaseRecord(key, told.reason, record, evidence, " ".join(dict.fromkeys(texts)), cells)
+        details = case.model_dump_json(exclude_defaults=True)
+        evidence = {"row": row, "shape": self._shapes[row], **values, "details": details}
+        return CaseRecord(key, case.reason, columns, evidence, search_text, self._cells[row])
 
-    def _told(self, row: int, found: list[Plain], score: float) -> Case:
-        """The summary's account of a record, or else what its findings and values give."""
-        values = [{"name": name, "text": text} for name, text in self.shown[row].items()]
-        detail = Detail.model_validate({"record": values})
-        if score and (case := self.described.get(row)):
-            own = {"detail": case.detail or detail, "members": [], "size": 1}
-            return case.model_copy(update=own | ({"at_stake": at_stake(found)} if found else {}))
-        scored, drawn = self.listed.scores.get(row, {}), _DRAWN if not score else ""
-        top = found[0]["variable"] if found else score and scored["top_variable"]
-        return Case(
-            row=row,
-            id=as_text(self.cells[row].get(self.summary.id or "") or None),
-            score=scored.get("score", score),
-            flagged=bool(score),
-            top_variable=top or "",
-            reason=(score and scored.get("reason")) or (found[0]["message"] if found else drawn),
-            at_stake=at_stake(found),
-            findings=list(map(finding_of, found)),
-            detail=detail,
-        ).with_twins(self.shown, self.summary.id)
+    def _search_text(self, case: Case, as_written: dict[str, str]) -> str:
+        """Return the text by which a record is found: its name, its values and its reason."""
+        shown = self._builder.values[case.row].values()
+        in_full = [cell for cell in self._cells[case.row].values() if isinstance(cell, str)]
+        texts = [case.name, *shown, *as_written.values(), *in_full, case.reason]
+        return " ".join(dict.fromkeys(texts))
 
 
-def _queue(run: Run) -> tuple[list[tuple[float, str | None, list[int], int]], int]:
-    """The cases within the limits, and how many are not.
-
-    Each is its score, its group, the rows that are kept, and the number of its other rows.
-    """
-    if (path := run.work / "cases.parquet").exists():
-        cases = pd.read_parquet(path)
-    else:  # in format 1, each flagged record was a case
-        scores = pd.read_parquet(run.folder / "scores.parquet", columns=["row", "score", "flagged"])
-        cases = scores[scores["flagged"]].sort_values("score", ascending=False)
-        cases = cases.assign(rows=[[row] for row in cases["row"]], group=None)
-    most = np.where(cases["score"] > 0, _MOST_MEMBERS, _MOST_QUIET)
-    sizes, listed = np.minimum([len(rows) for rows in cases["rows"]], most), []
-    for case, size in zip(cases[sizes.cumsum() <= MOST_RECORDS].itertuples(), sizes, strict=False):
-        kept = list(dict.fromkeys(map(int, case.rows[:size])))
-        group = case.group if isinstance(case.group, str) else None
-        listed.append((case.score, group, kept, len(set(case.rows)) - len(kept)))
-    return listed, len(cases) - len(listed)
+def _entries_within_limits(queue: pd.DataFrame) -> list[_RecordedEntry]:
+    """Return the queue's first cases, with as many of their rows as the database keeps."""
+    limits = np.where(queue["score"] > 0, _MOST_MEMBERS, _MOST_QUIET_MEMBERS)
+    sizes = np.minimum([len(rows) for rows in queue["rows"]], limits)
+    entries = QueueEntry.all_in(queue[sizes.cumsum() <= MOST_RECORDS])
+    recorded = []
+    for entry, size in zip(entries, sizes, strict=False):
+        rows = list(dict.fromkeys(entry.rows[:size]))
+        recorded.append(_RecordedEntry(replace(entry, rows=rows), len(set(entry.rows)) - len(rows)))
+    return recorded
 
 
-def _cells(values: Plain, columns: list[Column]) -> dict[str, Any]:
-    """What a filter compares: numbers, and the rest as text."""
+def _filter_cells(record: PlainRow, columns: list[Column]) -> dict[str, Any]:
+    """Return a record's values as the queue's filters compare them: numbers, or else text."""
     cells = {}
-    for column in (each for each in columns if each.name in values):
-        value = values[column.name]
-        number = column.kind == "number" and value is not None
-        cells[column.name] = value if number else (as_text(value) or "")[:_MOST_LETTERS]
+    for column in columns:
+        if column.name not in record:
+            continue
+        value = record[column.name]
+        if column.kind == "number" and value is not None:
+            cells[column.name] = value
+        else:
+            cells[column.name] = (as_text(value) or "")[:_MOST_SEARCHED_CHARACTERS]
     return cells
 
 
-def _only(values: Iterable[str | None]) -> str | None:
-    return distinct.pop() if len(distinct := set(values)) == 1 else None
+def _latest_payments(payments: pd.DataFrame, party: str, date: str) -> pd.DataFrame:
+    """Return the payments that are within the limits. `party` and `date` name their columns."""
+    payments = payments.drop_duplicates().sort_values([_IS_IN_A_CASE, date])
+    return payments.groupby(party).tail(_MOST_PAYMENTS_OF_A_PARTY).tail(_MOST_PAYMENTS)
+
+
+def _day_of(time: str) -> str:
+    """Return the date with which a time in ISO form begins."""
+    return time[: len("2026-03-31")]
+
+
+def _common_value(values: Iterable[str | None]) -> str | None:
+    """Return the value if all are the same, and otherwise None."""
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None

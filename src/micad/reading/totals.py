@@ -19,7 +19,6 @@ _DASHES = "a row of dashes below the header"
 _UNITS = "a row of units below the header"
 _FURTHER_HEADER = "a further row of the header"
 _REPEATED_HEADER = "a repeat of the header"
-SET_ASIDE = (_TOTALS, _FOOTNOTE, _DASHES, _UNITS, _FURTHER_HEADER, _REPEATED_HEADER)
 
 # The rows at each end of a file that are examined one by one, which is slow.
 _FIRST_ROWS = 4

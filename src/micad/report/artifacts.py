@@ -10,7 +10,9 @@ from micad.report import words
 from micad.report.tables import markdown_table
 from micad.schemas.summary import Summary
 
-_TOP_CASES = 20
+# So many are listed, to keep an artifact short. The report has them all.
+_MOST_CASES = 20
+_MOST_CAUSES = 10
 _WITHHELD = (
     "Records' values are left out, as this server is on another machine. "
     "The setting `prefect.share_values` lets them through."
@@ -18,7 +20,7 @@ _WITHHELD = (
 
 
 def may_share(api_url: str | None, share_values: bool) -> bool:
-    """True where the server is on this machine, or the settings let values go to it."""
+    """Return True if records' values may go to the server: it is local, or the settings say so."""
     if share_values or not api_url:
         return True
     try:
@@ -34,14 +36,14 @@ def run_artifacts(summary: Summary, folder: Path, *, values: bool, app: str = ""
     `app` is the address of the run in the review app.
     """
     link = f"[Open this run in the review app]({app})" if app else ""
-    found = {"summary": _join(_overview(summary, folder, values), link)}
+    pages = {"summary": _paragraphs(_overview(summary, folder, values), link)}
     if summary.queue:
-        found["top-cases"] = _top_cases(summary, values)
-    found["variable-quality"] = _quality(summary.variables, values)
+        pages["top-cases"] = _top_cases(summary, values)
+    pages["variable-quality"] = _variable_quality(summary.variables, values)
     if summary.labelled:
         table = markdown_table(*words.detector_table(summary.labelled))
-        found["detectors"] = _join(words.labels_line(summary.labelled), table)
-    return found
+        pages["detectors"] = _paragraphs(words.labels_line(summary.labelled), table)
+    return pages
 
 
 def training_artifacts(
@@ -58,52 +60,59 @@ def training_artifacts(
             f"Error on {comparison['records']:,} held-back records: {comparison['before']:.3f} "
             f"before, {comparison['after']:.3f} after. Lower is better."
         )
-    return {"model": _join(*parts, _quality(variables, values))}
+    return {"model": _paragraphs(*parts, _variable_quality(variables, values))}
 
 
 def _overview(summary: Summary, folder: Path, values: bool) -> str:
+    """Return the headline, incidents, counts and causes of rejection, and the page's path."""
+    parts = [f"## {words.headline(summary)}"]
+    for incident in summary.incidents:
+        message = incident.message if values else incident.public
+        parts.append(f"**Feed incident:** {markdown_text(message)}")
+    parts.append(words.feed_line(summary))
+
     rows = summary.rows
-    counts = [f"{count:,}" for count in (rows.read, rows.rejected, rows.scored, rows.flagged)]
     header = ["Read", "Rejected", "Scored", "Flagged", "False alarms to expect"]
-    causes = [(cause, f"{count:,}") for cause, count in list(summary.causes.items())[:10]]
-    return _join(
-        f"## {words.headline(summary)}",
-        *(
-            f"**Feed incident:** {markdown_text(each.message if values else each.public)}"
-            for each in summary.incidents
-        ),
-        words.feed_line(summary),
-        markdown_table(header, [*counts, words.false_alarms(summary)]),
-        words.false_alarm_line(summary),
-        markdown_table(["Rejected because", "Rows"], *causes) if causes else "",
-        f"Report: {markdown_text(folder / 'report.html')}",
-    )
+    counts = [f"{count:,}" for count in (rows.read, rows.rejected, rows.scored, rows.flagged)]
+    parts.append(markdown_table(header, [*counts, words.false_alarms(summary)]))
+    parts.append(words.false_alarm_line(summary))
+    if summary.causes:
+        causes = [(cause, f"{count:,}") for cause, count in summary.causes.items()]
+        parts.append(markdown_table(["Rejected because", "Rows"], *causes[:_MOST_CAUSES]))
+    parts.append(f"Report: {markdown_text(folder / 'report.html')}")
+    return _paragraphs(*parts)
 
 
 def _top_cases(summary: Summary, values: bool) -> str:
-    top, stakes = summary.queue[:_TOP_CASES], values and summary.amount is not None
+    """Return a table of the first cases; without `values`, only their ids, scores and variables."""
+    cases = summary.queue[:_MOST_CASES]
     header = [summary.id or "Record", "Score", "What looks wrong" if values else "Suspect variable"]
     rows = [
         [case.name, f"{case.score:.1f}", case.headline if values else case.top_variable]
-        + [words.money(case.at_stake)] * stakes
-        for case in top
+        for case in cases
     ]
-    table = markdown_table(header + ["At stake"] * stakes, *rows)
-    return _join(table, words.queue_line(summary, len(top)), "" if values else _WITHHELD)
+    if values and summary.amount is not None:
+        header.append("At stake")
+        for row, case in zip(rows, cases, strict=True):
+            row.append(words.money(case.at_stake))
+    left_out = words.queue_line(summary, len(cases))
+    return _paragraphs(markdown_table(header, *rows), left_out, "" if values else _WITHHELD)
 
 
-def _quality(variables: dict[str, dict[str, Any]], values: bool) -> str:
-    # An average error is in the user's units, and one wild value can be read from it.
-    rows = [
-        [each.name, words.percent(each.skill), *[each.text] * values]
-        for each in words.qualities(variables)
-    ]
-    return _join(
+def _variable_quality(variables: dict[str, dict[str, Any]], values: bool) -> str:
+    """Return a table of how well each variable is predicted."""
+    table = [["Variable", "Predictable", "Predictions"]]
+    for variable in words.qualities(variables):
+        table.append([variable.name, words.percent(variable.skill), variable.text])
+    if not values:  # an average error is in the user's units, and one wild value shows in it
+        table = [row[:-1] for row in table]
+    return _paragraphs(
         "How much of a plain guess's error the other values take away, in records that the model "
         "had not seen.",
-        markdown_table(["Variable", "Predictable", *["Predictions"] * values], *rows),
+        markdown_table(*table),
     )
 
 
-def _join(*parts: str) -> str:
+def _paragraphs(*parts: str) -> str:
+    """Return the parts that are not empty, with a blank line between them."""
     return "\n\n".join(filter(None, parts))

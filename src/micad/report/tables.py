@@ -6,11 +6,18 @@ from micad.core.escaping import markdown_text, terminal_text
 
 
 def markdown_table(header: Sequence[str], *rows: Sequence[str]) -> str:
-    lines = ["| " + " | ".join(map(markdown_text, row)) + " |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|" + " :-- |" * len(header), *lines[1:]])
+    """Return a Markdown table whose columns are aligned left."""
+
+    def line(cells: Iterable[str]) -> str:
+        return "| " + " | ".join(cells) + " |"
+
+    lines = [line(map(markdown_text, header)), line(":--" for _ in header)]
+    lines += [line(map(markdown_text, row)) for row in rows]
+    return "\n".join(lines)
 
 
 def terminal_table(rows: Iterable[Sequence[str]], indent: str = "  ") -> list[str]:
-    cells = [[terminal_text(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    """Return a line for each row, with the cells padded so that the columns line up."""
+    escaped = [[terminal_text(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*escaped, strict=True)]
+    return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in escaped]

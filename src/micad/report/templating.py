@@ -9,9 +9,9 @@ from micad.report import charts, words
 
 @cache
 def environment(*packages: str) -> Environment:
-    """Return one that escapes all text, with the templates of the report and of `packages`."""
+    """Return a Jinja environment that escapes all text. `packages` add their templates to ours."""
     templates = Environment(
-        loader=ChoiceLoader([PackageLoader(each) for each in (*packages, "micad.report")]),
+        loader=ChoiceLoader([PackageLoader(name) for name in (*packages, "micad.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

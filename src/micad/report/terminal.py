@@ -7,67 +7,102 @@ from pathlib import Path
 from micad.core.escaping import terminal_text
 from micad.report import words
 from micad.report.tables import terminal_table
-from micad.schemas.summary import Case, Summary
+from micad.schemas.cases import Case, Detail
+from micad.schemas.summary import Summary
 
-_TOP_CASES = 5
+# So many are printed, so that the output fits one screen.
+_MOST_CASES = 5
+_MOST_RELATED = 5
 
 
 def summary_lines(summary: Summary, folder: Path) -> list[str]:
-    rows, top = summary.rows, summary.queue[:_TOP_CASES]
-    lines = [f"FEED INCIDENT: {terminal_text(each.message)}" for each in summary.incidents]
-    lines += [words.feed_line(summary)] * (summary.feed != "unchecked")
-    counts = f"{rows.read:,} read, {rows.rejected:,} rejected, {rows.flagged:,} flagged"
-    counts += f" (false alarms to expect: {words.false_alarms(summary)})" * bool(rows.flagged)
-    counts += f", {rows.cleared:,} cleared by earlier verdicts" * bool(rows.cleared)
-    lines += [f"{words.headline(summary)}.", f"{counts}."]
-    if top:
-        lines += ["", *terminal_table([case.name, case.headline] for case in top), ""]
+    """Return what `micad run` prints of the run in `folder`: counts, first cases and notes."""
+    lines = [f"FEED INCIDENT: {terminal_text(incident.message)}" for incident in summary.incidents]
+    if summary.feed != "unchecked":
+        lines.append(words.feed_line(summary))
+    lines += [f"{words.headline(summary)}.", _counts_line(summary)]
+    if first_cases := summary.queue[:_MOST_CASES]:
+        lines += ["", *terminal_table([case.name, case.headline] for case in first_cases), ""]
     lines += map(terminal_text, words.note_lines(summary))
-    return [*lines, f"Report: {folder / 'report.html'}"]
+    lines.append(f"Report: {folder / 'report.html'}")
+    return lines
 
 
 def case_lines(case: Case, summary: Summary, decided: Sequence[str] = ()) -> list[str]:
-    """Return all that the page says of a case, and what was `decided` on it."""
+    """Return all that the page says of a case with a detail, and what was `decided` on it."""
     assert case.detail is not None
-    detail, suspects = case.detail, {each.name for each in case.suspects}
-    state = "flagged" if case.flagged else "not flagged"
-    if not case.flagged and case.score > summary.threshold:
+    opening = [*_opening_lines(case, summary), f"Peer group: {case.detail.peers}", *decided]
+    return [
+        *map(terminal_text, opening),
+        "",
+        *_record_lines(case, case.detail),
+        "",
+        *_score_lines(case),
+        "",
+        *_comparable_lines(case.detail),
+    ]
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """Print the lines, with an escape for any letter that the terminal's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _counts_line(summary: Summary) -> str:
+    """Return the numbers of rows read, rejected, flagged and cleared."""
+    rows = summary.rows
+    line = f"{rows.read:,} read, {rows.rejected:,} rejected, {rows.flagged:,} flagged"
+    if rows.flagged:
+        line += f" (false alarms to expect: {words.false_alarms(summary)})"
+    if rows.cleared:
+        line += f", {rows.cleared:,} cleared by earlier verdicts"
+    return f"{line}."
+
+
+def _opening_lines(case: Case, summary: Summary) -> list[str]:
+    """Return which record this is, its score, what was found and the money at stake."""
+    if case.flagged:
+        state = "flagged"
+    elif case.score > summary.threshold:
         state = "cleared by an earlier verdict"
+    else:
+        state = "not flagged"
     name = case.name if case.id is None else f"{summary.id} {case.id} (row {case.row})"
     lines = [
         f"{name} in run {summary.run}: {state}",
         f"Score {case.score:.2f}; records above {summary.threshold:.2f} are flagged.",
     ]
-    if case.score > summary.threshold / 2:
+    if case.score > summary.threshold / 2:  # below that, the reason is mere noise
         lines.append(case.reason if case.flagged else f"Its least usual part: {case.reason}")
     for finding in words.further_findings(case):
-        lines += [finding.message] * (finding.message[1:] not in case.reason)
-        lines += [f"  {words.related_line(each)}" for each in finding.related[:_TOP_CASES]]
+        if not finding.in_reason:
+            lines.append(finding.message)
+        lines += [f"  {words.related_line(other)}" for other in finding.related[:_MOST_RELATED]]
     if case.at_stake is not None:
         lines.append(f"At stake ({summary.amount}): {words.money(case.at_stake)}")
-    lines = [terminal_text(line) for line in (*lines, f"Peer group: {detail.peers}", *decided)]
-    record = [
-        ["*" * (case.flagged and each.name in suspects), each.name, each.text, each.expected]
-        for each in detail.record
-    ]
-    terms = [[term.name, f"{term.points:7.2f}"] for term in case.terms]
-    marks = ["", "this record", *[""] * (len(detail.comparables) - 1)]
-    compared = zip([detail.compared, *detail.comparables], marks, strict=True)
-    return [
-        *lines,
-        "",
-        "The record" + " (* marks a suspect value)" * case.flagged,
-        *terminal_table([["", "column", "value", "expected"], *record]),
-        "",
-        "How the score adds up",
-        *terminal_table([*terms, ["Score", f"{case.score:7.2f}"]]),
-        "",
-        "Comparable records",
-        *terminal_table([*row, mark] for row, mark in compared),
-    ]
+    return lines
 
 
-def print_lines(lines: Iterable[str]) -> None:
-    """Print, also where the terminal's encoding lacks a letter."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+def _record_lines(case: Case, detail: Detail) -> list[str]:
+    """Return the table of the record's values and what was expected of them, with its title."""
+    suspects = {suspect.name for suspect in case.suspects if case.flagged}
+    rows = [["", "column", "value", "expected"]]
+    for value in detail.record:
+        rows.append(["*" if value.name in suspects else "", value.name, value.text, value.expected])
+    title = "The record (* marks a suspect value)" if case.flagged else "The record"
+    return [title, *terminal_table(rows)]
+
+
+def _score_lines(case: Case) -> list[str]:
+    """Return the table of the score's terms and their sum, with its title."""
+    rows = [[term.name, f"{term.points:7.2f}"] for term in case.terms]
+    rows.append(["Score", f"{case.score:7.2f}"])
+    return ["How the score adds up", *terminal_table(rows)]
+
+
+def _comparable_lines(detail: Detail) -> list[str]:
+    """Return the table of the record beside those most like it, with its title."""
+    itself, *others = detail.comparables
+    rows = [[*detail.compared, ""], [*itself, "this record"], *([*other, ""] for other in others)]
+    return ["Comparable records", *terminal_table(rows)]

@@ -2,27 +2,44 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import xlsxwriter
 
+from micad.schemas.cases import Case
 from micad.schemas.columns import match_key
 from micad.schemas.findings import as_text
-from micad.schemas.summary import Case, Summary
+from micad.schemas.summary import Summary
 from micad.store.listed import Listed
 
-_OURS = {  # with their widths and styles
-    "verdict": (11, "verdict"),
-    "key": (6, "key"),
-    "sample": (9, "text"),
-    "reason": (70, "reason"),
-    "comment": (24, "verdict"),
-    "correct column": (16, "text"),
-    "correct value": (16, "verdict"),
-    "score": (8, "score"),
-    "at stake": (12, "money"),
-    "row": (8, "plain"),
+
+class _ReviewColumn(NamedTuple):
+    """A column that micad adds: its width in characters, and the name of its style."""
+
+    width: int
+    style: str
+
+
+class _SheetCell(NamedTuple):
+    """A value to write. Without a `style` it gets that of its type; a suspect one is shaded."""
+
+    value: Any
+    style: str | None = None
+    is_suspect: bool = False
+
+
+_REVIEW_COLUMNS = {
+    "verdict": _ReviewColumn(11, "verdict"),
+    "key": _ReviewColumn(6, "key"),
+    "sample": _ReviewColumn(9, "text"),
+    "reason": _ReviewColumn(70, "reason"),
+    "comment": _ReviewColumn(24, "verdict"),
+    "correct column": _ReviewColumn(16, "text"),
+    "correct value": _ReviewColumn(16, "verdict"),
+    "score": _ReviewColumn(8, "score"),
+    "at stake": _ReviewColumn(12, "money"),
+    "row": _ReviewColumn(8, "plain"),
 }
 _STYLES: dict[str, dict[str, Any]] = {
     "plain": {},
@@ -36,6 +53,12 @@ _STYLES: dict[str, dict[str, Any]] = {
     "time": {"num_format": "yyyy-mm-dd hh:mm:ss"},
     "header": {"num_format": "@", "bold": True, "bg_color": "#EEF0F3", "bottom": 1},
 }
+_SHADING = {"bg_color": "#FDE3C8"}
+# The table's own columns are as wide as their names and a filter's button, within these limits.
+_BUTTON_WIDTH = 4
+_NARROWEST = 13
+_WIDEST = 30
+_MOST_CHARACTERS = 32_000  # a cell holds 32,767
 _HELP = (
     "Choose a verdict for each record that you check: anomaly or normal. Leave the others blank.",
     "The shaded values are the suspect ones.",
@@ -51,97 +74,142 @@ def sheet_rows(summary: Summary, budget: int) -> list[int]:
 
     Each case has its leading record there. Its other members follow it while there is room.
     """
-    spare, rows = budget - len(summary.queue), []
+    room = budget - len(summary.queue)
+    rows = []
     for case in summary.queue:
-        others = case.members[1 : spare + 1] if case.flagged else []
+        others = case.members[1 : room + 1] if case.flagged else []
         rows += [case.row, *others]
-        spare -= len(others)
+        room -= len(others)
     return list(dict.fromkeys([*rows, *summary.random_rows]))
 
 
 def write_workbook(path: Path, summary: Summary, listed: Listed, rows: list[int]) -> None:
-    leads = {case.row: case for case in reversed(summary.queue)}
-    ids = [summary.id] if summary.id else []
-    ours = [name for name in _OURS if name != "at stake" or summary.amount]
-    present = {name for table in listed.tables for name in table} - set(ids)
-    theirs = [column.name for column in summary.columns if column.name in present]
-    codes = {column.name for column in summary.columns if column.kind == "id"}
-    names = _free_names([*(f"{n} (id)" if match_key(n) in _OURS else n for n in ids), *theirs])
-    header = [*names[: len(ids)], *ours, *names[len(ids) :]]
+    """Write the review sheet with a line for each of `rows`, which `listed` must have read."""
+    content = _SheetContent(summary, listed)
+    header = content.header()
     options = {"constant_memory": True, "tmpdir": path.parent}
     with path.open("wb") as stream, xlsxwriter.Workbook(stream, options) as book:
-        sheet = _Sheet(book, "Review")
+        writer = _TypedWriter(book, "Review")
         for place, name in enumerate(header):
-            width = _OURS[name][0] if name in _OURS else min(max(len(name) + 4, 13), 30)
-            sheet.page.set_column(place, place, width)
-            sheet.put(0, place, name, "header")
-        for k, row in enumerate(rows, 1):
-            case, own = leads.get(row), _own_cells(summary, listed, row, leads.get(row))
-            suspects = {each["variable"] for each in listed.findings[row]}
-            suspects = {each.name for each in case.suspects} if case else suspects
-            values = {n: as_text(v) if n in codes else v for n, v in listed.values[row].items()}
-            cells = [(values.get(name), "text", False) for name in ids]
-            cells += [(own.get(name), _OURS[name][1], False) for name in ours]
-            cells += [(values.get(name), "", name in suspects) for name in theirs]
-            for place, cell in enumerate(cells):
-                sheet.put(k, place, *cell)
-        last, verdict = max(len(rows), 1), len(ids)
-        choice = {"validate": "list", "source": ["anomaly", "normal"]}
-        sheet.page.data_validation(1, verdict, last, verdict, choice)
-        sheet.page.autofilter(0, 0, last, len(header) - 1)
-        sheet.page.freeze_panes(1, verdict + 1)
+            writer.sheet.set_column(place, place, _width_of(name))
+        writer.write_line(0, [_SheetCell(name, "header") for name in header])
+        for line, row in enumerate(rows, start=1):
+            writer.write_line(line, content.cells(row))
+
+        last_line, verdict_place = max(len(rows), 1), header.index("verdict")
+        drop_down = {"validate": "list", "source": ["anomaly", "normal"]}
+        writer.sheet.data_validation(1, verdict_place, last_line, verdict_place, drop_down)
+        writer.sheet.autofilter(0, 0, last_line, len(header) - 1)
+        writer.sheet.freeze_panes(1, verdict_place + 1)
         book.add_worksheet("How to").write_column(0, 0, _HELP)
 
 
-def _own_cells(summary: Summary, listed: Listed, row: int, case: Case | None) -> dict[str, Any]:
-    """`case` is the one that the record leads."""
-    stakes = (each["at_stake"] for each in listed.findings[row] if each["at_stake"] is not None)
-    key, scored = f"{summary.run}/{row}/{listed.keys[row]}", listed.scores.get(row, {})
-    own = {"key": key, "row": row, "at stake": next(stakes, None)}
-    if row in summary.random_rows and not case:
-        return own | {"sample": "random", "reason": "Not flagged; drawn at random."}
-    own["reason"] = case.headline if case else scored.get("reason") or "A rejected row."
-    own["correct column"], own["score"] = scored.get("top_variable"), scored.get("score")
-    return own | {"sample": "flagged"}
+class _SheetContent:
+    """What the sheet holds: the id if there is one, the review columns, then the table's others."""
 
+    def __init__(self, summary: Summary, listed: Listed) -> None:
+        self._summary = summary
+        self._listed = listed
+        self._best_case_by_lead = {case.row: case for case in reversed(summary.queue)}
+        self._id_columns = [summary.id] if summary.id else []
+        self._review_columns = [n for n in _REVIEW_COLUMNS if n != "at stake" or summary.amount]
+        present = {name for table in listed.tables for name in table} - {summary.id}
+        self._table_columns = [column.name for column in summary.columns if column.name in present]
+        self._code_columns = {column.name for column in summary.columns if column.kind == "id"}
 
-class _Sheet:
-    """Writes each value by its type, so that no text is taken for a number, formula or link."""
+    def header(self) -> list[str]:
+        """Return the columns' titles. Those of the table give way to the review columns'."""
+        ids = [f"{n} (id)" if match_key(n) in _REVIEW_COLUMNS else n for n in self._id_columns]
+        titles = _free_names(ids + self._table_columns)
+        return [*titles[: len(ids)], *self._review_columns, *titles[len(ids) :]]
 
-    def __init__(self, book: xlsxwriter.Workbook, name: str) -> None:
-        self.page = book.add_worksheet(name)
-        self._formats = {
-            (style, suspect): book.add_format(
-                {"valign": "top", **keys, **({"bg_color": "#FDE3C8"} if suspect else {})}
-            )
-            for style, keys in _STYLES.items()
-            for suspect in (False, True)
+    def cells(self, row: int) -> list[_SheetCell]:
+        """Return the line of one record."""
+        case = self._best_case_by_lead.get(row)
+        if case:
+            suspects = {suspect.name for suspect in case.suspects}
+        else:
+            suspects = {finding["variable"] for finding in self._listed.findings[row]}
+        review = self._review_values(row, case)
+        return [
+            *(_SheetCell(self._value(row, name), "text") for name in self._id_columns),
+            *(_SheetCell(review.get(n), _REVIEW_COLUMNS[n].style) for n in self._review_columns),
+            *(_SheetCell(self._value(row, n), None, n in suspects) for n in self._table_columns),
+        ]
+
+    def _value(self, row: int, column: str) -> Any:
+        """Return one of a record's values. A code is text, so that it keeps all its digits."""
+        value = self._listed.values[row].get(column)
+        return as_text(value) if column in self._code_columns else value
+
+    def _review_values(self, row: int, case: Case | None) -> dict[str, Any]:
+        """Return what the review columns start with. `case` is the one that the record leads."""
+        listed = self._listed
+        stakes = (f["at_stake"] for f in listed.findings[row] if f["at_stake"] is not None)
+        key = f"{self._summary.run}/{row}/{listed.keys[row]}"
+        values = {"key": key, "row": row, "at stake": next(stakes, None)}
+        if row in self._summary.random_rows and not case:
+            return values | {"sample": "random", "reason": "Not flagged; drawn at random."}
+        scores = listed.scores.get(row, {})
+        return values | {
+            "sample": "flagged",
+            "reason": case.headline if case else scores.get("reason") or "A rejected row.",
+            "correct column": scores.get("top_variable"),
+            "score": scores.get("score"),
         }
 
-    def put(self, row: int, place: int, value: Any, style: str, suspect: bool = False) -> None:
+
+class _TypedWriter:
+    """Writes each value by its type, so that no text is taken for a number, formula or link."""
+
+    def __init__(self, book: xlsxwriter.Workbook, sheet_name: str) -> None:
+        self.sheet = book.add_worksheet(sheet_name)
+        self._formats = {}
+        for style, properties in _STYLES.items():
+            plain = {"valign": "top", **properties}
+            self._formats[style, False] = book.add_format(plain)
+            self._formats[style, True] = book.add_format(plain | _SHADING)
+
+    def write_line(self, line: int, cells: list[_SheetCell]) -> None:
+        """Write cells side by side, from the first column on."""
+        for place, cell in enumerate(cells):
+            self._write(line, place, cell)
+
+    def _write(self, line: int, place: int, cell: _SheetCell) -> None:
+        """Write one cell as a blank, a number, a date or text."""
+        value, style, is_suspect = cell
         if value is None:
-            self.page.write_blank(row, place, None, self._formats[style or "plain", suspect])
+            self.sheet.write_blank(line, place, None, self._formats[style or "plain", is_suspect])
         elif isinstance(value, int | float) and math.isfinite(value):
-            self.page.write_number(row, place, value, self._formats[style or "plain", suspect])
+            self.sheet.write_number(line, place, value, self._formats[style or "plain", is_suspect])
         elif isinstance(value, pd.Timestamp) and value.year > 1900:  # a sheet has no earlier day
             style = "day" if value == value.normalize() else "time"
-            self.page.write_datetime(row, place, value, self._formats[style, suspect])
+            self.sheet.write_datetime(line, place, value, self._formats[style, is_suspect])
         else:
-            text, look = str(value), self._formats[style or "text", suspect]
+            text = str(value)[:_MOST_CHARACTERS]
+            cell_format = self._formats[style or "text", is_suspect]
             if text.startswith("<r>"):  # XlsxWriter would pass this on as its own markup
-                self.page.write_rich_string(row, place, "<", "r", text[2:32_000], look)
+                self.sheet.write_rich_string(line, place, "<", "r", text[2:], cell_format)
             else:
-                self.page.write_string(row, place, text[:32_000], look)
+                self.sheet.write_string(line, place, text, cell_format)
+
+
+def _width_of(title: str) -> int:
+    """Return the width of the column with this title, in characters."""
+    if title in _REVIEW_COLUMNS:
+        return _REVIEW_COLUMNS[title].width
+    return min(max(len(title) + _BUTTON_WIDTH, _NARROWEST), _WIDEST)
 
 
 def _free_names(names: list[str]) -> list[str]:
-    """The user's names, with `key (2)` for one that is, in any case, also one of ours."""
-    taken, free = {*_OURS, *map(match_key, names)}, []
+    """Return the table's names, with `key (2)` for one that a review column has in any spelling."""
+    taken = {*_REVIEW_COLUMNS, *map(match_key, names)}
+    free_names = []
     for name in names:
-        chosen, copy = name, 1
-        while match_key(name) in _OURS and match_key(chosen) in taken:
-            copy += 1
-            chosen = f"{name} ({copy})"
-        taken.add(match_key(chosen))
-        free.append(chosen)
-    return free
+        free_name, number = name, 1
+        while match_key(name) in _REVIEW_COLUMNS and match_key(free_name) in taken:
+            number += 1
+            free_name = f"{name} ({number})"
+        taken.add(match_key(free_name))
+        free_names.append(free_name)
+    return free_names

@@ -1,5 +1,10 @@
-"""The first half of the micad stage: records are compared with each other and with earlier ones."""
+"""The first half of the micad stage: records are compared with each other and with earlier ones.
 
+Each part first writes the few columns that a check compares. Those are then read back by bucket,
+so that records that can match meet in one worker, and no worker holds all of a large batch.
+"""
+
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -10,62 +15,84 @@ from micad.execution.workers import BUCKET, Workers
 from micad.model.comparing import Comparison, as_one, comparisons
 from micad.schemas.columns import ROW
 from micad.schemas.stages import FeedHistory
-from micad.scoring.history import earlier_batches
+from micad.scoring.history import recall_and_remember
 from micad.scoring.parts import Parts, part_file
 from micad.store import history
 from micad.store.files import atomic, remove
 
+_COLLECTED = "collected"  # the folder of what the parts write for the comparisons
+_FEWEST_ROWS_IN_GROUP = 10_000  # each row group of a Parquet file has a cost of its own
+
 
 def compare_across(
-    parts: Parts, records: int, feed_history: FeedHistory | None, workers: Workers
+    parts: Parts, record_count: int, feed_history: FeedHistory | None, workers: Workers
 ) -> Outcome:
+    """Return what all the checks across records find in a batch, which joins the feed's history."""
     model = parts.model()
-    wanted = comparisons(model, records)
-    parts.map(collect_part, workers, wanted)
-    files = {each: [_file(parts, k, each) for k in range(parts.count)] for each in wanted}
-    remembering = [each for each in wanted if each.of(model).remembers and not each.shuffle]
-    collected = {each.check: files[each] for each in remembering}
-    earlier = earlier_batches(feed_history, collected) if feed_history else {}
-    compare = {c: partial(compare_bucket, parts, c, earlier.get(c.check, [])) for c in wanted}
-    if all(each.buckets == 1 for each in wanted):
-        pieces = [partial(_whole, compare[c], files[c]) for c in wanted]
-        outcomes = workers.run_all(pieces, "comparisons")
+    planned = comparisons(model, record_count)
+    parts.map(collect_part, workers, planned)
+    files = {
+        comparison: [_collected_file(parts, part, comparison) for part in range(parts.count)]
+        for comparison in planned
+    }
+    earlier_files: dict[str, list[Path]] = {}
+    if feed_history:
+        remembered = [c for c in planned if c.of(model).remembers and not c.shuffle]
+        earlier_files = recall_and_remember(feed_history, {c.check: files[c] for c in remembered})
+
+    compare = {
+        c: partial(compare_bucket, parts, c, earlier_files.get(c.check, [])) for c in planned
+    }
+    outcomes: list[Outcome] = []
+    if all(comparison.buckets == 1 for comparison in planned):
+        calls = [partial(_compare_as_one_bucket, compare[c], files[c]) for c in planned]
+        outcomes += workers.run_all(calls, "comparisons")
     else:
-        outcomes = [
-            outcome
-            for each in wanted
-            for outcome in workers.map_buckets(compare[each], files[each], each.buckets)
-        ]
-    remove(parts.folder / "collected")
+        for comparison in planned:
+            outcomes += workers.map_buckets(
+                compare[comparison], files[comparison], comparison.buckets
+            )
+    remove(parts.folder / _COLLECTED)
     return as_one(outcomes)
 
 
-def collect_part(parts: Parts, part: int, wanted: list[Comparison]) -> None:
+def collect_part(parts: Parts, part: int, planned: list[Comparison]) -> None:
+    """Write what each comparison needs of one part's records, with each record's bucket."""
     model, batch = parts.batch(part)
-    collected = {check.name: check.collect(batch) for check in model.across}
-    for each in wanted:
-        table = collected[each.check]
-        table = table.assign(**{BUCKET: each.bucket_of(model, table)})
-        with atomic(_file(parts, part, each)) as draft:
+    tables_by_check = {check.name: check.collect(batch) for check in model.across}
+    for comparison in planned:
+        table = tables_by_check[comparison.check]
+        table = table.assign(**{BUCKET: comparison.bucket_of(model, table)})
+        with atomic(_collected_file(parts, part, comparison)) as draft:
             # In row groups by bucket, so that a bucket is read without the others.
             table.sort_values(BUCKET, kind="stable").to_parquet(
                 draft,
                 index=False,
-                row_group_size=max(len(table) // each.buckets, 10_000),
+                row_group_size=max(len(table) // comparison.buckets, _FEWEST_ROWS_IN_GROUP),
                 use_dictionary=False,
             )
 
 
 def compare_bucket(
-    parts: Parts, comparison: Comparison, earlier: list[Path], records: pd.DataFrame, bucket: int
+    parts: Parts,
+    comparison: Comparison,
+    earlier_files: list[Path],
+    records: pd.DataFrame,
+    bucket: int,
 ) -> Outcome:
+    """Return what a comparison finds among one bucket's records and those of earlier batches."""
     records = records.sort_values(ROW, ignore_index=True)
-    return comparison.run(parts.model(), records, bucket, history.read(earlier), own=parts.own)
+    earlier = history.read(earlier_files)
+    return comparison.run(parts.model(), records, bucket, earlier, own=parts.own)
 
 
-def _whole(compare: partial[Outcome], files: list[Path]) -> Outcome:
+def _compare_as_one_bucket(
+    compare: Callable[[pd.DataFrame, int], Outcome], files: list[Path]
+) -> Outcome:
+    """Return the result of `compare` on all the records in the files."""
     return compare(pd.read_parquet(files).drop(columns=BUCKET), 0)
 
 
-def _file(parts: Parts, part: int, comparison: Comparison) -> Path:
-    return part_file(parts.folder / "collected", part, f"{comparison.check}-{comparison.shuffle}")
+def _collected_file(parts: Parts, part: int, comparison: Comparison) -> Path:
+    """Return where one part's table for a comparison lies."""
+    return part_file(parts.folder / _COLLECTED, part, f"{comparison.check}-{comparison.shuffle}")

@@ -5,6 +5,7 @@ verdicts have shown where to look.
 """
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,32 +13,51 @@ import pandas as pd
 from micad.checks.learnt.term import Learnt
 from micad.schemas.columns import ROW
 from micad.schemas.findings import with_texts
+from micad.scoring.part_ranking import with_record_ids
 from micad.scoring.parts import Parts
 from micad.store.records import pick
 
 
-def likeliest(
-    parts: Parts, folder: Path, room: int, apart: pd.Series
-) -> tuple[pd.DataFrame, pd.Series]:
-    """Return the findings and the scores of up to `room` unflagged records without a label.
+class Filling(NamedTuple):
+    """Unflagged records for the queue: a finding for each, with its `id`, and the scores by row."""
 
-    The forest must find each likelier an anomaly than not. The rows `apart` are left out.
+    findings: pd.DataFrame
+    scores: pd.Series
+
+
+def most_like_confirmed(
+    parts: Parts, folder: Path, room: int, excluded_rows: pd.Series
+) -> Filling | None:
+    """Return up to `room` unflagged, unlabelled records that are likelier anomalies than not.
+
+    It is None if there are none, as for any model that has not learnt from verdicts.
     """
     model = parts.model()
     learnt = model.check(Learnt)
     if learnt is None or room <= 0:
-        return pd.DataFrame(), pd.Series(dtype=float)
-    least = max(float(learnt.term(np.array(0.5), np.array(0.0))), learnt.unit / 2)
-    wanted = [("learnt", ">", least), ("flagged", "=", False)]
-    rows = pd.read_parquet(folder / "scores.parquet", columns=["row", "score"], filters=wanted)
-    known = pd.read_parquet(
+        return None
+    scores = _candidate_scores(learnt, folder, excluded_rows).nlargest(room)
+    if scores.empty:
+        return None
+
+    records = pick(parts.records, ROW, scores.index.tolist())
+    findings = model.judge(model.batch(records, own=parts.own, every=True)).findings
+    findings = findings[(findings["check"] == learnt.name) & findings["held"].isna()]
+    if findings.empty:
+        return None
+    findings = findings.assign(row=records[ROW].to_numpy()[findings["row"]], states_cause=False)
+    findings = with_record_ids(with_texts(findings), records, model.recipe.id)
+    return Filling(findings, scores[findings["row"]])
+
+
+def _candidate_scores(learnt: Learnt, folder: Path, excluded_rows: pd.Series) -> pd.Series:
+    """Return, by row, the scores of all the run's records that could fill the budget."""
+    term_at_even_odds = float(learnt.term(np.array(0.5), np.array(0.0)))
+    least_term = max(term_at_even_odds, learnt.unit / 2)
+    filters = [("learnt", ">", least_term), ("flagged", "=", False)]
+    scores = pd.read_parquet(folder / "scores.parquet", columns=["row", "score"], filters=filters)
+    labelled = pd.read_parquet(
         folder / "work/keys.parquet", columns=["row"], filters=[("label", ">=", 0)]
     )
-    rows = rows[~rows["row"].isin(known["row"]) & ~rows["row"].isin(apart)].nlargest(room, "score")
-    if rows.empty:
-        return pd.DataFrame(), pd.Series(dtype=float)
-    records = pick(parts.records, ROW, rows["row"].tolist())
-    found = model.judge(model.batch(records, own=parts.own, every=True)).findings
-    found = found[(found["check"] == learnt.name) & found["held"].isna()]
-    found = found.assign(row=records[ROW].to_numpy()[found["row"]])
-    return with_texts(found), rows.set_index("row")["score"][found["row"]]
+    is_excluded = scores["row"].isin(labelled["row"]) | scores["row"].isin(excluded_rows)
+    return scores[~is_excluded].set_index("row")["score"]

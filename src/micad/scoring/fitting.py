@@ -46,10 +46,11 @@ def _planned_fit(folder: Path) -> Fit:
     """Return the fit of the recipe in `folder`, whose plan is made once in each process."""
     with _PLANNING:
         fit = _read_fit(folder)
-        _ = fit.plan
+        _ = fit.plan  # a cached property, which is worked out here under the lock
         return fit
 
 
 @lru_cache(maxsize=1)
 def _read_fit(folder: Path) -> Fit:
+    """Return a fit of the recipe in `folder`, which is read once in each process."""
     return Fit(read_recipe(folder))

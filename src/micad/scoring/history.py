@@ -1,10 +1,8 @@
 """Which earlier batches a run is compared with, and what it leaves for later ones."""
 
 from collections.abc import Mapping
-from itertools import compress
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
@@ -14,20 +12,31 @@ from micad.schemas.stages import FeedHistory
 from micad.store import history
 
 
-def earlier_batches(
+def recall_and_remember(
     feed_history: FeedHistory, collected: Mapping[str, list[Path]]
 ) -> dict[str, list[Path]]:
-    """Return the files of each check's history, and add to that what it `collected` of this batch.
+    """Return the files of each check's history, and add this batch to that history.
 
-    What a run left counts only once it has completed, and until another supersedes it.
+    What a run adds counts only once the run has completed, and until another supersedes it.
+
+    Args:
+        collected: By check, the files with what it collected of each part of this batch.
     """
-    earlier = {}
-    for name, files in collected.items():
-        # Of a batch that is longer than any history, only the end could be recalled.
-        before = np.cumsum([0, *(pq.read_metadata(file).num_rows for file in files[:0:-1])])[::-1]
-        table = pd.read_parquet(list(compress(files, before < history.MOST_RECORDS)))
+    earlier_files = {}
+    for check, files in collected.items():
+        table = pd.read_parquet(_last_files(files, history.MOST_RECORDS))
         dates = table[DATE].dropna()
         month = pd.Period(dates.median() if len(dates) else feed_history.today, "M")
-        earlier[name] = history.recall(feed_history, name, month)
-        history.remember(feed_history, name, table.drop(columns=BUCKET), month)
-    return earlier
+        earlier_files[check] = history.recall(feed_history, check, month)
+        history.remember(feed_history, check, table.drop(columns=BUCKET), month)
+    return earlier_files
+
+
+def _last_files(files: list[Path], rows: int) -> list[Path]:
+    """Return the fewest of the last files that hold so many rows; all, if they hold fewer."""
+    held = 0
+    for start in reversed(range(len(files))):
+        held += pq.read_metadata(files[start]).num_rows
+        if held >= rows:
+            return files[start:]
+    return files

@@ -12,40 +12,52 @@ from micad.scoring.parts import Parts, part_file
 from micad.store.files import atomic, write_json
 from micad.store.records import read_part
 
-# Each record's scores wait here for the rank stage, which removes them: scores.parquet has them
-# again. The folder is hidden, so it is no part of the stage's checksum.
-ROWS = ".rows"
+# Each record's scores wait in this folder for the rank stage, which removes it: scores.parquet has
+# them again. It is hidden, so it is no part of the micad stage's checksum.
+PENDING_SCORES = ".rows"
 
 
 def write_comparisons(compared: Outcome, parts: Parts, run_folder: Path) -> None:
     """Store what the checks across records found, for `judge_part` and for the report."""
     for name, table in compared.tables.items():
-        _write(table, run_folder / name)
+        _write_table(table, run_folder / name)
     write_json(parts.folder / "notes.json", compared.notes)
     with atomic(parts.folder / "across.parquet") as draft:
         write_findings(compared.findings, draft)
 
 
-def group_part(parts: Parts, part: int) -> None:
+def assign_peer_groups(parts: Parts, part: int) -> None:
+    """Write the peer group and the classical detectors' scores of each record of one part."""
     model = parts.model()
-    wanted = [*model.recipe.variables, *filter(None, [model.recipe.settings.peer_groups.by])]
-    _write(model.classical(read_part(parts.records, part, wanted)), part_file(parts.folder, part))
+    columns = list(model.recipe.variables)
+    if grouping_column := model.recipe.settings.peer_groups.by:
+        columns.append(grouping_column)
+    scores = model.classical(read_part(parts.records, part, columns))
+    _write_table(scores, part_file(parts.folder, part))
 
 
 def judge_part(parts: Parts, part: int) -> None:
-    (model, batch), folder = parts.batch(part), parts.folder
+    """Run the checks on one part, and write its scores, its suspect cells and its findings."""
+    model, batch = parts.batch(part)
     rows = batch.records[ROW].to_numpy()
-    judged = model.judge(batch, read_findings(folder / "across.parquet", rows[0], rows[-1]))
-    cells = judged.cells.assign(row=rows[judged.cells["row"]])
+    across = read_findings(parts.folder / "across.parquet", first=rows[0], last=rows[-1])
+    judged = model.judge(batch, across)
+
+    _write_table(stored_cells(judged.cells, batch.records), part_file(parts.folder, part, "cells"))
+    with atomic(part_file(parts.folder, part, "findings")) as draft:
+        write_findings(judged.findings.assign(row=rows[judged.findings["row"]]), draft)
+    _write_table(judged.rows, part_file(parts.folder / PENDING_SCORES, part))
+
+
+def stored_cells(cells: pd.DataFrame, records: pd.DataFrame) -> pd.DataFrame:
+    """Return the cells of judged `records` as files have them: by ROW, and with values as text."""
+    cells = cells.assign(row=records[ROW].to_numpy()[cells["row"]])
     for name in ("value", "expected"):
         cells[name] = pd.array([as_text(value) for value in cells[name]], dtype="str")
-    _write(cells, part_file(folder, part, "cells"))
-    found = judged.findings.assign(row=rows[judged.findings["row"]])
-    with atomic(part_file(folder, part, "findings")) as draft:
-        write_findings(found, draft)
-    _write(judged.rows, part_file(folder / ROWS, part))
+    return cells
 
 
-def _write(table: pd.DataFrame, path: Path) -> None:
+def _write_table(table: pd.DataFrame, path: Path) -> None:
+    """Write a table as Parquet, whole or not at all."""
     with atomic(path) as draft, ChunkWriter(draft) as writer:
         writer.write(table)

@@ -22,6 +22,7 @@ class Parts:
     Attributes:
         records: The file or folder of all parts.
         count: How many parts there are.
+        model_folder: The model that judges them.
         settings: The batch's own; None to judge under the model's.
         own: Whether the model was fitted on these records.
         folder: Where the workers leave their files.
@@ -45,7 +46,8 @@ class Parts:
         own: bool = False,
     ) -> Self:
         """Return the parts of a stage's records."""
-        table, in_force = records.table.path, settings.only(Settings) if settings else None
+        table = records.table.path
+        in_force = settings.only(Settings) if settings else None
         return cls(table, count_parts(table), model.path, in_force, own, folder)
 
     def model(self) -> Model:

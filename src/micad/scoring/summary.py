@@ -1,28 +1,40 @@
-"""Gathering all that is told about a run, so that the report has only to render it."""
+"""Gathering all that is reported of a run, so that the report has only to render it."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from micad.model.cases import Cases, id_of, rejected_cases, shown_values
+from micad.cases.building import CaseBuilder, QueueEntry
+from micad.cases.explaining import CaseExplainer
+from micad.cases.values import ids_by_row
 from micad.model.model import Model
 from micad.monitoring.feed import LEAST_ROWS, FeedCheck
 from micad.ranking.alarms import false_alarms
+from micad.reading.rejected import read_rejected
+from micad.schemas.cases import Case, Rule
 from micad.schemas.columns import ROW, Column
 from micad.schemas.stages import CheckedFeed, Findings, Records, RunFacts
-from micad.schemas.summary import ROLES, Alarms, Case, Entity, Night, Rows, Rule, Summary
+from micad.schemas.summary import (
+    ROLES,
+    Alarms,
+    EntityPattern,
+    FeedState,
+    RowCounts,
+    Summary,
+    TrendPoint,
+)
 from micad.scoring.parts import Parts
 from micad.scoring.ranking import Ranking
-from micad.store.files import read_json
-from micad.store.records import in_order, pick, read_parts, read_rejected
+from micad.store.files import FORMAT_VERSION, read_json
+from micad.store.listed import findings_by_row, scores_by_row, twin_rows
+from micad.store.records import in_order, pick, read_parts
 from micad.store.stage_files import description_of
 
-_MOST_DETAILED = 300
-_DETAILED_CELLS = 20_000
-_MOST_LISTED = 20
-_MOST_MEMBERS = 200  # of a group, that a case lists
-_NIGHTS = 30
+# The first cases get a detail, up to so many cases and so many values. That keeps the page small.
+_MOST_DETAILED_CASES = 300
+_MOST_DETAILED_VALUES = 20_000
+_MOST_LISTED = 20  # patterns by entity, and repeated records; their files have the rest
+_TREND_BATCHES = 30  # a month of nights
 
 
 def summarise(
@@ -30,26 +42,31 @@ def summarise(
     records: Records,
     parts: Parts,
     findings: Findings,
-    checked: CheckedFeed | None,
+    checked_feed: CheckedFeed | None,
     facts: RunFacts,
     folder: Path,
 ) -> Summary:
-    """Return all that the report says of the run in `folder`."""
-    model, ingested = parts.model(), description_of(records)
-    recipe, fitted, budget = model.recipe, model.fitted, model.recipe.settings.review_budget
-    tally, cases, found = ranking.tally, ranking.cases, ranking.findings
-    rows = Rows(
+    """Return all that the report says of the run in `folder`.
+
+    Args:
+        parts: With the folder in which the micad stage left its files.
+        checked_feed: None for a table that is judged against itself.
+    """
+    model, ingested, tally = parts.model(), description_of(records), ranking.tally
+    recipe, fitted = model.recipe, model.fitted
+    budget = recipe.settings.review_budget
+    rows = RowCounts(
         read=ingested.read,
         scored=ingested.accepted,
         rejected=ingested.rejected,
         flagged=tally.flagged,
         cleared=tally.cleared,
     )
-    feed = FeedCheck.model_validate(read_json(checked.check.path) if checked else {})
-    entities, (repeats, repeated) = _entities(findings), _repeats(parts, folder)
-    ranker, rate = fitted.ranker, recipe.settings.false_alarm_rate
-    alarms = false_alarms(ranker.scores, ranker.threshold, rate, rows.scored)
+    feed = FeedCheck.model_validate(read_json(checked_feed.check.path) if checked_feed else {})
+    entities = pd.read_parquet(findings.entities.path) if findings.entities else pd.DataFrame()
+    repeats, repeat_count = _repeats(parts, folder)
     return Summary(
+        format_version=FORMAT_VERSION,
         run=facts.name,
         title=facts.table_name,
         created=f"{facts.created:%Y-%m-%d %H:%M} UTC",
@@ -58,104 +75,112 @@ def summarise(
         own=parts.own,
         reference_records=recipe.records,
         id=next((column.name for column in ingested.columns if column.role == "id"), None),
-        **{key: getattr(fitted.roles, key) for key in ROLES},
+        **{role: getattr(fitted.roles, role) for role in ROLES},
         rows=rows,
-        threshold=ranker.threshold,
-        # There cannot be more false alarms than flags.
-        false_alarms=Alarms(low=min(alarms.low, rows.flagged), high=min(alarms.high, rows.flagged)),
-        feed="unchecked" if not checked else "checked" if rows.scored >= LEAST_ROWS else "small",
+        threshold=fitted.ranker.threshold,
+        false_alarms=_false_alarms(model, rows),
+        feed=_feed_state(checked_feed, rows),
         incidents=feed.incidents,
         drift=feed.drift,
-        trend=_trend(facts, rows, checked.incidents) if checked else [],
-        queue=_described(parts, folder, ingested.columns, cases[:budget], found),
-        cases=len(cases),
-        findings=found["check"].value_counts().to_dict(),
-        held_back=ranking.held,
+        trend=_trend(facts, rows, checked_feed.incidents) if checked_feed else [],
+        queue=_first_cases(ranking, budget, parts, ingested.columns, folder),
+        cases=len(ranking.queue),
+        findings=ranking.findings["check"].value_counts().to_dict(),
+        held_back=ranking.held_back,
         notes=[*model.notes(), *read_json(parts.folder / "notes.json")],
         random_rows=tally.random_rows,
         histogram=tally.histogram,
-        flags=dict(tally.flags.most_common()),
-        groups=tally.groups(model),
+        flags=dict(tally.flags_by_variable.most_common()),
+        groups=tally.peer_groups(model),
         variables=fitted.quality,
         rules=[Rule(**rule) for rule in fitted.engine.rules()],
-        entities=[Entity.model_validate(each) for each in entities[:_MOST_LISTED]],
+        entities=list(
+            map(EntityPattern.model_validate, entities[:_MOST_LISTED].to_dict("records"))
+        ),
         entity_findings=len(entities),
         repeats=repeats,
-        repeated=repeated,
+        repeated=repeat_count,
         causes=ingested.causes,
-        columns=_as_used(ingested.columns, model),
+        columns=_columns_as_used(ingested.columns, model),
         sources=ingested.choices,
         labelled=tally.measure(model, recipe.settings.metrics, budget),
     )
 
 
-def _trend(facts: RunFacts, rows: Rows, incidents: int) -> list[Night]:
-    """Return the feed's last batches, with this one at the end."""
+def _first_cases(
+    ranking: Ranking, count: int, parts: Parts, columns: list[Column], folder: Path
+) -> list[Case]:
+    """Return the first `count` cases of the queue, with all that the model can add to them."""
+    model = parts.model()
+    entries = QueueEntry.all_in(ranking.queue[:count])
+    leads = list(dict.fromkeys(entry.lead for entry in entries))
+    findings = findings_by_row(ranking.findings[ranking.findings["row"].isin(leads)])
+    records = pick(parts.records, ROW, leads + twin_rows(findings))
+    rejected = read_rejected(folder / "rejected.parquet", columns)
+    rejected = rejected[rejected[ROW].isin(leads)]
+    rejected_rows = set(rejected[ROW])
+    scored_leads = [row for row in leads if row not in rejected_rows]
+    scores = scores_by_row(pick(folder / "scores.parquet", "row", scored_leads))
+    builder = CaseBuilder(
+        findings, scores, [records, rejected], model.recipe.columns, model.recipe.id
+    )
+
+    cell_files = sorted(parts.folder.glob("*-cells.parquet"))
+    explainer = CaseExplainer(
+        model,
+        builder,
+        in_order(records, ROW, scored_leads),
+        pd.concat([pick(file, "row", scored_leads) for file in cell_files]),
+        own=parts.own,
+        detailed=min(_MOST_DETAILED_CASES, _MOST_DETAILED_VALUES // len(model.recipe.columns) + 1),
+    )
+    return [explainer.explained(builder.for_queue(entry)) for entry in entries]
+
+
+def _false_alarms(model: Model, rows: RowCounts) -> Alarms:
+    """Return the estimates of false alarms, neither of which exceeds the number of flags."""
+    ranker, rate = model.fitted.ranker, model.recipe.settings.false_alarm_rate
+    alarms = false_alarms(ranker.scores, ranker.threshold, rate, rows.scored)
+    return Alarms(low=min(alarms.low, rows.flagged), high=min(alarms.high, rows.flagged))
+
+
+def _feed_state(checked_feed: CheckedFeed | None, rows: RowCounts) -> FeedState:
+    """Return whether the batch was checked as a whole."""
+    if checked_feed is None:
+        return "unchecked"
+    return "checked" if rows.scored >= LEAST_ROWS else "small"
+
+
+def _trend(facts: RunFacts, rows: RowCounts, incidents: int) -> list[TrendPoint]:
+    """Return the counts of the feed's last batches, with this one at the end."""
     counts = [(b.created, b.scored, b.flagged, b.incidents) for b in facts.earlier or []]
     counts.append((facts.created, rows.scored, rows.flagged, incidents))
     return [
-        Night(day=f"{created:%Y-%m-%d}", scored=scored, flagged=flagged, incidents=broken)
-        for created, scored, flagged, broken in counts[-_NIGHTS:]
+        TrendPoint(day=f"{created:%Y-%m-%d}", scored=scored, flagged=flagged, incidents=broken)
+        for created, scored, flagged, broken in counts[-_TREND_BATCHES:]
     ]
 
 
-def _described(
-    parts: Parts, folder: Path, columns: list[Column], cases: pd.DataFrame, found: pd.DataFrame
-) -> list[Case]:
-    """Each case is told by its leading record."""
-    model, leads = parts.model(), list(dict.fromkeys(cases["row"]))
-    found = found[found["row"].isin(leads)]
-    twins = [r["row"] for each in found["related"].dropna() for r in each if not r["run"]]
-    records = pick(parts.records, ROW, [*leads, *twins])
-    values = dict(zip(records[ROW], shown_values(model.recipe.columns, records), strict=True))
-    scored = [row for row in leads if row in values]
-    files = sorted(parts.folder.glob("*-cells.parquet"))
-    described = Cases(
-        model,
-        in_order(records, ROW, scored),
-        in_order(pick(folder / "scores.parquet", "row", scored), "row", scored),
-        pd.concat([pick(part, "row", scored) for part in files]),
-        found,
-        own=parts.own,
-        detailed=min(_MOST_DETAILED, _DETAILED_CELLS // len(model.recipe.columns) + 1),
-    ).all()
-    refused = read_rejected(folder, columns)
-    described += rejected_cases(model, refused[refused[ROW].isin(leads)], found)
-    by_row = {case.row: case.with_twins(values, model.recipe.id) for case in described}
-    return [_of_group(by_row[each.row], each) for each in cases.itertuples()]
+def _columns_as_used(columns: list[Column], model: Model) -> list[Column]:
+    """Return the columns as they were read, but with any that the model left out marked so.
 
-
-def _of_group(case: Case, entry: Any) -> Case:
-    changes = {"members": entry.rows[:_MOST_MEMBERS], "size": len(entry.rows)}
-    if not case.terms:
-        changes["score"] = entry.score
-    if isinstance(entry.group, str):
-        changes["group"] = entry.group
-        changes["at_stake"] = None if pd.isna(entry.at_stake) else entry.at_stake
-    if not (entry.score and case.flagged):  # then it has no reason but its finding's
-        first = next(each for each in case.findings if each.group == changes.get("group"))
-        changes |= {"reason": first.message, "top_variable": first.variable or "", "flagged": False}
-    return case.model_copy(update=changes)
-
-
-def _as_used(columns: list[Column], model: Model) -> list[Column]:
-    """A variable that the feed had broken was read as one, and then left out by the model."""
-    used = {column.name: column for column in model.recipe.columns}
-    return [used.get(each.name, each) if each.role == "variable" else each for each in columns]
-
-
-def _entities(findings: Findings) -> list[dict[str, object]]:
-    return pd.read_parquet(findings.entities.path).to_dict("records") if findings.entities else []
+    That happens to a variable that a feed incident has broken.
+    """
+    in_model = {column.name: column for column in model.recipe.columns}
+    return [
+        in_model.get(column.name, column) if column.role == "variable" else column
+        for column in columns
+    ]
 
 
 def _repeats(parts: Parts, folder: Path) -> tuple[list[tuple[str, str]], int]:
-    """The first few repeats, each by its name and that of its original, and the count of all."""
-    model = parts.model()
-    pairs, count = list[list[int]](), 0
+    """Return the names of the first few repeated records and their originals, and a full count."""
+    pairs: list[list[int]] = []
+    count = 0
     for part in read_parts(folder / "repeats.parquet", ["row", "first_row"]):
         pairs += part.head(_MOST_LISTED - len(pairs)).to_numpy().tolist()
         count += len(part)
-    rows = [row for pair in pairs for row in pair]
-    found = pick(parts.records, ROW, rows, [model.recipe.id or ROW])
-    names = {row: id_of(model, found, k) or f"row {row}" for k, row in enumerate(found[ROW])}
-    return [(names[row], names[first]) for row, first in pairs], count
+    id_column = parts.model().recipe.id
+    records = pick(parts.records, ROW, [row for pair in pairs for row in pair], [id_column or ROW])
+    names = {row: id or f"row {row}" for row, id in ids_by_row(records, id_column).items()}
+    return [(names[row], names[first_row]) for row, first_row in pairs], count

@@ -15,6 +15,7 @@ from micad.schemas.columns import Column
 from micad.schemas.summary import SUMMARY, Summary
 from micad.store import batches
 from micad.store.files import FORMAT_VERSION, is_held, read_json, remove_drafts, write_json
+from micad.store.old_cases import upgraded_summary
 
 if TYPE_CHECKING:
     from micad.store.feeds import Feed
@@ -162,7 +163,7 @@ class Run:
 
     def summary(self) -> Summary:
         """Return all that the report says of a run that was ranked."""
-        return Summary.model_validate_json((self.folder / SUMMARY).read_bytes())
+        return Summary.model_validate(upgraded_summary(read_json(self.folder / SUMMARY)))
 
     def save(self, **changes: Any) -> None:
         """Write the manifest, with these of its fields changed."""

@@ -147,7 +147,7 @@ create table if not exists evidence (
     shape text not null,        -- a hash of the names and kinds of the columns that identified it
     record text not null,
     written text not null,
-    details text not null       -- a schemas.summary.Case
+    details text not null       -- a schemas.cases.Case
 );
 create index if not exists evidence_by_shape on evidence (shape);
 create table if not exists words (id integer primary key, case_id integer not null, text text not null);

@@ -1,8 +1,10 @@
 "use strict";
-const FIRST = 12;
+const FIRST = 12; // cases that show before "Show all"
 const byId = (id) => document.getElementById(id);
+// Text as a search compares it: in small letters, and with 1010 for 1,010.
 const plain = (text) => text.toLowerCase().replace(/(?<=\d),(?=\d{3})/g, "");
 
+// Returns the table row with the evidence on the case at this rank, whose own row is `line`.
 function evidence(rank, line) {
   const panel = document.createElement("tr"), cell = panel.insertCell();
   const stored = byId(`case-${rank}`)?.content.cloneNode(true) ?? new DocumentFragment();
@@ -18,6 +20,7 @@ function evidence(rank, line) {
   return panel;
 }
 
+// Lets the queue be searched and sorted, and its cases be opened.
 function startQueue(table) {
   const body = table.tBodies[0];
   const cases = [...body.rows].map((line, rank) => ({
@@ -28,19 +31,19 @@ function startQueue(table) {
 
   function show() {
     const words = plain(byId("search").value).split(/\s+/);
-    let found = 0;
+    let matching = 0;
     for (const { line, panel, text } of cases) {
       const matches = words.every((word) => text.includes(word));
-      found += matches;
-      for (const each of panel ? [line, panel] : [line]) {
-        each.hidden = !matches;
-        each.classList.toggle("later", found > limit);
+      matching += matches;
+      for (const row of panel ? [line, panel] : [line]) {
+        row.hidden = !matches;
+        row.classList.toggle("later", matching > limit);
       }
     }
-    byId("all").hidden = found <= limit;
-    byId("all").textContent = `Show all ${found.toLocaleString("en")}`;
-    byId("shown").textContent = found < cases.length
-      ? `${found.toLocaleString("en")} of ${cases.length.toLocaleString("en")} match.` : "";
+    byId("all").hidden = matching <= limit;
+    byId("all").textContent = `Show all ${matching.toLocaleString("en")}`;
+    byId("shown").textContent = matching < cases.length
+      ? `${matching.toLocaleString("en")} of ${cases.length.toLocaleString("en")} match.` : "";
   }
 
   function toggle(item) {
@@ -54,7 +57,7 @@ function startQueue(table) {
   function sort(head) {
     const kind = head.dataset.sort, collator = new Intl.Collator("en", { numeric: true });
     const falling = head.ariaSort ? head.ariaSort === "ascending" : kind !== "text";
-    for (const each of head.parentNode.cells) each.ariaSort = null;
+    for (const other of head.parentNode.cells) other.ariaSort = null;
     head.ariaSort = falling ? "descending" : "ascending";
     for (const item of cases) {
       const { textContent, dataset: { v } } = item.line.cells[head.cellIndex];
@@ -84,5 +87,5 @@ function startQueue(table) {
 
 if (byId("queue")) startQueue(byId("queue"));
 addEventListener("beforeprint", () => {
-  for (const each of document.querySelectorAll("details")) each.open = true;
+  for (const details of document.querySelectorAll("details")) details.open = true;
 });

@@ -12,6 +12,7 @@ from micad.store.batches import NightlyBatch
 from micad.store.database import DATABASE, Database, connection, schema
 from micad.store.feeds import Feed
 from micad.store.files import FORMAT_VERSION, read_json, read_text, remove
+from micad.store.old_cases import upgraded_details
 from micad.store.workspace import Workspace
 
 # A record could have several keys, its aliases. It keeps that of its latest verdict, by which a
@@ -41,7 +42,10 @@ _NEW_COLUMNS: dict[str, dict[str, str]] = {
     "runs": {},
     "cases": {},
     "records": {"key": "(select key from record_keys where record = id)"},
-    "evidence": {"shape": "''", "details": "told"},  # no shape: it is recognised by its values
+    "evidence": {
+        "shape": "''",  # so that the record is recognised by its values
+        "details": "upgraded_details(told, (select about from old_runs where name = run))",
+    },
     "cells": {},
     "payments": {},
     "users": {"feeds": "null"},
@@ -69,6 +73,7 @@ def upgrade_database(workspace: Workspace) -> None:
         database.executescript(
             f"begin immediate; {''.join(statements)}{schema()}{_ONE_KEY_A_RECORD}"
         )
+        database.create_function("upgraded_details", 2, upgraded_details)
         for table, new_columns in _NEW_COLUMNS.items():
             _copy_table(database, table, {"feed": "'default'", **new_columns})
         superseded = database.column("select name from old_runs where superseded")

@@ -1,0 +1,57 @@
+"""The sentences and figures that the page, the app, the artifacts and the terminal share.
+
+Templates see this package as `words`.
+"""
+
+from micad.report.words.cases import (
+    STATUS_OF_VERDICT,
+    clauses,
+    further_findings,
+    related_line,
+    related_name,
+    rule_with_values,
+    score_terms,
+    suspect_names,
+    verdict,
+)
+from micad.report.words.figures import age, counted, figure, moment, money, percent
+from micad.report.words.measures import column_uses, detector_table, labels_line, qualities, shifts
+from micad.report.words.runs import (
+    false_alarm_line,
+    false_alarms,
+    feed_line,
+    headline,
+    note_lines,
+    queue_line,
+    training_line,
+)
+
+__all__ = [
+    "STATUS_OF_VERDICT",
+    "age",
+    "clauses",
+    "column_uses",
+    "counted",
+    "detector_table",
+    "false_alarm_line",
+    "false_alarms",
+    "feed_line",
+    "figure",
+    "further_findings",
+    "headline",
+    "labels_line",
+    "moment",
+    "money",
+    "note_lines",
+    "percent",
+    "qualities",
+    "queue_line",
+    "related_line",
+    "related_name",
+    "rule_with_values",
+    "score_terms",
+    "shifts",
+    "suspect_names",
+    "training_line",
+    "verdict",
+]

@@ -1,0 +1,54 @@
+"""Counts, shares, money and times as a reader sees them."""
+
+from datetime import UTC, datetime
+
+_LARGEST_IN_FULL = 1e15  # beyond this, a float does not hold every digit
+
+
+def counted(count: int, noun: str) -> str:
+    """Return `1 record` or `1,200 records`."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def figure(value: float | None) -> str:
+    """Return a number with three significant digits, or from 100 upwards as a whole number."""
+    if value is None:
+        return "undefined"
+    value = round(value, 12) + 0.0  # without rounding error, and without the sign of -0.0
+    return f"{value:,.0f}" if 100 <= abs(value) < _LARGEST_IN_FULL else f"{value:.3g}"
+
+
+def percent(share: float | None) -> str:
+    """Return a share as a percentage, which reads as 0% or 100% only if it is exactly that."""
+    if share is None:
+        return "undefined"
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    is_near_an_end = 0 < share < 0.1 or 0.99 < share < 1
+    return f"{share:.1%}" if is_near_an_end else f"{share:.0%}"
+
+
+def money(value: float | None) -> str:
+    """Return a sum with its sign, and with cents if it is under 100; nothing for None."""
+    if value is None:
+        return ""
+    if abs(value) < 0.005:
+        return "0"
+    if abs(value) < 100:
+        return f"{value:+,.2f}"
+    return f"{value:+,.0f}" if abs(value) < _LARGEST_IN_FULL else f"{value:+.3g}"
+
+
+def moment(time: str) -> str:
+    """Return a stored time in ISO form as `2026-03-31 14:05 UTC`."""
+    return f"{datetime.fromisoformat(time):%Y-%m-%d %H:%M} UTC"
+
+
+def age(time: str) -> str:
+    """Return how long ago a stored time is: `new`, `5 h` or `12 d`."""
+    hours = (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds() // 3600
+    if hours < 1:
+        return "new"
+    return f"{hours:.0f} h" if hours < 24 else f"{hours // 24:,.0f} d"
