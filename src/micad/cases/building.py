@@ -195,7 +195,7 @@ class CaseBuilder:
         values, id = json.loads(other["values"] or "{}"), other["id"]
         if not other["run"]:
             values = self.values.get(other["row"], values)
-            id = values.get(self._id_column)
+            id = values.get(self._id_column) if self._id_column else None
         return Related(run=other["run"], row=other["row"], id=id, values=values)
 
 
