@@ -157,4 +157,4 @@ def test_learning_is_started_from_the_page_and_shows_before_and_after(page, home
     go(page, "l")
     expect(page.locator("#outcome")).to_contain_text("is now current", timeout=LONG)
     before, after, *_ = map(float, page.locator("#outcome .n").all_inner_texts())
-    assert before < 0.8 and after > 0.95 and home.current() == "v0002"
+    assert before < 0.8 and after > 0.95 and home.feed().current() == "v0002"
