@@ -61,7 +61,7 @@ class Column(BaseModel):
             return {"running_number": True, **fields}
         return fields
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         """Return a copy in which the fields named in `changes` have new values."""
         return self.model_copy(update=changes)
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from micad.config import InputError
-from micad.core.sampling import lots
+from micad.core.sampling import uniform_hash
 from micad.data.keys import KnownRecords
 from micad.execution.stage import stage
 from micad.model.recipes import FEWEST_RECORDS
@@ -57,7 +57,7 @@ def gather(
     with atomic(run.folder / RECORDS) as draft, pq.ParquetWriter(draft, schema) as writer:
         for part in _labelled_parts(tables, schema, recipe, KnownRecords(verdicts)):
             is_newest = start + np.arange(len(part)) >= (1 - _NEWEST_SHARE) * total
-            is_held = is_newest & (lots(start, len(part)) < chance)
+            is_held = is_newest & (uniform_hash(start, len(part)) < chance)
             is_sound = part[LABEL] != 1
             held.append(part[is_sound & is_held])
             table = pa.Table.from_pandas(part[is_sound & ~is_held], schema, preserve_index=False)

@@ -7,8 +7,8 @@ import pandas as pd
 from micad.config import Settings, over_model, parse_settings
 from micad.data.keys import KnownRecords
 from micad.execution.stage import stage
-from micad.feedback.delong import Comparison
-from micad.feedback.training import FEWEST_OF_EACH, TooFewVerdicts, TrainingSet
+from micad.feedback.delong import RankingComparison
+from micad.feedback.training import MIN_VERDICTS_OF_EACH, TooFewVerdicts, TrainingSet
 from micad.model.model import Model
 from micad.model_files import load_model, save_model
 from micad.store.feeds import Feed
@@ -47,7 +47,7 @@ class Leaks:
 class CrossValidation:
     """How well held-out verdicts are ranked before learning and after it."""
 
-    comparison: Comparison
+    comparison: RankingComparison
     message: str
 
 
@@ -74,7 +74,7 @@ def gather_verdicts(feed: Feed, settings: Settings) -> GatheredVerdicts:
     verdicts = KnownRecords(verdicts_of(feed))
     if not verdicts.count_verdicts():
         raise TooFewVerdicts(
-            f"There is no verdict in {feed.root}. Learning needs at least {FEWEST_OF_EACH}"
+            f"There is no verdict in {feed.root}. Learning needs at least {MIN_VERDICTS_OF_EACH}"
             " of each kind, 'anomaly' and 'normal'. Take them in with `micad review FILE`."
         )
     current = feed.current()
@@ -158,5 +158,5 @@ def _model_of_reviewed_run(feed: Feed, verdicts: KnownRecords) -> tuple[str, Mod
     # A run's model holds only what its fit needed, and the learnt one is to remember the rest.
     settings = parse_settings(chosen.manifest.settings)
     model = load_model(chosen.folder / FITTED_MODEL)
-    model = model.under(over_model(settings, model.recipe.settings.given()).for_workers())
+    model = model.with_settings(over_model(settings, model.recipe.settings.given()).for_workers())
     return f"the model of run {chosen.name}", model

@@ -5,13 +5,13 @@ from datetime import date
 import pandas as pd
 
 from micad import model_files
-from micad.core.sampling import lots
+from micad.core.sampling import uniform_hash
 from micad.execution.stage import stage
 from micad.execution.workers import Workers
 from micad.model.model import Model
-from micad.model.recipes import without
+from micad.model.recipes import without_variables
 from micad.monitoring.calendar import usual_rows
-from micad.monitoring.feed import LEAST_ROWS, FeedCheck, check_feed
+from micad.monitoring.feed import MIN_ROWS, FeedCheck, check_feed
 from micad.schemas.feed import Incident
 from micad.schemas.stages import CheckedFeed, Records, ScoredBatch, StoredFile
 from micad.scoring.fitting import fit_on_workers
@@ -60,7 +60,7 @@ def load_model(
     spared = run.folder / FITTED_MODEL
     remove(spared)
     if broken := [incident.column for incident in check.incidents if incident.column]:
-        recipe = without(model.recipe, broken, "broken in this batch")
+        recipe = without_variables(model.recipe, broken, "broken in this batch")
         refitted = fit_on_workers(recipe, workers, scratch=run.work / "fitting")
         model_files.save_model(refitted, spared, origin="score", run=run.name)
     write_json(run.folder / FEED_CHECK, check.model_dump(mode="json"))
@@ -79,7 +79,7 @@ def _sample_of(records: Records, variables: list[str], count: int) -> pd.DataFra
     share = max(_SAMPLE_CELLS / len(variables), _TRIAL_ROWS) / count
     start, samples = 0, []
     for part in read_parts(records.table.path, variables):
-        samples.append(part[lots(start, len(part)) < share])
+        samples.append(part[uniform_hash(start, len(part)) < share])
         start += len(part)
     return pd.concat(samples, ignore_index=True)
 
@@ -90,9 +90,9 @@ def _floods(model: Model, sample: pd.DataFrame) -> list[Incident]:
     Such a column is broken in a way that no rule of the feed check names.
     """
     sample = sample.drop_duplicates()
-    sample = sample[lots(0, len(sample)) < _TRIAL_ROWS / len(sample)]
+    sample = sample[uniform_hash(0, len(sample)) < _TRIAL_ROWS / len(sample)]
     names = model.recipe.variables
-    if len(sample) < LEAST_ROWS or len(names) < 2 or model.recipe.settings.method == "classic":
+    if len(sample) < MIN_ROWS or len(names) < 2 or model.recipe.settings.method == "classic":
         return []
     blamed = model.batch(sample).judgement.contributions > model.fitted.ranker.threshold
     floods = []

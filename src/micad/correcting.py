@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 from micad import reading
 from micad.checks.base import written
 from micad.config import InputError, Settings, parse_settings
-from micad.ranking.repairs import confident, repaired
-from micad.reading.cells import as_text, plain, to_series
-from micad.reading.names import align
-from micad.reading.sources import read_parts
-from micad.reading.values import convert
+from micad.ranking.repairs import confident_repairs, repaired
+from micad.reading.cells import as_text, to_plain_array, to_series
+from micad.reading.names import align_names
+from micad.reading.sources import read_tables
+from micad.reading.values import convert_cells
 from micad.schemas.columns import ROW
 from micad.schemas.findings import read_findings
 from micad.store import records as stored
@@ -41,15 +41,19 @@ def write_corrected(run: Run, to: Path, accepted: pd.DataFrame, auto: bool) -> p
     settings = parse_settings(run.manifest.settings)
     columns = {column.name: column for column in run.columns()}
     table, choices = _source_table(run, settings) or (_table_from_run(run, list(columns)), {})
-    names = align(table.column_names, columns, settings.rename)
+    names = align_names(table.column_names, columns, settings.rename)
     changes = _planned_changes(run, accepted, auto).assign(was="", now="")
     is_text_file = to.suffix.lower() in _TEXT_SUFFIXES
 
     for name, of_column in changes.groupby("variable"):
         place, rows = names.index(name), of_column["row"]
-        cells = plain(table[place]) if pa.types.is_dictionary(table[place].type) else table[place]
+        cells = (
+            to_plain_array(table[place])
+            if pa.types.is_dictionary(table[place].type)
+            else table[place]
+        )
         before = to_series(cells)
-        values, _ = convert(plain(cells), columns[name])
+        values, _ = convert_cells(to_plain_array(cells), columns[name])
         after = repaired(before, to_series(values), of_column, columns[name].decimal)
         if is_text_file and after.dtype.kind == "O":
             after.iloc[rows] = harmless(after.iloc[rows].astype("str"))
@@ -98,7 +102,7 @@ def _planned_changes(run: Run, accepted: pd.DataFrame, auto: bool) -> pd.DataFra
     changes = accepted.rename(columns={"value": "expected"}).assign(by="reviewer")
     findings_file = run.folder / "findings.parquet"
     if auto and findings_file.exists():
-        repairs = confident(read_findings(findings_file)).rename(columns={"check": "by"})
+        repairs = confident_repairs(read_findings(findings_file)).rename(columns={"check": "by"})
         changes = pd.concat([changes, repairs], ignore_index=True)
     changes = changes.drop_duplicates(["row", "variable"])  # a reviewer's comes first
     changes = changes.sort_values("row", kind="stable", ignore_index=True)
@@ -117,14 +121,17 @@ def _source_table(run: Run, settings: Settings) -> tuple[pa.Table, ReadingChoice
         return None
     choices: ReadingChoices = {}
     pieces = []
-    for _, blocks in read_parts(source, settings.reading, choices):
+    for _, blocks in read_tables(source, settings.reading, choices):
         pieces += [pa.table(block.arrays, block.names) for block in blocks if len(block)]
     if choices["format"] == "parquet":
         with_own_types = pq.read_table(source)
         if with_own_types.num_columns == pieces[0].num_columns:
             return with_own_types, choices
     if not _have_one_schema(pieces):  # a word among a sheet's numbers
-        pieces = [pa.table(map(as_text, map(plain, piece)), piece.column_names) for piece in pieces]
+        pieces = [
+            pa.table(map(as_text, map(to_plain_array, piece)), piece.column_names)
+            for piece in pieces
+        ]
     return (pa.concat_tables(pieces), choices) if _have_one_schema(pieces) else None
 
 

@@ -19,7 +19,7 @@ from micad.model.model import Model, numbered
 from micad.model.recipes import make_recipe
 from micad.model_files import load_model, save_model
 from micad.ranking.queue import queue_of
-from micad.ranking.repairs import confident, corrected
+from micad.ranking.repairs import confident_repairs, corrected
 from micad.reading import as_frame, conform, infer_columns
 from micad.report.templating import environment
 from micad.schemas.cases import Case
@@ -203,7 +203,7 @@ class Detector(BaseEstimator):
             every: True if each record is to get a reason, flagged or not.
         """
         table, model = as_frame(table), self._model()
-        model = model.under(over_model(self._settings(), model.recipe.settings.given()))
+        model = model.with_settings(over_model(self._settings(), model.recipe.settings.given()))
         recipe = model.recipe
         batch = model.batch(conform(table, recipe.columns, recipe.settings), own=own, every=every)
         records = batch.records
@@ -226,7 +226,9 @@ class Detector(BaseEstimator):
             findings,
             [*model.notes(), *compared.notes],
             grouped,
-            partial(corrected, table.copy(deep=False), records, recipe, confident(findings)),
+            partial(
+                corrected, table.copy(deep=False), records, recipe, confident_repairs(findings)
+            ),
         )
 
 

@@ -155,7 +155,7 @@ def _cases_from_model(run: Run, summary: Summary, records: "pd.DataFrame") -> li
 
     model = load_model(run.model_folder())
     if run.manifest.kind == "run":  # its model holds only the settings that the fit needed
-        model = model.under(parse_settings(run.manifest.settings))
+        model = model.with_settings(parse_settings(run.manifest.settings))
     judged = model.judge(model.batch(records, own=summary.own, every=True))
 
     rows = records[ROW].tolist()

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.ensemble import ExtraTreesRegressor
 
 from micad.checks.conditional.boosting import BoostedTrees
-from micad.checks.conditional.discretizer import Discretizer, places_in
+from micad.checks.conditional.discretizer import Discretizer, searchsorted
 from micad.checks.conditional.error_model import bin_error_probabilities
 from micad.checks.conditional.forest import Forest
 from micad.checks.conditional.frequency_table import FrequencyTable
@@ -31,7 +31,7 @@ def random():
 def test_search_is_searchsorted(random, size):
     edges = np.sort(random.integers(50, size=size) * 1.0)
     values = np.arange(-1, 52, 0.5)
-    assert np.array_equal(places_in(edges, values), np.searchsorted(edges, values))
+    assert np.array_equal(searchsorted(edges, values), np.searchsorted(edges, values))
 
 
 def test_interval_probabilities_are_those_of_the_normal_and_of_t(random):

@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 
 from micad import Detector, InputError
 from micad.core.plain import from_plain, to_plain
-from micad.core.sampling import draw, sample_size
+from micad.core.sampling import draw_sample, sample_size
 from micad.synthetic import claims
 
 MAKERS = {
@@ -36,13 +36,15 @@ MAKERS = {
 
 
 @st.composite
-def tables(draw):
+def tables(draw_sample):
     """Draw a small table of awkward columns, with or without blanks."""
-    random = np.random.default_rng(draw(st.integers(0, 1000)))
-    rows = draw(st.sampled_from([30, 45, 150]))
-    names = draw(st.lists(st.sampled_from(sorted(MAKERS)), min_size=1, max_size=5, unique=True))
+    random = np.random.default_rng(draw_sample(st.integers(0, 1000)))
+    rows = draw_sample(st.sampled_from([30, 45, 150]))
+    names = draw_sample(
+        st.lists(st.sampled_from(sorted(MAKERS)), min_size=1, max_size=5, unique=True)
+    )
     table = pd.DataFrame({name: MAKERS[name](random, rows) for name in names})
-    return table.mask(random.random(table.shape) < draw(st.sampled_from([0, 0.3])))
+    return table.mask(random.random(table.shape) < draw_sample(st.sampled_from([0, 0.3])))
 
 
 @settings(max_examples=12, phases=[Phase.generate], deadline=None, derandomize=True, database=None)
@@ -101,8 +103,8 @@ def test_the_sample_serves_rare_levels_and_ignores_the_chunk_size():
     table = pd.DataFrame(
         {"kind": pd.array(np.where(np.arange(rows) % 200_000, "usual", "rare"), dtype="str")}
     )
-    whole, count = draw(lambda _: [table], list(table), ["kind"], sample_size(1))
-    pieces, _ = draw(
+    whole, count = draw_sample(lambda _: [table], list(table), ["kind"], sample_size(1))
+    pieces, _ = draw_sample(
         lambda _: (table[k : k + 77_777] for k in range(0, rows, 77_777)),
         list(table),
         ["kind"],

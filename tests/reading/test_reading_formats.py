@@ -188,7 +188,7 @@ def test_a_bracket_in_the_url_of_a_folder(read, orders):
 def test_a_file_that_changes_while_it_is_read(orders, tmp_path):
     orders.to_csv(path := tmp_path / "t.csv")
     with pytest.raises(InputError, match="changed while it was read"):
-        for _, blocks in sources.read_parts(str(path), Settings().reading, {}):
+        for _, blocks in sources.read_tables(str(path), Settings().reading, {}):
             next(blocks)
             orders[::-1].to_csv(path, index=False)
             list(blocks)
@@ -198,7 +198,7 @@ def test_memory_is_bounded_by_bytes(tmp_path):
     notes = pa.DictionaryArray.from_arrays(np.zeros(700, np.int32), ["lorem ipsum " * 80_000])
     pq.write_table(pa.table({"note": notes}), tmp_path / "t.parquet", store_schema=False)
     before = pa.total_allocated_bytes()
-    for _, blocks in sources.read_parts(str(tmp_path / "t.parquet"), Settings().reading, {}):
+    for _, blocks in sources.read_tables(str(tmp_path / "t.parquet"), Settings().reading, {}):
         held = [(len(block), pa.total_allocated_bytes() - before) for block in blocks]
     rows, sizes = zip(*held, strict=True)
     assert sum(rows) == 700

@@ -6,12 +6,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from micad import Detector, synthetic
-from micad.feedback.delong import Comparison, compare_rankings
+from micad.feedback.delong import RankingComparison, compare_rankings
 from micad.feedback.leaks import find_leaks
 from micad.feedback.trainer import FeedbackTrainer, balance
 from micad.feedback.training import TooFewVerdicts, TrainingSet, with_verdicts
 from micad.model.fitting import Fit
-from micad.model.recipes import without
+from micad.model.recipes import without_variables
 from micad.report.learning import LearningOutcome, WeightChange
 from micad.schemas.columns import LABEL
 
@@ -34,7 +34,7 @@ def judged(model, table):
 
 
 def refit_without(model, names):
-    return with_verdicts(Fit(without(model.recipe, names, "broken")).run())
+    return with_verdicts(Fit(without_variables(model.recipe, names, "broken")).run())
 
 
 @pytest.fixture(scope="module")
@@ -182,7 +182,7 @@ def test_each_way_gives_both_verdicts_the_same_say(imbalance, size):
 
 
 def test_a_column_name_stays_text():
-    name, contest = "![x](y)|<b>\x1b", Comparison((0.5, 0.9), (0.1, 0.4), 0.0)
+    name, contest = "![x](y)|<b>\x1b", RankingComparison((0.5, 0.9), (0.1, 0.4), 0.0)
     outcome = LearningOutcome(
         "", contest, [WeightChange(name, 1, 2, 0.1)], {name: "why"}, "v0002", "v0002", None
     )

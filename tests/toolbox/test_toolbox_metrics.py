@@ -9,14 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from micad.config.detectors import MetricSettings
-from micad.evaluation.labels import compare, curves
+from micad.evaluation.labels import curves, detector_metrics
 from micad.evaluation.quality import category_quality, regression_quality
 
 
 def judge(labels: Any, scores: Any, flags: Any, budget: int = 2, **costs: float) -> dict[str, Any]:
     """Return one detector's metrics, as they come back from strict JSON."""
     detectors = {"one": (np.array(scores, dtype=float), np.array(flags, dtype=bool))}
-    metrics = compare(np.array(labels, dtype=float), detectors, MetricSettings(**costs), budget)
+    metrics = detector_metrics(
+        np.array(labels, dtype=float), detectors, MetricSettings(**costs), budget
+    )
     return json.loads(json.dumps(metrics["one"], allow_nan=False))
 
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 
 from micad.app.site import Visiting, redirect
 from micad.feedback.kinds import LEARNER, LEARNT_FROM
-from micad.feedback.training import FEWEST_OF_EACH
+from micad.feedback.training import MIN_VERDICTS_OF_EACH
 from micad.store.exceptions import list_exceptions
 
 router = APIRouter()
@@ -30,7 +30,7 @@ def learning_page(visit: Visiting, feed: str = "") -> Response:
         "learning",
         feed=chosen.name,
         counts=counts,
-        fewest=FEWEST_OF_EACH,
+        fewest=MIN_VERDICTS_OF_EACH,
         dismissals=LEARNT_FROM,
         job=visit.site.jobs.latest("learn", f"--feed={chosen.name}"),
         lesson={**json.loads(last["outcome"]), "taken": last["taken"]} if last else None,

@@ -10,7 +10,7 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from micad.app.site import Visiting
-from micad.feedback.misses import misses
+from micad.feedback.misses import estimate_misses
 from micad.report.charts import Layer, stacked_chart
 from micad.store.cases import RUN_COUNTS, SAMPLE
 from micad.store.database import AMONG
@@ -65,7 +65,9 @@ def trends_page(visit: Visiting, feed: str = "", by: Unit | None = None) -> Resp
         checks=sorted(checks.items(), key=lambda check: -check[1]["raised"]),
         cases=stacked_chart("Cases", shown, case_layers) if shown else None,
         money=stacked_chart("Money", shown, money_layers) if whole["money"] else None,
-        missed=lambda counts: misses(counts["found"], counts["checked"], counts["unflagged"]),
+        missed=lambda counts: estimate_misses(
+            counts["found"], counts["checked"], counts["unflagged"]
+        ),
         incidents=incidents[:_MOST_INCIDENTS],
     )
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from micad.core.encoding import encode
 from micad.core.folds import content_hashes
-from micad.core.sampling import lots
+from micad.core.sampling import uniform_hash
 from micad.model.model import Model
 
 _COUNT = 5  # comparable records for a case
@@ -32,7 +32,7 @@ class Comparables:
         reference = model.recipe.reference
         self._variables = model.fitted.engine.variables
         share = max(_MOST_CELLS / len(self._variables), _FEWEST_RECORDS) / len(reference)
-        self.table = reference[lots(0, len(reference)) < share]
+        self.table = reference[uniform_hash(0, len(reference)) < share]
 
         raw = encode(self._variables, self.table)
         self._hashes = content_hashes(raw)

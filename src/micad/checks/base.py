@@ -11,7 +11,7 @@ import pandas as pd
 from micad.checks.conventions import Convention, judged_with
 from micad.checks.expectations import Expectations
 from micad.core.as_written import written
-from micad.core.encoding import cell_hashes, chained, encode, scramble
+from micad.core.encoding import cell_hashes, combine_hashes, encode, scramble
 from micad.core.engine import Engine, Judgement, Plan
 from micad.core.plain import stored
 from micad.core.variables import categories
@@ -139,7 +139,7 @@ class Batch:
     def record_hashes(self, names: Iterable[str | None]) -> np.ndarray:
         """Return `encoding.record_hashes` of those of these columns that the records have."""
         present = sorted({name for name in names if name and name in self.records})
-        return chained(map(self.hashes, present), len(self.records))
+        return combine_hashes(map(self.hashes, present), len(self.records))
 
     def named_values(self, rows: list[int], names: list[list[str]]) -> list[dict[str, Any]]:
         """Return, for each of `rows`, its values in the columns that `names` lists for it."""

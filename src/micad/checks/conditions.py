@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from micad.config import InputError, Settings, suggestion
 from micad.config.checks import ExceptionSettings, RuleSettings
-from micad.reading.names import find
+from micad.reading.names import find_name
 from micad.schemas.columns import ROW, Column
 
 _SANDBOX: dict[str, Any] = {
@@ -45,7 +45,7 @@ def check_conditions(settings: Settings, columns: Sequence[Column]) -> None:
         rule_is_broken(rule, no_records)
     for exception in settings.exceptions:
         exception_applies(exception, no_records)
-        if exception.variable and not find(exception.variable, list(no_records)):
+        if exception.variable and not find_name(exception.variable, list(no_records)):
             hint = suggestion(exception.variable, no_records)
             raise InputError(f"The exception '{exception.why}' names no column of the table.{hint}")
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from micad.core.encoding import UNSEEN
 from micad.core.engine import Engine
-from micad.core.parallel import in_threads
+from micad.core.parallel import map_in_threads
 from micad.schemas.facts import Expectation
 
 Cell = tuple[int, str]  # a record's place, and a variable's name
@@ -57,7 +57,9 @@ class Expectations:
             if (row, name) not in self._cache:
                 lacking_rows[name].append(row)
         if lacking_rows:
-            in_threads(lambda name: self._work_out(name, lacking_rows[name], context), lacking_rows)
+            map_in_threads(
+                lambda name: self._work_out(name, lacking_rows[name], context), lacking_rows
+            )
         return [self._cache[cell] for cell in cells]
 
     def values(self, name: str, rows: Any) -> list[Any]:

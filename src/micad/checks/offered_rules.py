@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from micad.checks.conditional.constraints import find_constraint
+from micad.checks.conditional.constraints import find_formula
 from micad.checks.conditional.formula import Formula
 from micad.checks.conditional.parameters import P
 from micad.checks.conditions import holds, identifier
@@ -60,7 +60,7 @@ def _formulas(numbers: pd.DataFrame) -> Iterator[RuleSettings]:
     offered: set[frozenset[int]] = set()
     for target in reversed(range(len(names))):
         others = [place for place in range(len(names)) if place != target]
-        formula = find_constraint(values, target, others, _decimals(values[target]), P.max_residual)
+        formula = find_formula(values, target, others, _decimals(values[target]), P.max_residual)
         if not (formula and formula.exact):
             continue
         members = frozenset([target, *formula.inputs])

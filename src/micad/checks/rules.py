@@ -12,7 +12,7 @@ from micad.config import InputError, suggestion
 from micad.config.checks import ListSettings, RuleSettings
 from micad.core.plain import stored
 from micad.reading import fingerprint, read_text_table
-from micad.reading.names import find
+from micad.reading.names import find_name
 from micad.schemas.columns import match_key
 from micad.schemas.facts import BrokenRule, NotInList
 
@@ -93,7 +93,7 @@ def _master_list(source: str, column: str, content: str | None) -> dict[str, str
     `content` is the source's fingerprint, so that a changed list is read anew.
     """
     table = read_text_table(source)
-    name = find(column, list(table))
+    name = find_name(column, list(table))
     if not name:
         hint = suggestion(column, table) or f" Its columns are {', '.join(table)}."
         raise InputError(f"The list {source} has no column '{column}'.{hint}")

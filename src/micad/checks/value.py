@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, findings
-from micad.core.engine import NOBODY
+from micad.core.engine import NO_VARIABLE
 from micad.core.plain import stored
 from micad.schemas.facts import Conflict, Expectation, Facts, RareRecord
 
@@ -103,7 +103,9 @@ def _rivals(
     names, rival_places = batch.variable_names, batch.judgement.rival[rows]
     is_top = variables == names[batch.top_variables(rows)]
     was_seen = np.array([cell.aspect != "unseen" for cell in expectations], bool)
-    has_rival = is_top & was_seen & (rival_places != NOBODY) & (names[rival_places] != variables)
+    has_rival = (
+        is_top & was_seen & (rival_places != NO_VARIABLE) & (names[rival_places] != variables)
+    )
     cells = zip(rows[has_rival], names[rival_places[has_rival]], strict=True)
     rivals = iter(batch.expectations.of(cells))
     return [next(rivals) if wanted else None for wanted in has_rival]

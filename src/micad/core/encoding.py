@@ -124,10 +124,10 @@ def record_hashes(frame: pd.DataFrame) -> np.ndarray:
     Review sheets name records by it, so its bits are part of the stored format.
     """
     table = as_table(frame)
-    return chained((cell_hashes(table[name]) for name in sorted(table.columns)), len(table))
+    return combine_hashes((cell_hashes(table[name]) for name in sorted(table.columns)), len(table))
 
 
-def chained(columns: Iterable[np.ndarray], records: int) -> np.ndarray:
+def combine_hashes(columns: Iterable[np.ndarray], records: int) -> np.ndarray:
     """Return one hash for each of the `records`, from the `cell_hashes` of its columns in order.
 
     Its bits are part of the stored format.

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from micad.core.encoding import Variable
-from micad.core.space import mix
+from micad.core.space import weighted_sum
 
-NOBODY = -1  # in place of a variable's index, where there is none
+NO_VARIABLE = -1  # in place of a variable's index, where there is none
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Judgement:
 
     def micad_scores(self) -> np.ndarray:
         """Return each record's `micad_score`, which is the sum of its contributions."""
-        return mix(np.ones(len(self.contributions)), self.contributions)
+        return weighted_sum(np.ones(len(self.contributions)), self.contributions)
 
 
 @dataclass

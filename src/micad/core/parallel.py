@@ -13,12 +13,12 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # Set to True where other pieces of work use the other cores, so that this one keeps to one.
-ALONE = ContextVar("alone", default=False)
+USE_ONE_CORE = ContextVar("alone", default=False)
 
 _MAX_CORES = 8  # more gain little
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int = 0) -> list[R]:
+def map_in_threads(function: Callable[[T], R], items: Iterable[T], threads: int = 0) -> list[R]:
     """Return `function` of each item, in order, computed in `threads` threads or one a core."""
     items = list(items)
     threads = threads or cores()
@@ -31,7 +31,7 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int = 0)
 
 def cores() -> int:
     """Return the number of threads or processes to use."""
-    if ALONE.get():
+    if USE_ONE_CORE.get():
         return 1
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(usable or 1, _MAX_CORES)

@@ -31,12 +31,12 @@ def sample_size(variables: int) -> int:
     return int(np.clip(_WORK_BUDGET / work_a_record, _MIN_SAMPLE, _MAX_SAMPLE))
 
 
-def within_budget(rows: int, variables: int) -> int:
+def rows_within_budget(rows: int, variables: int) -> int:
     """Return `rows` for up to 20 variables, and fewer for more, down to a quarter."""
     return int(rows * np.clip(_USUAL_VARIABLES / variables, _MIN_BUDGET_SHARE, 1))
 
 
-def lots(start: int, count: int) -> np.ndarray:
+def uniform_hash(start: int, count: int) -> np.ndarray:
     """Return a pseudo-random number from 0 to 1 for each of `count` positions from `start` on.
 
     A number depends on its position alone, so it is the same however a table is cut into chunks.
@@ -44,7 +44,7 @@ def lots(start: int, count: int) -> np.ndarray:
     return scramble(np.arange(start, start + count, dtype=np.uint64)) / 2.0**64
 
 
-def draw(
+def draw_sample(
     chunks: Chunks, columns: list[str], categories: list[str], size: int
 ) -> tuple[pd.DataFrame, int]:
     """Return a random sample of a table, in the table's order, and the table's length.
@@ -68,7 +68,7 @@ def draw(
             codes, levels = pd.factorize(chunk[name], use_na_sentinel=False)
             chance_of_code = chance_of_level.reindex(levels, fill_value=0).to_numpy()
             chances = np.fmax(chances, chance_of_code[codes])
-        drawn.append(chunk[lots(start, len(chunk)) < chances])
+        drawn.append(chunk[uniform_hash(start, len(chunk)) < chances])
         start += len(chunk)
     return pd.concat(drawn or [pd.DataFrame()]), table_length
 

@@ -65,7 +65,7 @@ def to_points(values: np.ndarray, scale: np.ndarray, limit: float | None = None)
     return np.rint(points, out=points)
 
 
-def mix(weights: Iterable[float], rows: Iterable[np.ndarray]) -> np.ndarray:
+def weighted_sum(weights: Iterable[float], rows: Iterable[np.ndarray]) -> np.ndarray:
     """Return the weighted sum of `rows`.
 
     Unlike `weights @ rows`, it adds in a fixed order, and so rounds a record alike in any batch.

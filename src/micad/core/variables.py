@@ -95,7 +95,7 @@ def numbers(table: pd.DataFrame, name: str) -> np.ndarray:
     return np.clip(floats, -_MAX_SIZE, _MAX_SIZE)
 
 
-def filled(table: pd.DataFrame, name: str) -> np.ndarray:
+def filled_numbers(table: pd.DataFrame, name: str) -> np.ndarray:
     """Return the values of a numeric column that are not blank, as floats."""
     values = numbers(table, name)
     return values[~np.isnan(values)]

@@ -18,7 +18,7 @@ from micad.checks.base import written
 from micad.core.encoding import record_hashes
 from micad.core.variables import kind_of
 from micad.reading.cells import from_objects, to_series
-from micad.reading.values import convert
+from micad.reading.values import convert_cells
 from micad.schemas.columns import LABEL, Column, match_key
 
 _ISO_TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?"
@@ -92,15 +92,15 @@ class KnownRecords:
 
     def _places_of(self, records: pd.DataFrame, columns: Sequence[Column]) -> np.ndarray:
         """Return the place of the last known record that each record equals, or -1."""
-        found = np.full(len(records), -1)
+        matches = np.full(len(records), -1)
         ours = [name for name in _identifying(columns) if name in records]
         for theirs, places in self._places_by_columns.items():
             shared = [name for name in ours if name in theirs]
             fewer = min(len(ours), len(theirs))
             if fewer and len(shared) >= fewer / 2:  # with less in common, it is another table
                 pairs = self._equal_pairs(records, shared, places)
-                np.maximum.at(found, pairs["row"].to_numpy(), pairs["place"].to_numpy())
-        return found
+                np.maximum.at(matches, pairs["row"].to_numpy(), pairs["place"].to_numpy())
+        return matches
 
     def _equal_pairs(
         self, records: pd.DataFrame, shared: list[str], places: list[int]
@@ -144,7 +144,7 @@ class KnownRecords:
         if column.kind == "id" or kind_of(values) == column.kind:
             return values
         texts = [self._written[place].get(name, self._values[place][name]) for place in places]
-        converted, _ = convert(from_objects(texts), column)
+        converted, _ = convert_cells(from_objects(texts), column)
         return to_series(converted)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from micad.core.space import centre_and_spread
-from micad.core.variables import Columns, Positive, choose, filled, numbers
+from micad.core.variables import Columns, Positive, choose, filled_numbers, numbers
 from micad.detectors.base import TableDetector
 
 _MIN_WIDTH = 1e-100  # keeps scores finite
@@ -32,7 +32,7 @@ class Boxplot(TableDetector):
         """Find the box of each number."""
         self.boxes_ = {}
         for name in choose(table, "number", self.columns):
-            values = filled(table, name)
+            values = filled_numbers(table, name)
             low, high = np.quantile(values, [0.25, 0.75]).tolist()
             width = high - low
             if width == 0:

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import pdtr
 
 from micad.core.encoding import UNSEEN, Variable, scramble
-from micad.core.engine import NOBODY, Expected, Judgement
+from micad.core.engine import NO_VARIABLE, Expected, Judgement
 from micad.core.folds import content_hashes, training_order
-from micad.core.parallel import in_threads
+from micad.core.parallel import map_in_threads
 from micad.core.plain import stored
 from micad.core.trees import Trees
 
@@ -133,7 +133,7 @@ class ClassicEngine:
             evidence=is_wrong,
             contributions=is_wrong * self.weights[:, None],
             rarity=np.zeros(raw.shape[1]),
-            rival=np.full(raw.shape[1], NOBODY),
+            rival=np.full(raw.shape[1], NO_VARIABLE),
         )
 
     def expect(self, raw: np.ndarray, variable: int, *, own: bool, context: bool) -> Expected:
@@ -192,7 +192,7 @@ class ClassicEngine:
             for position, variable in enumerate(variables):
                 predicted[position, rows] = self.forests[variable].predict(codes, may_vote)
 
-        in_threads(predict_block, range(0, raw.shape[1], _BLOCK_RECORDS))
+        map_in_threads(predict_block, range(0, raw.shape[1], _BLOCK_RECORDS))
         return predicted
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from micad.core.variables import Columns, Probability, choose, filled, numbers
+from micad.core.variables import Columns, Probability, choose, filled_numbers, numbers
 from micad.detectors.base import TableDetector
 
 _MAX_ROUNDS = 10  # a skewed number would otherwise be peeled for very long
@@ -42,7 +42,7 @@ class Grubbs(TableDetector):
     def _fit(self, table: pd.DataFrame) -> None:
         """Run the rounds of the test on each number."""
         names = choose(table, "number", self.columns)
-        self.rounds_ = {name: self._test_repeatedly(filled(table, name)) for name in names}
+        self.rounds_ = {name: self._test_repeatedly(filled_numbers(table, name)) for name in names}
         self.threshold_ = float(np.nextafter(1, 0))  # reaching the critical value is enough
 
     def _test_repeatedly(self, values: np.ndarray) -> list[dict[str, float]]:

@@ -23,7 +23,7 @@ class _Cutoffs(NamedTuple):
     caught: np.ndarray  # the number of anomalies among them
 
 
-def compare(
+def detector_metrics(
     labels: np.ndarray,
     detectors: Mapping[str, tuple[np.ndarray, np.ndarray]],
     settings: MetricSettings,

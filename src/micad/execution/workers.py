@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from micad.config.operations import ComputeSettings
-from micad.core.parallel import ALONE, cores, in_threads, single_threaded
+from micad.core.parallel import USE_ONE_CORE, cores, map_in_threads, single_threaded
 from micad.execution.progress import Progress
 
 Result = TypeVar("Result")
@@ -40,7 +40,7 @@ class Workers:
             progress.advance()
             return result
 
-        return in_threads(run, range(len(pieces)), threads)
+        return map_in_threads(run, range(len(pieces)), threads)
 
     def map_buckets(
         self, function: Callable[[pd.DataFrame, int], Any], files: Sequence[Path], buckets: int
@@ -55,9 +55,9 @@ class Workers:
 
 def in_one_thread(piece: Callable[[], Result]) -> Result:
     """Return a piece's result, and keep it from starting threads: other pieces use the cores."""
-    token = ALONE.set(True)
+    token = USE_ONE_CORE.set(True)
     try:
         with single_threaded():
             return piece()
     finally:
-        ALONE.reset(token)
+        USE_ONE_CORE.reset(token)

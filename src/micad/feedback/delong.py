@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-LEVEL = 0.01  # the significance level. It is strict, since a schedule tries again and again
+SIGNIFICANCE_LEVEL = (
+    0.01  # the significance level. It is strict, since a schedule tries again and again
+)
 
 _MIN_STANDARD_ERROR = 1e-9  # two equal rankings would otherwise divide 0 by 0
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RankingComparison:
     """How well the verdicts are ranked before and after learning.
 
     Attributes:
@@ -31,12 +33,12 @@ class Comparison:
     @property
     def won(self) -> bool:
         """True if the ranking after learning is significantly better."""
-        return self.p_value < LEVEL
+        return self.p_value < SIGNIFICANCE_LEVEL
 
 
 def compare_rankings(
     anomalous: np.ndarray, groups: np.ndarray, before: np.ndarray, after: np.ndarray
-) -> Comparison:
+) -> RankingComparison:
     """Compare the scores `after` learning with those `before` it.
 
     To win, `after` must beat both `before` and a blind guess, which `before` may be worse than.
@@ -46,7 +48,7 @@ def compare_rankings(
 
     against_before = delong_test(anomalous, groups, before, after)
     against_guess = delong_test(anomalous, groups, np.zeros_like(before), after)
-    return Comparison(
+    return RankingComparison(
         auroc=(auroc(anomalous, before), auroc(anomalous, after)),
         ap=(average_precision_score(anomalous, before), average_precision_score(anomalous, after)),
         p_value=max(against_before, against_guess),

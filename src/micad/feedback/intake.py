@@ -19,7 +19,7 @@ from micad.feedback.known import known_records
 from micad.feedback.locating import column_or_blanks, id_columns, locate, runs_named_in
 from micad.feedback.recording import record_earlier_runs
 from micad.reading import read_text_table
-from micad.reading.names import find
+from micad.reading.names import find_name
 from micad.schemas.columns import ROW
 from micad.store.corrections import parse_correction
 from micad.store.decisions import Reviewer
@@ -121,11 +121,14 @@ def _finished_runs(feed: Feed, name: str | None) -> list[Run]:
 
 def _columns_of_file(file: Path | str, header: list[str], runs: list[Run]) -> tuple[str, list[str]]:
     """Return the file's column of verdicts, and those that name records; or raise InputError."""
-    naming = {find("key", header), find("row", header)}
+    naming = {find_name("key", header), find_name("row", header)}
     for run in runs:
         if names := id_columns(run, header):
             naming.add(names[1])
-    verdict_column, naming_columns = find("verdict", header), [n for n in header if n in naming]
+    verdict_column, naming_columns = (
+        find_name("verdict", header),
+        [n for n in header if n in naming],
+    )
     if not verdict_column or not naming_columns:
         raise InputError(
             f"{file} needs a column 'verdict', and the id column, 'key' or 'row' to name the "
@@ -150,8 +153,8 @@ def _with_keys_and_values(located: pd.DataFrame, runs: list[Run]) -> pd.DataFram
                     by_place[run.name, row] = {"key": key_text(key), **values}
     unplaced = {"key": "", "record": "", "written": ""}
     places = zip(located["run"], located["row"], strict=True)
-    found = [by_place.get(place, unplaced) for place in places]
-    return located.join(pd.DataFrame(found, located.index, list(unplaced)))
+    additions = [by_place.get(place, unplaced) for place in places]
+    return located.join(pd.DataFrame(additions, located.index, list(unplaced)))
 
 
 def _remarks_in(
@@ -183,7 +186,7 @@ def _correction(run: Run | None, key: str, variable: str, value: str) -> Remark:
     if run is None:
         raise InputError(f"the record of {value[:80]!r} is unknown.")
     columns = {column.name: column for column in run.columns()}
-    name = find(variable, list(columns))
+    name = find_name(variable, list(columns))
     if name is None:
         raise InputError(f"name the column of {value[:80]!r} under 'correct column'.")
     return Remark(key, name, parse_correction(value, columns[name]))

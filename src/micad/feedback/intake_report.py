@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from micad.feedback.misses import misses
+from micad.feedback.misses import estimate_misses
 from micad.store.runs import Run
 
 MOST_QUOTED = 10
@@ -87,7 +87,7 @@ def describe_misses(sampled: pd.DataFrame, runs: list[Run]) -> str:
     counts = [run.manifest.rows for run in runs if run.name in set(sampled["run"])]
     unflagged = sum(rows["scored"] - rows["flagged"] for rows in counts)
     anomalies = int((sampled["verdict"] == "anomaly").sum())
-    estimate, low, high = misses(anomalies, len(sampled), unflagged)
+    estimate, low, high = estimate_misses(anomalies, len(sampled), unflagged)
     return (
         f"{anomalies:,} of the {len(sampled):,} records of the random sample were anomalies. That "
         f"suggests about {estimate:,.0f} missed among the {unflagged:,} unflagged records "

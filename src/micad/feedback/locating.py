@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from micad.data.keys import key_text
-from micad.reading.names import find
+from micad.reading.names import find_name
 from micad.schemas.columns import ROW
 from micad.store.records import read_parts
 from micad.store.runs import Run
@@ -24,13 +24,13 @@ def id_columns(run: Run, header: list[str]) -> tuple[str, str] | None:
     name = next((column.name for column in run.columns() if column.role == "id"), None)
     if name is None:
         return None
-    in_file = find(f"{name} (id)", header) or find(name, header)
+    in_file = find_name(f"{name} (id)", header) or find_name(name, header)
     return (name, in_file) if in_file else None
 
 
 def column_or_blanks(lines: pd.DataFrame, name: str) -> pd.Series:
     """Return the file's column of this name in any spelling, or blanks if it has none."""
-    in_file = find(name, list(lines))
+    in_file = find_name(name, list(lines))
     return lines[in_file] if in_file else pd.Series("", lines.index, dtype="str")
 
 

@@ -15,7 +15,7 @@ class Misses(NamedTuple):
     high: float
 
 
-def misses(found: int, checked: int, unflagged: int) -> Misses:
+def estimate_misses(found: int, checked: int, unflagged: int) -> Misses:
     """Return how many of the unflagged records are anomalies, with Clopper and Pearson's interval.
 
     Args:

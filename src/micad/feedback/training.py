@@ -9,17 +9,17 @@ import pandas as pd
 from micad.checks.learnt.term import Learnt
 from micad.config import InputError, parse_settings
 from micad.config.operations import LearningSettings
-from micad.feedback.delong import Comparison, compare_rankings
+from micad.feedback.delong import RankingComparison, compare_rankings
 from micad.feedback.leaks import find_leaks
 from micad.feedback.trainer import FeedbackTrainer, record_groups, weighted_variables
 from micad.model.calibration import calibrated
 from micad.model.fitting import Fit
 from micad.model.model import Model
-from micad.model.recipes import without
+from micad.model.recipes import without_variables
 from micad.schemas.columns import LABEL
 from micad.schemas.recipe import HELD_OUT
 
-FEWEST_OF_EACH = 10  # different records with each verdict, which is two for every fold
+MIN_VERDICTS_OF_EACH = 10  # different records with each verdict, which is two for every fold
 
 _MAX_OF_EACH = 5000  # only the newest so many of each verdict are used, which bounds the time
 _FOLDS = 5
@@ -88,12 +88,12 @@ class TrainingSet:
         recipe = self.model.recipe
         settings = parse_settings(recipe.settings.given(), {"learning": dict(self.settings)})
         if recipe.verdicts is None and not self.leaks:
-            return self.model.under(settings)
+            return self.model.with_settings(settings)
         recipe = replace(recipe, settings=settings, verdicts=None, leaks=list(self.leaks))
-        return Fit(without(recipe, recipe.leaks, "a leak")).run()
+        return Fit(without_variables(recipe, recipe.leaks, "a leak")).run()
 
     @cached_property
-    def comparison(self) -> Comparison:
+    def comparison(self) -> RankingComparison:
         """How well held-out verdicts are ranked by the current model, and after learning."""
         groups = self._trainer.groups[self._trainer.reviewed]
         return compare_rankings(
@@ -139,10 +139,10 @@ class TrainingSet:
         groups = record_groups(model, self.table)
         anomalies = len(set(groups[self.anomalous]))
         normal = len(set(groups[~self.anomalous]))
-        if min(anomalies, normal) < FEWEST_OF_EACH:
+        if min(anomalies, normal) < MIN_VERDICTS_OF_EACH:
             raise TooFewVerdicts(
-                f"Learning needs at least {FEWEST_OF_EACH} different records with each verdict, "
-                f"and there are {anomalies:,} with 'anomaly' and {normal:,} with 'normal'. "
+                f"Learning needs at least {MIN_VERDICTS_OF_EACH} different records with each "
+                f"verdict, and there are {anomalies:,} with 'anomaly' and {normal:,} with 'normal'. "
                 "Review more records, and take them in with `micad review FILE`."
             )
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.learnt.term import Learnt
-from micad.core.sampling import lots, within_budget
+from micad.core.sampling import rows_within_budget, uniform_hash
 from micad.model.judging import run_checks
 from micad.model.model import Model
 from micad.ranking.combine import Ranker, strong_evidence
@@ -18,8 +18,8 @@ _BEYOND_DOUBT = 1.5
 def calibration_records(model: Model) -> pd.DataFrame:
     """Return the records of the reference on which scores are calibrated."""
     table = model.recipe.reference
-    wanted = within_budget(_CALIBRATION_ROWS, len(model.recipe.variables))
-    return table[lots(0, len(table)) < wanted / len(table)]
+    wanted = rows_within_budget(_CALIBRATION_ROWS, len(model.recipe.variables))
+    return table[uniform_hash(0, len(table)) < wanted / len(table)]
 
 
 def calibrated(model: Model) -> Model:

@@ -97,10 +97,10 @@ def compare_in_memory(model: Model, batch: Batch) -> Outcome:
         for bucket, records in collected.groupby(comparison.bucket_of(model, collected)):
             records = records.reset_index(drop=True)
             outcomes.append(comparison.run(model, records, bucket, own=batch.own))
-    return as_one(outcomes)
+    return joined_outcomes(outcomes)
 
 
-def as_one(outcomes: Sequence[Outcome]) -> Outcome:
+def joined_outcomes(outcomes: Sequence[Outcome]) -> Outcome:
     """Return several outcomes joined, with each note once and each table in its file's order."""
     notes = []
     parts_by_name = defaultdict(list)

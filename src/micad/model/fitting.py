@@ -14,8 +14,8 @@ from micad.checks.wiring import FOR_CALIBRATED, FOR_EITHER_METHOD
 from micad.core.encoding import Variable, encode, fit_variables
 from micad.core.engine import Engine, Plan
 from micad.core.folds import in_content_order
-from micad.core.parallel import in_threads, single_threaded
-from micad.core.sampling import lots, within_budget
+from micad.core.parallel import map_in_threads, single_threaded
+from micad.core.sampling import rows_within_budget, uniform_hash
 from micad.detectors.classic import ClassicPlan
 from micad.detectors.peer_groups import PeerGroups
 from micad.model.calibration import calibrated
@@ -50,7 +50,7 @@ class Fit:
 
     def run(self) -> Model:
         """Return the model, with all the steps done in this process."""
-        return self.finish(in_threads(self.plan.fit_variable, range(len(self.variables))))
+        return self.finish(map_in_threads(self.plan.fit_variable, range(len(self.variables))))
 
     def finish(self, parts: list[Any]) -> Model:
         """Return the model, given what `plan.fit_variable` returned for each variable."""
@@ -85,8 +85,8 @@ class Fit:
 
     def _measure_quality(self, engine: Engine, table: pd.DataFrame) -> dict[str, dict[str, Any]]:
         """Return how well each variable is predicted, in a sample of the reference `table`."""
-        size = within_budget(_QUALITY_ROWS, len(self.variables))
-        sample = table.take(np.argsort(lots(0, len(table)))[:size])
+        size = rows_within_budget(_QUALITY_ROWS, len(self.variables))
+        sample = table.take(np.argsort(uniform_hash(0, len(table)))[:size])
         return prediction_quality(engine, encode(self.variables, sample))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import Batch, Check, CheckAcross, joined, written
-from micad.checks.conditional.discretizer import places_in
+from micad.checks.conditional.discretizer import searchsorted
 from micad.checks.conditions import exception_applies
 from micad.model.cells import cells_of
 from micad.ranking.combine import Ranker
@@ -145,7 +145,7 @@ def _top_variables(batch: Batch, findings: pd.DataFrame, explaining: pd.DataFram
 
 def _p_values(reference_scores: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Return the share of the sorted `reference_scores` that reach each score, itself counted."""
-    at_least = len(reference_scores) - places_in(reference_scores, scores)
+    at_least = len(reference_scores) - searchsorted(reference_scores, scores)
     return (at_least + 1) / (len(reference_scores) + 1)
 
 

@@ -13,7 +13,7 @@ from micad.core.engine import Engine
 from micad.core.plain import stored
 from micad.model.judging import Judged, judge, run_checks
 from micad.ranking.combine import Ranker
-from micad.reading.names import resolve
+from micad.reading.names import resolve_column_names
 from micad.schemas.columns import ROW
 from micad.schemas.recipe import Recipe
 from micad.wording import notes
@@ -87,9 +87,11 @@ class Model:
         """Return a copy in which these attributes of `fitted` are replaced."""
         return replace(self, fitted=replace(self.fitted, **parts))
 
-    def under(self, settings: Settings) -> "Model":
+    def with_settings(self, settings: Settings) -> "Model":
         """Return the model with the settings of a batch, which differ in nothing that is fitted."""
-        settings = resolve(settings, [column.name for column in self.recipe.columns], strict=False)
+        settings = resolve_column_names(
+            settings, [column.name for column in self.recipe.columns], strict=False
+        )
         roles, variables = self.fitted.roles, self.fitted.engine.variables
         numbers = [variable.name for variable in variables if variable.kind == "number"]
         if settings.amount in numbers and settings.amount != roles.amount:

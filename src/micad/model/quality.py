@@ -6,7 +6,7 @@ import numpy as np
 
 from micad.core.encoding import Variable
 from micad.core.engine import Engine
-from micad.core.parallel import in_threads
+from micad.core.parallel import map_in_threads
 from micad.evaluation.quality import category_quality, regression_quality
 
 _GROSS_EVIDENCE = 6  # against a value, which is odds of about 400 that it is wrong
@@ -24,7 +24,7 @@ def prediction_quality(engine: Engine, raw: np.ndarray) -> dict[str, dict[str, A
     is_sound = evidence.max(axis=0) < _GROSS_EVIDENCE
     if is_sound.any():
         raw = raw[:, is_sound]
-    figures = in_threads(lambda place: _quality_of(engine, raw, place), range(len(raw)))
+    figures = map_in_threads(lambda place: _quality_of(engine, raw, place), range(len(raw)))
     names = [variable.name for variable in engine.variables]
     return dict(zip(names, figures, strict=True))
 

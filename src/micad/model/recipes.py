@@ -10,8 +10,8 @@ from micad.checks.conditions import check_conditions
 from micad.checks.money.roles import find_roles
 from micad.checks.toolbox import detectors_of
 from micad.config import InputError, Settings
-from micad.core.sampling import Chunks, draw, sample_size
-from micad.reading.names import resolve
+from micad.core.sampling import Chunks, draw_sample, sample_size
+from micad.reading.names import resolve_column_names
 from micad.schemas.columns import LABEL, ROW, Column, written_name
 from micad.schemas.recipe import Recipe
 
@@ -30,7 +30,7 @@ def make_recipe(chunks: Chunks, columns: list[Column], settings: Settings) -> Re
     Raises:
         InputError: If the settings do not fit the table, or it has too few records.
     """
-    settings = resolve(settings, [column.name for column in columns], strict=False)
+    settings = resolve_column_names(settings, [column.name for column in columns], strict=False)
     _check_settings(columns, settings)
     stored_names = _columns_to_store(chunks, columns, settings)
 
@@ -41,7 +41,7 @@ def make_recipe(chunks: Chunks, columns: list[Column], settings: Settings) -> Re
 
     variables = [column for column in columns if column.role == "variable"]
     categories = [column.name for column in variables if column.kind == "category"]
-    reference, records = draw(usable, stored_names, categories, sample_size(len(variables)))
+    reference, records = draw_sample(usable, stored_names, categories, sample_size(len(variables)))
     if records < FEWEST_RECORDS:
         clean = " known to be clean" if settings.clean_only else ""
         raise InputError(
@@ -57,14 +57,14 @@ def make_recipe(chunks: Chunks, columns: list[Column], settings: Settings) -> Re
     return replace(recipe, population=_newest(usable(names), _POPULATION_CELLS // len(names)))
 
 
-def without(recipe: Recipe, names: list[str], note: str) -> Recipe:
+def without_variables(recipe: Recipe, names: list[str], note: str) -> Recipe:
     """Return the recipe with these variables left out, wherever the settings name them too.
 
     Args:
         note: Why they are left out, in words that can follow "is", such as `a leak`.
     """
     columns = [
-        column.but(role="left out", note=note) if column.name in names else column
+        column.replace(role="left out", note=note) if column.name in names else column
         for column in recipe.columns
     ]
     settings = recipe.settings

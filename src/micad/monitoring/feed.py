@@ -12,7 +12,7 @@ from micad.monitoring.feed_periods import moves_on
 from micad.monitoring.feed_rules import find_incident
 from micad.schemas.feed import Drift, Incident
 
-LEAST_ROWS = 100  # a smaller batch varies too much by chance to raise an incident on a column
+MIN_ROWS = 100  # a smaller batch varies too much by chance to raise an incident on a column
 
 _ROW_COUNT_FACTOR = 3  # a batch this many times smaller or larger than usual is an incident
 _UNREADABLE_SHARE = 0.2  # as is a column with this share of cells that cannot be read
@@ -61,7 +61,7 @@ def check_feed(
             if not (incident.kind == "unit" and incident.column in trending)
         ]
     for name, count in (strays or {}).items():
-        if rows >= LEAST_ROWS and count >= _UNREADABLE_SHARE * rows:
+        if rows >= MIN_ROWS and count >= _UNREADABLE_SHARE * rows:
             incidents = _with_unreadable(incidents, name, share=count / rows)
     if usual_rows and (row_count_incident := _row_count_incident(rows, usual_rows)):
         incidents.append(row_count_incident)
@@ -72,7 +72,7 @@ def _compare_columns(reference: pd.DataFrame, batch: pd.DataFrame, rows: int) ->
     """Return each column's drift, and its incident unless the batch of `rows` is too small."""
     pairs = pair_columns(reference, batch)
     dates = [pair for pair in pairs if pair.kind == "date"]
-    is_large_enough = min(rows, len(batch)) >= LEAST_ROWS
+    is_large_enough = min(rows, len(batch)) >= MIN_ROWS
     check = FeedCheck()
     for pair in pairs:
         is_moving_on = moves_on(pair, dates)
@@ -92,7 +92,7 @@ def _confirm_on_like_days(
     if not incidents:
         return []
     like_days = records_of_like_days(reference, batch)
-    if len(like_days) < LEAST_ROWS:
+    if len(like_days) < MIN_ROWS:
         return incidents
     confirmed = {incident.column for incident in _compare_columns(like_days, batch, rows).incidents}
     return [incident for incident in incidents if incident.column in confirmed]
@@ -130,7 +130,7 @@ def _with_unreadable(incidents: list[Incident], name: str, share: float) -> list
 def _row_count_incident(rows: int, usual: float) -> Incident | None:
     """Return an incident if the batch has far fewer or far more records than is usual."""
     is_usual = usual / _ROW_COUNT_FACTOR < rows < usual * _ROW_COUNT_FACTOR
-    if is_usual or max(rows, usual) < LEAST_ROWS:
+    if is_usual or max(rows, usual) < MIN_ROWS:
         return None
     cause = "was cut short" if rows < usual else "holds more than one delivery"
     text = (

@@ -30,7 +30,7 @@ def rejected_findings(
         rows: Rejected rows, as `reading.rejected.read_rejected` returns them.
     """
     rows = rows.reset_index(drop=True)
-    variables = _columns_at_fault(rows)
+    variables = rows[CAUSE_COLUMN].astype(object)
     values = pd.Series(None, rows.index, dtype="str")
     for name in variables.dropna().unique():
         places = np.flatnonzero(variables == name)
@@ -57,15 +57,3 @@ def rejected_findings(
     table = worded(table.drop(columns="alone"))
     table = table.assign(row=rows[ROW], value=values, held=None, in_reason=True)
     return table, pd.Series(scores, rows[ROW])
-
-
-def _columns_at_fault(rows: pd.DataFrame) -> pd.Series:
-    """Return the column whose rule each row broke; null for a row that could not be read."""
-    if CAUSE_COLUMN in rows:
-        return rows[CAUSE_COLUMN].astype(object)
-    # `store.records.read_rejected` gives only the reason, which begins with the column's name.
-    columns = pd.Series(None, rows.index, dtype=object)
-    if len(rows):
-        for name in rows:
-            columns[rows[CAUSE].astype("str").str.startswith(f"'{name}' ")] = name
-    return columns

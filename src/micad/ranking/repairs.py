@@ -4,14 +4,14 @@ from typing import Any
 
 import pandas as pd
 
-from micad.reading.names import align
+from micad.reading.names import align_names
 from micad.schemas.findings import as_text
 from micad.schemas.recipe import Recipe
 
 CONFIDENT = 0.9  # the confidence from which a repair is made unasked, as docs/checks.md promises
 
 
-def confident(found: pd.DataFrame) -> pd.DataFrame:
+def confident_repairs(found: pd.DataFrame) -> pd.DataFrame:
     """Return the surest repair of each cell that has a confident one, in the order of the rows.
 
     A repair without an `expected` value makes its cell a blank.
@@ -31,7 +31,7 @@ def corrected(
         changes: A `row`, a `variable` and what is `expected` there, as text.
     """
     columns = {column.name: column for column in recipe.columns}
-    names = align(map(str, table.columns), columns, recipe.settings.rename)
+    names = align_names(map(str, table.columns), columns, recipe.settings.rename)
     result = table.copy()
     for name, its_changes in changes.groupby("variable"):
         place = names.index(name)

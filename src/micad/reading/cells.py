@@ -1,7 +1,7 @@
 """Converting cells between Python objects, Arrow arrays, text and pandas.
 
-The reader works on *plain* arrays, which have one of a few types (see `plain`). A *tidy* array
-is a plain one whose text is trimmed and whose blanks are null (see `tidy`).
+The reader works on *plain* arrays, which have one of a few types (see `to_plain_array`). A *tidy*
+array is a plain one whose text is trimmed and whose blanks are null (see `tidy`).
 """
 
 import json
@@ -37,7 +37,7 @@ _SMALLEST_ARROW_FLOAT = 1e-4
 _LARGEST_ARROW_FLOAT = 1e10
 
 
-def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+def to_plain_array(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return any Arrow array in one of the few types that the reader works on.
 
     These are string, the integers, float64, MIXED, bool, TIMESTAMP and the durations.
@@ -46,7 +46,7 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         array = array.combine_chunks()
     data_type = array.type
     if pa.types.is_dictionary(data_type):
-        return plain(array.dictionary_decode())
+        return to_plain_array(array.dictionary_decode())
     if pa.types.is_integer(data_type) or pa.types.is_boolean(data_type):
         return array
     if pa.types.is_duration(data_type):
@@ -123,7 +123,7 @@ def from_objects(values: Sequence[Any]) -> pa.Array:
             datetime(value.year, value.month, value.day) if type(value) is date else value
             for value in values
         )
-        return plain(pa.array(moments, TIMESTAMP))
+        return to_plain_array(pa.array(moments, TIMESTAMP))
 
     # Encoding replaces lone surrogates, which Arrow would refuse.
     encoded = [

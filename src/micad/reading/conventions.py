@@ -54,7 +54,7 @@ _DAY_ORDER = _Convention(
 )
 
 
-class _Votes(NamedTuple):
+class _FormatVotes(NamedTuple):
     """What a column's sampled values say about a convention.
 
     Attributes:
@@ -108,10 +108,10 @@ def _with_units(column: Column, sample: ColumnSample) -> Column:
     """Return a number column with the units that its sample shows, unless it has some stored."""
     if column.kind != "number" or column.units:
         return column
-    return column.but(units=find_units(sample.texts))
+    return column.replace(units=find_units(sample.texts))
 
 
-def _count_votes(column: Column, texts: pa.Array) -> _Votes:
+def _count_votes(column: Column, texts: pa.Array) -> _FormatVotes:
     """Return the votes of a column's texts on its decimal mark or its order of day and month."""
     if column.kind == "date":
         starts_with_year = fullmatch(texts, r"\d{4}.*")
@@ -125,11 +125,11 @@ def _count_votes(column: Column, texts: pa.Array) -> _Votes:
     return votes._replace(first=votes.first + (is_obvious & has_point).sum())
 
 
-def _compare_readings(by_first: np.ndarray, by_second: np.ndarray) -> _Votes:
+def _compare_readings(by_first: np.ndarray, by_second: np.ndarray) -> _FormatVotes:
     """Return the votes, given the values under each option, with NaN or NaT where it fails."""
     first_reads = ~np.isnan(by_first)
     second_reads = ~np.isnan(by_second)
-    return _Votes(
+    return _FormatVotes(
         first=(first_reads & ~second_reads).sum(),
         second=(second_reads & ~first_reads).sum(),
         ambiguous=(first_reads & second_reads & (by_first != by_second)).sum(),
@@ -137,7 +137,11 @@ def _compare_readings(by_first: np.ndarray, by_second: np.ndarray) -> _Votes:
 
 
 def _given_choice(
-    convention: _Convention, column: Column, sample: ColumnSample, votes: _Votes, settings: Settings
+    convention: _Convention,
+    column: Column,
+    sample: ColumnSample,
+    votes: _FormatVotes,
+    settings: Settings,
 ) -> Any:
     """Return the option from the column's settings, from [reading] or from the model, or None.
 
@@ -157,7 +161,7 @@ def _given_choice(
 
 
 def _inferred_choice(
-    convention: _Convention, sample: ColumnSample, votes: _Votes, table_choice: Any
+    convention: _Convention, sample: ColumnSample, votes: _FormatVotes, table_choice: Any
 ) -> Any:
     """Return the option that the column's values, the other columns or custom suggest, or None.
 
@@ -176,21 +180,23 @@ def _inferred_choice(
     return _customary_decimal_mark(sample)
 
 
-def _with_choice(convention: _Convention, column: Column, choice: Any, votes: _Votes) -> Column:
+def _with_choice(
+    convention: _Convention, column: Column, choice: Any, votes: _FormatVotes
+) -> Column:
     """Return the column with the chosen option. Without one that it needs, it becomes text.
 
     A variable must not become text unnoticed, so it raises InputError instead.
     """
     needs_a_choice = any(votes)
     if choice is not None or not needs_a_choice:
-        return column.but(**{convention.setting: choice})
+        return column.replace(**{convention.setting: choice})
     if column.role == "variable":
         question = convention.question.format(column.name)
         raise InputError(f'{question} under [reading] or [columns."{column.name}"].')
-    return column.but(kind="text")
+    return column.replace(kind="text")
 
 
-def _uses_other_mark(stored_mark: str, votes: _Votes, sample: ColumnSample) -> bool:
+def _uses_other_mark(stored_mark: str, votes: _FormatVotes, sample: ColumnSample) -> bool:
     """Return True if a batch was plainly saved with the other decimal mark than the reference."""
     for_stored = votes.first if stored_mark == "." else votes.second
     for_other = votes.second if stored_mark == "." else votes.first

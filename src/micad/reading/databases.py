@@ -12,7 +12,7 @@ from micad.config import InputError
 from micad.config.reading import ReadingSettings
 from micad.reading.blocks import Choices, RowBlock, Sift, group_into_blocks, header_block
 from micad.reading.cells import from_objects
-from micad.reading.locations import redact, scrub
+from micad.reading.locations import redact, scrub_error
 
 _ROWS_PER_FETCH = 500  # few, since their size is unknown until they have come
 # Drivers share no error codes, so a failure to connect is classified by their words.
@@ -43,7 +43,7 @@ def read_query(
             connected = True
             yield from _stream_blocks(connection, options.query, sift)
     except sa.exc.DBAPIError as error:
-        cause = scrub(error.orig or error, source)
+        cause = scrub_error(error.orig or error, source)
         if _is_transient(error, cause, connected=connected):
             raise ConnectionError(f"Cannot reach {redact(source)}: {cause}.") from None
         remedy = "reading.query" if connected else "the URL and the password"
@@ -106,7 +106,9 @@ def engine_for(source: str, *, create: bool = False) -> sa.Engine:
             f"The SQLAlchemy dialect '{url.drivername}' is missing. Install its package."
         ) from None
     except (sa.exc.ArgumentError, ValueError) as error:
-        raise InputError(f"The URL is not valid: {scrub(error, source)}. Correct it.") from None
+        raise InputError(
+            f"The URL is not valid: {scrub_error(error, source)}. Correct it."
+        ) from None
     if not create and _names_a_file(engine.name, url) and not Path(url.database or "").is_file():
         raise InputError("There is no such database file. Check the path.")
     return engine

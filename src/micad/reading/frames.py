@@ -9,16 +9,16 @@ import pyarrow as pa
 
 from micad.config import InputError, Settings
 from micad.config.reading import ReadingSettings
-from micad.reading.cells import as_text, from_objects, plain, tidy, to_series
+from micad.reading.cells import as_text, from_objects, tidy, to_plain_array, to_series
 from micad.reading.conventions import settle_conventions
 from micad.reading.labels import read_labels
 from micad.reading.limits import check_width
 from micad.reading.missing_columns import require_columns
-from micad.reading.names import align, distinct_names, find, resolve
+from micad.reading.names import align_names, distinct_names, find_name, resolve_column_names
 from micad.reading.roles import describe_columns
 from micad.reading.samples import ColumnSample
-from micad.reading.sources import read_parts
-from micad.reading.values import convert
+from micad.reading.sources import read_tables
+from micad.reading.values import convert_cells
 from micad.reading.written import keeps_written_text, written_text
 from micad.schemas.columns import LABEL, Column, written_name
 
@@ -71,13 +71,13 @@ def _exact_dtype(data_type: pa.DataType) -> pd.ArrowDtype | None:
 def infer_columns(frame: pd.DataFrame, settings: Settings) -> list[Column]:
     """Return the kind, role and format of each of a frame's columns."""
     check_width(frame.shape[1])
-    names = align(map(str, frame.columns), (), settings.rename)
+    names = align_names(map(str, frame.columns), (), settings.rename)
     samples = {}
     for position, name in enumerate(names):
         series = frame.iloc[:, position]
         samples[name] = _sample_of(_as_plain_array(series), len(names))
         samples[name].is_categorical = isinstance(series.dtype, pd.CategoricalDtype)
-    return describe_columns(samples, resolve(settings, names))
+    return describe_columns(samples, resolve_column_names(settings, names))
 
 
 def conform(frame: pd.DataFrame, columns: Sequence[Column], settings: Settings) -> pd.DataFrame:
@@ -87,10 +87,10 @@ def conform(frame: pd.DataFrame, columns: Sequence[Column], settings: Settings) 
     no rule is applied. A missing variable raises InputError.
     """
     expected = [column.name for column in columns]
-    names = align(map(str, frame.columns), dict.fromkeys(expected), settings.rename)
+    names = align_names(map(str, frame.columns), dict.fromkeys(expected), settings.rename)
     variables = [column.name for column in columns if column.role == "variable"]
     require_columns(variables, expected, names, "The table")
-    settings = resolve(settings, dict.fromkeys(expected + names), strict=False)
+    settings = resolve_column_names(settings, dict.fromkeys(expected + names), strict=False)
 
     positions = {name: position for position, name in enumerate(names)}
     columns = [column for column in columns if column.name in positions]
@@ -101,10 +101,10 @@ def conform(frame: pd.DataFrame, columns: Sequence[Column], settings: Settings) 
 
     arrays = {}
     for column in columns:
-        arrays[column.name], _ = convert(cells[column.name], column)
-    if settings.label is not None and find(settings.label, positions):
+        arrays[column.name], _ = convert_cells(cells[column.name], column)
+    if settings.label is not None and find_name(settings.label, positions):
         label = Column(name=settings.label, kind="category", role="label")
-        label_texts, _ = convert(_as_plain_array(frame.iloc[:, positions[label.name]]), label)
+        label_texts, _ = convert_cells(_as_plain_array(frame.iloc[:, positions[label.name]]), label)
         arrays[LABEL] = read_labels(label_texts, settings)
     for column in columns:
         if keeps_written_text(column, {cells[column.name].type}):
@@ -134,7 +134,7 @@ def read_text_table(source: str | Path, sheet: str | None = None) -> pd.DataFram
     A row that cannot be read, such as a ragged one, raises InputError.
     """
     frames = []
-    for name, blocks in read_parts(str(source), ReadingSettings(sheet=sheet), {}):
+    for name, blocks in read_tables(str(source), ReadingSettings(sheet=sheet), {}):
         for block in blocks:
             if block.faults:
                 first_fault = next(iter(block.faults.values()))
@@ -156,7 +156,7 @@ def _as_plain_array(series: pd.Series) -> pa.Array:
         return from_objects(series.astype(object).where(series.notna(), None).tolist())
     if isinstance(dtype, pd.PeriodDtype):
         series = series.dt.to_timestamp()
-    return plain(pa.array(series, from_pandas=True))
+    return to_plain_array(pa.array(series, from_pandas=True))
 
 
 def _sample_of(cells: pa.Array, width: int) -> ColumnSample:

@@ -20,7 +20,7 @@ from micad.reading.blocks import Sift
 from micad.reading.chunks import ChunkWriter
 from micad.reading.labels import ANOMALY, NORMAL
 from micad.reading.missing_columns import require_columns
-from micad.reading.names import resolve
+from micad.reading.names import resolve_column_names
 from micad.reading.roles import describe_columns, recall_columns
 from micad.reading.screening import ScreenCounts, Screener
 from micad.reading.spool import Spool, SpooledTable, Spread
@@ -121,11 +121,13 @@ def _settle_columns(
     """
     model_names = [column.name for column in model_columns or ()]
     if model_columns is None:
-        settings = resolve(settings, spool.samples)
+        settings = resolve_column_names(settings, spool.samples)
         columns = describe_columns(spool.samples, settings)
     else:
         label = [settings.label] if settings.label else []  # a batch need not have it
-        settings = resolve(settings, dict.fromkeys([*model_names, *spool.samples, *label]))
+        settings = resolve_column_names(
+            settings, dict.fromkeys([*model_names, *spool.samples, *label])
+        )
         columns = recall_columns(model_columns, spool.samples, settings)
     _check_tables_have_columns(spool, model_columns or columns, settings, model_names)
     return settings, columns

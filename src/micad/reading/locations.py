@@ -56,7 +56,7 @@ def redact(source: str | Path) -> str:
     return text
 
 
-def scrub(error: BaseException, source: str) -> str:
+def scrub_error(error: BaseException, source: str) -> str:
     """Return the first line of a library's error, without any part of the secrets in `source`."""
     message = str(error).strip() or type(error).__name__
     first_line = message.splitlines()[0]
@@ -82,7 +82,7 @@ def fingerprint(source: str | Path) -> str | None:
     """Return the SHA-256 of a file's or folder's content, or None for a database."""
     if is_database(source):
         return None
-    with local(str(source)) as path:
+    with local_path(str(source)) as path:
         if not path.is_dir():
             return _sha256(path)
         files, _ = list_folder(path)
@@ -97,7 +97,7 @@ def _sha256(file: Path) -> str:
 
 
 @contextmanager
-def local(source: str) -> Iterator[Path]:
+def local_path(source: str) -> Iterator[Path]:
     """Yield the path of a file or folder, which is a temporary copy if the source is remote.
 
     Raises InputError if it is missing, or if reading it in the `with` block is not permitted.
@@ -134,12 +134,12 @@ def _fetch(url: str, folder: Path) -> Path:
     except FileNotFoundError:
         raise InputError(f"There is no file or folder {redact(url)}. Check the URL.") from None
     except ImportError as error:
-        raise InputError(f"{failure}: {scrub(error, url)}. Install that package.") from None
+        raise InputError(f"{failure}: {scrub_error(error, url)}. Install that package.") from None
     except (ValueError, PermissionError) as error:
         remedy = "Check the URL"
         if "Protocol not known" in str(error):  # fsspec has no exception type for this
             remedy += " or install its fsspec package or SQLAlchemy dialect"
-        raise InputError(f"{failure}: {scrub(error, url)}. {remedy}.") from None
+        raise InputError(f"{failure}: {scrub_error(error, url)}. {remedy}.") from None
     except OSError as error:
-        raise ConnectionError(f"{failure}: {scrub(error, url)}.") from None
+        raise ConnectionError(f"{failure}: {scrub_error(error, url)}.") from None
     return target

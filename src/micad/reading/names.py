@@ -10,7 +10,7 @@ _SETTINGS_THAT_NAME_A_COLUMN = ("id", "label", "entity", "amount", "date", "refe
 _MAX_LISTED_NAMES = 30  # in a message
 
 
-def find(name: str, known_names: Collection[str]) -> str | None:
+def find_name(name: str, known_names: Collection[str]) -> str | None:
     """Return the known name that matches `name` in all but case and spacing, or else None."""
     if name in known_names:
         return name
@@ -46,7 +46,7 @@ def is_unnamed(name: str) -> bool:
     return re.fullmatch(r"unnamed \d+", name) is not None
 
 
-def align(
+def align_names(
     written: Iterable[str], known_names: Collection[str], rename: Mapping[str, str]
 ) -> list[str]:
     """Return a file's column names, renamed, unique, and spelt as the known columns are.
@@ -69,13 +69,15 @@ def _apply_renames(names: list[str], rename: Mapping[str, str]) -> list[str]:
 
     So an old name that is still in `rename` does not displace the column that has the new one.
     """
-    new_names = [rename.get(find(name, rename) or "", name) for name in names]
+    new_names = [rename.get(find_name(name, rename) or "", name) for name in names]
     return [
         old if new_names.count(new) > 1 else new for old, new in zip(names, new_names, strict=True)
     ]
 
 
-def resolve(settings: Settings, names: Collection[str], *, strict: bool = True) -> Settings:
+def resolve_column_names(
+    settings: Settings, names: Collection[str], *, strict: bool = True
+) -> Settings:
     """Return the settings with each column that they name spelt as the table spells it.
 
     Args:
@@ -88,7 +90,7 @@ def resolve(settings: Settings, names: Collection[str], *, strict: bool = True) 
         """Return the table's spelling of a name that is given in `setting`."""
         if name is None:
             return None
-        spelling = find(name, names) or find(settings.rename.get(name, name), names)
+        spelling = find_name(name, names) or find_name(settings.rename.get(name, name), names)
         if spelling is None and strict:
             raise _unknown_column_error(name, setting, names)
         return spelling or name

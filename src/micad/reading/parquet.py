@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from micad.reading.blocks import BLOCK_BYTES, RowBlock, header_block, rows_per_block
-from micad.reading.cells import plain
+from micad.reading.cells import to_plain_array
 
 _MAX_BATCH_ROWS = 2_048  # decoded at once, so that a block overshoots its bytes by little
 # Without these options, Arrow loads each row group whole.
@@ -33,7 +33,7 @@ def read_parquet(path: Path) -> Iterator[RowBlock]:
         for table in _read_tables(file, _safe_batch_rows(path, file.metadata)):
             rows = rows_read + np.arange(len(table))
             index_columns = [pa.array(index["start"] + index["step"] * rows) for index in indexes]
-            yield RowBlock(names, [*map(plain, table.columns), *index_columns])
+            yield RowBlock(names, [*map(to_plain_array, table.columns), *index_columns])
             rows_read += len(table)
 
 

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from micad.reading.cells import plain, to_series
-from micad.reading.values import convert
+from micad.reading.cells import to_plain_array, to_series
+from micad.reading.values import convert_cells
 from micad.schemas.columns import CAUSE, CAUSE_COLUMN, ROW, Column, written_name
 
 _METADATA_KEY = "micad.reasons"
@@ -73,7 +73,7 @@ def read_rejected(path: Path, columns: Sequence[Column]) -> pd.DataFrame:
     }
     own_cells = table.drop_columns(["row", "reason"]).columns
     for column, cells in zip(columns, own_cells, strict=True):
-        values, _ = convert(plain(cells), column)
+        values, _ = convert_cells(to_plain_array(cells), column)
         arrays[column.name] = values
         arrays[written_name(column.name)] = cells
     series = {name: to_series(array) for name, array in arrays.items()}

@@ -12,7 +12,7 @@ from micad.reading.name_hints import id_rank
 from micad.reading.names import is_unnamed
 from micad.reading.placeholders import find_placeholders
 from micad.reading.samples import ColumnSample
-from micad.reading.values import convert
+from micad.reading.values import convert_cells
 from micad.reading.yes_no import find_yes_no
 from micad.schemas.columns import Column, Role
 
@@ -40,7 +40,7 @@ def describe_columns(samples: Mapping[str, ColumnSample], settings: Settings) ->
     if settings.id is None:
         id_name = _choose_id(columns, samples, settings, row_count)
         columns = [
-            column.but(role="id") if column.name == id_name else column for column in columns
+            column.replace(role="id") if column.name == id_name else column for column in columns
         ]
     columns = settle_conventions(columns, samples, settings)
     return [_with_spellings(column, samples[column.name], settings) for column in columns]
@@ -140,20 +140,22 @@ def _with_spellings(column: Column, sample: ColumnSample, settings: Settings) ->
         return column
     yes_no = find_yes_no(sample.values)
     if yes_no and (column.kind == "category" or yes_no == ("1", "0")):
-        return column.but(yes_no=yes_no)
+        return column.replace(yes_no=yes_no)
     if column.kind == "category" or not _settings_of_column(column.name, settings).placeholders:
         return column
 
     # Typed numbers that were sampled as text have a point, whatever the column's mark is.
-    typed_values, _ = convert(sample.values.filter(sample.is_typed), column.but(decimal="."))
-    parsed_values, _ = convert(sample.texts, column)
+    typed_values, _ = convert_cells(
+        sample.values.filter(sample.is_typed), column.replace(decimal=".")
+    )
+    parsed_values, _ = convert_cells(sample.texts, column)
     placeholders = find_placeholders(pa.concat_arrays([typed_values, parsed_values]))
     if not placeholders:
         return column
     note = " or ".join(placeholders) + " means none"
     if column.note:
         note = f"{column.note}; {note}"
-    return column.but(placeholders=placeholders, note=note)
+    return column.replace(placeholders=placeholders, note=note)
 
 
 def _settings_of_column(name: str, settings: Settings) -> ColumnSettings:

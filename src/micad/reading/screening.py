@@ -19,7 +19,7 @@ from micad.reading.names import distinct_names
 from micad.reading.rejected import ReasonFields
 from micad.reading.spool import SpooledTable
 from micad.reading.totals import NonRecordFinder
-from micad.reading.values import convert
+from micad.reading.values import convert_cells
 from micad.reading.written import keeps_written_text, written_text
 from micad.schemas.columns import LABEL, ROW, Column, written_name
 from micad.schemas.input import REJECTED, input_schema, violations
@@ -182,7 +182,7 @@ class Screener:
         for column in self._columns:
             name = column.name
             cells = present[name] if name in present else pa.nulls(len(block), pa.string())
-            values, converted.strays[name] = convert(cells, column)
+            values, converted.strays[name] = convert_cells(cells, column)
             value_type = self.records_schema.field(name).type
             values = as_text(values) if value_type == pa.string() else values.cast(value_type)
             converted.cells[name] = cells

@@ -20,7 +20,7 @@ from micad.reading.delimited import read_delimited
 from micad.reading.folders import PARQUET_SIGNATURE, list_folder, partition_values
 from micad.reading.json_files import read_json, starts_as_json
 from micad.reading.limits import MAX_CELL_CHARACTERS, check_width
-from micad.reading.locations import is_database, local, redact
+from micad.reading.locations import is_database, local_path, redact
 from micad.reading.parquet import read_parquet
 
 _SIGNATURE_BYTES = 4
@@ -94,7 +94,7 @@ def open_source(
 
         yield [SourceTable(name, partial(read_query, source, options, sift), choices)]
         return
-    with local(source) as path, _refusing_changes(path, name):
+    with local_path(source) as path, _refusing_changes(path, name):
         if path.is_dir():
             with _open_folder(path, name, options, choices) as tables:
                 yield tables
@@ -129,7 +129,7 @@ def _open_folder(
         choices["passed_over"] = passed_over
 
 
-def read_parts(
+def read_tables(
     source: str, options: ReadingSettings, choices: Choices
 ) -> Iterator[tuple[str, Iterator[RowBlock]]]:
     """Yield the name and the blocks of each file or query of a source; see `open_source`."""

@@ -18,7 +18,7 @@ from micad.reading.background import BackgroundThread
 from micad.reading.blocks import Choices, Faults, RowBlock, Sift
 from micad.reading.limits import check_width
 from micad.reading.locations import is_database, redact
-from micad.reading.names import align, distinct_names, is_unnamed
+from micad.reading.names import align_names, distinct_names, is_unnamed
 from micad.reading.samples import ColumnSample
 from micad.reading.sources import SourceTable, open_source
 
@@ -168,7 +168,7 @@ class Spool:
     def _append(self, table: SpooledTable) -> None:
         """Add a table after the others, with its names aligned to theirs and its samples merged."""
         known_names = dict.fromkeys([*self._model_names, *self.samples])
-        names = align(table.column_names, known_names, self._settings.rename)
+        names = align_names(table.column_names, known_names, self._settings.rename)
         for name, sample in zip(names, table.samples, strict=True):
             if name in self.samples:
                 self.samples[name].merge(sample)

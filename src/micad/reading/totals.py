@@ -10,7 +10,7 @@ from micad.reading.arrays import is_text, to_mask
 from micad.reading.blocks import Fault, Faults
 from micad.reading.footers import FooterRow, RunningStatistics, filled_texts
 from micad.reading.subtotals import Arrays, SubtotalFinder
-from micad.reading.values import convert
+from micad.reading.values import convert_cells
 from micad.schemas.columns import Column
 
 _TOTALS = "a totals row"
@@ -81,7 +81,7 @@ class NonRecordFinder:
 
         words = {}  # the text in columns of numbers or dates
         for column in self._typed_columns:
-            _, strays = convert(cells[column.name][row : row + 1], column)
+            _, strays = convert_cells(cells[column.name][row : row + 1], column)
             if len(strays):
                 words[column.name] = texts[column.name]
         words_for_numbers = sum(name in words for name in self._number_columns)

@@ -14,7 +14,7 @@ from micad.reading.yes_no import respell_yes_no
 from micad.schemas.columns import Column
 
 
-def convert(cells: pa.Array, column: Column) -> tuple[pa.Array, np.ndarray]:
+def convert_cells(cells: pa.Array, column: Column) -> tuple[pa.Array, np.ndarray]:
     """Return a plain array's cells as values of the column's kind, and the positions of the strays.
 
     A stray is a filled cell that cannot be read as a number or a date, such as `tbc`. Its value is

@@ -12,7 +12,7 @@ from micad.config import InputError, suggestion
 from micad.config.reading import ReadingSettings
 from micad.reading.blocks import Choices, RowBlock
 from micad.reading.limits import check_workbook_size
-from micad.reading.names import find
+from micad.reading.names import find_name
 from micad.reading.sheets import SheetTable
 from micad.reading.xlsx import WORKBOOK_MEMBER, XlsxMarkup
 
@@ -87,7 +87,7 @@ def _candidate_sheets(workbook: CalamineWorkbook, wanted: str | None) -> list[st
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         ]
         return visible or names
-    name = find(wanted, names)
+    name = find_name(wanted, names)
     if name:
         return [name]
     hint = suggestion(wanted, names)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from micad.reading.arrays import MIXED, NULL_TEXT, text_bytes, to_mask
-from micad.reading.cells import as_text, plain, tidy
+from micad.reading.cells import as_text, tidy, to_plain_array
 from micad.reading.placeholders import means_none
 from micad.schemas.columns import Column, written_name
 
@@ -63,7 +63,7 @@ def stray_cells(records: pd.DataFrame, name: str) -> np.ndarray:
     written = records[written_name(name)]
     is_stray = records[name].isna().to_numpy() & written.notna().to_numpy()
     if is_stray.any():
-        texts = plain(pa.array(written[is_stray], pa.string(), from_pandas=True))
+        texts = to_plain_array(pa.array(written[is_stray], pa.string(), from_pandas=True))
         are_dates = records[name].dtype.kind == "M"
         is_stray[is_stray] = ~means_none(tidy(texts), dates=are_dates)
     return is_stray

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from micad.core.escaping import markdown_text
-from micad.feedback.delong import LEVEL, Comparison
+from micad.feedback.delong import SIGNIFICANCE_LEVEL, RankingComparison
 from micad.report.tables import markdown_table, terminal_table
 
 
@@ -31,7 +31,7 @@ class LearningOutcome:
     """
 
     opening: str
-    comparison: Comparison
+    comparison: RankingComparison
     weights: list[WeightChange]
     leaks: dict[str, str]
     version: str | None
@@ -46,7 +46,8 @@ class LearningOutcome:
         if not self.version:
             return (
                 f"No new model: it does not win by more than chance explains ({chance}, and it "
-                f"takes less than {LEVEL}). The weights stay as they were. More verdicts may help."
+                f"takes less than {SIGNIFICANCE_LEVEL}). The weights stay as they were. "
+                "More verdicts may help."
             )
         won = f"Model {self.version} wins by more than chance explains ({chance})"
         if self.current != self.version:

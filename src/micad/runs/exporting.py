@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from micad.config import DEFAULT_FEED, InputError, given_settings
 from micad.config.operations import PublishSettings
-from micad.reading.locations import redact, scrub
+from micad.reading.locations import redact, scrub_error
 from micad.runs.sources import with_secrets
 from micad.schemas.findings import FINDINGS, as_text
 from micad.store.decisions import last_verdict
@@ -142,7 +142,8 @@ def _transaction(
             _prepare(database, table)
             yield database, table
     except sa.exc.DBAPIError as error:
-        cause = f"Cannot write {table.fullname} in {redact(url)}: {scrub(error.orig or error, url)}"
+        reason = scrub_error(error.orig or error, url)
+        cause = f"Cannot write {table.fullname} in {redact(url)}: {reason}"
         if not connected or error.connection_invalidated or "database is locked" in cause:
             raise ConnectionError(cause) from None
         raise InputError(f"{cause}. Check publish.url, and what that user may do.") from None

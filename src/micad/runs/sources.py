@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from micad import reading
 from micad.config import InputError
-from micad.reading.locations import is_url, local, redact
+from micad.reading.locations import is_url, local_path, redact
 from micad.store.feeds import Feed
 from micad.store.files import digest, storable_text
 
@@ -43,7 +43,7 @@ def stored_source(feed: Feed, source: str, others: Sequence[str] = ()) -> str:
             name += f"#{len(others) + 1}"
         _GIVEN_URLS[name] = source
         return name
-    with local(source) as path:
+    with local_path(source) as path:
         name = str(path.absolute())
     if storable_text(name) == name:
         return name

@@ -12,7 +12,7 @@ import pandas as pd
 
 from micad.checks.base import Outcome
 from micad.execution.workers import BUCKET, Workers
-from micad.model.comparing import Comparison, as_one, comparisons
+from micad.model.comparing import Comparison, comparisons, joined_outcomes
 from micad.schemas.columns import ROW
 from micad.schemas.stages import FeedHistory
 from micad.scoring.history import recall_and_remember
@@ -53,7 +53,7 @@ def compare_across(
                 compare[comparison], files[comparison], comparison.buckets
             )
     remove(parts.folder / _COLLECTED)
-    return as_one(outcomes)
+    return joined_outcomes(outcomes)
 
 
 def collect_part(parts: Parts, part: int, planned: list[Comparison]) -> None:

@@ -53,7 +53,7 @@ class Parts:
     def model(self) -> Model:
         """Return the model, under the batch's settings."""
         model = load_model(self.model_folder)
-        return model.under(self.settings) if self.settings else model
+        return model.with_settings(self.settings) if self.settings else model
 
     def batch(self, part: int) -> tuple[Model, Batch]:
         """Return the model, and one part's records ready for its checks."""

@@ -8,7 +8,7 @@ from micad.cases.building import CaseBuilder, QueueEntry
 from micad.cases.explaining import CaseExplainer
 from micad.cases.values import ids_by_row
 from micad.model.model import Model
-from micad.monitoring.feed import LEAST_ROWS, FeedCheck
+from micad.monitoring.feed import MIN_ROWS, FeedCheck
 from micad.ranking.alarms import false_alarms
 from micad.reading.rejected import read_rejected
 from micad.schemas.cases import Case, Rule
@@ -148,7 +148,7 @@ def _feed_state(checked_feed: CheckedFeed | None, rows: RowCounts) -> FeedState:
     """Return whether the batch was checked as a whole."""
     if checked_feed is None:
         return "unchecked"
-    return "checked" if rows.scored >= LEAST_ROWS else "small"
+    return "checked" if rows.scored >= MIN_ROWS else "small"
 
 
 def _trend(facts: RunFacts, rows: RowCounts, incidents: int) -> list[TrendPoint]:

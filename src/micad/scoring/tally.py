@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from micad.config.detectors import MetricSettings
-from micad.evaluation.labels import compare, curves
+from micad.evaluation.labels import curves, detector_metrics
 from micad.model.model import Model
 from micad.ranking.combine import Ranker
 from micad.schemas.recipe import HELD_OUT
@@ -103,7 +103,7 @@ class Tally:
             measured=len(labels),
             anomalies=int(labels.sum()),
             budget=min(scaled_budget, len(labels)),
-            detectors=compare(labels, detectors, settings, scaled_budget),
+            detectors=detector_metrics(labels, detectors, settings, scaled_budget),
             curves=curves(labels, combined_scores, settings),
         )
 

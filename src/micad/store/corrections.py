@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 
 from micad.config import InputError
-from micad.reading.values import convert
+from micad.reading.values import convert_cells
 from micad.schemas.columns import Column
 from micad.schemas.findings import as_text
 from micad.store.runs import Run
@@ -39,7 +39,7 @@ def parse_correction(text: str, column: Column) -> str:
     """Return what somebody typed in the form that is stored. Its decimal mark is a point."""
     if column.kind not in _EXAMPLES or not text.strip():
         return text.strip()
-    values, _ = convert(pa.array([text]), column.model_copy(update={"decimal": "."}))
+    values, _ = convert_cells(pa.array([text]), column.model_copy(update={"decimal": "."}))
     value = as_text(values.to_pandas()[0])
     if value is None:
         example = _EXAMPLES[column.kind]

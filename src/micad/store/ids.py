@@ -48,9 +48,9 @@ def id_texts(ids: "pd.Series") -> "pa.Array":
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    from micad.reading.cells import as_text, plain
+    from micad.reading.cells import as_text, to_plain_array
 
-    return pc.utf8_trim_whitespace(as_text(plain(pa.array(ids))).fill_null(""))
+    return pc.utf8_trim_whitespace(as_text(to_plain_array(pa.array(ids))).fill_null(""))
 
 
 def write_index(run_folder: Path, id_column: str | None) -> None:

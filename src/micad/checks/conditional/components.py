@@ -15,7 +15,7 @@ from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Inputs
 from micad.checks.conditional.tree_growing import NEIGHBOURHOODS
 from micad.core.plain import stored
-from micad.core.space import mix
+from micad.core.space import weighted_sum
 
 # The positions of the components, and of their weights. After the tables come one component for
 # each of the density's WIDTHS and one for each of the forest's NEIGHBOURHOODS, where these exist.
@@ -91,7 +91,7 @@ class Components:
             else:
                 other_weights = weights[: len(probabilities)]
                 forest_weights = weights[len(probabilities) :]
-                lacking = enough - mix(other_weights, probabilities)
+                lacking = enough - weighted_sum(other_weights, probabilities)
                 shares = self.forest.probabilities(linear.ranks, codes, lacking, forest_weights)
             probabilities.extend(shares + self._forest_distrust(linear) * (marginal - shares))
         return probabilities
@@ -99,7 +99,7 @@ class Components:
     def pmf(self, inputs: Inputs, weights: np.ndarray) -> np.ndarray:
         """Return the mixture's probability of every code, shaped (records, codes)."""
         records = inputs.codes.shape[1]
-        unconditional = mix(weights[:FIRST_TABLE], [self.marginal, self.flat])
+        unconditional = weighted_sum(weights[:FIRST_TABLE], [self.marginal, self.flat])
         pmf = np.tile(unconditional, (records, 1))
         for position, table in enumerate(self.tables, FIRST_TABLE):
             pmf += weights[position] * table.pmf(inputs.codes[table.predictor], self.marginal)

@@ -50,7 +50,7 @@ class _FormulaFit(NamedTuple):
 _NO_FIT = _FormulaFit(None, np.inf)
 
 
-def find_constraint(
+def find_formula(
     values: np.ndarray, target: int, inputs: list[int], decimals: int, max_residual: float
 ) -> Formula | None:
     """Return the formula that comes closest to the feature `target`, if one comes close.

@@ -93,7 +93,7 @@ class Discretizer:
         """Return the code of each value. Pass their `z` if it is at hand, to save work."""
         if z is None:
             z = self.scale.to_z(values)
-        codes = places_in(self.bounds[1:-1], z)
+        codes = searchsorted(self.bounds[1:-1], z)
         codes += self.first_bin
         for index, mass in enumerate(self.masses):
             codes[np.abs(values - mass) <= self.mass_tolerances[index]] = 1 + index
@@ -121,7 +121,7 @@ class Discretizer:
         return np.append(0, 1 + ranks[np.rint(nearest).astype(int)]).astype(np.uint8)
 
 
-def places_in(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+def searchsorted(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return how many of the sorted `edges` lie below each value; 0 for NaN.
 
     This is `np.searchsorted(edges, values)`, several times faster for having no branches.

@@ -18,11 +18,11 @@ from micad.checks.conditional.parameters import P
 from micad.checks.conditional.rarity import RarityModel
 from micad.checks.conditional.rule_listing import ListedRule, list_rules
 from micad.core.encoding import Variable
-from micad.core.engine import NOBODY, Expected, Judgement
+from micad.core.engine import NO_VARIABLE, Expected, Judgement
 from micad.core.folds import content_hashes, fold_of, training_order
-from micad.core.parallel import in_threads
+from micad.core.parallel import map_in_threads
 from micad.core.plain import stored
-from micad.core.sampling import within_budget
+from micad.core.sampling import rows_within_budget
 
 _BLOCK_RECORDS = 48_000  # judged at a time, in a table of up to 20 features
 
@@ -82,9 +82,9 @@ class CalibratedEngine:
             evidence=np.empty(raw.shape),
             contributions=np.empty(raw.shape),
             rarity=np.empty(raw.shape[1]),
-            rival=np.full(raw.shape[1], NOBODY),
+            rival=np.full(raw.shape[1], NO_VARIABLE),
         )
-        in_threads(partial(self._judge_block, raw, judgement), self.blocks(raw))
+        map_in_threads(partial(self._judge_block, raw, judgement), self.blocks(raw))
         if not localised:
             return judgement
         rows = rows_to_localise(judgement.evidence, self.offset)
@@ -92,13 +92,13 @@ class CalibratedEngine:
             # These blocks are smaller, since each record is judged again for each suspect.
             blocks = self.blocks(raw[:, rows], _BLOCK_RECORDS // P.suspects)
             blocks = [FoldBlock(block.fold, rows[block.rows]) for block in blocks]
-            in_threads(partial(self._localise_block, raw, judgement), blocks)
+            map_in_threads(partial(self._localise_block, raw, judgement), blocks)
         return judgement
 
     def blocks(self, raw: np.ndarray, max_records: int = _BLOCK_RECORDS) -> list[FoldBlock]:
         """Split encoded records into blocks of one fold each. Wide tables get smaller blocks."""
         fold_of_record = fold_of(content_hashes(raw), self.folds)
-        size = within_budget(max_records, len(self.features))
+        size = rows_within_budget(max_records, len(self.features))
         blocks = []
         for fold in range(self.folds):
             rows = np.flatnonzero(fold_of_record == fold)

@@ -14,7 +14,7 @@ from micad.checks.conditional.parameters import P
 from micad.checks.conditional.tree_growing import NEIGHBOURHOODS, SIZE, START, grow_tree
 from micad.core.kernels import kernel
 from micad.core.plain import stored
-from micad.core.space import mix
+from micad.core.space import weighted_sum
 from micad.core.trees import Trees
 
 MAX_CODES = 1 << 16  # codes are stored in 16 bits
@@ -106,7 +106,7 @@ class Forest:
                 shares = means
             else:
                 shares[:, rows] = means
-            in_doubt = np.flatnonzero(mix(weights, means) < enough[rows])
+            in_doubt = np.flatnonzero(weighted_sum(weights, means) < enough[rows])
             rows = rows[in_doubt]
             codes = codes[in_doubt]
             ranks = ranks.take(in_doubt, axis=1)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from micad.checks.conditional.discretizer import places_in
+from micad.checks.conditional.discretizer import searchsorted
 from micad.checks.conditional.parameters import P
 from micad.core.plain import stored
 
@@ -53,7 +53,7 @@ class FrequencyTable:
     ) -> np.ndarray:
         """Return p(code | key) for each record. `marginal` has the overall share of every code."""
         pairs = _pack(keys, codes)
-        positions = places_in(self.pairs, pairs)
+        positions = searchsorted(self.pairs, pairs)
         pair_counts = self.counts[positions] * (self.pairs[positions] == pairs)
         key_counts = self.totals.take(keys, mode="clip")
         return (pair_counts + self.prior * marginal[codes]) / (key_counts + self.prior)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from micad.checks.conditional.parameters import P
-from micad.core.engine import NOBODY
+from micad.core.engine import NO_VARIABLE
 
 # Takes a variable's index and encoded records. Returns the records with that variable repaired,
 # and for each record the further log odds that this is the right repair.
@@ -101,7 +101,7 @@ def localise(
     is_close = odds[best, rows] - odds[second, rows] < P.margin
     return Localisation(
         erroneous=candidates[best, rows],
-        alternative=np.where(is_cleared & is_close, runner_up, NOBODY),
+        alternative=np.where(is_cleared & is_close, runner_up, NO_VARIABLE),
         evidence_left=after_best,
     )
 

@@ -21,7 +21,7 @@ from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Inputs, Predictors
 from micad.checks.conditional.tree_growing import NEIGHBOURHOODS
 from micad.core.plain import stored
-from micad.core.space import mix
+from micad.core.space import weighted_sum
 
 _MIN_VARIED_RECORDS = 3  # off the commonest code, in every fold, for predictors to be used
 _ALWAYS_ENOUGH = 0.7  # while weights are fitted, a code this likely skips the remaining trees
@@ -103,7 +103,7 @@ class Mixture:
         """
         enough = q[codes] / np.exp(P.plainly_sound)
         by_component = self.components[fold].probabilities(inputs, codes, enough, self.weights)
-        return mix(self.weights, by_component)
+        return weighted_sum(self.weights, by_component)
 
     def pmf(self, fold: int, inputs: Inputs) -> np.ndarray:
         """Return the probability of every code under the model of `fold`, as (records, codes)."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from micad.checks.conditional.conditional import ConditionalModel
-from micad.checks.conditional.constraints import find_constraint
+from micad.checks.conditional.constraints import find_formula
 from micad.checks.conditional.context import background_records
 from micad.checks.conditional.dates import DateRange
 from micad.checks.conditional.engine import CalibratedEngine
@@ -83,7 +83,7 @@ class CalibratedPlan:
             return None
         inputs = self._numbers_among(predictors)
         values = self.training.view.values
-        return find_constraint(values, target, inputs, number.decimals, max_residual)
+        return find_formula(values, target, inputs, number.decimals, max_residual)
 
     def _fit_feature(self, target: int) -> list[ConditionalModel]:
         """Return a feature's model, and a second one if the feature is a part of a total."""

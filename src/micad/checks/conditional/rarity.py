@@ -7,7 +7,7 @@ nearest record of small random subsets does not (aNNE: Ting et al., 2017).
 import numpy as np
 import pandas as pd
 
-from micad.checks.conditional.discretizer import places_in
+from micad.checks.conditional.discretizer import searchsorted
 from micad.checks.conditional.parameters import P
 from micad.checks.conditional.working_scale import WorkingScale
 from micad.core.encoding import UNSEEN, Variable
@@ -177,7 +177,7 @@ class RarityModel:
 
     def scores(self, raw: np.ndarray) -> np.ndarray:
         """Return the rarity of each encoded record."""
-        nearer = places_in(self.reference_distances, self.distance.distances(raw))
+        nearer = searchsorted(self.reference_distances, self.distance.distances(raw))
         nearer_share = nearer / len(self.reference_distances)
         numeric_share = len(self.scales) / max(len(self.distance.variables), 1)
         gentle = P.rarity_weight * (max(numeric_share, P.min_numeric_share) * nearer_share) ** 2

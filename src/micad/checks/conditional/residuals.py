@@ -13,7 +13,7 @@ from micad.checks.conditional.fitting import fit_conditional
 from micad.checks.conditional.location_scale import DEVIATION
 from micad.checks.conditional.plan import CalibratedPlan
 from micad.core.folds import content_hashes, fold_of
-from micad.core.parallel import in_threads
+from micad.core.parallel import map_in_threads
 from micad.core.plain import stored
 
 _REVEALING_SHARE = 0.8  # a feature reveals the entity if it tells it in more of the records
@@ -50,7 +50,7 @@ class EntityResiduals:
             for index, feature in enumerate(features)
             if feature.number and feature.aspect.kind == "value" and names[index] in tested
         ]
-        models = in_threads(lambda target: _fit_blind_model(plan, target, hidden), targets)
+        models = map_in_threads(lambda target: _fit_blind_model(plan, target, hidden), targets)
         models = [model for model in models if model.bins and model.bins.mixture.has_density]
         return cls(features, plan.training.folds, models)
 
@@ -73,7 +73,7 @@ class EntityResiduals:
                     model, fold, view
                 )
 
-        in_threads(fill_fold, range(self.folds))
+        map_in_threads(fill_fold, range(self.folds))
         columns = [names[self.features[model.target].variable] for model in self.models]
         return pd.DataFrame(residuals.T, columns=columns), pd.DataFrame(ratios.T, columns=columns)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from micad.core.encoding import Variable, weekdays
-from micad.core.parallel import cores, in_threads
+from micad.core.parallel import cores, map_in_threads
 from micad.core.plain import stored
 from micad.core.trees import COLUMN, FIRST_CHILD, Trees
 
@@ -151,7 +151,7 @@ class FeedbackClassifier:
             return self.predict_matrix(self.features.matrix(table.iloc[rows], evidence.iloc[rows]))
 
         starts = range(0, max(len(table), 1), _BLOCK_RECORDS)  # an empty table is one empty block
-        return np.concatenate(in_threads(predict_block, starts))
+        return np.concatenate(map_in_threads(predict_block, starts))
 
     def attribute(self, table: pd.DataFrame, evidence: pd.DataFrame) -> np.ndarray:
         """Return each variable's part in each record's probability, shaped (records, variables)."""

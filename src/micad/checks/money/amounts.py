@@ -15,9 +15,9 @@ from scipy.special import expit, logsumexp
 from micad.checks.base import STRONG, Batch, Check, NotApplicable, Outcome, Reference, findings
 from micad.checks.money.book import LARGEST_AMOUNT
 from micad.checks.money.history_of_amounts import AmountHistory, Payments, UsualAmounts
-from micad.core.engine import NOBODY
+from micad.core.engine import NO_VARIABLE
 from micad.core.plain import stored
-from micad.core.space import mix
+from micad.core.space import weighted_sum
 from micad.schemas.facts import AmountInflated, AmountTooHigh, Expectation, Facts, PeerPayments
 
 _FACTORS = (10, 100, 3)  # a slipped point, or two; and for any other excess, about threefold
@@ -163,7 +163,7 @@ class Amount(Check):
         log_odds = np.empty((len(_FACTORS), len(places)))
         for chunk in np.array_split(places, len(places) // _AT_ONCE + 1):
             features = self.history.features(payments.take(chunk), _FACTORS)
-            log_odds[:, chunk] = list(map(mix, self.slopes, features))
+            log_odds[:, chunk] = list(map(weighted_sum, self.slopes, features))
         log_odds += np.log(_FACTOR_PRIORS)[:, None]
         money = _MONEY_WEIGHT * np.log(payments.cents / 100 / self.mean_amount)
         return logsumexp(log_odds, axis=0) + money, np.take(_FACTORS, log_odds.argmax(axis=0))
@@ -181,7 +181,7 @@ class Amount(Check):
         A broken rule tells exactly what was due. One that holds vouches for nothing, since the
         tax and the total of an inflated amount are inflated with it.
         """
-        place = batch.expectations.places.get(self.amount, NOBODY)
+        place = batch.expectations.places.get(self.amount, NO_VARIABLE)
         breaks_any = np.zeros(len(rows), bool)
         for is_broken in batch.engine.broken_rules(batch.raw[:, rows], place).values():
             breaks_any |= is_broken

@@ -13,7 +13,7 @@ from micad.checks.money.roles import is_money
 from micad.checks.text.columns import PERVASIVE, checked_columns
 from micad.core.engine import Engine
 from micad.core.plain import stored
-from micad.core.variables import categories, filled
+from micad.core.variables import categories, filled_numbers
 from micad.schemas.facts import NoValue, StandIn
 
 WORDS_FOR_NO_VALUE = re.compile(
@@ -159,7 +159,7 @@ def _find_stand_ins(table: pd.DataFrame, name: str, engine: Engine) -> list[Stan
 
     Such a number lies apart from all other values, and no category foretells it.
     """
-    values = filled(table, name)
+    values = filled_numbers(table, name)
     others = values[~np.isin(values, _NUMBERS_FOR_NO_VALUE)]
     if len(np.unique(others)) < _FEWEST_VALUES:
         return []
