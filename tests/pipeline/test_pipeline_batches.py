@@ -220,3 +220,13 @@ def test_redoing_a_run_keeps_a_review_sheet_that_was_written_in(
         b"a morning of verdicts"
     ]
     assert (run.folder / "review.xlsx").read_bytes().startswith(b"PK")
+
+
+def test_a_few_rejected_rows_are_given_no_false_cause(tmp_path, run_stages, night):
+    def spoil(table):
+        return table.assign(bill=table["bill"].mask(table.index < 7, -1 - table.index.to_series()))
+
+    path = night(tmp_path / "a.csv", 0, change=spoil)
+    run = run_stages(tmp_path / "out", "run", path, columns={"bill": {"min": 0}})
+    rejected = [case for case in run.summary().queue if case.row < 7]
+    assert [case.size for case in rejected] == [1] * 7

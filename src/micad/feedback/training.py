@@ -142,7 +142,8 @@ class TrainingSet:
         if min(anomalies, normal) < MIN_VERDICTS_OF_EACH:
             raise TooFewVerdicts(
                 f"Learning needs at least {MIN_VERDICTS_OF_EACH} different records with each "
-                f"verdict, and there are {anomalies:,} with 'anomaly' and {normal:,} with 'normal'. "
+                f"verdict, and there are {anomalies:,} with 'anomaly' and {normal:,} with "
+                "'normal'. "
                 "Review more records, and take them in with `micad review FILE`."
             )
 

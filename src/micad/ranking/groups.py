@@ -65,6 +65,7 @@ def with_groups(
         return findings
 
     records = records_of(sorted(set(ungrouped["row"]))).set_index(ROW)
+    ungrouped = ungrouped[ungrouped["row"].isin(records.index)]  # a rejected row has no values
     kinds: dict[str, str] = {
         column.name: column.kind
         for column in columns
