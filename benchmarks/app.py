@@ -66,7 +66,7 @@ def build(workspace: Workspace, cases: int, nights: int) -> None:
         paid = [(f"V{random.integers(3000)}", str(day), each) for *_, each in payments[:3000]]
         about = recorder.about() | {"name": name, "title": f"{day} night.csv", "day": str(day)}
         with workspace.database(write=True) as database:
-            store_run(database, about, own, paid, [])
+            store_run(database, about, own, paid, [], {})
             last = database.rows("select id, case_id from records order by id desc limit 60")
             for record, case in last:
                 verdict = "anomaly" if random.random() < 0.5 else "normal"

@@ -55,7 +55,7 @@ def score(run: Run, settings: Settings, workers: Workers) -> None:
         workers,
     )
     run.save(day=checked.day, incidents=checked.incidents)
-    judge(run, settings, workers, records, checked.spared_model or model, checked, earlier)
+    judge(run, settings, workers, records, checked.reduced_model or model, checked, earlier)
 
 
 def train(run: Run, settings: Settings, workers: Workers) -> None:

@@ -128,12 +128,12 @@ class CheckedFeed(StageResult):
 
     Attributes:
         check: A `monitoring.FeedCheck` as JSON.
-        spared_model: The model, fitted anew without the columns that are broken, if any are.
+        reduced_model: The model, fitted anew without the columns that are broken, if any are.
         day: The day that the batch is about.
     """
 
     check: StoredFile
-    spared_model: StoredFile | None
+    reduced_model: StoredFile | None
     incidents: int
     day: date
 

@@ -57,18 +57,18 @@ def load_model(
     if not any(incident.column for incident in check.incidents):
         check.incidents += _floods(model, sample)
 
-    spared = run.folder / FITTED_MODEL
-    remove(spared)
+    reduced = run.folder / FITTED_MODEL
+    remove(reduced)
     if broken := [incident.column for incident in check.incidents if incident.column]:
         recipe = without_variables(model.recipe, broken, "broken in this batch")
         refitted = fit_on_workers(recipe, workers, scratch=run.work / "fitting")
-        model_files.save_model(refitted, spared, origin="score", run=run.name)
+        model_files.save_model(refitted, reduced, origin="score", run=run.name)
     write_json(run.folder / FEED_CHECK, check.model_dump(mode="json"))
     verdict = " ".join(incident.public for incident in check.incidents) or "The feed is sound."
     return CheckedFeed(
         message=f"model {stored_model.path.name}. {verdict}",
         check=stored_file(run.folder / FEED_CHECK),
-        spared_model=stored_file_if_any(spared),
+        reduced_model=stored_file_if_any(reduced),
         incidents=len(check.incidents),
         day=day,
     )

@@ -224,3 +224,18 @@ def test_a_refused_upload_names_the_cause_and_leaves_nothing(home, ann, name, co
     answer = ann.put(f"/check?name={name}", content=content(), headers={"X-Token": ann.token})
     assert cause in answer.json()["refusal"]
     assert not list(home.root.glob("review/uploads/*")) and len(home.runs()) == 2
+
+
+def test_a_dismissed_case_outlasts_scoring_its_file_again(home, ann, cases, books, run_stages):
+    second = home.runs()[-1]
+    case = next(case for case in cases(run=second.name, sort="new") if case["size"] == 1)
+    ann.act(case, "normal")
+    run_stages(home.root, "score", books.folder / "second.csv")
+    assert second.state == "superseded"
+    assert [dismissed["id"] for dismissed in cases(status="dismissed")] == [case["id"]]
+
+
+def test_a_verdict_on_a_record_that_has_left_its_case_lands_on_no_other(ann, cases):
+    path = f"/cases/{cases()[0]['id']}?record=999999"
+    assert ann.send_form(path, action="normal", status="open").status_code == 404
+    assert cases(status="dismissed") == []

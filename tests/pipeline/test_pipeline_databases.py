@@ -105,7 +105,7 @@ def test_findings_are_written_once_and_verdicts_follow(project, books, orders):
     books.do("create table micad_findings as select 1 as theirs")
     project.drop("monday.csv", orders(1))
     assert project.night() == ("Failed", {"monday.csv": "failed"})
-    assert "not made by micad" in project.outcomes[0].cause
+    assert "not made by micad" in project.outcomes[0].error
     assert books.findings().to_dict("list") == {"theirs": [1]}
 
     books.do("drop table micad_findings")

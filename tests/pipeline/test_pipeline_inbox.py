@@ -166,7 +166,7 @@ def test_a_night_says_what_waits_and_why_and_only_reads_the_inbox(project, order
     assert project.night() == ("Failed", waiting | scored)
     assert before == {path: (path.read_bytes(), path.stat().st_ctime_ns) for path in before}
     assert project.night(lambda run: pytest.fail("nothing has changed")) == ("Failed", waiting)
-    assert "lacks the column 'total'" in project.outcomes[0].cause
+    assert "lacks the column 'total'" in project.outcomes[0].error
 
     (project.folder / "micad.toml").write_text(RENAME)
     (refused,) = [run for run in project.workspace.runs() if run.state == "failed"]

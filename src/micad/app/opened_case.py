@@ -38,10 +38,11 @@ class OpenedCase:
         )
         if not (self.case and self.members):
             raise HTTPException(404, "There is no such case, or its run was superseded or redone.")
-        is_member = any(member["id"] == record for member in self.members)
+        if record is not None and all(member["id"] != record for member in self.members):
+            raise HTTPException(404, "That record is not in this case any more.")
         self.shown = database.row(
             "select evidence.*, about from evidence join runs on name = run where id = ?",
-            record if is_member else self.members[0]["id"],
+            self.members[0]["id"] if record is None else record,
         )
         self.feed: str = self.case["feed"]
         self.details = Case.model_validate_json(self.shown["details"])

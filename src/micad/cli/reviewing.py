@@ -15,7 +15,7 @@ def review(
         run: The run whose records are meant. Without it, the newest that holds each.
         again: Let a file that was taken in before replace the verdicts given since.
     """
-    from micad.cli.running import export_verdicts
+    from micad.cli.running import export_verdicts_of_feeds
     from micad.feedback.intake import feed_of_sheet, take_in
     from micad.report.page import refresh_pages
     from micad.store.decisions import last_verdict
@@ -27,7 +27,7 @@ def review(
         before = last_verdict(database)
     print("\n".join(take_in(feed, file, run, again=again).lines()))
     refresh_pages(feed.workspace, before)
-    export_verdicts([feed], place.config_file())
+    export_verdicts_of_feeds([feed], place.config_file())
 
 
 def learn(*, place: Place = HERE) -> None:

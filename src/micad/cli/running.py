@@ -70,7 +70,7 @@ def needs_prefect(feed: Feed, config: Path | str | None, sources: Sequence[str] 
     return bool(needs_block or os.environ.get("PREFECT_API_URL") or is_served(feed.workspace))
 
 
-def export_verdicts(feeds: list[Feed], config: Path | None) -> None:
+def export_verdicts_of_feeds(feeds: list[Feed], config: Path | None) -> None:
     """Bring the feeds' tables of [publish] up to date. One behind a secret waits for the night."""
     for feed in feeds:
         with suppress(InputError):  # the feed's next run reports faulty settings

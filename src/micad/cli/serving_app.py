@@ -27,7 +27,7 @@ def open(
     from contextlib import suppress
 
     from micad.app.server import one_time_link, serving
-    from micad.cli.running import export_verdicts
+    from micad.cli.running import export_verdicts_of_feeds
     from micad.config import shared_settings
 
     workspace, config = place.workspace(), place.config_file()
@@ -40,7 +40,7 @@ def open(
         if browser:
             webbrowser.open(link)
         server.join()
-    export_verdicts(workspace.stored_feeds(), config)
+    export_verdicts_of_feeds(workspace.stored_feeds(), config)
 
 
 @users.command

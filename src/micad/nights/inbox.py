@@ -111,6 +111,7 @@ def _read_hashes(feed: Feed) -> dict[tuple[str, Stamp], str]:
 
 
 def _save_hashes(feed: Feed, hashes: dict[tuple[str, Stamp], str]) -> None:
+    """Replace the feed's rows of the table `inbox_files`, from which `_read_hashes` reads."""
     with feed.workspace.database(write=True) as database:
         database.do("delete from inbox_files where feed = ?", feed.name)
         for (name, stamp), content in hashes.items():

@@ -17,13 +17,13 @@ class BatchOutcome:
         name: The file or database.
         state: A batch's state; or `failed`, `unreadable` or `passed over`.
         text: What that means. It quotes no record.
-        cause: The error's message, which may quote a record.
+        error: The error's message, which may quote a record.
     """
 
     name: str
     state: str
     text: str
-    cause: str = ""
+    error: str = ""
     run: Run | None = None
 
 

@@ -60,7 +60,7 @@ def _publish(outcomes: list[BatchOutcome], message: str, notifier: Notifier) -> 
     rows = ["| Batch | State | |", "|---|---|---|"] if outcomes else []
     with logging_to_run():
         for outcome in outcomes:
-            cause = WITHHELD if outcome.cause and not notifier.shares_values else outcome.cause
+            cause = WITHHELD if outcome.error and not notifier.shares_values else outcome.error
             text = f"{cause} {outcome.text}".strip()
             line = f"{outcome.name}: {outcome.state}. {text}"
             log.log(_log_level(outcome), "%s", terminal_text(line))
@@ -76,6 +76,7 @@ def _publish(outcomes: list[BatchOutcome], message: str, notifier: Notifier) -> 
 
 
 def _log_level(outcome: BatchOutcome) -> int:
-    if outcome.cause:
+    """Return ERROR for an outcome with an error, WARNING for one that waits, or else INFO."""
+    if outcome.error:
         return logging.ERROR
     return logging.WARNING if outcome.state == "waiting" else logging.INFO
