@@ -4,9 +4,9 @@ Each group extends the one before it. A stage is given its group alone, so it ca
 that is missing from the hash by which it is reused. docs/settings.md describes each key.
 """
 
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 
 from micad.config.checks import ExceptionSettings, RuleSettings
 from micad.config.detectors import DetectorSettings, MetricSettings, PeerGroupSettings
@@ -25,15 +25,26 @@ from micad.config.section import Section
 Method = Literal["calibrated", "classic"]
 Group = TypeVar("Group", bound="IngestSettings")
 
+# The roles that a setting can give to a column. `amount` comes apart, since a batch can change it.
+_FITTED_ROLES = (
+    *("entity", "date", "reference", "document", "quantity", "unit_price", "item"),
+    *("currency", "account", "debit", "credit", "user"),
+)
+ROLE_SETTINGS = ("amount", *_FITTED_ROLES)
+# A role's column. None leaves it to be found, and `false`, which is kept as NO_COLUMN, says that
+# the table has none.
+NO_COLUMN = ""
+RoleColumn = Annotated[
+    str | None, BeforeValidator(lambda name: NO_COLUMN if name is False else name)
+]
+
 # A batch is scored under its model's values of these keys, whatever its own settings say.
 FIXED_BY_MODEL = (
     "method",
     "id",
     "ignore",
     "clean_only",
-    "entity",
-    "date",
-    "reference",
+    *_FITTED_ROLES,
     "false_alarm_rate",
     "weights",
     "peer_groups",
@@ -49,10 +60,19 @@ class IngestSettings(Section):
     label: str | None = None
     positive: str | int | bool | None = None
     negative: str | int | bool | None = None
-    entity: str | None = None
-    amount: str | None = None
-    date: str | None = None
-    reference: str | None = None
+    entity: RoleColumn = None
+    amount: RoleColumn = None
+    date: RoleColumn = None
+    reference: RoleColumn = None
+    document: RoleColumn = None
+    quantity: RoleColumn = None
+    unit_price: RoleColumn = None
+    item: RoleColumn = None
+    currency: RoleColumn = None
+    account: RoleColumn = None
+    debit: RoleColumn = None
+    credit: RoleColumn = None
+    user: RoleColumn = None
     weights: dict[str, NonNegativeFloat] = {}
     rename: dict[str, str] = {}
     columns: dict[str, ColumnSettings] = {}

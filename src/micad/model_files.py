@@ -21,7 +21,16 @@ from micad.store.models import read_recipe, write_recipe
 log = logging.getLogger("micad")
 
 # The packages whose code decides what a fit gives. A change in any of them makes a cache stale.
-_FITTING_PACKAGES = ("core", "detectors", "evaluation", "checks", "ranking", "model", "feedback")
+_FITTING_PACKAGES = (
+    "core",
+    "data",
+    "detectors",
+    "evaluation",
+    "checks",
+    "ranking",
+    "model",
+    "feedback",
+)
 _LOADING = Lock()
 
 

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from micad.checks.conventions import Convention, judged_with
+from micad.checks.conventions import judged_with
 from micad.checks.expectations import Expectations
 from micad.core.as_written import written
 from micad.core.encoding import cell_hashes, combine_hashes, encode, scramble
 from micad.core.engine import Engine, Judgement, Plan
-from micad.core.plain import stored
 from micad.core.variables import categories
+from micad.data.roles import Roles
 from micad.schemas.columns import ROW
 from micad.schemas.findings import CERTAIN, STRONG, Subject, findings, joined
 from micad.schemas.recipe import Recipe
@@ -42,34 +42,6 @@ T = TypeVar("T")
 
 class NotApplicable(Exception):
     """Raised by `Check.fit`. The report says that the check did not run, and why."""
-
-
-@stored
-class Roles:
-    """What the columns of a table mean. Each role is a column's name, or None.
-
-    Attributes:
-        entity: The party, such as a supplier.
-        amount: The money.
-        date: When a record came in.
-        reference: The invoice number.
-        found: The names of the roles above that were found from the data, and not set.
-        materiality: The least money at stake that is worth a case.
-        conventions: Kinds of record that look like errors and are usual here, such as refunds.
-    """
-
-    entity: str | None = None
-    amount: str | None = None
-    date: str | None = None
-    reference: str | None = None
-    found: list[str] = field(default_factory=list)
-    materiality: float = 0.0
-    conventions: list[Convention] = field(default_factory=list)
-
-    @property
-    def is_ledger(self) -> bool:
-        """True if the table has a party, an amount and a date."""
-        return bool(self.entity and self.amount and self.date)
 
 
 @dataclass

@@ -1,13 +1,12 @@
 """Coherent, recurring kinds of record that only look like errors: refunds, and nominal prices."""
 
-from collections.abc import Sequence
 from dataclasses import fields
 
 import numpy as np
 import pandas as pd
 
 from micad.core.engine import Engine, Judgement
-from micad.core.plain import stored
+from micad.data.roles import Convention
 from micad.schemas.columns import WRITTEN
 
 # The shares and counts of this module were chosen on the tuning tables.
@@ -24,29 +23,6 @@ _FEWEST_FORETOLD = 10  # records, for a category to be said to foretell them
 _SMALLEST_LEVEL = 3  # records of a level that counts
 # Records are confined to a level that holds this share of them, and is under that of the table.
 _CONFINED_SHARE, _SMALL_LEVEL_SHARE = 0.9, 0.4
-
-
-@stored
-class Convention:
-    """The values of `variable` from `low` to `high`, which are usual in this table.
-
-    Attributes:
-        share: How much of the reference has such a value.
-        examples: For nominal prices, the commonest.
-        mirrored: For refunds, the other numbers that are negative with them, such as their tax.
-    """
-
-    variable: str
-    low: float
-    high: float
-    share: float
-    examples: Sequence[float] = ()
-    mirrored: Sequence[str] = ()
-
-    @property
-    def is_refund(self) -> bool:
-        """True for negative amounts, and False for nominal prices."""
-        return self.high < 0
 
 
 def find_conventions(table: pd.DataFrame, amounts: list[str]) -> list[Convention]:

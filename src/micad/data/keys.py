@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import written
+from micad.core.as_written import written
 from micad.core.encoding import record_hashes
 from micad.core.variables import kind_of
 from micad.reading.cells import from_objects, to_series

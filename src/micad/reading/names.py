@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from micad.config import InputError, Settings, suggestion
+from micad.config.settings import ROLE_SETTINGS
 from micad.schemas.columns import LABEL, ROW, match_key
 
-_SETTINGS_THAT_NAME_A_COLUMN = ("id", "label", "entity", "amount", "date", "reference")
+_SETTINGS_THAT_NAME_A_COLUMN = ("id", "label", *ROLE_SETTINGS)
 _MAX_LISTED_NAMES = 30  # in a message
 
 
@@ -88,8 +89,8 @@ def resolve_column_names(
 
     def respell(name: str | None, setting: str) -> str | None:
         """Return the table's spelling of a name that is given in `setting`."""
-        if name is None:
-            return None
+        if not name:
+            return name
         spelling = find_name(name, names) or find_name(settings.rename.get(name, name), names)
         if spelling is None and strict:
             raise _unknown_column_error(name, setting, names)

@@ -98,7 +98,7 @@ class Entities(CheckAcross):
         # Of several dates, the latest tells when a record came in.
         dates = [variable.name for variable in variables if variable.kind == "date"]
         latest = max(dates, key=lambda name: recipe.reference[name].median(), default=None)
-        tested = [str(roles.amount)] if "entity" in roles.found else recipe.variables
+        tested = [str(roles.amount)] if "entity" in roles.inferred else recipe.variables
         residuals = EntityResiduals.fit(plan, roles.entity, tested)
         return cls(roles.entity, roles.date or latest, residuals, recipe.variables, tested)
 

@@ -83,7 +83,9 @@ class LedgerCheck(CheckAcross):
         ]
         numbers_invoices = False
         if roles.reference:
-            numbers_invoices = "reference" not in roles.found or names_an_invoice(roles.reference)
+            numbers_invoices = "reference" not in roles.inferred or names_an_invoice(
+                roles.reference
+            )
         return cls(roles, recipe.id, details, rest, numbers_invoices)
 
     @property

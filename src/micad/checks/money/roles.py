@@ -128,7 +128,7 @@ def _as_ledger(recipe: Recipe, table: pd.DataFrame, given: Roles) -> Roles | Non
         return None
     roles.reference = given.reference or _find_reference(recipe, table, roles)
     names = ("entity", "amount", "date", "reference")
-    roles.found = [role for role in names if getattr(roles, role) and not getattr(given, role)]
+    roles.inferred = [role for role in names if getattr(roles, role) and not getattr(given, role)]
     return roles
 
 
