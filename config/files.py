@@ -108,7 +108,10 @@ def _without_database(defaults: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_absolute_lists(settings: Settings, folder: Path) -> Settings:
-    """Return the settings with each master list's path taken relative to `folder`."""
+    """Return the settings with the paths of master lists and rates relative to `folder`."""
+    if settings.rates and "://" not in settings.rates:
+        rates = str(folder / Path(settings.rates).expanduser())
+        settings = parse_settings(settings.given(), {"rates": rates})
     paths = {
         name: {"listed_in": {"source": str(folder / Path(column.listed_in.source).expanduser())}}
         for name, column in settings.columns.items()

@@ -45,6 +45,8 @@ FIXED_BY_MODEL = (
     "ignore",
     "clean_only",
     *_FITTED_ROLES,
+    "base_currency",
+    "rates",
     "false_alarm_rate",
     "weights",
     "peer_groups",
@@ -96,6 +98,8 @@ class FitSettings(IngestSettings):
     method: Method = "calibrated"
     clean_only: bool = False
     materiality: NonNegativeFloat | None = None
+    base_currency: str | None = None
+    rates: str | None = None
     false_alarm_rate: float = Field(0.01, gt=0, le=0.5)
     rules: list[RuleSettings] = []
     detectors: dict[str, DetectorSettings] = {}

@@ -80,9 +80,12 @@ def columns_of_model(model: StoredFile) -> list[Column]:
 
 
 def master_list_hashes(settings: Settings) -> list[str | None]:
-    """Return a hash of each file that a column's `listed_in` names."""
+    """Return a hash of each file that a column's `listed_in` names, and of the rates."""
     lists = [column.listed_in for column in settings.columns.values() if column.listed_in]
-    return [fingerprint(listed.source) for listed in lists]
+    sources = [listed.source for listed in lists]
+    if settings.rates:
+        sources.append(settings.rates)
+    return [fingerprint(source) for source in sources]
 
 
 def with_exceptions_in_force(run: Run, settings: Settings, columns: list[Column]) -> ModelSettings:

@@ -45,6 +45,8 @@ LINES = {
     "peer_groups": "peer_groups = {count = 2}",
     "method": 'method = "classic"',
     "materiality": "materiality = 3000",
+    "base_currency": 'base_currency = "EUR"',
+    "rates": 'rates = "rates.csv"',
     "false_alarm_rate": "false_alarm_rate = 0.1",
     "rules": 'rules = [{name = "small", holds = "amount < 3000"}]',
     "detectors": "detectors = {boxplot = {weight = 1}}",
@@ -118,6 +120,7 @@ def test_a_resume_after_any_change_of_settings_equals_a_fresh_run(
     with tempfile.TemporaryDirectory() as scratch:
         config, table = Path(scratch, "micad.toml"), books / "batch.csv"
         resumed, fresh = (shutil.copytree(books / "out", f"{scratch}/{name}") for name in "ab")
+        Path(scratch, "rates.csv").write_text("currency,rate\nUSD,0.9\n")
         config.write_text(toml_of(before))
         run = run_stages(resumed, kind, table, config=config)
         config.write_text(toml_of(after))

@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import Literal
 
 from micad.core.plain import stored
+from micad.data.money import Money
 
 RecordType = Literal["payment", "invoice line", "journal line", "claim", "payroll", "other"]
 
@@ -50,6 +51,7 @@ class Roles:
         user: Who entered the record.
         entered: When it was entered, where that is another column than `date`.
         inferred: The names of the roles above that were found from the data, and not set.
+        money: How the money is written, and so how it is read; None if the table has none.
         materiality: The least money at stake that is worth a case.
         conventions: Kinds of record that look like errors and are usual here, such as refunds.
     """
@@ -71,6 +73,7 @@ class Roles:
     user: str | None = None
     entered: str | None = None
     inferred: list[str] = field(default_factory=list)
+    money: Money | None = None
     materiality: float = 0.0
     conventions: list[Convention] = field(default_factory=list)
 

@@ -16,6 +16,7 @@ from micad.core.engine import Engine, Plan
 from micad.core.folds import in_content_order
 from micad.core.parallel import map_in_threads, single_threaded
 from micad.core.sampling import rows_within_budget, uniform_hash
+from micad.data.money_forms import with_money
 from micad.detectors.classic import ClassicPlan
 from micad.detectors.peer_groups import PeerGroups
 from micad.model.calibration import calibrated
@@ -57,7 +58,7 @@ class Fit:
         recipe = self.recipe
         weights = [recipe.settings.weights.get(variable.name, 1.0) for variable in self.variables]
         engine = self.plan.assemble(parts, np.array(weights))
-        roles = find_roles(recipe)
+        roles = with_money(find_roles(recipe), recipe)
         checks, skipped = _fit_checks(Reference(recipe, roles, engine, self.plan))
         table = in_content_order(self.variables, recipe.reference)
         peers = self._fit_peer_groups(table)

@@ -11,6 +11,8 @@ from micad.checks.toolbox import Toolbox
 from micad.config import Settings
 from micad.core.engine import Engine
 from micad.core.plain import stored
+from micad.data.money import Money
+from micad.data.money_rates import read_rates
 from micad.model.judging import Judged, judge, run_checks
 from micad.ranking.combine import Ranker
 from micad.reading.names import resolve_column_names
@@ -96,6 +98,9 @@ class Model:
         numbers = [variable.name for variable in variables if variable.kind == "number"]
         if settings.amount in numbers and settings.amount != roles.amount:
             roles = replace(roles, amount=settings.amount, materiality=0.0)
+            roles = replace(roles, money=Money(amount=settings.amount))
+        if roles.money and roles.money.rates and settings.rates:  # the file may have grown
+            roles = replace(roles, money=replace(roles.money, rates=read_rates(settings.rates)))
         if settings.materiality is not None:
             roles = replace(roles, materiality=settings.materiality)
         return Model(replace(self.recipe, settings=settings), replace(self.fitted, roles=roles))
