@@ -8,7 +8,7 @@ import numpy as np
 
 from micad.checks.conditional.discretizer import Discretizer
 from micad.checks.conditional.evidence import NO_EVIDENCE, log_evidence
-from micad.checks.conditional.exact_rule import ExactRule
+from micad.checks.conditional.exact_rule import ExactRule, is_moved_point
 from micad.checks.conditional.features import FeatureView
 from micad.checks.conditional.formula import Formula
 from micad.checks.conditional.location_scale import DEVIATION, MIDDLING_T, interval_probabilities
@@ -43,6 +43,27 @@ class BinModel:
 
 
 @stored
+class PartOfSum:
+    """How a number follows from a sum whose blank parts count as 0.
+
+    Attributes:
+        total: The index of the total's feature.
+        formula: Gives the number from the total and the other parts.
+    """
+
+    total: int
+    formula: Formula
+
+    def repairs(self, values: np.ndarray, target: int) -> np.ndarray:
+        """Return the value of the part `target` that mends each broken sum; else NaN."""
+        is_broken = self.formula.residuals(values, np.nan_to_num(values[target])) > 1
+        has_total = ~np.isnan(values[self.total])
+        parts = [target, *(index for index in self.formula.inputs if index != self.total)]
+        has_parts = ~np.isnan(values[parts]).all(axis=0)
+        return np.where(is_broken & has_total & has_parts, self.formula.predict(values), np.nan)
+
+
+@stored
 class ConditionalModel:
     """The model of one feature given the others.
 
@@ -63,6 +84,7 @@ class ConditionalModel:
         part_formula: Set in the second model of a part of a total, which does not see the total:
             the formula that gives the part from the total. Such a model finds the errors that were
             carried into the total.
+        part_of_sum: Set for a part of a sum with blanks. Its model does not see that sum's total.
     """
 
     target: int
@@ -75,6 +97,7 @@ class ConditionalModel:
     formula: Formula | None = None
     rule: ExactRule | None = None
     part_formula: Formula | None = None
+    part_of_sum: PartOfSum | None = None
 
     def inputs(self, view: FeatureView) -> Inputs:
         """Return the values of this model's predictors for the records of `view`."""
@@ -104,8 +127,39 @@ class ConditionalModel:
 
     def evidence(self, fold: int, view: FeatureView) -> np.ndarray:
         """Return the evidence against the target's value in each record, in nats."""
-        codes = view.codes[self.target]
-        actual = view.values[self.target]
+        evidence = self._evidence_against(
+            fold, view, view.codes[self.target], view.values[self.target]
+        )
+        if self.part_of_sum:
+            return self._with_broken_sums(evidence, fold, view)
+        return evidence
+
+    def _with_broken_sums(self, evidence: np.ndarray, fold: int, view: FeatureView) -> np.ndarray:
+        """Return a part's `evidence`, raised where this part is the likely cause of a broken sum.
+
+        Any member could mend the sum. The total is taken to be wrong as often as all its parts
+        together, so a part is blamed only if its mended value is much likelier than its own.
+        """
+        assert self.number and self.part_of_sum
+        formula = self.part_of_sum.formula
+        repairs = self.part_of_sum.repairs(view.values, self.target)
+        rows = np.flatnonzero(~np.isnan(repairs))
+        revised = evidence - P.carried
+        if not len(rows):
+            return revised
+        broken = view.take(rows)
+        mended = np.where(np.abs(repairs[rows]) <= formula.tolerance, np.nan, repairs[rows])
+        mended_codes = self.number.codes(mended, self.number.scale.to_z(mended))
+        odds = evidence[rows] - self._evidence_against(fold, broken, mended_codes, mended).clip(0)
+        is_slip = is_moved_point(broken.values[self.target], mended, formula.tolerance)
+        odds += np.where(is_slip, P.moved_point + P.margin, 0) - np.log(len(formula.inputs))
+        revised[rows] = np.where(odds > 0, P.broken_sum + odds, revised[rows])
+        return revised
+
+    def _evidence_against(
+        self, fold: int, view: FeatureView, codes: np.ndarray, actual: np.ndarray
+    ) -> np.ndarray:
+        """Return the evidence if the records of `view` had these codes and values of the target."""
         inputs = self.inputs(view)
         evidence = log_evidence(self._q_of_codes()[codes], self.probabilities(fold, inputs, codes))
         if self.number and self.bins:

@@ -45,6 +45,10 @@ def find_context(
     is_by_rule = ~np.isnan(model.expect_by_rule(fold, view)[VALUE])
     rule_features = _rule_features(model, fold)
     named_features = [rule_features if by_rule else [] for by_rule in is_by_rule]
+    if model.rule and model.rule.formula.blank_is_zero:
+        for row in np.flatnonzero(is_by_rule):
+            is_filled = ~np.isnan(view.values[:, row])
+            named_features[row] = [index for index in rule_features if is_filled[index]]
     if model.predictors.features:
         other_rows = np.flatnonzero(~is_by_rule)
         for start in range(0, len(other_rows), _BLOCK_RECORDS):

@@ -262,8 +262,11 @@ class CalibratedEngine:
         needed_features = set()
         for model in models:
             needed_features |= {model.target, *model.predictors.features}
-            if model.part_formula:
-                needed_features |= set(model.part_formula.inputs)
+            for formula in (model.formula, model.part_formula):
+                if formula:
+                    needed_features |= set(formula.inputs)
+            if model.part_of_sum:
+                needed_features |= set(model.part_of_sum.formula.inputs)
         view = build_view(self.features, raw, only=needed_features)
         choices = self._choose_models(variable, models, fold, raw, view)
         explainers = []

@@ -112,12 +112,9 @@ class ExactRule:
         All the numbers of a rule violate it alike. The odds favour a repair that only moves the
         decimal point, and the repair of a tax over that of its net amount.
         """
-        allowance = _REPAIR_ROUNDINGS * self.formula.tolerance
-        is_moved_point = np.zeros(len(actual), dtype=bool)
-        for factor in _MOVED_POINT_FACTORS:
-            is_moved_point |= np.abs(actual / factor - repaired) <= allowance * max(1, 1 / factor)
-        is_moved_point &= np.abs(actual - repaired) > _MIN_MOVE * allowance
-        odds = np.where(is_moved_point, P.moved_point, 0.0)
+        odds = np.where(
+            is_moved_point(actual, repaired, self.formula.tolerance), P.moved_point, 0.0
+        )
         if max(self.formula.rates) < _SMALL_RATE:
             odds += P.miscalculated
         return odds
@@ -131,3 +128,12 @@ class ExactRule:
         outcomes = self.formula.outcomes(values, actual)
         p = self.outcomes.probabilities(fold, inputs, outcomes, self.q)
         return log_evidence(self.q[outcomes], p)
+
+
+def is_moved_point(actual: np.ndarray, repaired: np.ndarray, tolerance: float) -> np.ndarray:
+    """Return True where a repair only moves the decimal point or changes the sign."""
+    allowance = _REPAIR_ROUNDINGS * tolerance
+    is_moved = np.zeros(len(actual), dtype=bool)
+    for factor in _MOVED_POINT_FACTORS:
+        is_moved |= np.abs(actual / factor - repaired) <= allowance * max(1, 1 / factor)
+    return is_moved & (np.abs(actual - repaired) > _MIN_MOVE * allowance)

@@ -60,6 +60,9 @@ def expect(
         if model.rule:
             by_rule = model.expect_by_rule(fold, view, is_suspect)
             expectation = np.where(np.isnan(by_rule[VALUE]), expectation, by_rule)
+        if model.part_of_sum:
+            repairs = model.part_of_sum.repairs(view.values, model.target)
+            expectation = np.where(np.isnan(repairs), expectation, repairs)
         expectation = expectation.round(model.number.decimals) + 0.0  # the sum turns -0.0 into 0.0
     return expectation, is_unsure
 

@@ -1,7 +1,7 @@
 """An arithmetic formula for one number, such as total = quantity x price x (1 - discount).
 
 A formula that nearly all records keep is exact, and is shown to users as a rule. A rougher one
-serves as a predictor. `constraints.py` and `rates.py` find formulas.
+serves as a predictor. `constraints.py`, `rates.py` and `sums.py` find formulas.
 """
 
 from collections.abc import Sequence
@@ -38,6 +38,7 @@ class Formula:
         zero_tolerance: The further distance within which a target counts as 0, if 0 is a rate.
         silent_below: Where the formula gives less than this, it cannot be violated. For example,
             a tax of 0 says nothing of the net amount.
+        blank_is_zero: True if a blank input of a sum counts as 0, unless all of them are blank.
     """
 
     is_product: bool
@@ -51,6 +52,7 @@ class Formula:
     rates: Sequence[float] = (1.0,)
     zero_tolerance: float = 0.0
     silent_below: float = 0.0
+    blank_is_zero: bool = False
 
     @property
     def exact(self) -> bool:
@@ -77,7 +79,9 @@ class Formula:
         terms = zip(self.inputs, self.slopes, self.input_adjustments, strict=True)
         for feature, slope, adjustment in terms:
             term = log_factors(values[feature], adjustment) if self.is_product else values[feature]
-            result += slope * term
+            result += slope * (np.nan_to_num(term) if self.blank_is_zero else term)
+        if self.blank_is_zero:
+            result[np.isnan(values[self.inputs]).all(axis=0)] = np.nan
         if self.is_product:
             result = np.exp(np.minimum(result, MAX_EXPONENT))
             if self.target_adjustment:

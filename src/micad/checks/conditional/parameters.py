@@ -216,6 +216,8 @@ class Parameters:
     miscalculated: float = 3
     # tuned: log odds against an error that was carried into a total.
     carried: float = 1
+    # tuned: the evidence against a part that is as likely as its total to have broken their sum.
+    broken_sum: float = 10
 
     # --- Rates of a formula ---
     # tuned: the most rates, as of a tax. Among more, the rare ones never come to an end.

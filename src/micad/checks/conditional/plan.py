@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from micad.checks.conditional.conditional import ConditionalModel
+from micad.checks.conditional.conditional import ConditionalModel, PartOfSum
 from micad.checks.conditional.constraints import find_formula
 from micad.checks.conditional.context import background_records
 from micad.checks.conditional.dates import DateRange
@@ -14,6 +14,7 @@ from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import choose_predictors
 from micad.checks.conditional.rarity import RarityModel
 from micad.checks.conditional.rates import find_rates
+from micad.checks.conditional.sums import find_sums, solved_for_part
 from micad.core.encoding import Variable
 from micad.core.folds import fold_count, fold_of, training_order
 
@@ -30,6 +31,7 @@ class CalibratedPlan:
         raw: The encoded records to learn from, in random order.
         training: The same records as features, with their folds.
         predictors: For each feature, the indices of the features that predict it.
+        sums: The sums whose blank parts count as 0, by the index of their total's feature.
     """
 
     def __init__(self, variables: list[Variable], raw: np.ndarray) -> None:
@@ -44,6 +46,11 @@ class CalibratedPlan:
             features, view, fold_of(fold_hashes, folds), folds, _key_features(features, view)
         )
         self.predictors = choose_predictors(features, view)
+        self.sums = find_sums(view.values, _decimals_of_numbers(features))
+        # A total that was computed from a wrong part would vouch for it.
+        for total, formula in self.sums.items():
+            for part in formula.inputs:
+                self.predictors[part] = [index for index in self.predictors[part] if index != total]
 
     def fit_variable(self, variable: int) -> list[ConditionalModel]:
         """Return the fitted models of all the features of the variable with this index."""
@@ -88,8 +95,11 @@ class CalibratedPlan:
     def _fit_feature(self, target: int) -> list[ConditionalModel]:
         """Return a feature's model, and a second one if the feature is a part of a total."""
         predictors = self.predictors[target]
+        if target in self.sums:
+            return [fit_conditional(self.training, target, predictors, self.sums[target])]
         formula, part_formula = self._choose_formulas(target)
         model = fit_conditional(self.training, target, predictors, formula)
+        model.part_of_sum = self._part_of_sum(target)
         if part_formula is None:
             return [model]
         # A total that was computed from a wrong price vouches for it, so it is left out here.
@@ -98,6 +108,13 @@ class CalibratedPlan:
         without_total = fit_conditional(self.training, target, others, share_formula)
         without_total.part_formula = part_formula
         return [model, without_total]
+
+    def _part_of_sum(self, target: int) -> PartOfSum | None:
+        """Return how a feature follows from the first of `sums` of which it is a part, if any."""
+        for total, formula in self.sums.items():
+            if target in formula.inputs:
+                return PartOfSum(total, solved_for_part(formula, total, target))
+        return None
 
     def _choose_formulas(self, target: int) -> tuple[Formula | None, Formula | None]:
         """Return the formula for a feature's model, and the one that gives it from its total."""
@@ -156,6 +173,15 @@ class CalibratedPlan:
     def _numbers_among(self, indices: list[int]) -> list[int]:
         """Return those of these features that can be the inputs of a formula."""
         return [index for index in indices if self.training.features[index].judged_number]
+
+
+def _decimals_of_numbers(features: list[Feature]) -> dict[int, int]:
+    """Return the decimals of each feature that is a number as written, by the feature's index."""
+    return {
+        index: feature.number.decimals
+        for index, feature in enumerate(features)
+        if feature.number and feature.aspect.kind == "value"
+    }
 
 
 def _key_features(features: list[Feature], view: FeatureView) -> set[int]:
