@@ -118,6 +118,8 @@ class Summary(About):
     reference_records: int
     reference: str | None = None  # the column of invoice numbers
     materiality: float = 0.0
+    roles: dict[str, str | None] = {}  # what a `record` is, and the column of each role
+    opening: str = ""  # the same as a sentence, which is the first of the notes too
     rows: RowCounts
     false_alarms: Alarms
     feed: FeedState

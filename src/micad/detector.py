@@ -42,12 +42,14 @@ class Result:
         cells: The suspect values of the flagged records, with what was expected of each.
         findings: What each check found.
         notes: Sentences on which columns were taken for what, and which checks did not run.
+        roles: What a `record` is, and the column that has each role, or None.
     """
 
     rows: pd.DataFrame
     cells: pd.DataFrame
     findings: pd.DataFrame
     notes: list[str]
+    roles: dict[str, str | None]
     _grouped_findings: pd.DataFrame  # `findings` with the further columns that cases need
     _make_corrected: Callable[[], pd.DataFrame]
 
@@ -225,6 +227,7 @@ class Detector(BaseEstimator):
             judged.cells.drop(columns="words"),
             findings,
             [*model.notes(), *compared.notes],
+            model.fitted.roles.as_dict(),
             grouped,
             partial(
                 corrected, table.copy(deep=False), records, recipe, confident_repairs(findings)

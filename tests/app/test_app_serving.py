@@ -49,7 +49,7 @@ def test_serve_starts_the_app_whose_runs_link_to_prefect_and_back(
 def test_the_demo_judges_a_ledger_and_claims_and_says_how_to_open_the_app(micad, tmp_path):
     said = micad("demo", "--rows", 600, "--out", "R&D", cwd=tmp_path).stdout
     assert said.endswith("micad open --out 'R&D'\n")
-    assert "'vendor' as the party" in said and "refunds are taken as usual" in said
-    assert "'provider' as the party" in said
+    assert "to the party 'vendor'" in said and "refunds are taken as usual" in said
+    assert "to the party 'provider'" in said
     titles = [run.title.split()[1] for run in Workspace(tmp_path / "R&D").runs()]
     assert titles == ["ledger.csv", "claims.csv"]

@@ -10,8 +10,8 @@ from micad.checks.conditional.constraints import find_formula
 from micad.checks.conditional.formula import Formula
 from micad.checks.conditional.parameters import P
 from micad.checks.conditions import holds, identifier
-from micad.checks.money.roles import is_money
 from micad.config.checks import RuleSettings
+from micad.data.amount_roles import is_money
 
 _MOST_COLUMNS = 30  # of each kind that are tried, which bounds the time
 _MOST_DECIMALS = 6

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import field
 from typing import Literal
 
+from micad.config.settings import ROLE_SETTINGS
 from micad.core.plain import stored
 from micad.data.money import Money
 
 RecordType = Literal["payment", "invoice line", "journal line", "claim", "payroll", "other"]
+NUMBER_ROLES = ("amount", "quantity", "unit_price", "debit", "credit")
 
 
 @stored
@@ -76,6 +78,10 @@ class Roles:
     money: Money | None = None
     materiality: float = 0.0
     conventions: list[Convention] = field(default_factory=list)
+
+    def as_dict(self) -> dict[str, str | None]:
+        """Return what a `record` is, and the column of each role that a setting can name."""
+        return {"record": self.record, **{role: getattr(self, role) for role in ROLE_SETTINGS}}
 
     @property
     def is_ledger(self) -> bool:

@@ -9,14 +9,17 @@ import pandas as pd
 
 from micad.checks.base import Check, NotApplicable, Reference
 from micad.checks.conditional.plan import CalibratedPlan
-from micad.checks.money.roles import find_roles
+from micad.checks.conventions import find_conventions
 from micad.checks.wiring import FOR_CALIBRATED, FOR_EITHER_METHOD
 from micad.core.encoding import Variable, encode, fit_variables
 from micad.core.engine import Engine, Plan
 from micad.core.folds import in_content_order
 from micad.core.parallel import map_in_threads, single_threaded
 from micad.core.sampling import rows_within_budget, uniform_hash
+from micad.data.amount_roles import is_money
+from micad.data.finding import find_roles
 from micad.data.money_forms import with_money
+from micad.data.roles import Convention, Roles
 from micad.detectors.classic import ClassicPlan
 from micad.detectors.peer_groups import PeerGroups
 from micad.model.calibration import calibrated
@@ -26,6 +29,7 @@ from micad.ranking.combine import Ranker
 from micad.schemas.recipe import Recipe
 
 _QUALITY_ROWS = 1000  # of 20 variables, on which the report's rough figures of quality rest
+_CONVENTION_ROWS = 20_000  # the newest of the reference, which are looked at; it bounds the time
 
 
 @dataclass
@@ -58,7 +62,9 @@ class Fit:
         recipe = self.recipe
         weights = [recipe.settings.weights.get(variable.name, 1.0) for variable in self.variables]
         engine = self.plan.assemble(parts, np.array(weights))
-        roles = with_money(find_roles(recipe), recipe)
+        roles = find_roles(recipe)
+        roles.conventions = _find_conventions(recipe, roles)
+        roles = with_money(roles, recipe)
         checks, skipped = _fit_checks(Reference(recipe, roles, engine, self.plan))
         table = in_content_order(self.variables, recipe.reference)
         peers = self._fit_peer_groups(table)
@@ -89,6 +95,20 @@ class Fit:
         size = rows_within_budget(_QUALITY_ROWS, len(self.variables))
         sample = table.take(np.argsort(uniform_hash(0, len(table)))[:size])
         return prediction_quality(engine, encode(self.variables, sample))
+
+
+def _find_conventions(recipe: Recipe, roles: Roles) -> list[Convention]:
+    """Return the refunds and nominal prices that are usual in the columns of money."""
+    if recipe.settings.method != "calibrated":
+        return []
+    amounts = [
+        column.name
+        for column in recipe.columns
+        if column.role == "variable"
+        and column.kind == "number"
+        and (is_money(column.name) or column.name == roles.amount)
+    ]
+    return find_conventions(recipe.reference[-_CONVENTION_ROWS:], amounts)
 
 
 def _fit_checks(reference: Reference) -> tuple[list[Check], dict[str, str]]:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # scikit-learn takes a second to import, and `micad explain` 
 C = TypeVar("C", bound=Check)
 
 _CHECKS_WITH_A_TERM = ("value", "rarity", "learnt")
+_LEDGER_ROLES = ("entity", "amount", "date")
 
 
 @stored
@@ -125,16 +126,15 @@ class Model:
         return sum(terms.values(), np.zeros(len(batch.records)))
 
     def notes(self) -> list[str]:
-        """Return sentences on the roles taken, the reference's conventions and skipped checks."""
+        """Return the opening sentence, and those on conventions and on checks that do not run."""
         roles = self.fitted.roles
-        columns = {
-            "party": roles.entity,
-            "amount": roles.amount,
-            "date": roles.date,
-            "reference": roles.reference,
-        }
-        taken = {role: name for role, name in columns.items() if name}
-        sentences = [notes.roles_taken(taken)] if taken else []
+        sentences = [notes.opening_sentence(roles.as_dict())]
+        lacking = [role for role in _LEDGER_ROLES if not getattr(roles, role)]
+        ledger_is_covered = "ledger" in self.fitted.skipped or any(
+            check.name == "ledger" for check in self.fitted.checks
+        )
+        if roles.record != "other" and lacking and not ledger_is_covered:
+            sentences.append(notes.ledger_roles_lacking(lacking))
         for convention in roles.conventions:
             name, share = convention.variable, convention.share
             if convention.is_refund:

@@ -7,10 +7,12 @@ from typing import Any
 import pandas as pd
 
 from micad.checks.conditions import check_conditions
-from micad.checks.money.roles import find_roles
 from micad.checks.toolbox import detectors_of
 from micad.config import InputError, Settings
+from micad.config.settings import ROLE_SETTINGS
 from micad.core.sampling import Chunks, draw_sample, sample_size
+from micad.data.finding import find_roles
+from micad.data.roles import NUMBER_ROLES
 from micad.reading.names import resolve_column_names
 from micad.schemas.columns import LABEL, ROW, Column, written_name
 from micad.schemas.recipe import Recipe
@@ -84,26 +86,33 @@ def without_variables(recipe: Recipe, names: list[str], note: str) -> Recipe:
 def _columns_to_store(chunks: Chunks, columns: list[Column], settings: Settings) -> list[str]:
     """Return the names of the columns that a reference keeps, with ROW and their written forms.
 
-    Prose, the label and ignored columns are left out, unless the settings group records by them.
+    Prose, the label and ignored columns are left out, unless the settings give them a role.
     """
     all_names = [ROW]
     for column in columns:
         all_names += [column.name, written_name(column.name)]
     first_chunk = next(iter(chunks(all_names)), pd.DataFrame())
-    unwanted = {*settings.ignore, settings.label} - {settings.entity, settings.peer_groups.by}
+    needed = {settings.peer_groups.by, *(getattr(settings, role) for role in ROLE_SETTINGS)}
+    unwanted = {*settings.ignore, settings.label} - needed
     names = [
         column.name
         for column in columns
         if column.name in first_chunk
         and column.name not in unwanted
-        and (column.kind != "text" or first_chunk[column.name].str.len().mean() <= _LONGEST_TEXT)
+        and (column.name in needed or not _is_prose(column, first_chunk[column.name]))
     ]
     return [name for name in (ROW, *names, *map(written_name, names)) if name in first_chunk]
 
 
+def _is_prose(column: Column, values: pd.Series) -> bool:
+    """Return True for a column of text that is long on average, or blank."""
+    return column.kind == "text" and not values.str.len().mean() <= _LONGEST_TEXT
+
+
 def _population_columns(recipe: Recipe, stored_names: list[str]) -> list[str]:
     """Return those stored columns that checks count or search: all of a ledger's, or else text."""
-    if find_roles(recipe).is_ledger:
+    roles = find_roles(recipe)
+    if roles.is_ledger or roles.record in ("invoice line", "journal line"):
         return stored_names
     texts = {column.name for column in recipe.columns if column.kind in ("category", "text")}
     return [name for name in stored_names if name in texts or name == recipe.id]
@@ -146,10 +155,10 @@ def _check_settings(columns: list[Column], settings: Settings) -> None:
             "Fitting on the clean records needs a label that marks them. Give --label."
         )
     kinds = {column.name: column.kind for column in columns}
-    if settings.amount and kinds.get(settings.amount) != "number":
-        raise InputError(
-            f"The amount '{settings.amount}' is not a column of numbers. Name one that is."
-        )
+    for role in NUMBER_ROLES:
+        name = getattr(settings, role)
+        if name and kinds.get(name) != "number":
+            raise InputError(f"The {role} '{name}' is not a column of numbers. Name one that is.")
     if settings.date and kinds.get(settings.date) != "date":
         raise InputError(f"The date '{settings.date}' is not a column of dates. Name one that is.")
     detectors_of(settings)  # which refuses an unknown detector or option

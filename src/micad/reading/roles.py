@@ -6,19 +6,25 @@ import pyarrow as pa
 
 from micad.config import InputError, Settings
 from micad.config.reading import ColumnSettings
+from micad.config.settings import ROLE_SETTINGS
+from micad.reading.arrays import fullmatch
+from micad.reading.cells import as_text
 from micad.reading.conventions import settle_conventions
 from micad.reading.kinds import DIGIT_CODE, Guess, guess_kind
-from micad.reading.name_hints import id_rank
+from micad.reading.name_hints import NameHint, id_rank
 from micad.reading.names import is_unnamed
 from micad.reading.placeholders import find_placeholders
 from micad.reading.samples import ColumnSample
 from micad.reading.values import convert_cells
+from micad.reading.vocabulary import as_words, is_named, is_plainly_named
 from micad.reading.yes_no import find_yes_no
 from micad.schemas.columns import Column, Role
 
 # A column without a name is a remark beside the table if it has this few cells. A rule of thumb.
 _MAX_REMARK_CELLS = 2
 _MIN_ROWS_PER_REMARK = 30
+_NEARLY_ALL = 0.9  # the share of a code's cells that are digits, and of an id's that differ
+_MIN_LEVELS_OF_A_COPY = 20  # a rule of thumb
 
 
 def describe_columns(samples: Mapping[str, ColumnSample], settings: Settings) -> list[Column]:
@@ -37,6 +43,7 @@ def describe_columns(samples: Mapping[str, ColumnSample], settings: Settings) ->
         if _is_remark(column, sample, row_count):
             column = _left_out_column(name, "a stray cell")
         columns.append(column)
+    columns = _without_copies(_without_periods(columns, settings), samples, settings)
     if settings.id is None:
         id_name = _choose_id(columns, samples, settings, row_count)
         columns = [
@@ -71,7 +78,17 @@ def _describe_column(name: str, sample: ColumnSample, settings: Settings) -> Col
         return Column(name=name, kind="category", role="label", note="never a predictor")
     rules = _settings_of_column(name, settings)
     has_numeric_limit = isinstance(rules.min, float) or isinstance(rules.max, float)
-    guess = guess_kind(name, sample, is_quantity=name == settings.amount or has_numeric_limit)
+    numbers = (
+        settings.amount,
+        settings.quantity,
+        settings.unit_price,
+        settings.debit,
+        settings.credit,
+    )
+    is_quantity = name in numbers or has_numeric_limit
+    guess = guess_kind(name, sample, is_quantity=is_quantity)
+    if guess.kind == "number" and not is_quantity and not settings.weights.get(name):
+        guess = _as_code_if_named_so(guess, name, sample)
     guess = _overrule_guess(guess, name, settings)
 
     role: Role = "variable" if guess.kind in ("number", "category", "date") else "left out"
@@ -98,9 +115,74 @@ def _overrule_guess(guess: Guess, name: str, settings: Settings) -> Guess:
     groups_records = name in (settings.entity, settings.peer_groups.by)
     if guess.kind in ("id", "text") and (groups_records or has_weight):
         return Guess("category")
-    if guess.kind == "number" and name == settings.entity:
+    codes = (settings.entity, settings.document, settings.item, settings.account, settings.user)
+    if guess.kind == "number" and name in (*codes, settings.currency):
         return DIGIT_CODE
     return guess
+
+
+def _as_code_if_named_so(guess: Guess, name: str, sample: ColumnSample) -> Guess:
+    """Return the kind of a code for whole numbers that are named as an identifier or a period."""
+    is_party_number = is_plainly_named(name, "party") and len(as_words(name).split()) == 1
+    is_code = is_named(name, "identifier", "period") or NameHint.ID.fits(as_words(name))
+    if not (is_code or is_party_number) or is_named(name, "amount", "quantity"):
+        return guess
+    texts = as_text(sample.values)
+    if fullmatch(texts, r"\d+(\.0)?").mean() < _NEARLY_ALL:
+        return guess
+    if sample.distinct_share(texts) >= _NEARLY_ALL and not is_party_number:
+        return Guess("id", "an identifier")
+    return DIGIT_CODE
+
+
+def _without_periods(columns: list[Column], settings: Settings) -> list[Column]:
+    """Return the columns with accounting periods left out, if a date says the same more exactly.
+
+    Each new period would otherwise be a value that was never seen.
+    """
+    if not any(column.kind == "date" and column.role == "variable" for column in columns):
+        return columns
+    configured = _configured_columns(settings)
+    return [
+        Column(name=column.name, kind="id", role="left out", note="a period", running_number=True)
+        if column.role == "variable" and column.name not in configured and _is_period(column)
+        else column
+        for column in columns
+    ]
+
+
+def _is_period(column: Column) -> bool:
+    """Return True for a code that is named as an accounting period."""
+    return column.kind == "category" and is_named(column.name, "period")
+
+
+def _without_copies(
+    columns: list[Column], samples: Mapping[str, ColumnSample], settings: Settings
+) -> list[Column]:
+    """Return the columns with each category left out that repeats an earlier one cell for cell.
+
+    Numbers and dates stay: that two of those agree is a rule, which a later record may break. So
+    do categories of few levels, which may agree by chance.
+    """
+    configured = _configured_columns(settings)
+    originals: list[tuple[str, pa.Array]] = []
+    described = []
+    for column in columns:
+        if column.role == "variable" and column.kind == "category":
+            texts = as_text(samples[column.name].values)
+            original = next((name for name, cells in originals if cells.equals(texts)), None)
+            if original is None:
+                originals.append((column.name, texts))
+            elif column.name not in configured and len(texts.unique()) >= _MIN_LEVELS_OF_A_COPY:
+                column = _left_out_column(column.name, f"repeats '{original}'")
+        described.append(column)
+    return described
+
+
+def _configured_columns(settings: Settings) -> set[str | None]:
+    """Return the columns to which the settings give a role, a weight or limits."""
+    roles = [getattr(settings, role) for role in ROLE_SETTINGS]
+    return {*roles, *settings.weights, *settings.columns, settings.peer_groups.by}
 
 
 def _is_remark(column: Column, sample: ColumnSample, row_count: int) -> bool:

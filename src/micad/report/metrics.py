@@ -18,7 +18,7 @@ def metrics_of(summary: Summary) -> dict[str, Any]:
     metrics["expected_false_alarms"] = fields["false_alarms"]
     metrics["flags_by_variable"] = summary.flags
     metrics["rejected_by_cause"] = summary.causes
-    metrics["roles"] = {role: fields[role] for role in ROLES}
+    metrics["roles"] = summary.roles | {role: fields[role] for role in ROLES}
     metrics["peer_groups"] = fields["groups"]
     if labelled := fields["labelled"]:
         metrics["detectors"] = labelled.pop("detectors")

@@ -29,6 +29,7 @@ from micad.store.files import FORMAT_VERSION, read_json
 from micad.store.listed import findings_by_row, scores_by_row, twin_rows
 from micad.store.records import in_order, pick, read_parts
 from micad.store.stage_files import description_of
+from micad.wording.notes import opening_sentence
 
 # The first cases get a detail, up to so many cases and so many values. That keeps the page small.
 _MOST_DETAILED_CASES = 300
@@ -76,6 +77,8 @@ def summarise(
         reference_records=recipe.records,
         id=next((column.name for column in ingested.columns if column.role == "id"), None),
         **{role: getattr(fitted.roles, role) for role in ROLES},
+        roles=fitted.roles.as_dict(),
+        opening=opening_sentence(fitted.roles.as_dict()),
         rows=rows,
         threshold=fitted.ranker.threshold,
         false_alarms=_false_alarms(model, rows),

@@ -24,10 +24,11 @@ from micad.checks.money.digits import odd_digits
 from micad.checks.money.duplicates import paid_twice, pairs_across, pairs_within
 from micad.checks.money.party_history import changed_details, first_payments
 from micad.checks.money.references import References
-from micad.checks.money.roles import names_an_invoice, party_details
 from micad.checks.money.splits import split_purchases
 from micad.core.encoding import cell_hashes, record_hashes
 from micad.core.plain import stored
+from micad.data.party_roles import party_details
+from micad.data.posting_roles import names_an_invoice
 from micad.schemas.columns import KEY, ROW
 from micad.schemas.recipe import Recipe
 

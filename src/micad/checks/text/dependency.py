@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, Roles, findings, joined
-from micad.checks.money.roles import is_money, party_details
 from micad.checks.text.columns import checked_columns
 from micad.checks.text.dependency_search import HABIT, ColumnHashes, search
 from micad.checks.text.dependency_table import BLANK, Agreement, Dependency
 from micad.core.plain import stored
+from micad.data.amount_roles import is_money
+from micad.data.party_roles import party_details
 from micad.schemas.facts import BrokenDependency
 
 # These two bound the time.

@@ -9,11 +9,11 @@ import pandas as pd
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined
 from micad.checks.conventions import is_foretold
-from micad.checks.money.roles import is_money
 from micad.checks.text.columns import PERVASIVE, checked_columns
 from micad.core.engine import Engine
 from micad.core.plain import stored
 from micad.core.variables import categories, filled_numbers
+from micad.data.amount_roles import is_money
 from micad.schemas.facts import NoValue, StandIn
 
 WORDS_FOR_NO_VALUE = re.compile(

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, findings, joined
-from micad.checks.money.roles import is_money
 from micad.core.encoding import UNSEEN, encode
 from micad.core.plain import stored
+from micad.data.amount_roles import is_money
 from micad.schemas.facts import Swapped
 
 # These were chosen on the tuning tables.

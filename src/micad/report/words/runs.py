@@ -77,7 +77,7 @@ def queue_line(summary: Summary, listed: int) -> str:
 
 
 def note_lines(summary: Summary) -> list[str]:
-    """Return the notes under the headline: what was read, taken for what, skipped or held back."""
+    """Return the notes under the headline: what was read, assumed, skipped or held back."""
     lines = []
     if fillers := sum(not (case.flagged or case.group) for case in summary.queue):
         records = counted(fillers, "unflagged record")
@@ -89,7 +89,7 @@ def note_lines(summary: Summary) -> list[str]:
     if summary.causes:
         causes = [f"{count:,} ({cause})" for cause, count in summary.causes.items()]
         lines.append(f"Rows not scored: {', '.join(causes[:_MOST_CAUSES])}.")
-    lines += dict.fromkeys(summary.notes)
+    lines += [note for note in dict.fromkeys(summary.notes) if note != summary.opening]
     for why, count in summary.held_back.items():
         lines.append(f"{counted(count, 'finding')} held back: {why}.")
     return lines

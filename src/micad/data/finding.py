@@ -1,0 +1,184 @@
+"""Finding what a record is and what its columns mean, where the settings do not say."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from micad.config.settings import ROLE_SETTINGS
+from micad.data import amount_roles, party_roles, posting_roles
+from micad.data.profile import Profile
+from micad.data.roles import NUMBER_ROLES, RecordType, Roles
+from micad.reading.vocabulary import is_named, is_plainly_named, name_rank
+from micad.schemas.recipe import Recipe
+
+# These were chosen on the tuning tables.
+_TRIFLE = 0.05  # of the median amount, which is the default materiality
+_MOST_NUMBERS = 3  # in a table that is taken for a ledger by its values alone
+_MOST_DOCUMENTS_OF_LINES = 0.95  # over records; with more, a record is a whole document
+
+
+def find_roles(recipe: Recipe) -> Roles:
+    """Return the roles that the settings name, and for business records also those found.
+
+    In any other table, and under the classic method, nothing is guessed.
+    """
+    settings, profile = recipe.settings, Profile(recipe)
+    roles = _configured_roles(recipe, profile)
+    if settings.method == "calibrated":
+        fixed = {
+            role for role in ROLE_SETTINGS if getattr(roles, role) or getattr(settings, role) == ""
+        }
+        guessed = _Search(profile, replace(roles), fixed).run()
+        if guessed.record != "other":
+            roles = guessed
+            roles.inferred = [
+                role for role in ROLE_SETTINGS if getattr(roles, role) and role not in fixed
+            ]
+    if settings.materiality is not None:
+        roles.materiality = settings.materiality
+    elif roles.amount:
+        roles.materiality = _default_materiality(profile.table[roles.amount])
+    return roles
+
+
+class _Search:
+    """The search for each role in turn, in which later ones build on earlier ones.
+
+    Attributes:
+        profile: The table.
+        roles: Those that are settled so far.
+        fixed: The names of the roles that the settings give a column, or none.
+    """
+
+    def __init__(self, profile: Profile, roles: Roles, fixed: set[str]) -> None:
+        """Start from the roles that the settings give."""
+        self.profile = profile
+        self.roles = roles
+        self.fixed = fixed
+
+    def run(self) -> Roles:
+        """Return all roles. Their `record` is `other` if they make no business record."""
+        profile, roles = self.profile, self.roles
+        if not profile.numbers:
+            return roles
+        self._find_lines()
+        if not (roles.amount or roles.unit_price or amount_roles.find_amount(profile, roles)):
+            return roles
+        self._offer("date", posting_roles.find_date(profile))
+        self._offer("user", posting_roles.find_user(profile))
+        self._offer("entity", party_roles.find_party(profile, roles))
+        self._offer("amount", roles.amount or amount_roles.find_amount(profile, roles))
+        self._offer("account", posting_roles.find_account(profile, self._taken()))
+        self._offer("document", posting_roles.find_document(profile, roles))
+
+        is_journal = self._is_journal()
+        if not roles.entity and not is_journal and self._may_be_ledger_by_values():
+            self._offer("entity", party_roles.find_unnamed_party(profile, self._taken()))
+        if roles.entity:
+            roles.entity_name = party_roles.find_party_name(profile, roles.entity)
+            self._offer("reference", posting_roles.find_reference(profile, roles))
+        roles.entered = posting_roles.find_entered(profile, roles.date)
+        roles.record = "journal line" if is_journal else self._record_type()
+        return roles
+
+    def _find_lines(self) -> None:
+        """Settle the currency, the debit and credit, and the quantity, price and item."""
+        profile, roles = self.profile, self.roles
+        self._offer("currency", amount_roles.find_currency(profile))
+        debit, credit = amount_roles.find_sides(profile)
+        self._offer("debit", debit)
+        self._offer("credit", credit)
+        line = amount_roles.find_priced_line(profile, roles.currency)
+        self._offer("quantity", line.quantity)
+        self._offer("unit_price", line.unit_price)
+        self._offer("amount", line.amount)
+        if roles.quantity or roles.unit_price:
+            self._offer("item", amount_roles.find_item(profile, roles.unit_price, self._taken()))
+
+    def _offer(self, role: str, name: str | None) -> None:
+        """Give a role to a column, unless the settings fix the role or give the column another.
+
+        An invoice number may be the document too, and a side or a price may be the amount.
+        """
+        configured = {
+            getattr(self.roles, other) for other in self.fixed - {"document", "reference"}
+        }
+        is_a_side = role == "amount" and name in (self.roles.debit, self.roles.credit)
+        may_share = is_a_side or role in ("debit", "credit")
+        if role not in self.fixed and (name not in configured or may_share):
+            setattr(self.roles, role, name)
+
+    def _taken(self) -> set[str | None]:
+        """Return the columns that have a role so far."""
+        return {getattr(self.roles, role) for role in ROLE_SETTINGS}
+
+    def _is_journal(self) -> bool:
+        """Return True if entries balance, or if there are two sides and an account but no party."""
+        roles = self.roles
+        has_sides = bool(roles.debit and roles.credit and roles.account)
+        return (has_sides and not roles.entity) or posting_roles.is_balanced(self.profile, roles)
+
+    def _may_be_ledger_by_values(self) -> bool:
+        """Return True if the table has a date, an amount in cents, and few other numbers."""
+        roles = self.roles
+        if not (roles.date and roles.amount) or len(self.profile.numbers) > _MOST_NUMBERS:
+            return False
+        return self.profile.is_in_cents(roles.amount) and not self._mentions("claim")
+
+    def _mentions(self, term: str) -> bool:
+        """Return True if the name of a number, a date or the id fits a term of the vocabulary."""
+        profile = self.profile
+        return any(
+            is_named(name, term) for name in (*profile.numbers, *profile.dates, profile.id or "")
+        )
+
+    def _record_type(self) -> RecordType:
+        """Return what a record is, in a table that is no journal."""
+        roles = self.roles
+        if roles.quantity and roles.unit_price and (roles.entity or roles.document or roles.item):
+            return "payroll" if self._mentions("payroll") else "invoice line"
+        if not roles.amount:
+            return "other"
+        is_named_money = amount_roles.is_money(roles.amount) or "amount" in self.fixed
+        is_total = name_rank(roles.amount, "amount") > 1  # whereas a salary is a fact of a person
+        is_pay = is_named(roles.amount, "payroll") or (is_total and self._mentions("payroll"))
+        if is_pay and (is_total or roles.is_ledger):
+            return "payroll"
+        if is_named_money and self._mentions("claim"):
+            return "claim"
+        if roles.is_ledger:
+            return "invoice line" if self._has_invoice_lines() else "payment"
+        has_context = roles.date or roles.document or roles.account
+        if roles.entity and is_total:
+            return "payment"
+        return "payment" if has_context and is_plainly_named(roles.amount, "amount") else "other"
+
+    def _has_invoice_lines(self) -> bool:
+        """Return True if there are invoice numbers, and documents that have several lines."""
+        roles = self.roles
+        if not (roles.document and roles.reference) or roles.debit:
+            return False
+        return self.profile.distinct_share(roles.document) < _MOST_DOCUMENTS_OF_LINES
+
+
+def _configured_roles(recipe: Recipe, profile: Profile) -> Roles:
+    """Return the roles whose setting names a column that can have them."""
+    roles = Roles()
+    for role in ROLE_SETTINGS:
+        usable = list(profile.table)
+        if role in NUMBER_ROLES:
+            usable = profile.numbers
+        elif role == "date":
+            usable = profile.dates
+        name = getattr(recipe.settings, role)
+        if name in usable:
+            setattr(roles, role, name)
+    return roles
+
+
+def _default_materiality(amounts: pd.Series) -> float:
+    """Return a small share of the median amount, rounded to one digit."""
+    sizes = amounts.abs()
+    median = sizes[(sizes > 0) & np.isfinite(sizes)].median()
+    return float(f"{_TRIFLE * median:.1g}") if median > 0 else 0.0
