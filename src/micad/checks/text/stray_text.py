@@ -1,5 +1,6 @@
 """Text in a column of numbers or dates."""
 
+import re
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,17 @@ from micad.reading import stray_cells
 from micad.schemas.facts import HabitualText, StrayText
 
 _EVIDENCE = STRONG + 6  # an unreadable cell is nearly always a fault, though no rule says so
+# A note is a convention if this share of the reference has it, and so many records. These are the
+# bounds that refunds and nominal prices have.
+_MIN_NOTE_SHARE = 0.01
+_MIN_NOTE_RECORDS = 8
+_WORD = r"[^\W\d_]{2,}"
+# The outline of a note, which is no attempt to write a value as `about 9` and `9o9` are.
+_NOTE = re.compile(
+    rf"\D*{_WORD}\D*"  # words alone: invoiced separately
+    rf"|{_WORD}\W+{_WORD}.*"  # words that lead to a number: see note 9
+    r"|9 ?\+|[<>≤≥]=? ?9"  # the open end of a scale: 90+
+)
 
 
 @stored
@@ -20,7 +32,8 @@ class Type(Check):
     """Finds the cells that could not be read as their column's numbers or dates.
 
     Attributes:
-        habits: For each such column, the outlines of the texts that fill much of it.
+        habits: For each such column, the outlines of the texts that fill much of it, and of the
+            notes that recur in it.
     """
 
     name = "type"
@@ -39,7 +52,10 @@ class Type(Check):
         return cls(habits)
 
     def run(self, batch: Batch) -> Outcome:
-        """Return a finding for each stray text. The habitual ones are one case, and flag none."""
+        """Return a finding for each stray text but the column's standard notes.
+
+        Texts that fill much of a column are one case, and flag no record.
+        """
         kinds = {column.name: column.kind for column in batch.recipe.columns}
         tables = [self._stray_texts(batch.records, name, kinds[name]) for name in self.habits]
         return Outcome(joined(tables))
@@ -52,9 +68,8 @@ class Type(Check):
         habits = self.habits[name]
         texts = written(records, name, rows)
         outlines = _outlines(texts)
-        # A column's usual word for "no value" is a blank, and no fault.
-        words_for_blank = [habit for habit in habits if WORDS_FOR_NO_VALUE.fullmatch(habit)]
-        is_fault = ~outlines.isin(words_for_blank).to_numpy()
+        standard_notes = [habit for habit in habits if _is_note(habit)]
+        is_fault = ~outlines.isin(standard_notes).to_numpy()
         is_habit = outlines.isin(habits).to_numpy()[is_fault]
         faults = texts[is_fault].tolist()
         facts = {text: StrayText(name, text, kind) for text in set(faults)}
@@ -71,14 +86,24 @@ class Type(Check):
 
 
 def _habits(table: pd.DataFrame, name: str) -> list[str]:
-    """Return the outlines of the stray texts that each fill much of a column."""
-    is_stray, common = stray_cells(table, name), PERVASIVE * len(table)
-    if is_stray.sum() <= common:
+    """Return the outlines of a column's recurring notes, and of texts that fill much of it."""
+    is_stray = stray_cells(table, name)
+    if not is_stray.any():
         return []
+    min_notes = max(_MIN_NOTE_SHARE * len(table), _MIN_NOTE_RECORDS)
     counts = _outlines(written(table, name, is_stray)).value_counts()
-    return counts.index[counts > common].tolist()
+    return [
+        outline
+        for outline, count in counts.items()
+        if count > PERVASIVE * len(table) or (count >= min_notes and _is_note(outline))
+    ]
+
+
+def _is_note(outline: str) -> bool:
+    """Return True if an outline is that of a remark or a word for "no value"."""
+    return bool(_NOTE.fullmatch(outline) or WORDS_FOR_NO_VALUE.fullmatch(outline))
 
 
 def _outlines(texts: pd.Series) -> pd.Series:
     """Return texts in lower case and with 9 for any number: `About 1,200` gives `about 9`."""
-    return texts.str.lower().str.replace(r"[\d.,]+", "9", regex=True)
+    return texts.str.lower().str.replace(r"[.,]?\d[\d.,]*", "9", regex=True)
