@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import sys
 from contextlib import closing
 from datetime import datetime
 from decimal import Decimal
@@ -13,6 +14,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from deltalake import write_deltalake
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pandera.config import ValidationDepth, config_context
@@ -23,6 +25,7 @@ from micad.reading import (
     NoRows,
     as_frame,
     conform,
+    fingerprint,
     infer_columns,
     sheets,
     sources,
@@ -166,16 +169,32 @@ def test_parts_without_an_extension(read, orders, tmp_path):
 
 
 def test_a_delta_table_gives_its_live_rows_or_is_refused(read, orders, tmp_path):
-    (log := tmp_path / "t" / "_delta_log").mkdir(parents=True)
-    orders.to_parquet(log.parent / "old.parquet")
-    orders[:150].to_parquet(log.parent / "new.parquet")
-    (log / f"{0:020}.json").write_text('{"add": {"path": "old.parquet"}}')
-    second = '{"remove": {"path": "old.parquet"}}\n{"add": {"path": "new.parquet"}}'
-    (log / f"{1:020}.json").write_text(second)
-    read(log.parent).assert_holds(orders[:150])
-    (log / f"{0:020}.json").unlink()
+    write_deltalake(folder := tmp_path / "t", orders)
+    before = fingerprint(folder)
+    write_deltalake(folder, orders[:100], mode="overwrite")
+    write_deltalake(folder, orders[100:150].reset_index(drop=True), mode="append")
+    read(folder).assert_holds(orders[:150])
+    assert fingerprint(folder) != before
+    (folder / "_delta_log" / f"{0:020}.json").unlink()
     with pytest.raises(InputError, match="live rows"):
-        read(log.parent)
+        read(folder)
+
+
+def test_a_delta_table_has_its_partition_values_in_its_log(read, orders, tmp_path):
+    write_deltalake(folder := tmp_path / "t", orders, partition_by="region")
+    log = folder / "_delta_log" / f"{0:020}.json"
+    for number, part in enumerate(folder.glob("region=*")):
+        log.write_text(log.read_text().replace(part.name, f"x{number}"))
+        part.rename(folder / f"x{number}")
+    records = read(folder).records.sort_values("order_id", ignore_index=True)
+    pd.testing.assert_frame_equal(records[orders.columns], orders)
+
+
+def test_a_delta_table_names_the_extra_that_it_needs(read, tmp_path, monkeypatch):
+    (tmp_path / "t" / "_delta_log").mkdir(parents=True)
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    with pytest.raises(InputError, match=r"micad\[delta\]"):
+        read(tmp_path / "t")
 
 
 def test_a_bracket_in_the_url_of_a_folder(read, orders):

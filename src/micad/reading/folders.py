@@ -42,16 +42,16 @@ def is_table(path: str | Path) -> bool:
 def list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
     """Return the files below a folder that are parts of its table, and the others, both sorted.
 
-    Raises InputError where reading those parts would give too few rows or too many.
+    For a Delta table, the files of its log stand for the parts. Raises InputError where reading
+    the parts would give too few rows or too many.
     """
-    files = _visible_files(folder)
     if versioned_tables.is_delta_table(folder):
-        parts = versioned_tables.live_delta_files(folder)
-    else:
-        versioned_tables.check_not_inside_table(folder)
-        parts = set(filter(_is_part, files))
-        if not parts:  # beside other tables, a JSON file is more likely their description
-            parts = {file for file in files if file.suffix == ".json"}
+        return versioned_tables.delta_log_files(folder), []
+    versioned_tables.check_not_inside_table(folder)
+    files = _visible_files(folder)
+    parts = set(filter(_is_part, files))
+    if not parts:  # beside other tables, a JSON file is more likely their description
+        parts = {file for file in files if file.suffix == ".json"}
     others = sorted(set(files) - parts)
     for file in others:
         if _is_unreadable_part(file):
@@ -77,7 +77,7 @@ def _visible_files(root: Path) -> list[Path]:
     visited: set[Path] = set()
     for parent, subfolders, names in os.walk(root, onerror=_raise_error, followlinks=True):
         folder = Path(parent)
-        versioned_tables.check_has_no_log(folder, allow_delta=folder == root)
+        versioned_tables.check_has_no_log(folder)
         subfolders[:] = [  # os.walk enters only those that stay in this list
             name
             for name in subfolders

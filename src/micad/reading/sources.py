@@ -22,6 +22,7 @@ from micad.reading.json_files import read_json, starts_as_json
 from micad.reading.limits import MAX_CELL_CHARACTERS, check_width
 from micad.reading.locations import is_database, local_path, redact
 from micad.reading.parquet import read_parquet
+from micad.reading.versioned_tables import is_delta_table, read_delta
 
 _SIGNATURE_BYTES = 4
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip, for xlsx and ods; OLE, for xls
@@ -95,7 +96,9 @@ def open_source(
         yield [SourceTable(name, partial(read_query, source, options, sift), choices)]
         return
     with local_path(source) as path, _refusing_changes(path, name):
-        if path.is_dir():
+        if is_delta_table(path):
+            yield [SourceTable(name, partial(read_delta, path), choices)]
+        elif path.is_dir():
             with _open_folder(path, name, options, choices) as tables:
                 yield tables
         else:

@@ -1,17 +1,20 @@
 """Folders of Delta, Iceberg, Hudi and Hive tables, whose files also hold rows that were deleted.
 
-A simple Delta table is read by replaying its log. Every other is refused.
+A Delta table is read by the `deltalake` package. Every other is refused.
 """
 
-import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 
 from micad.config import InputError
+from micad.reading.blocks import Choices, RowBlock, header_block, rows_per_block
+from micad.reading.cells import to_plain_array
 
 _DELTA_LOG = "_delta_log"
-_DELTA_COMMIT = "[0-9]" * 20 + ".json"
 _ICEBERG_METADATA = "metadata/*.metadata.json"
 _UNSUPPORTED_LOGS = (".hoodie", _ICEBERG_METADATA, "delete_delta_*")
 
@@ -26,10 +29,10 @@ def is_delta_table(folder: Path) -> bool:
     return (folder / _DELTA_LOG).is_dir()
 
 
-def check_has_no_log(folder: Path, *, allow_delta: bool) -> None:
-    """Raise InputError if the folder holds the log of a versioned table that cannot be read."""
+def check_has_no_log(folder: Path) -> None:
+    """Raise InputError if the folder holds the log of a versioned table."""
     has_unsupported_log = any(any(folder.glob(pattern)) for pattern in _UNSUPPORTED_LOGS)
-    if has_unsupported_log or (not allow_delta and is_delta_table(folder)):
+    if has_unsupported_log or is_delta_table(folder):
         raise InputError(_REFUSAL)
 
 
@@ -40,40 +43,45 @@ def check_not_inside_table(folder: Path) -> None:
         raise InputError(_REFUSAL)
 
 
-def live_delta_files(folder: Path) -> set[Path]:
-    """Return the files that hold a Delta table's current rows.
-
-    Raises InputError unless its log is complete, and only ever adds and removes whole files.
-    """
-    commits = sorted((folder / _DELTA_LOG).glob(_DELTA_COMMIT))
-    versions = [int(commit.stem) for commit in commits]
-    if not commits or versions != list(range(len(commits))):
-        raise InputError(_REFUSAL)
-    live_paths: set[str] = set()
-    for commit in commits:
-        actions = _read_actions(commit)
-        if any(map(_needs_a_delta_reader, actions)):
-            raise InputError(_REFUSAL)
-        live_paths -= {action["remove"]["path"] for action in actions if "remove" in action}
-        live_paths |= {action["add"]["path"] for action in actions if "add" in action}
-
-    files = {folder / unquote(path) for path in live_paths}
-    root = folder.resolve()
-    if not all(file.is_file() and file.resolve().is_relative_to(root) for file in files):
-        raise InputError(_REFUSAL)
-    return files
+def delta_log_files(folder: Path) -> list[Path]:
+    """Return the files of a Delta table's log, sorted. They change whenever its rows do."""
+    return sorted(file for file in (folder / _DELTA_LOG).rglob("*") if file.is_file())
 
 
-def _read_actions(commit: Path) -> list[dict[str, Any]]:
-    """Return the actions in one file of a Delta log."""
+def read_delta(folder: Path, choices: Choices) -> Iterator[RowBlock]:
+    """Yield a Delta table's live rows, those of its oldest file first, and note its version."""
     try:
-        return [json.loads(line) for line in commit.read_bytes().splitlines() if line]
-    except ValueError:
-        raise InputError(_REFUSAL) from None
+        from deltalake import DeltaTable
+        from deltalake.exceptions import DeltaError
+    except ImportError:
+        raise InputError(
+            "A Delta table is read by the package deltalake. Install micad[delta]."
+        ) from None
+    root = folder.resolve()
+    try:
+        table = DeltaTable(root)
+        dataset = table.to_pyarrow_dataset(
+            filesystem=SubTreeFileSystem(root.as_posix(), LocalFileSystem())
+        )
+        files = _oldest_first(list(dataset.get_fragments()), table)
+    except DeltaError as error:
+        raise InputError(f"{_REFUSAL} deltalake says: {str(error).splitlines()[0]}") from None
+    paths = [(root / file.path).resolve() for file in files]
+    if not all(path.is_relative_to(root) and path.is_file() for path in paths):
+        raise InputError(_REFUSAL)
+
+    choices.update(format="delta", version=table.version())
+    names = dataset.schema.names
+    yield header_block(names)
+    for file in files:
+        for batch in file.to_batches(schema=dataset.schema, batch_size=rows_per_block(len(names))):
+            yield RowBlock(names, [to_plain_array(cells) for cells in batch.columns])
 
 
-def _needs_a_delta_reader(action: dict[str, Any]) -> bool:
-    """Return True if the action renames columns, or deletes single rows of a file."""
-    configuration = action.get("metaData", {}).get("configuration", {})
-    renames_columns = configuration.get("delta.columnMapping.mode", "none") != "none"
-    return renames_columns or bool(action.get("add", {}).get("deletionVector"))
+def _oldest_first(files: list[Any], table: Any) -> list[Any]:
+    """Return the Arrow fragments of a `DeltaTable` in the order in which they were written."""
+    added = pa.table(table.get_add_actions()).select(["path", "modification_time"]).to_pydict()
+    # The log escapes the names of folders, but a file's own name is unique and needs no escape.
+    names = [Path(path).name for path in added["path"]]
+    times = dict(zip(names, added["modification_time"], strict=True))
+    return sorted(files, key=lambda file: (times.get(Path(file.path).name, 0), file.path))
