@@ -1,6 +1,7 @@
 """Detecting a text file's encoding, and noticing where Windows-1252 was the wrong guess."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import IO
 
@@ -15,8 +16,6 @@ from micad.reading.text_files import open_unpacked
 # Only these can be told apart reliably. Any other needs the setting.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _PIECE_BYTES = 65_536
-# Code pages whose words, read as Windows-1252, consist of letters and so look harmless.
-_LATIN_CODE_PAGES = ["cp1252", "cp1250", "cp1254", "cp1257"]
 # What other encodings look like in Windows-1252.
 _GARBLED_WORD = re.compile(
     r"^(?=.*[À-ÿ])[^a-zA-Z]{2,}$"  # a word of accents alone
@@ -26,14 +25,13 @@ _GARBLED_WORD = re.compile(
     r"|^Ý|[a-z]þ"  # a Turkish İ or ş
 )
 # These bound the work on each column of a block.
-_CELLS_TO_LOOK_AT = 200
+_CELLS_TO_LOOK_AT = 2_000
 _CHARACTERS_TO_LOOK_AT = 500
 # Rules of thumb.
 _MAX_GARBLED_SHARE = 0.25  # of the words that are not ASCII
-# Another code page must be `_MARGIN + _MARGIN_FOR_ONE_WORD / words` times as likely, since a few
-# words can look foreign by chance.
-_MARGIN = 1.5
-_MARGIN_FOR_ONE_WORD = 8
+# Garbled words run through a text if there is one for every hundred rows, and three at least.
+_MIN_GARBLED_PER_ROW = 0.01
+_MIN_GARBLED_WORDS = 3
 
 
 def find_encoding(path: Path) -> str:
@@ -69,51 +67,32 @@ def _next_non_ascii_piece(stream: IO[bytes], file_bytes: int) -> bytes:
 
 
 def check_windows_1252(block: RowBlock) -> None:
-    """Raise InputError if a block that was read as Windows-1252 seems to be in another encoding."""
-    words = _non_ascii_words(block)
+    """Raise InputError if garbled words run through a block that was read as Windows-1252.
+
+    A few garbled words pass, and are left to the check of formats.
+    """
+    words = _count_non_ascii_words(block)
     garbled = [word for word in words if _GARBLED_WORD.search(word)]
-    if len(garbled) > _MAX_GARBLED_SHARE * len(words):
+    garbled_count = sum(words[word] for word in garbled)
+    are_frequent = garbled_count >= max(_MIN_GARBLED_PER_ROW * len(block), _MIN_GARBLED_WORDS)
+    if are_frequent and len(garbled) > _MAX_GARBLED_SHARE * len(words):
         raise InputError(
             f"The text is garbled when read as Windows-1252, as in '{garbled[0][:30]}'. Set "
-            "reading.encoding to the file's encoding, such as 'cp1251', 'gbk' or 'utf-8'."
+            "reading.encoding to the file's encoding, such as 'cp1250', 'cp1251', 'gbk' or "
+            "'utf-8', or to 'cp1252' to read it as it is."
         )
-    if words:
-        _check_language(words)
 
 
-def _non_ascii_words(block: RowBlock) -> list[str]:
-    """Return the distinct words that are not ASCII in a block's names and cells, sorted."""
-    texts = list(block.names)
+def _count_non_ascii_words(block: RowBlock) -> Counter[str]:
+    """Return how often each word that is not ASCII occurs. A name counts once for every row."""
+    texts = Counter(dict.fromkeys(block.names, len(block)))
     for cells in filter(is_text, block.arrays):
         non_ascii = cells.filter(pc.invert(pc.string_is_ascii(cells)))
-        texts += pc.unique(non_ascii)[:_CELLS_TO_LOOK_AT].to_pylist()
-    words = set()
-    for text in texts:
-        words.update(re.findall(r"(?:[a-zA-Z]|[^\0-\x7f\xa0])+", text[:_CHARACTERS_TO_LOOK_AT]))
-    return sorted(word for word in words if not word.isascii())
-
-
-def _check_language(words: list[str]) -> None:
-    """Raise InputError if the words are far likelier in a language of another Latin code page."""
-    import chardet
-
-    text = " ".join(words)
-    data = text.encode("cp1252")
-    guesses = chardet.detect_all(data, ignore_threshold=True, include_encodings=_LATIN_CODE_PAGES)
-    ranking = [(guess["encoding"], guess["confidence"]) for guess in guesses if guess["encoding"]]
-    if not ranking:
-        return
-    decoded = {encoding: data.decode(encoding, "replace") for encoding, _ in ranking}
-    confidence_as_read = max(
-        (confidence for encoding, confidence in ranking if decoded[encoding] == text), default=0
-    )
-    best, best_confidence = ranking[0]
-    margin = _MARGIN + _MARGIN_FOR_ONE_WORD / len(words)
-    if decoded[best] == text or best_confidence <= margin * confidence_as_read:
-        return
-    for word, likelier in zip(words, decoded[best].split(" "), strict=True):
-        if word != likelier:
-            raise InputError(
-                f"'{word[:30]}' in Windows-1252 is more likely '{likelier[:30]}' in {best}. Set "
-                f"reading.encoding to 'cp{best[-4:]}' if so, or else to 'cp1252'."
-            )
+        for entry in non_ascii.value_counts()[:_CELLS_TO_LOOK_AT].to_pylist():
+            texts[entry["values"]] += entry["counts"]
+    words: Counter[str] = Counter()
+    for text, count in texts.items():
+        for word in re.findall(r"(?:[a-zA-Z]|[^\0-\x7f\xa0])+", text[:_CHARACTERS_TO_LOOK_AT]):
+            if not word.isascii():
+                words[word] += count
+    return words

@@ -33,6 +33,8 @@ _GARBLED = "|".join(
     [
         r"[ÃÂ][\x80-¿ŒœŠšŸŽžƒˆ˜–-›€™]|â€",  # UTF-8 that was read as Windows-1252
         r"\x{FFFD}|[\x01-\x08\x0e-\x1f]",  # a lost character, or a control character
+        r"[\pL\d]¿|¿(\s|$)",  # a database's mark for a lost character; Spanish has it before a word
+        r"[a-z][£¥³¹¼¾][a-z]",  # a letter of another code page
         r"&(amp|quot|lt|gt|#\d+);|\pL''|''\pL|\\['\"]",  # what an export escaped
     ]
 )
