@@ -1,10 +1,13 @@
 """What a column was taken for. A model stores these, so that later batches are read alike."""
 
+import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from micad.config import InputError
 from micad.config.reading import Kind
 
 # Names that micad adds beside the user's own columns in a table of records.
@@ -15,6 +18,9 @@ KEY = "__key__"  # uint64: a hash of the record, the same in any extract that ho
 CAUSE = "__cause__"  # why a row was rejected, in words
 CAUSE_COLUMN = "__cause_column__"  # the column whose rule a rejected row broke, or null
 RUN = "__run__"  # the run in which an earlier record was scored
+
+# Every name that micad adds has this form. pandas and Dask write their indexes in a like one.
+_RESERVED_NAME = re.compile(rf"{WRITTEN}.*|(?!.*index)__[a-z_]+__", re.DOTALL)
 
 # In formats 1 and 2, this note is all that marks a running number.
 _RUNNING_NUMBER_NOTE_IN_OLD_FORMATS = "a running number"
@@ -32,6 +38,8 @@ class Column(BaseModel):
         note: Why it has that kind or role. This is for people to read, and no logic reads it.
         decimal: The decimal mark of numbers that are written as text. None if no cell shows one.
         day_first: Whether 03/04/2026 is in April. None if no cell depends on that.
+        local_time: Whether a time with an offset stays as written. If not, it becomes UTC, as it
+            does in every model of formats 1 and 2.
         digits: Whether it is a code written in digits, so that 98178.0 is the code 98178.
         running_number: Whether it is left out because it only counts the rows.
         units: Affixes and their factors, such as ("#kg", 1). The `#` stands for the number.
@@ -47,6 +55,7 @@ class Column(BaseModel):
     note: str = ""
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    local_time: bool = False
     digits: bool = False
     running_number: bool = False
     units: tuple[tuple[str, float], ...] = ()
@@ -69,6 +78,15 @@ class Column(BaseModel):
 def written_name(name: str) -> str:
     """Return the name of the column that holds the cells of `name` as they were written."""
     return WRITTEN + name
+
+
+def check_not_reserved(names: Iterable[str]) -> None:
+    """Raise InputError if one of a table's columns is named like those that micad adds."""
+    for name in filter(_RESERVED_NAME.fullmatch, names):
+        raise InputError(
+            f"The column '{name}' is named like the columns that micad adds. Rename it in the "
+            f'table, or add "{name}" = "{name.strip("_")}" under [rename] in the settings.'
+        )
 
 
 def match_key(text: str) -> str:

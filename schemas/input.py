@@ -91,14 +91,14 @@ def _build_checks(column: Column, rules: ColumnSettings) -> list[pa.Check]:
 
 
 def _typed_limit(column: Column, limit: float | date) -> Any:
-    """Return `min` or `max` as a number or a UTC time. The wrong kind raises InputError."""
+    """Return `min` or `max` as a number or a time. The wrong kind raises InputError."""
     is_date = isinstance(limit, date)
     if column.kind != ("date" if is_date else "number"):
         raise InputError(
             f"The limit {limit} does not fit '{column.name}', whose kind is {column.kind}. "
             f'Correct min and max under [columns."{column.name}"], or set its kind there.'
         )
-    return pd.to_datetime(limit, utc=True).tz_localize(None) if is_date else limit
+    return pd.to_datetime(limit, utc=not column.local_time).tz_localize(None) if is_date else limit
 
 
 def _end_of_day(moment: pd.Timestamp) -> pd.Timestamp:

@@ -168,7 +168,7 @@ def test_pandas_types():
     result = conform(frame, infer_columns(frame, Settings()), Settings())
     assert result.index.tolist() == ["x", "x", "y"]
     assert result.iloc[0, :9].tolist() == [
-        *(1.5, "True", 1.0, "S", "(0, 4]", pd.Timestamp("2025-12-31 15:00"), 90.0, 1.0, 2**60 + 1)
+        *(1.5, "True", 1.0, "S", "(0, 4]", pd.Timestamp("2026-01-01"), 90.0, 1.0, 2**60 + 1)
     ]
     assert result["0"].iloc[1] == np.inf
     assert result.iloc[1, :9].isna().sum() == 5

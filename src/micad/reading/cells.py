@@ -67,8 +67,11 @@ def to_plain_array(array: pa.Array | pa.ChunkedArray) -> pa.Array:
 def _plain_timestamps(array: pa.Array) -> pa.Array:
     """Return dates or times as TIMESTAMP, or as text if any year lies outside 1 to 9999.
 
-    The text is parsed later, and only the cells with such a year become strays.
+    The text is parsed later, and only the cells with such a year become strays. A time in a
+    zone is that zone's local time, so that its day is the one that its owner sees.
     """
+    if pa.types.is_timestamp(array.type) and array.type.tz:
+        array = pa.array(array.to_pandas().dt.tz_localize(None))
     moments = array.to_numpy(zero_copy_only=False)
     days = moments.astype("M8[D]")
     if not ((days < FIRST_DAY) | (days > LAST_DAY)).any():

@@ -16,6 +16,15 @@ _PAIRS_TO_LOOK_AT = 500
 _MIN_PAIR_SHARE = 0.9
 _FEW_PAIRS = 10  # real durations take more different values than this
 
+# Brackets, such as 6-7 and 10+. The group is the lowest number, where the bracket includes it.
+_BRACKET = (
+    r"(?i)(?:(\d+) ?(?:(?:[-–]|to) ?\d+|\+|(?:and|or) (?:over|more|older|above))"
+    r"|(?:[<>≤≥]=?|under|over|less than|more than) ?\d+)"
+)
+_MIN_BRACKET_SHARE = 0.01  # of a column's cells
+_MIN_USES_PER_BRACKET = 3  # on average
+_MAX_STEPS_BESIDE_BRACKETS = 30  # with more, the column is a quantity that has an open end
+
 # Charts of accounts.
 _MIN_ACCOUNTS = 3
 _MIN_USES_PER_ACCOUNT = 5  # on average
@@ -58,6 +67,28 @@ def are_ratios(values: pa.Array) -> bool:
     left, right = _integer_fields(pairs)
     are_percentages = (left + right == 100).mean() > 0.5
     return bool(are_percentages or (len(pairs) < _FEW_PAIRS and left.max() > 24))
+
+
+def are_brackets(numbers: np.ndarray, others: pa.Array) -> bool:
+    """Return True if a column is a scale of a few whole numbers and brackets: 0, 1, 6-7, 10+.
+
+    The steps of a scale do not overlap, so `6-7` beside a 6 is a vague number and no bracket.
+
+    Args:
+        numbers: The values of the cells that are numbers.
+        others: The other cells, as text.
+    """
+    if len(others) <= _MIN_BRACKET_SHARE * (len(numbers) + len(others)):
+        return False
+    steps = np.unique(numbers)
+    if len(steps) > _MAX_STEPS_BESIDE_BRACKETS or (steps != np.round(steps)).any():
+        return False
+    brackets = others.filter(fullmatch(others, _BRACKET))
+    distinct = pc.unique(brackets).to_pylist()
+    if 2 * len(brackets) <= len(others) or len(brackets) < _MIN_USES_PER_BRACKET * len(distinct):
+        return False
+    starts = [float(start) for text in distinct for start in re.findall(_BRACKET, text) if start]
+    return bool(np.isin(numbers, starts).mean() <= _MIN_BRACKET_SHARE) if len(numbers) else True
 
 
 def are_account_numbers(numbers: np.ndarray) -> bool:

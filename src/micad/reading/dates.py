@@ -69,6 +69,7 @@ _SERIAL_FORMS = (
 )
 _SHORTEST_DATE = 5  # characters, as in a spreadsheet's serial number
 _CENTURY_PIVOT = 69  # as in POSIX: 68 is 2068, and 69 is 1969
+_SUMMER_TIME = np.timedelta64(1, "h")  # by which the offsets of one place differ
 _NOT_A_TIME = np.datetime64("NaT", "us")
 _LAST_MOMENT = LAST_DAY + np.timedelta64(1, "D") - np.timedelta64(1, "us")
 
@@ -76,15 +77,16 @@ _LAST_MOMENT = LAST_DAY + np.timedelta64(1, "D") - np.timedelta64(1, "us")
 _Groups = dict[str, pa.Array]
 
 
-def parse_dates(array: pa.Array, day_first: bool | None, *, serials: bool = True) -> pa.Array:
+def parse_dates(
+    array: pa.Array, day_first: bool | None, *, serials: bool = True, local_time: bool = False
+) -> pa.Array:
     """Return a tidy array as timestamps, with null for whatever is not a date.
-
-    A time with a zone or an offset becomes UTC.
 
     Args:
         array: The cells.
         day_first: Whether 03/04/2026 is in April. None counts as False.
         serials: Whether a spreadsheet's serial numbers and Unix times are dates.
+        local_time: Whether a time with a zone or an offset stays as written, or becomes UTC.
     """
     if array.type == TIMESTAMP:
         return array
@@ -92,7 +94,9 @@ def parse_dates(array: pa.Array, day_first: bool | None, *, serials: bool = True
     iso_dates = try_cast(texts, TIMESTAMP)
     if iso_dates is not None and not (np.asarray(iso_dates) < FIRST_DAY).any():
         return iso_dates
-    return map_distinct(texts, lambda distinct: _parse_texts(distinct, bool(day_first), serials))
+    return map_distinct(
+        texts, lambda distinct: _parse_texts(distinct, bool(day_first), serials, local_time)
+    )
 
 
 def parse_in_both_orders(array: pa.Array, *, serials: bool = True) -> np.ndarray:
@@ -102,7 +106,23 @@ def parse_in_both_orders(array: pa.Array, *, serials: bool = True) -> np.ndarray
     return np.array([np.asarray(day_first), np.asarray(month_first)])
 
 
-def _parse_texts(texts: pa.Array, day_first: bool, serials: bool) -> pa.Array:
+def are_local_times(array: pa.Array) -> bool:
+    """Return True if the dates are best read as written, without their offsets from UTC.
+
+    They are if they come from one place, or are days without a time. Times from several zones can
+    be compared only in UTC.
+    """
+    as_written = np.asarray(parse_dates(array, day_first=True, local_time=True))
+    in_utc = np.asarray(parse_dates(array, day_first=True))
+    offsets = as_written - in_utc
+    offsets = offsets[~np.isnat(offsets)]
+    if not len(offsets) or np.ptp(offsets) <= _SUMMER_TIME:
+        return True
+    as_written = as_written[~np.isnat(as_written)]
+    return bool((as_written == as_written.astype("M8[D]")).all())
+
+
+def _parse_texts(texts: pa.Array, day_first: bool, serials: bool, local_time: bool) -> pa.Array:
     """Return texts as timestamps, trying each form on those that no earlier form matched."""
     texts = pc.utf8_lower(texts)
     for pattern, replacement in _REWRITES:
@@ -117,7 +137,9 @@ def _parse_texts(texts: pa.Array, day_first: bool, serials: bool) -> pa.Array:
         captures = pc.extract_regex(texts.take(unparsed), f"^{_WEEKDAY}{form}{_TIME}$")
         matched = to_mask(captures.is_valid())
         if matched.any():
-            moments[unparsed[matched]] = _to_timestamps(captures.filter(matched), day_first)
+            moments[unparsed[matched]] = _to_timestamps(
+                captures.filter(matched), day_first, local_time
+            )
             unparsed = unparsed[~matched]
 
     if serials and len(unparsed):
@@ -136,18 +158,21 @@ def _parse_serials(texts: pa.Array) -> np.ndarray:
     return moments
 
 
-def _to_timestamps(captures: pa.StructArray, day_first: bool) -> np.ndarray:
-    """Return the moments in UTC that one form's captures give, with NaT for impossible ones."""
+def _to_timestamps(captures: pa.StructArray, day_first: bool, local_time: bool) -> np.ndarray:
+    """Return the moments that one form's captures give, with NaT for impossible ones."""
     groups = {field.name: captures.field(field.name) for field in captures.type}
     if "left" in groups:
         groups["day"] = groups["left" if day_first else "right"]
         groups["month"] = groups["right" if day_first else "left"]
-    moments = _calendar_days(groups) + _times_of_day(groups) - _stated_offsets(groups)
-
+    moments = _calendar_days(groups) + _times_of_day(groups)
+    offsets = _stated_offsets(groups).astype("m8[s]")
     zones = groups["zone"].dictionary_encode()
     for code, zone in enumerate(zones.dictionary.to_pylist()):
         in_zone = np.asarray(zones.indices) == code
-        moments[in_zone] -= zone_offsets(zone, moments[in_zone])
+        offsets[in_zone] += zone_offsets(zone, (moments - offsets)[in_zone])
+    moments[np.isnat(offsets)] = _NOT_A_TIME  # what follows the time is no known zone
+    if not local_time:
+        moments -= offsets
     # A zone must not carry 9999-12-31 into a year that Python cannot hold.
     return moments.clip(FIRST_DAY, _LAST_MOMENT)
 

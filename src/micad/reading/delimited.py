@@ -167,13 +167,16 @@ def _fit_to_rows(names: list[str], rows: list[list[str]]) -> tuple[list[str], se
 def _loses_no_value(width: int, names: list[str], rows: list[list[str]]) -> bool:
     """Return True if rows of this width differ from the header only by empty cells at their end.
 
-    For a shorter row, the columns that it lacks must have no name or be mostly empty elsewhere.
+    For a shorter row, the columns that it lacks must have no name or be mostly empty elsewhere. If
+    no row is longer, it may lack only the last column.
     """
     if width >= len(names):
         return not any(_has_text(row[len(names) :]) for row in rows if len(row) == width)
     if not _has_text(names[width:]):
         return True
     fills_the_rest = [_has_text(row[width:]) for row in rows if len(row) > width]
+    if not fills_the_rest:
+        return width == len(names) - 1 and width > 1
     return 2 * sum(fills_the_rest) < len(fills_the_rest)
 
 

@@ -32,6 +32,7 @@ _MIN_ROWS_FOR_UNLABELLED_SUM = 10  # among fewer, a record may be the sum of the
 _MEAN_EVIDENCE = 4
 _MEAN_EVIDENCE_WITH_GAPS = 2
 _MIN_GAPS_IN_NOTE = 3
+_ROUGH_SUM_ERROR = 0.25  # relative; a total also counts the cells and rows that could not be read
 
 
 class RunningStatistics:
@@ -119,8 +120,12 @@ class FooterRow:
 
     def holds_statistics(self) -> bool:
         """Return True if the row holds totals, averages or the like, and is no record."""
-        is_bare_total = self._gap_count > 1 and self._has_label(_BARE_TOTAL)
-        return is_bare_total or self._holds_sums() or self._holds_means() or self._names_statistic()
+        return (
+            self._is_rough_total()
+            or self._holds_sums()
+            or self._holds_means()
+            or self._names_statistic()
+        )
 
     def is_note(self) -> bool:
         """Return True if the row holds just one phrase, or only text beside the table."""
@@ -132,6 +137,17 @@ class FooterRow:
             return False
         (name,) = self._label_columns
         return self._cells[name].type != TIMESTAMP  # a time stamp has a space too
+
+    def _is_rough_total(self) -> bool:
+        """Return True for a row of gaps called `Total` whose numbers, if any, are near a sum.
+
+        Total is also a firm's name, so the word alone is not enough.
+        """
+        if self._gap_count <= 1 or not self._has_label(_BARE_TOTAL):
+            return False
+        sums = self._statistics.moments.sums
+        is_near_sum = np.abs(self._numbers - sums) <= _ROUGH_SUM_ERROR * np.abs(sums)
+        return bool(is_near_sum.any() or not self._number_count)
 
     def _holds_sums(self) -> bool:
         """Return True if a number is its column's sum, and gaps, a label or other sums agree."""

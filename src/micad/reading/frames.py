@@ -20,7 +20,7 @@ from micad.reading.samples import ColumnSample
 from micad.reading.sources import read_tables
 from micad.reading.values import convert_cells
 from micad.reading.written import keeps_written_text, written_text
-from micad.schemas.columns import LABEL, Column, written_name
+from micad.schemas.columns import LABEL, Column, check_not_reserved, written_name
 
 
 def as_frame(table: Any) -> pd.DataFrame:
@@ -72,6 +72,7 @@ def infer_columns(frame: pd.DataFrame, settings: Settings) -> list[Column]:
     """Return the kind, role and format of each of a frame's columns."""
     check_width(frame.shape[1])
     names = align_names(map(str, frame.columns), (), settings.rename)
+    check_not_reserved(names)
     samples = {}
     for position, name in enumerate(names):
         series = frame.iloc[:, position]

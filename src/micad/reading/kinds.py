@@ -15,7 +15,7 @@ from micad.reading import codes
 from micad.reading.arrays import LETTERS, TIMESTAMP, fullmatch, is_numeric, is_text, thinned
 from micad.reading.blanks import is_blank_word
 from micad.reading.cells import as_text
-from micad.reading.dates import parse_dates, parse_in_both_orders
+from micad.reading.dates import are_local_times, parse_dates, parse_in_both_orders
 from micad.reading.name_hints import NameHint
 from micad.reading.numerals import CLOCK_TIME, parse_numbers, parse_with_both_marks
 from micad.reading.placeholders import NO_DATE
@@ -71,6 +71,7 @@ class Guess(NamedTuple):
     note: str = ""
     digits: bool = False
     running_number: bool = False
+    local_time: bool = False
 
 
 DIGIT_CODE = Guess("category", "a code written in digits", digits=True)
@@ -104,6 +105,8 @@ def guess_kind(name: str, sample: ColumnSample, *, is_quantity: bool = False) ->
     numbers = _parse_leniently(values, has_typed_cells=bool(sample.is_typed.any()))
     is_stray = np.isnan(numbers)
     numbers = numbers[~is_stray]
+    if not is_quantity and codes.are_brackets(numbers, as_text(values.filter(is_stray))):
+        return Guess("category", "ordered brackets")
     is_quantity = is_quantity or NameHint.QUANTITY.fits(name)
     is_numeric_column = _are_mostly_numbers(numbers, values.filter(is_stray), is_quantity)
     if is_numeric_column and not codes.are_ratios(values):
@@ -111,7 +114,7 @@ def guess_kind(name: str, sample: ColumnSample, *, is_quantity: bool = False) ->
     if _are_mostly_dates(values, serials=False) and (
         NameHint.DATE.fits(name) or not codes.are_codes_like_dates(values)
     ):
-        return Guess("date")
+        return Guess("date", local_time=are_local_times(thinned(values, _DATES_TO_LOOK_AT)))
     return _guess_from_text(name, sample)
 
 
@@ -120,7 +123,7 @@ def _guess_from_type(values: pa.Array, *, is_categorical: bool) -> Guess | None:
     if not len(values):
         return Guess("empty", "no values")
     if values.type == TIMESTAMP:
-        return Guess("date")
+        return Guess("date", local_time=True)
     if pa.types.is_boolean(values.type) or (is_categorical and not is_text(values)):
         return Guess("category", digits=is_numeric(values))
     if pa.types.is_duration(values.type):
@@ -167,6 +170,8 @@ def _guess_from_numbers(
     if low < 0 or np.isinf(numbers).any():
         return Guess("number")
     has_fractions = (numbers != np.round(numbers)).any()
+    if NameHint.CLASSIFICATION.fits(name):
+        return Guess("category", "a code with a point") if has_fractions else DIGIT_CODE
     if has_fractions and not is_text(cells) and not _is_named_as_code(name):
         return Guess("number")
     texts = as_text(cells)

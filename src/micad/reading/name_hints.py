@@ -18,7 +18,13 @@ class NameHint(Enum):
         r"(.* )?(code|zip ?\d?|zipcode|postcode|postal|plz|cep|fips|sku|ean|upc|gtin|isbn|mcc|npi|"
         r"phone|iban|barcode)|(code|codigo|código) .*|product|provider|supplier|vendor|customer|"
         r"merchant|block|lot|account|store|branch|department|cost cent(er|re)|procedure|diagnosis|"
-        r"cpt|hcpcs|drg|icd ?\d*"
+        r"cpt|hcpcs|drg|icd ?\d*|(.* )?(codes|industry|occupation)|sector|branche|"
+        r"(gegen|sach)?konto( .*)?|.* schlüssel|compte num|comp aux num"
+    )
+    # The standard lists of industries, occupations and goods, whose codes may hold a point.
+    CLASSIFICATION = (
+        r"(.* )?(naics|sic|isic|nace|anzsic|cnae|ateco|gics|isco|unspsc|cpv)"
+        r"( ?(\d+|codes?|cd|rev|class|group|sector))*"
     )
     QUANTITY = (
         r"(.* )?(amount|amt|price|cost|value|total|fee|bill|salary|income|revenue|balance|quantity|"

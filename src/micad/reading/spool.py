@@ -21,6 +21,7 @@ from micad.reading.locations import is_database, redact
 from micad.reading.names import align_names, distinct_names, is_unnamed
 from micad.reading.samples import ColumnSample
 from micad.reading.sources import SourceTable, open_source
+from micad.schemas.columns import check_not_reserved
 
 # Runs jobs on workers, and yields their results in the order of the jobs.
 Spread = Callable[[Sequence[Callable[[], Any]]], Iterator[Any]]
@@ -169,6 +170,7 @@ class Spool:
         """Add a table after the others, with its names aligned to theirs and its samples merged."""
         known_names = dict.fromkeys([*self._model_names, *self.samples])
         names = align_names(table.column_names, known_names, self._settings.rename)
+        check_not_reserved(names)
         for name, sample in zip(names, table.samples, strict=True):
             if name in self.samples:
                 self.samples[name].merge(sample)

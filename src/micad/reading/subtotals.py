@@ -16,6 +16,7 @@ from micad.reading.sums import are_subtotals
 TOTAL_WORD = (
     r"(grand |sub[- ]?)?totals?|sum|summe|gesamt(summe)?|totale?|totaal|toplam|итого|合計|合计"
 )
+_FIRM_CALLED_TOTAL = r"\s*total\s*"
 _SUBTOTAL_LABEL = rf"\s*(.+ )?({TOTAL_WORD})( for .*)?[:\s]*"
 _FEW_TEXT_COLUMNS = 2  # with no more, a subtotal's label may leave no blank to know it by
 _PATTERNS_TO_TRY = 6  # patterns of blanks in a block, the emptiest first
@@ -30,9 +31,13 @@ class SubtotalFinder:
     Args:
         number_columns: The names of the columns of numbers.
         text_columns: The names of the other columns that are not empty.
+        name_columns: Those of them that may hold a firm's name, as no id or date does.
     """
 
-    def __init__(self, number_columns: list[str], text_columns: list[str]) -> None:
+    def __init__(
+        self, number_columns: list[str], text_columns: list[str], name_columns: list[str]
+    ) -> None:
+        self._name_columns = name_columns
         self._number_columns = number_columns
         self._text_columns = text_columns
         self._proven_patterns: set[int] = set()  # hashes of the subtotals' patterns of blanks
@@ -42,7 +47,10 @@ class SubtotalFinder:
         return self._find_by_label(cells, values) + self._find_by_arithmetic(values)
 
     def _find_by_label(self, cells: Arrays, values: Arrays) -> list[int]:
-        """Return the rows whose only text, among several text columns, calls them totals."""
+        """Return the rows whose only text, among several text columns, calls them totals.
+
+        A lone `Total` may be the firm of that name, and is left to the arithmetic.
+        """
         names = self._text_columns
         columns_with_blanks = sum(values[name].null_count > 0 for name in names)
         if len(names) <= _FEW_TEXT_COLUMNS or columns_with_blanks < 2:
@@ -50,9 +58,15 @@ class SubtotalFinder:
         filled_counts = np.sum([to_mask(values[name].is_valid()) for name in names], axis=0)
         rows = np.flatnonzero(filled_counts <= 1)
         has_label = np.zeros(len(rows), bool)
+        may_be_firm = np.zeros(len(rows), bool)
         for name in names:
             if is_text(cells[name]):
-                has_label |= fullmatch(cells[name].take(rows), _SUBTOTAL_LABEL)
+                labels = cells[name].take(rows)
+                has_label |= fullmatch(labels, _SUBTOTAL_LABEL)
+                if name in self._name_columns:
+                    may_be_firm |= fullmatch(labels, _FIRM_CALLED_TOTAL)
+        if has_label.sum() == 1 and may_be_firm.any():
+            return []
         return rows[has_label].tolist()
 
     def _find_by_arithmetic(self, values: Arrays) -> list[int]:

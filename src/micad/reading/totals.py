@@ -42,7 +42,8 @@ class NonRecordFinder:
         self._typed_columns = [column for column in columns if column.kind in ("number", "date")]
         self._row_count = row_count
         self._rows_seen = 0
-        self._subtotals = SubtotalFinder(self._number_columns, self._text_columns)
+        name_columns = [column.name for column in columns if column.kind in ("category", "text")]
+        self._subtotals = SubtotalFinder(self._number_columns, self._text_columns, name_columns)
         self._statistics = RunningStatistics(self._number_columns, self._text_columns)
 
     def find(self, cells: Arrays, values: Arrays) -> Faults:

@@ -30,7 +30,7 @@ def convert_cells(cells: pa.Array, column: Column) -> tuple[pa.Array, np.ndarray
     if column.kind == "number":
         values = tidy(parse_numbers(cells, column.decimal, column.units))
     elif column.kind == "date":
-        values = parse_dates(cells, column.day_first)
+        values = parse_dates(cells, column.day_first, local_time=column.local_time)
     elif column.kind == "category":
         categories = without_missing_marks(as_text(cells))
         if column.digits:
