@@ -106,8 +106,10 @@ def test_comparables_are_alike_and_never_the_record_itself(orders):
 
 def test_a_quiet_night_says_so(nights):
     lines = summary_lines(nights.quiet.summary, nights.quiet.run.folder)
-    assert "healthy" in lines[0]
-    assert lines[1].startswith("A quiet batch")
+    assert lines[0].startswith("Each record is")
+    assert "healthy" in lines[1]
+    assert lines[2].startswith("A quiet batch")
+    assert metrics(nights.quiet.run)["roles"].keys() >= {"record", "document", "materiality"}
     assert lines[-1] == f"Report: {nights.quiet.run.folder / 'report.html'}"
     assert "detectors" not in metrics(nights.quiet.run)
 

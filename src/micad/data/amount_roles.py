@@ -105,6 +105,7 @@ def find_amount(profile: Profile, roles: Roles) -> str | None:
     taken = (roles.quantity, roles.unit_price, roles.debit, roles.credit)
     has_currencies = bool(roles.currency and profile.distinct(roles.currency) > 1)
     likeliest = _likeliest_numbers(profile)
+    has_money = any(map(is_money, likeliest)) or any(map(profile.is_in_cents, likeliest))
     merits: dict[str, tuple] = {}
     for name in likeliest:
         if name in taken or not profile.is_mostly_filled(name):
@@ -113,10 +114,11 @@ def find_amount(profile: Profile, roles: Roles) -> str | None:
             continue
         low, high = table[name].abs().clip(upper=1e100).quantile([0.1, 0.9])
         looks_like_money = profile.is_in_cents(name) and high > _AMOUNT_SPREAD * low
-        if is_money(name) or looks_like_money:
+        sums_others = has_money and is_total(table[likeliest], name)
+        if is_money(name) or looks_like_money or (sums_others and profile.is_in_cents(name)):
             merits[name] = (
                 not _is_side_amount(name),
-                is_total(table[likeliest], name),
+                sums_others,
                 not (has_currencies and is_named(name, "converted")),
                 name_rank(name, "amount"),
                 looks_like_money,
@@ -207,11 +209,19 @@ def _line_by_names(profile: Profile) -> Roles:
     price = best({name: (name_rank(name, "unit_price"),) for name in prices})
     quantities = [name for name in numbers if is_named(name, "quantity") and name not in prices]
     quantity = best({name: (name_rank(name, "quantity"),) for name in quantities})
+    if price and not quantity and profile.is_in_cents(price):
+        # Beside a price in cents, an `amount` that is always whole counts things.
+        counts = [name for name in numbers if is_plainly_named(name, "amount")]
+        quantity = next((name for name in counts if profile.whole_share(name) == 1), None)
     if price and not is_plainly_named(price, "unit_price"):
         is_line_total = not quantity or _grows_with(profile, price, quantity)
         if is_line_total or is_named(price, "side_amount") or name_rank(price, "amount") > 1:
             price = None
-    if quantity and not price and not is_plainly_named(quantity, "quantity"):
+    if (
+        quantity
+        and not price
+        and not (is_plainly_named(quantity, "quantity") or is_money(quantity))
+    ):
         quantity = None
     return Roles(quantity=quantity, unit_price=price)
 

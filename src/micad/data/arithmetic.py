@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from micad.core.sampling import uniform_hash
+
 _MOST_RECORDS = 600  # on which a formula is tried; it bounds the time
 _FEWEST_RECORDS = 10  # on which a formula must say something, so that it is no coincidence
 _HUGE = 1e15  # larger numbers are no money, and their products could overflow
@@ -30,7 +32,7 @@ class Product(NamedTuple):
 def find_products(numbers: pd.DataFrame) -> list[Product]:
     """Return the products that hold among some columns of numbers, whatever their signs."""
     names = list(numbers)
-    values = np.abs(_even_sample(numbers))
+    values = np.abs(_sample(numbers))
     products = []
     for left, right in combinations(range(len(names)), 2):
         factors = values[:, [left, right]]
@@ -48,8 +50,8 @@ def find_products(numbers: pd.DataFrame) -> list[Product]:
 
 def is_total(numbers: pd.DataFrame, name: str) -> bool:
     """Return True if a column is the sum of two or more of the others, with blanks as 0."""
-    totals = _even_sample(numbers[[name]])[:, 0]
-    parts = _even_sample(numbers.drop(columns=name))[totals != 0]
+    totals = _sample(numbers[[name]])[:, 0]
+    parts = _sample(numbers.drop(columns=name))[totals != 0]
     totals = totals[totals != 0]
     if len(totals) < _FEWEST_RECORDS:
         return False
@@ -97,7 +99,9 @@ def entries_balance(entries: np.ndarray, amounts: np.ndarray) -> bool:
     return len(sums) >= _FEWEST_RECORDS and bool(np.mean(np.abs(sums) <= _ROUNDING) >= _HOLDS)
 
 
-def _even_sample(numbers: pd.DataFrame) -> np.ndarray:
-    """Return evenly spaced records, shaped (records, columns), with 0 for blank and huge values."""
-    values = numbers[:: len(numbers) // _MOST_RECORDS + 1].to_numpy(float)
+def _sample(numbers: pd.DataFrame) -> np.ndarray:
+    """Return a sample of records, shaped (records, columns), with 0 for blank and huge values."""
+    # Evenly spaced records could all be the first line of their entry.
+    rows = np.argsort(uniform_hash(0, len(numbers)))[:_MOST_RECORDS]
+    values = numbers.take(rows).to_numpy(float)
     return np.where(np.abs(values) < _HUGE, values, 0.0)

@@ -2,10 +2,7 @@
 
 from dataclasses import replace
 
-import numpy as np
-import pandas as pd
-
-from micad.config.settings import ROLE_SETTINGS
+from micad.config.settings import NO_COLUMN, ROLE_SETTINGS
 from micad.data import amount_roles, party_roles, posting_roles
 from micad.data.profile import Profile
 from micad.data.roles import NUMBER_ROLES, RecordType, Roles
@@ -13,7 +10,6 @@ from micad.reading.vocabulary import is_named, is_plainly_named, name_rank
 from micad.schemas.recipe import Recipe
 
 # These were chosen on the tuning tables.
-_TRIFLE = 0.05  # of the median amount, which is the default materiality
 _MOST_NUMBERS = 3  # in a table that is taken for a ledger by its values alone
 _MOST_DOCUMENTS_OF_LINES = 0.95  # over records; with more, a record is a whole document
 
@@ -27,7 +23,9 @@ def find_roles(recipe: Recipe) -> Roles:
     roles = _configured_roles(recipe, profile)
     if settings.method == "calibrated":
         fixed = {
-            role for role in ROLE_SETTINGS if getattr(roles, role) or getattr(settings, role) == ""
+            role
+            for role in ROLE_SETTINGS
+            if getattr(roles, role) or getattr(settings, role) == NO_COLUMN
         }
         guessed = _Search(profile, replace(roles), fixed).run()
         if guessed.record != "other":
@@ -35,10 +33,9 @@ def find_roles(recipe: Recipe) -> Roles:
             roles.inferred = [
                 role for role in ROLE_SETTINGS if getattr(roles, role) and role not in fixed
             ]
-    if settings.materiality is not None:
-        roles.materiality = settings.materiality
-    elif roles.amount:
-        roles.materiality = _default_materiality(profile.table[roles.amount])
+    if roles.entity:
+        roles.entity_name = party_roles.find_party_name(profile, roles.entity)
+    roles.materiality = settings.materiality or 0.0  # its default follows from the money
     return roles
 
 
@@ -76,7 +73,6 @@ class _Search:
         if not roles.entity and not is_journal and self._may_be_ledger_by_values():
             self._offer("entity", party_roles.find_unnamed_party(profile, self._taken()))
         if roles.entity:
-            roles.entity_name = party_roles.find_party_name(profile, roles.entity)
             self._offer("reference", posting_roles.find_reference(profile, roles))
         roles.entered = posting_roles.find_entered(profile, roles.date)
         roles.record = "journal line" if is_journal else self._record_type()
@@ -99,7 +95,7 @@ class _Search:
     def _offer(self, role: str, name: str | None) -> None:
         """Give a role to a column, unless the settings fix the role or give the column another.
 
-        An invoice number may be the document too, and a side or a price may be the amount.
+        An invoice number may be the document too, and a side may be the amount.
         """
         configured = {
             getattr(self.roles, other) for other in self.fixed - {"document", "reference"}
@@ -175,10 +171,3 @@ def _configured_roles(recipe: Recipe, profile: Profile) -> Roles:
         if name in usable:
             setattr(roles, role, name)
     return roles
-
-
-def _default_materiality(amounts: pd.Series) -> float:
-    """Return a small share of the median amount, rounded to one digit."""
-    sizes = amounts.abs()
-    median = sizes[(sizes > 0) & np.isfinite(sizes)].median()
-    return float(f"{_TRIFLE * median:.1g}") if median > 0 else 0.0

@@ -16,6 +16,8 @@ _LEAST_IN_SEVERAL_LINES = 0.05  # the share of the records; fewer may be duplica
 # How far the lines of a document agree on their date and party, if its column is named so, or not.
 _NAMED_AGREEMENT, _UNNAMED_AGREEMENT = 0.7, 0.95
 _LEAST_DISTINCT = 0.3  # invoice numbers over records, where the column is not the document's
+_LEAST_DISTINCT_UNNAMED = 0.5  # the same, where its name does not say what it is
+_FEWEST_DAYS = 10  # with fewer, the records of any code often share a day by chance
 _LEAST_FILLED = 0.3  # the share of the records that have a document
 
 _NO_DOCUMENT = ("account", "party", "item", "user", "description", "period")
@@ -77,7 +79,7 @@ def find_document(profile: Profile, roles: Roles) -> str | None:
     Its lines balance, or have one date and one party. A column that is plainly named as the
     document's number will also do if each document has one line.
     """
-    taken = (roles.entity, roles.entity_name, roles.item, roles.account, roles.user)
+    taken = (roles.entity, roles.item, roles.account, roles.user)
     amounts = signed_amounts(profile, roles)
     merits: dict[str, tuple] = {}
     for name in profile.labels:
@@ -118,10 +120,10 @@ def is_balanced(profile: Profile, roles: Roles) -> bool:
 def find_reference(profile: Profile, roles: Roles) -> str | None:
     """Return the column of invoice numbers: short codes with digits in them, that seldom repeat.
 
-    One that never repeats is more likely the ledger's own id, and comes second. One that is named
-    as the ledger's own number for a document or a transaction is none.
+    One that never repeats is more likely the ledger's own id: it comes second, and needs a name
+    that says otherwise. The ledger's own number for a document or a transaction is none.
     """
-    taken = (roles.entity, roles.entity_name, roles.amount, roles.item, roles.account)
+    taken = (roles.entity, roles.amount, roles.item, roles.account)
     named_numbers = [
         name
         for name in profile.numbers
@@ -137,8 +139,11 @@ def find_reference(profile: Profile, roles: Roles) -> str | None:
         from_a_supplier = is_plainly_named(str(roles.entity), "party")
         numbers_lines = is_invoice and from_a_supplier and roles.document is not None
         seldom_repeats = distinct > (1 / _MOST_LINES if numbers_lines else _LEAST_DISTINCT)
+        is_reference = is_named(name, "reference")
+        if not (is_invoice or is_reference):
+            seldom_repeats = _LEAST_DISTINCT_UNNAMED < distinct < 1
         if seldom_repeats and profile.holds_codes(name):
-            merits[name] = (is_invoice, is_named(name, "reference"), distinct < 1, distinct)
+            merits[name] = (is_invoice, is_reference, distinct < 1, distinct)
     return best(merits)
 
 
@@ -161,7 +166,7 @@ def _lines_agree(profile: Profile, roles: Roles, name: str, *, is_named_so: bool
         return all(profile.agreement(name, column) >= _NAMED_AGREEMENT for column in shared)
     if is_named(name, *_NO_DOCUMENT) or not roles.date:
         return False
-    if profile.distinct(name) <= profile.distinct(roles.date) or profile.distinct(roles.date) < 2:
+    if not _FEWEST_DAYS <= profile.distinct(roles.date) < profile.distinct(name):
         return False
     if roles.entity and profile.agreement(roles.entity, name) >= _UNNAMED_AGREEMENT:
         return False

@@ -17,8 +17,9 @@ _MOST_RELATED = 5
 
 def summary_lines(summary: Summary, folder: Path) -> list[str]:
     """Return what `micad run` prints of the run in `folder`: counts, first cases and notes."""
-    lines = [terminal_text(summary.opening)] if summary.opening else []
-    lines += [f"FEED INCIDENT: {terminal_text(incident.message)}" for incident in summary.incidents]
+    lines = [f"FEED INCIDENT: {terminal_text(incident.message)}" for incident in summary.incidents]
+    if summary.opening:
+        lines.append(terminal_text(summary.opening))
     if summary.feed != "unchecked":
         lines.append(words.feed_line(summary))
     lines += [f"{words.headline(summary)}.", _counts_line(summary)]
