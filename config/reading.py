@@ -22,6 +22,7 @@ class ReadingSettings(Section):
         header_line: The line or sheet row of the column names, from 1.
         decimal: The decimal mark.
         day_first: Whether 03/04/2026 is in April.
+        fill_down: Whether a heading or a document's first line fills the lines below it.
         max_rejected_share: The share of rejected rows above which a run fails.
     """
 
@@ -32,6 +33,7 @@ class ReadingSettings(Section):
     header_line: int | None = Field(None, ge=1)
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    fill_down: bool = True
     max_rejected_share: float = Field(0.2, ge=0, le=1)
 
 

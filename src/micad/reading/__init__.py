@@ -4,13 +4,15 @@ Start at `ingestion.py` for files and databases, or at `frames.py` for tables in
 them, the modules do five jobs:
 
 - Opening a source: sources, locations, downloads, folders, versioned_tables, limits.
-- Reading a format into blocks: delimited, json_files, parquet, databases and workbooks, which use
-  text_files, charsets, separators, fields, sheets, xlsx, header and header_grid.
+- Reading a format into blocks: delimited, json_files, parquet, databases, web_pages and workbooks,
+  which use text_files, charsets, separators, fields, printed_lists, datev, sheets, xlsx, header and
+  header_grid.
 - Settling each column: samples, roles, kinds, codes, name_hints, conventions, units, names and
   missing_columns.
 - Converting cells: values, numerals, dates, calendars, placeholders, yes_no, labels and written,
   on top of arrays, cells and blanks.
-- Sorting the rows: spool, screening, rejected, chunks, and totals with subtotals, footers and sums.
+- Sorting the rows: spool, outlines, screening, rejected, chunks, and totals with subtotals, footers
+  and sums.
 """
 
 from micad.reading.chunks import ChunkWriter

@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+
+from micad.reading.arrays import null_where
 
 # A block's size trades memory against the overhead of each call into Arrow.
 BLOCK_CELLS = 1_500_000
@@ -47,12 +50,22 @@ class RowBlock:
         arrays: A plain array for each name.
         faults: The rows that the reader could not split into cells, such as ragged ones.
         sheet: The sheet's name, which tells apart the tables of one workbook.
+        inherited: A mask of the cells that were blank and were filled from a row above, by the
+            position of their column.
     """
 
     names: list[str]
     arrays: list[pa.Array]
     faults: Faults = field(default_factory=dict)
     sheet: str = ""
+    inherited: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def without_inherited(self) -> "RowBlock":
+        """Return the block with blanks in place of the cells that were filled from above."""
+        arrays = list(self.arrays)
+        for column, is_inherited in self.inherited.items():
+            arrays[column] = null_where(pa.array(is_inherited), arrays[column])
+        return RowBlock(self.names, arrays, self.faults, self.sheet)
 
     def __len__(self) -> int:
         """Return the number of rows."""

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from micad.config import InputError
 from micad.config.reading import ReadingSettings
+from micad.reading import datev
 from micad.reading.arrays import text_bytes
 from micad.reading.blanks import is_empty_row
 from micad.reading.blocks import Choices, Fault, Faults, RowBlock, header_block, rows_per_block
@@ -21,10 +22,10 @@ from micad.reading.charsets import find_encoding
 from micad.reading.fields import TextRows, first_rows, split_fields, split_rows, with_doubled_quotes
 from micad.reading.header import HEAD_ROWS, find_header
 from micad.reading.limits import check_width
+from micad.reading.printed_lists import is_printed_list, without_borders
 from micad.reading.separators import find_separator
 from micad.reading.text_files import text_blocks
 
-_MARKUP_START = r"(?i)\s*<(\?xml|!doctype|html|table|meta)"
 _SEPARATOR_LINE = r'(?i)"?sep=(.)"?[;,\t]*\n'  # Excel's way of declaring the separator
 _UNIT_SEPARATOR = "\x1f"  # replaces a separator of several bytes, which Arrow does not take
 # The bounds on the text in which the separator and the header are looked for.
@@ -60,13 +61,21 @@ def read_delimited(path: Path, options: ReadingSettings, choices: Choices) -> It
     encoding = options.encoding or find_encoding(path)
     texts = with_doubled_quotes(text_blocks(path, encoding))
     first_text = next(texts, b"\n").decode()
+    if is_printed_list(first_text) and options.separator in (None, "|"):
+        first_text = without_borders(first_text.encode()).decode()
+        texts = map(without_borders, texts)
+        options = options.model_copy(update={"separator": "|"})
     layout = _find_layout(first_text, options)
     choices.update(
         format="csv", encoding=encoding, separator=layout.separator, header_line=layout.header_line
     )
     yield header_block(layout.names)
     below_header = first_text.split("\n", layout.lines_before_rows)[-1]
-    yield from _read_rows(chain([below_header.encode()], texts), layout)
+    last_day = datev.last_day_of_batch(first_text) if datev.is_datev(first_text) else None
+    for block in _read_rows(chain([below_header.encode()], texts), layout):
+        if last_day:
+            datev.add_years(block, last_day)
+        yield block
 
 
 def _single_byte(separator: str) -> str:
@@ -76,10 +85,8 @@ def _single_byte(separator: str) -> str:
 
 def _find_layout(text: str, options: ReadingSettings) -> _Layout:
     """Return the separator, the header and the rows' widths, from the first text of a file."""
-    if re.match(_MARKUP_START, text):
-        raise InputError("The file is a web page or XML. Save its table as CSV or as a workbook.")
     declaration = re.match(_SEPARATOR_LINE, text)
-    first_line = options.header_line or (2 if declaration else 1)
+    first_line = options.header_line or (2 if declaration or datev.is_datev(text) else 1)
     lines = islice(
         io.StringIO(text[:_HEAD_CHARACTERS]), first_line - 1, first_line - 1 + _HEAD_LINES
     )

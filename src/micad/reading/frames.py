@@ -9,12 +9,14 @@ import pyarrow as pa
 
 from micad.config import InputError, Settings
 from micad.config.reading import ReadingSettings
+from micad.reading.blocks import RowBlock
 from micad.reading.cells import as_text, from_objects, tidy, to_plain_array, to_series
 from micad.reading.conventions import settle_conventions
 from micad.reading.labels import read_labels
 from micad.reading.limits import check_width
 from micad.reading.missing_columns import require_columns
 from micad.reading.names import align_names, distinct_names, find_name, resolve_column_names
+from micad.reading.outlines import OutlineFiller
 from micad.reading.roles import describe_columns
 from micad.reading.samples import ColumnSample
 from micad.reading.sources import read_tables
@@ -74,10 +76,11 @@ def infer_columns(frame: pd.DataFrame, settings: Settings) -> list[Column]:
     names = align_names(map(str, frame.columns), (), settings.rename)
     check_not_reserved(names)
     samples = {}
-    for position, name in enumerate(names):
-        series = frame.iloc[:, position]
-        samples[name] = _sample_of(_as_plain_array(series), len(names))
-        samples[name].is_categorical = isinstance(series.dtype, pd.CategoricalDtype)
+    for (name, cells), dtype in zip(
+        _cells_of(frame, names, settings).items(), frame.dtypes, strict=True
+    ):
+        samples[name] = _sample_of(cells, len(names))
+        samples[name].is_categorical = isinstance(dtype, pd.CategoricalDtype)
     return describe_columns(samples, resolve_column_names(settings, names))
 
 
@@ -93,19 +96,16 @@ def conform(frame: pd.DataFrame, columns: Sequence[Column], settings: Settings) 
     require_columns(variables, expected, names, "The table")
     settings = resolve_column_names(settings, dict.fromkeys(expected + names), strict=False)
 
-    positions = {name: position for position, name in enumerate(names)}
-    columns = [column for column in columns if column.name in positions]
-    cells = {
-        column.name: _as_plain_array(frame.iloc[:, positions[column.name]]) for column in columns
-    }
+    cells = _cells_of(frame, names, settings)
+    columns = [column for column in columns if column.name in cells]
     columns = _settle_text_columns(columns, cells, settings, width=len(names))
 
     arrays = {}
     for column in columns:
         arrays[column.name], _ = convert_cells(cells[column.name], column)
-    if settings.label is not None and find_name(settings.label, positions):
+    if settings.label is not None and find_name(settings.label, cells):
         label = Column(name=settings.label, kind="category", role="label")
-        label_texts, _ = convert_cells(_as_plain_array(frame.iloc[:, positions[label.name]]), label)
+        label_texts, _ = convert_cells(cells[label.name], label)
         arrays[LABEL] = read_labels(label_texts, settings)
     for column in columns:
         if keeps_written_text(column, {cells[column.name].type}):
@@ -113,6 +113,14 @@ def conform(frame: pd.DataFrame, columns: Sequence[Column], settings: Settings) 
             arrays[written_name(column.name)] = texts
     series = {name: to_series(array) for name, array in arrays.items()}
     return pd.DataFrame(series, pd.RangeIndex(len(frame)), copy=False).set_axis(frame.index)
+
+
+def _cells_of(frame: pd.DataFrame, names: list[str], settings: Settings) -> dict[str, pa.Array]:
+    """Return a frame's columns as plain arrays under `names`, with an outline's lines filled."""
+    block = RowBlock(names, [_as_plain_array(series) for _, series in frame.items()])
+    if settings.reading.fill_down:
+        block = OutlineFiller().fill(block)
+    return dict(zip(names, block.arrays, strict=True))
 
 
 def _settle_text_columns(

@@ -6,6 +6,7 @@ MAX_COLUMNS = 5_000
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_LINE_CHARACTERS = 16_000_000
 MAX_WORKBOOK_BYTES = 2_000_000_000  # unpacked
+MAX_PAGE_BYTES = 200_000_000  # of a web page, whose parsed form takes many times as much
 MAX_SHEET_CELLS = 30_000_000  # from the first filled cell to the last, blank or not
 MAX_SHEET_TEXT_BYTES = 500_000_000  # with each repeat of a shared text counted
 MAX_COMPRESSION_RATIO = 200  # the unpacked size over the packed size

@@ -162,13 +162,16 @@ class Screener:
                 first_row = table.first_row
                 for stored_block in table.blocks(keep_files=keep_files):
                     block = self._convert(stored_block)
-                    faults = non_records.find(block.cells, block.values)
+                    as_written = block
+                    if stored_block.inherited:  # a total is known by its blanks
+                        as_written = self._convert(stored_block.without_inherited())
+                    faults = non_records.find(as_written.cells, as_written.values)
                     faults |= self._with_table_name(stored_block.faults, table.name)
                     faults |= self._find_broken_rules(block, block.rows_without(faults))
                     _count_faults_and_strays(block, faults, counts)
                     records.write(self._record_arrays(block, faults, first_row, counts))
                     if faults:
-                        rejected.write(_rejected_arrays(block, faults, first_row))
+                        rejected.write(_rejected_arrays(as_written, faults, first_row))
                     first_row += block.row_count
                     if progress:
                         progress(first_row)
@@ -194,7 +197,9 @@ class Screener:
         if not self._name_tables:
             return faults
         return {
-            row: Fault(fault.cause, f"{table_name}: {fault.reason}")
+            row: fault._replace(reason=f"{table_name}: {fault.reason}")
+            if fault.is_record
+            else fault
             for row, fault in faults.items()
         }
 

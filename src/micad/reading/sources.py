@@ -23,6 +23,7 @@ from micad.reading.limits import MAX_CELL_CHARACTERS, check_width
 from micad.reading.locations import is_database, local_path, redact
 from micad.reading.parquet import read_parquet
 from micad.reading.versioned_tables import is_delta_table, read_delta
+from micad.reading.web_pages import read_web_page, starts_as_markup
 
 _SIGNATURE_BYTES = 4
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip, for xlsx and ods; OLE, for xls
@@ -200,6 +201,8 @@ def _read_file(path: Path, options: ReadingSettings, choices: Choices) -> Iterat
     else:
         is_json = name.endswith((".jsonl", ".ndjson", ".json")) or starts_as_json(path)
         read_text = read_json if is_json else read_delimited
+        if starts_as_markup(path):
+            read_text = read_web_page
         for block in read_text(path, options, choices):
             guessed_windows_1252 = not options.encoding and choices["encoding"].endswith("1252")
             if guessed_windows_1252 and len(block):

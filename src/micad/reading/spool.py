@@ -3,6 +3,7 @@
 The columns' kinds are known only once all rows are sampled, and a query is not run twice.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,6 +20,7 @@ from micad.reading.blocks import Choices, Faults, RowBlock, Sift
 from micad.reading.limits import check_width
 from micad.reading.locations import is_database, redact
 from micad.reading.names import align_names, distinct_names, is_unnamed
+from micad.reading.outlines import OutlineFiller
 from micad.reading.samples import ColumnSample
 from micad.reading.sources import SourceTable, open_source
 from micad.schemas.columns import check_not_reserved
@@ -35,10 +37,11 @@ class NoRows(InputError):
 
 
 class _StoredBlock(NamedTuple):
-    """The file that holds a block's cells, and the block's faults."""
+    """The file that holds a block's cells, and what else the `RowBlock` had."""
 
     path: Path
     faults: Faults
+    inherited: dict[int, np.ndarray]
 
 
 @dataclass
@@ -84,12 +87,13 @@ class SpooledTable:
 
     def blocks(self, *, keep_files: bool) -> Iterator[RowBlock]:
         """Yield the stored blocks, and delete each one's file unless `keep_files` is set."""
-        for path, faults in self.stored_blocks:
+        for path, faults, inherited in self.stored_blocks:
             with pa.OSFile(str(path)) as file:
                 batch = pa.ipc.open_stream(file).read_next_batch()
             if not keep_files:
                 path.unlink()
-            yield RowBlock(self.column_names[: batch.num_columns], batch.columns, faults)
+            names = self.column_names[: batch.num_columns]
+            yield RowBlock(names, batch.columns, faults, inherited=inherited)
 
 
 def _store_block(block: RowBlock, folder: Path) -> _StoredBlock:
@@ -101,7 +105,7 @@ def _store_block(block: RowBlock, folder: Path) -> _StoredBlock:
     options = pa.ipc.IpcWriteOptions(compression="lz4" if has_long_cells else None)
     with pa.ipc.new_stream(str(path), batch.schema, options=options) as writer:
         writer.write_batch(batch)
-    return _StoredBlock(path, block.faults)
+    return _StoredBlock(path, block.faults, block.inherited)
 
 
 class Spool:
@@ -157,7 +161,7 @@ class Spool:
         choices = self.choices[shown_name] = {}
         with open_source(source, self._settings.reading, choices, sift) as tables:
             jobs = [
-                partial(_spool_table, table, self._folder, seed)
+                partial(_spool_table, table, self._folder, seed, self._settings.reading.fill_down)
                 for seed, table in enumerate(tables, len(self.tables))
             ]
             results = spread(jobs) if spread and Path(source).is_dir() else (job() for job in jobs)
@@ -188,14 +192,22 @@ class Spool:
         return InputError(f"{redact(source)} {state}. Export the table again.")
 
 
-def _spool_table(table: SourceTable, folder: Path, seed: int) -> tuple[list[SpooledTable], Choices]:
+def _spool_table(
+    table: SourceTable, folder: Path, seed: int, fill_down: bool
+) -> tuple[list[SpooledTable], Choices]:
     """Read and store one file or query. Return a table for each sheet, and how it was read."""
     by_sheet: dict[str, SpooledTable] = {}
+    fillers: dict[str, OutlineFiller] = defaultdict(OutlineFiller)
     with BackgroundThread() as background:
         for block in table.blocks():
             if block.sheet not in by_sheet:
                 name = f"{table.name}, sheet '{block.sheet}'" if by_sheet else table.name
                 by_sheet[block.sheet] = SpooledTable(name)
+            if fill_down:
+                block = fillers[block.sheet].fill(block)
+            if block.inherited:
+                names = distinct_names(block.names)
+                table.choices["filled_down"] = [names[column] for column in block.inherited]
             separator = table.choices.get("separator")
             background.submit(by_sheet[block.sheet].add, block, folder, seed, separator)
     return list(by_sheet.values()) or [SpooledTable(table.name)], table.choices
