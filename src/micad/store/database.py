@@ -1,5 +1,6 @@
 """The workspace's SQLite database: batches, cases, what people decided, and who may log in."""
 
+import errno
 import json
 import sqlite3
 from collections.abc import Iterator
@@ -17,6 +18,11 @@ from micad.store.files import FORMAT_VERSION
 DATABASE = "review/micad.db"
 AMONG = "in (select value from json_each(?))"  # like `in (...)`, for a list of any length
 _WAIT_SECONDS = 60  # for another writer, such as a run that records its cases
+_ERRNOS = {sqlite3.SQLITE_FULL: errno.ENOSPC, sqlite3.SQLITE_IOERR: errno.EIO}
+
+
+class DatabaseFailure(OSError):
+    """The disk under the database is full, or has failed. It is handled as for any other file."""
 
 
 class Database(sqlite3.Connection):
@@ -71,6 +77,8 @@ def connection(root: Path) -> Iterator[Database]:
             yield database
     except sqlite3.DatabaseError as error:
         primary_code = error.sqlite_errorcode & 0xFF
+        if primary_code in _ERRNOS:
+            raise DatabaseFailure(_ERRNOS[primary_code], str(error), str(path)) from None
         if primary_code not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
             raise
         raise InputError(f"The verdicts in {path} are damaged. Restore that file.") from None

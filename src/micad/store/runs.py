@@ -14,6 +14,7 @@ from micad.config import DEFAULT_FEED, InputError
 from micad.schemas.columns import Column
 from micad.schemas.summary import SUMMARY, Summary
 from micad.store import batches
+from micad.store.database import DATABASE
 from micad.store.files import FORMAT_VERSION, is_held, read_json, remove_drafts, write_json
 from micad.store.old_cases import upgraded_summary
 
@@ -123,6 +124,8 @@ class Run:
     @property
     def superseded(self) -> str | None:
         """Why the run counts no more, or None while it counts."""
+        if not (self.feed.workspace.root / DATABASE).exists():  # which asking must not create
+            return None
         with self.feed.workspace.database() as database:
             return batches.why_superseded(database, self.name)
 
