@@ -5,11 +5,12 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from micad.checks.conditions import check_conditions
-from micad.config import InputError, ModelSettings, Settings
+from micad.config import InputError, ModelSettings, Settings, over_model
 from micad.execution.reuse import has_its_outputs
 from micad.feedback.kinds import exceptions_as_settings
 from micad.nights.watermark import read_watermark
 from micad.reading import fingerprint
+from micad.runs.opening import storable_settings
 from micad.runs.sources import content_hash, is_remote, stored_source
 from micad.schemas.columns import Column
 from micad.schemas.stages import (
@@ -22,6 +23,7 @@ from micad.schemas.stages import (
     StoredFile,
 )
 from micad.store import batches, history
+from micad.store.column_choices import choices_for, choices_of, with_choices
 from micad.store.files import stored_file_if_any
 from micad.store.model_info import read_info
 from micad.store.runs import Run
@@ -77,6 +79,21 @@ def records_read_before(run: Run) -> Records:
 def columns_of_model(model: StoredFile) -> list[Column]:
     """Return the kinds and formats in which a stored model's batches are read."""
     return [Column.model_validate(column) for column in read_info(model.path).columns]
+
+
+def with_column_choices(run: Run, settings: Settings, columns: list[Column]) -> Settings:
+    """Return the settings with what reviewers chose for a table with these columns.
+
+    The manifest notes the result. A batch takes only what its model leaves it free to change.
+    """
+    choices = choices_for(choices_of(run.feed), [column.name for column in columns])
+    if choices is None:
+        return settings
+    chosen = with_choices(settings, choices)
+    if run.manifest.kind == "score":
+        chosen = over_model(chosen, settings.given())
+    run.save(settings=storable_settings(chosen))
+    return chosen
 
 
 def master_list_hashes(settings: Settings) -> list[str | None]:

@@ -11,6 +11,7 @@ from micad.flows import inputs
 from micad.nights.superseding import runs_of_same_batch
 from micad.schemas.columns import Column
 from micad.schemas.stages import CheckedFeed, PublishedModel, Records, StoredFile
+from micad.store.column_choices import choices_of
 from micad.store.files import discard
 from micad.store.models import stored_model
 from micad.store.runs import FITTED_MODEL, Run
@@ -31,6 +32,7 @@ from micad.tasks.report import report
 def fit_and_judge(run: Run, settings: Settings, workers: Workers) -> None:
     """`micad run`: fit on a table, and judge that table."""
     records = read_source(run, settings, workers)
+    settings = inputs.with_column_choices(run, settings, run.columns())
     master_lists = inputs.master_list_hashes(settings)
     fitted = fit(records, settings.only(FitSettings), master_lists, run, workers)
     judge(run, settings, workers, records, fitted.model, own=not settings.clean_only)
@@ -39,7 +41,9 @@ def fit_and_judge(run: Run, settings: Settings, workers: Workers) -> None:
 def score(run: Run, settings: Settings, workers: Workers) -> None:
     """`micad score`, and each batch of a night: judge a batch with a stored model."""
     model = stored_model(run.feed, str(run.manifest.model_version))
-    records = read_source(run, settings, workers, inputs.columns_of_model(model))
+    columns = inputs.columns_of_model(model)
+    settings = inputs.with_column_choices(run, settings, columns)
+    records = read_source(run, settings, workers, columns)
 
     earlier = inputs.scored_before(run)
     run.save(supersedes=runs_of_same_batch(run, earlier))
@@ -61,6 +65,7 @@ def score(run: Run, settings: Settings, workers: Workers) -> None:
 def train(run: Run, settings: Settings, workers: Workers) -> None:
     """`micad train`: fit on a table, and store the model as the feed's next version."""
     records = read_source(run, settings, workers)
+    settings = inputs.with_column_choices(run, settings, run.columns())
     master_lists = inputs.master_list_hashes(settings)
     fitted = fit(records, settings.only(ModelSettings), master_lists, run, workers)
     published = publish(fitted.model, None, run)
@@ -88,7 +93,9 @@ def read_source(
         return ingest.keep(inputs.records_read_before(run))
     source = inputs.source_of(run, settings)
     run.manifest.input_hash = source.content or run.manifest.input_hash
-    records = ingest(source, settings.only(IngestSettings), model_columns, run.folder, workers)
+    choices = [] if model_columns else choices_of(run.feed)
+    reading = settings.only(IngestSettings)
+    records = ingest(source, reading, model_columns, choices, run.folder, workers)
     counts = {"read": records.read, "rejected": records.rejected}
     run.save(input_hash=records.content, rows=run.manifest.rows | counts)
     return records

@@ -89,6 +89,18 @@ class Source(Frozen):
     may_be_empty: bool = False
 
 
+class ColumnChoices(Frozen):
+    """The kinds and roles that reviewers gave to one kind of table's `columns`, as settings."""
+
+    columns: list[str]
+    settings: dict[str, Any]
+
+    def named_columns(self) -> set[str]:
+        """Return the columns to which the choices give a kind or a role."""
+        with_role = [name for name in self.settings.values() if name and isinstance(name, str)]
+        return {*self.settings.get("columns", {}), *with_role}
+
+
 class Records(StageResult):
     """Typed records.
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
-from micad import Detector, InputError
+from micad import Detector, InputError, synthetic
 from micad.cli import judging, listing, reviewing
 from micad.cli.options import Options, Place
 from micad.config import given_settings
@@ -148,6 +148,21 @@ def test_init_adds_a_section_for_each_feed(folder):
     assert given_settings("micad.toml").given() == {}
     with pytest.raises(InputError, match=r"\[feeds.cards\] is in"):
         judging.init(["history.csv"], options=Options(feed="cards"))
+
+
+def test_init_writes_the_roles_that_a_run_takes_and_changes_no_score(folder, run_stages):
+    synthetic.ledger(900, 0, 0.02)[0].to_csv("ledger.csv", index=False)
+    judging.init(["ledger.csv"])
+    plain, set_up = (run_stages("out", "run", "ledger.csv", config=c) for c in (None, "micad.toml"))
+    assert (given_settings("micad.toml").entity, set_up.summary().roles) == (
+        "vendor",
+        plain.summary().roles,
+    )
+    comments = " ".join(line[2:] for line in (folder / "micad.toml").read_text().splitlines())
+    assert plain.summary().opening in comments
+    assert pd.read_parquet(plain.folder / "scores.parquet").equals(
+        pd.read_parquet(set_up.folder / "scores.parquet")
+    )
 
 
 def test_cases_are_printed_in_order_and_text_stays_text(folder, orders, run_stages, cases):

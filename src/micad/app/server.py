@@ -19,6 +19,7 @@ from starlette.exceptions import HTTPException as Refusal
 from micad.app import (
     actions,
     case_page,
+    columns,
     downloads,
     exceptions,
     guard,
@@ -36,6 +37,7 @@ from micad.report.page import refresh_pages
 from micad.report.templating import environment
 from micad.store import users
 from micad.store.address import PORT, app_url, save_app_url
+from micad.store.database import DatabaseFailure
 from micad.store.decisions import last_verdict
 from micad.store.workspace import Workspace
 
@@ -50,13 +52,15 @@ _PAGES = (
     exceptions,
     trends,
     runs,
+    columns,  # before the downloads, whose path would match it too
     downloads,
     uploads,
     learning,
 )
 _REFRESH_SECONDS = 10
 _INVALID = (RequestValidationError, ValidationError)
-_REFUSED = (Refusal, InputError, OverflowError, sqlite3.OperationalError, *_INVALID)
+_NOT_STORED = (sqlite3.OperationalError, DatabaseFailure)
+_REFUSED = (Refusal, InputError, OverflowError, *_NOT_STORED, *_INVALID)
 
 
 def create_app(workspace: Workspace, config: Path | None, settings: AppSettings) -> FastAPI:
@@ -175,7 +179,7 @@ def _refusal_page(request: Request, error: Exception) -> Response:
     elif isinstance(error, _INVALID):
         first = error.errors()[0]
         text = f"'{(first['loc'] or ['value'])[-1]}' is not valid: {first['msg']}."
-    elif isinstance(error, sqlite3.OperationalError):
+    elif isinstance(error, _NOT_STORED):
         status, text = 503, f"Nothing was stored, as the database says: {error}. Try again."
     response = render("refusal", status, text=text, visit=getattr(request.state, "visit", None))
     response.headers.update(headers or {})

@@ -1,27 +1,31 @@
 """A first `micad.toml` for a table, or a first section in it for a feed."""
 
 import json
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from textwrap import wrap
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from micad.checks.offered_rules import offered_rules
 from micad.config import InputError, feeds_in, parse_settings
 from micad.config.files import check_feed_name
+from micad.config.settings import ROLE_SETTINGS
+from micad.data.finding import find_roles
+from micad.data.roles import Roles
+from micad.model.recipes import make_recipe
 from micad.reading import ingest
 from micad.schemas.columns import Column
 from micad.store.files import read_text, write_text
-from micad.store.records import read_part
+from micad.store.records import read_part, read_parts
+from micad.wording.notes import opening_sentence
 
 _SAMPLE_ROWS = 20_000  # in which rules are looked for
+_LINE_LETTERS = 96
 _OFFERED_SETTINGS = """\
 # label = "fraud"          # marks known anomalies; never a predictor
-# entity = "vendor"        # a ledger's party, amount, date and reference are found
-# amount = "total"         # from the data where they are not set
-# date = "paid_on"
-# reference = "invoice_no"
 # approval_limits = [5000] # look for purchases that were split to stay under these
 # materiality = 50         # less money than this raises no case
 # method = "classic"       # MICAD as published
@@ -49,6 +53,14 @@ _OFFERED_LIMITS = {
 }
 
 
+class _Table(NamedTuple):
+    """A table's columns as micad reads them, its first records' variables, and its roles."""
+
+    columns: list[Column]
+    sample: pd.DataFrame
+    roles: dict[str, str | None]
+
+
 def write_starter(
     path: Path, sources: list[str], options: dict[str, Any], feed: str | None = None
 ) -> None:
@@ -60,32 +72,35 @@ def write_starter(
     if path.exists() and (feed is None or feed in feeds_in(path)):
         there = f"[feeds.{feed}] is in {path}" if feed else f"{path} is there"
         raise InputError(f"{there} already. Move it away, or name another file with --config.")
-    columns, sample = _read_sample(sources, options)
+    table = _read_sample(sources, options)
     heading = "# micad's settings. Whatever is left out is settled from the data.\n"
-    lines = [read_text(path) or heading, *_settings_lines(columns, sample, options, feed)]
+    lines = [read_text(path) or heading, *_settings_lines(table, options, feed)]
     write_text(path, "\n".join(lines))
 
 
-def _read_sample(sources: list[str], options: dict[str, Any]) -> tuple[list[Column], pd.DataFrame]:
-    """Return a table's columns as micad reads them, and its first records' variables."""
+def _read_sample(sources: list[str], options: dict[str, Any]) -> _Table:
+    """Return how micad understands a table, without fitting a model on it."""
     settings = parse_settings(options, {"reading": {"max_rejected_share": 1}})
     with TemporaryDirectory() as folder:
         records = Path(folder, "records")
         columns = ingest(sources, settings, records, Path(folder, "rejected")).columns
         variables = [column.name for column in columns if column.role == "variable"]
-        return columns, read_part(records, 0, variables)[:_SAMPLE_ROWS]
+        try:
+            roles = find_roles(make_recipe(partial(read_parts, records), columns, settings))
+        except InputError:  # too few records, or no column to judge
+            roles = Roles()
+        return _Table(columns, read_part(records, 0, variables)[:_SAMPLE_ROWS], roles.as_dict())
 
 
-def _settings_lines(
-    columns: list[Column], sample: pd.DataFrame, options: dict[str, Any], feed: str | None
-) -> list[str]:
+def _settings_lines(table: _Table, options: dict[str, Any], feed: str | None) -> list[str]:
     """Return the lines of TOML for one feed, or for the top level."""
+    columns, sample, roles = table
     prefix = f"feeds.{feed}." if feed else ""
     id_column = next((column.name for column in columns if column.role == "id"), None)
     chosen: dict[str, Any] = {"id": id_column, "ignore": [], **options}
     reading = chosen.pop("reading", {})
     lines = [f"[feeds.{feed}]"] if feed else []
-    lines += _assignments(chosen)
+    lines += [*_assignments(chosen), "", *_role_lines(roles), ""]
     lines += [line for line in _OFFERED_SETTINGS.splitlines() if line.split()[1] not in chosen]
     lines += ["", "# More weight, more say. 0 keeps a variable as a predictor only."]
     lines += [f"[{prefix}weights]", *(f"# {_toml(name)} = 1" for name in sample)]
@@ -95,6 +110,15 @@ def _settings_lines(
         lines += ["", *_commented([f"[[{prefix}rules]]", *_assignments(rule.model_dump())])]
     lines += ["", _OFFERED_SECTIONS.format(prefix=prefix, inbox=feed or "inbox")]
     return lines + [_column_section(column, prefix) for column in columns]
+
+
+def _role_lines(roles: dict[str, str | None]) -> list[str]:
+    """Return the sentence on what a record is, and each role: as it was found, or as a comment."""
+    sentence = " ".join(opening_sentence(roles).split())
+    lines = _commented([*wrap(sentence, _LINE_LETTERS), "Name a role's column, or false for none."])
+    found = {role: roles.get(role) for role in ROLE_SETTINGS}
+    lacking = [f"{role} = false" for role, column in found.items() if column is None]
+    return [*lines, *_assignments(found), *_commented(lacking)]
 
 
 def _column_section(column: Column, prefix: str) -> str:

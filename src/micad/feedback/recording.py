@@ -18,7 +18,7 @@ from micad.schemas.findings import as_text
 from micad.schemas.summary import About, Summary
 from micad.store.cases import SAMPLE, CaseRecord, RaisedCase, store_run
 from micad.store.exceptions import VALUE_CHECKS
-from micad.store.listed import Listed, cleared_rows
+from micad.store.listed import Listed, decided_rows
 from micad.store.old_cases import read_queue
 from micad.store.records import PlainRow, read_parts
 from micad.store.runs import Run
@@ -98,9 +98,9 @@ class Recorder:
     def record(self, supersedes: list[str]) -> None:
         """Store the run and its cases, in place of those of the runs that it `supersedes`."""
         about, cases, payments = self.about(), self.cases(), self.payments()
-        cleared = cleared_rows(self._run) if supersedes else {}
+        decided = decided_rows(self._run) if supersedes else {}
         with self._run.feed.workspace.database(write=True) as database:
-            store_run(database, about, cases, payments, supersedes, cleared)
+            store_run(database, about, cases, payments, supersedes, decided)
 
     def about(self) -> dict[str, Any]:
         """Return the run's row of the table `runs`."""

@@ -63,14 +63,14 @@ def store_run(
     cases: list[RaisedCase],
     payments: list[tuple[str, str, float]],
     supersedes: list[str],
-    cleared: dict[str, int],
+    decided: dict[str, int],
 ) -> None:
     """Record a run's cases, in place of an earlier attempt's and of those of the runs it replaces.
 
     Args:
         run: Its row of the table `runs`.
         payments: The party, day and amount of those that a case's chart may show.
-        cleared: The rows of the run that a verdict of `normal` has cleared, by their keys.
+        decided: The rows of the run that have a verdict, by their keys.
     """
     name, feed = run["name"], run["feed"]
     if batches.why_superseded(database, name):
@@ -80,7 +80,7 @@ def store_run(
         changed |= _withdraw(database, name, keep_decided=True)
     batches.replace_runs(database, supersedes, by=name)
     for other in supersedes:
-        _carry_over(database, other, name, cleared)
+        _carry_over(database, other, name, decided)
         changed |= _withdraw(database, other, keep_decided=False)
     database.insert("runs", **run)
     for case in cases:
@@ -189,14 +189,14 @@ def _insert_record(
     return id
 
 
-def _carry_over(database: Database, old_run: str, new_run: str, cleared: dict[str, int]) -> None:
-    """Keep the dismissed cases of a run that is replaced, whose records the new run has too.
+def _carry_over(database: Database, old_run: str, new_run: str, decided: dict[str, int]) -> None:
+    """Keep the decided cases of a run that is replaced, whose records the new run has too.
 
-    The new run does not flag those records, and so raises no case that would hold them.
+    The new run may not flag those records, and then raises no case that would hold them.
     """
     seen = "select key, id from sightings join records on id = record where run = ?"
     ids = database.pairs(seen, old_run)
-    sightings = [(new_run, row, ids[key]) for key, row in cleared.items() if key in ids]
+    sightings = [(new_run, row, ids[key]) for key, row in decided.items() if key in ids]
     database.executemany("insert or ignore into sightings values (?, ?, ?)", sightings)
 
 

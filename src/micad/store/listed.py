@@ -82,9 +82,9 @@ def keys_of(run: Run, rows: list[int]) -> dict[int, str]:
     return {row: f"{key:016x}" for row, key in zip(table["row"], table["key"], strict=True)}
 
 
-def cleared_rows(run: Run) -> dict[str, int]:
-    """Return the rows of the run's records that are known to be normal, by their keys."""
+def decided_rows(run: Run) -> dict[str, int]:
+    """Return the rows of the run's records that have a verdict or a label, by their keys."""
     table = pd.read_parquet(
-        run.work / "keys.parquet", columns=["row", "key"], filters=[("label", "=", 0)]
+        run.work / "keys.parquet", columns=["row", "key"], filters=[("label", ">=", 0)]
     )
     return {f"{key:016x}": row for row, key in zip(table["row"], table["key"], strict=True)}

@@ -131,8 +131,8 @@ def filter_choices(database: Database, feeds: list[str]) -> dict[str, list[str]]
 def counting_runs(database: Database, feeds: list[str]) -> list[Row]:
     """Return the feeds' recorded runs that are not superseded, newest first."""
     return database.rows(
-        "select name, title, feed, unlisted, incidents from runs"
-        f" where {RUN_COUNTS} and feed {AMONG} order by name desc",
+        "select name, title, feed, unlisted, incidents, json_extract(about, '$.opening') as opening"
+        f" from runs where {RUN_COUNTS} and feed {AMONG} order by name desc",
         feeds,
     )
 

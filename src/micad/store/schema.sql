@@ -65,6 +65,16 @@ create table if not exists lessons (
     seq integer primary key, feed text not null, taken text not null, outcome text not null
 );
 
+-- The kinds and roles that reviewers chose, for a table with these columns. Both are JSON.
+create table if not exists column_choices (
+    feed text not null,
+    columns text not null,
+    settings text not null,
+    user text not null,
+    taken text not null,
+    primary key (feed, columns)
+);
+
 -- The state of the batches. store/batches.py describes the columns.
 create table if not exists batches (
     feed text not null,
