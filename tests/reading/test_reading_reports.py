@@ -87,8 +87,30 @@ def test_a_heading_fills_the_lines_below_and_is_no_record(read, lines, padding, 
         if totals:
             text += f"Total for {vendor},,,,{part['amount'].sum():.2f}\n"
     result = read(text)
-    result.assert_holds(lines.rename(columns={"vendor": "unnamed 1"}))
+    result.assert_holds(lines)
     assert result.summary.causes == {"a heading": 4, **({"a totals row": 4} if totals else {})}
+
+
+@pytest.mark.parametrize(
+    ("heading", "name", "first"),
+    [("Vendor: {}", "Vendor", "invoice_no"), ("{}", "heading", "date")],
+)
+def test_headings_above_the_records_first_cells_get_a_column(read, lines, heading, name, first):
+    names = list(dict.fromkeys([first, *lines.columns[1:]]))
+    text = ",".join(names) + "\n"
+    for vendor, part in lines.groupby("vendor"):
+        text += heading.format(vendor) + "\n" + part[names].to_csv(index=False, header=False)
+        text += f"Total,,,{part['amount'].sum():.2f}\n"
+    result = read(text)
+    result.assert_holds(lines.rename(columns={"vendor": name})[[name, *names]])
+    assert result.summary.causes == {"a heading": 4, "a totals row": 4}
+
+
+@pytest.mark.parametrize("first", FIELDS)
+def test_a_record_with_only_its_first_cell_is_no_heading(read, lines, first):
+    table = lines[list(dict.fromkeys([first, *lines]))]
+    table.iloc[:100:20, 1:] = None
+    read(table.to_csv(index=False)).assert_holds(table)
 
 
 def test_headings_within_headings(read, lines):

@@ -11,8 +11,8 @@ them, the modules do five jobs:
   missing_columns.
 - Converting cells: values, numerals, dates, calendars, placeholders, yes_no, labels and written,
   on top of arrays, cells and blanks.
-- Sorting the rows: spool, outlines, screening, rejected, chunks, and totals with subtotals, footers
-  and sums.
+- Sorting the rows: spool, headings, outlines, screening, rejected, chunks, and totals with
+  subtotals, footers and sums.
 """
 
 from micad.reading.chunks import ChunkWriter

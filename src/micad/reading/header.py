@@ -14,6 +14,7 @@ import numpy as np
 
 from micad.config import InputError
 from micad.reading.header_grid import HeaderGrid
+from micad.reading.headings import name_from_title
 
 HEAD_ROWS = 200  # the rows in which the header is looked for
 _MAX_LEVELS = 4
@@ -38,7 +39,10 @@ def find_header(rows: Sequence[Sequence[str]]) -> tuple[int, list[str]]:
         first_row -= 1
         levels.insert(0, grid.cells[first_row])
     if len(levels) == 1:
-        return main_row, list(rows[main_row])
+        first_name, *other_names = rows[main_row]
+        if not first_name.strip():
+            first_name = name_from_title(rows, main_row)
+        return main_row, [first_name, *other_names]
 
     names = _join_levels(levels)
     if _names_pivot_index(grid, last_row + 1, first_row):

@@ -18,6 +18,7 @@ from micad.reading.blocks import Choices, RowBlock, Sift
 from micad.reading.charsets import check_windows_1252
 from micad.reading.delimited import read_delimited
 from micad.reading.folders import PARQUET_SIGNATURE, list_folder, partition_values
+from micad.reading.headings import with_heading_column
 from micad.reading.json_files import read_json, starts_as_json
 from micad.reading.limits import MAX_CELL_CHARACTERS, check_width
 from micad.reading.locations import is_database, local_path, redact
@@ -183,6 +184,12 @@ def _has_oversized_cell(texts: pa.Array) -> bool:
 
 
 def _read_file(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[RowBlock]:
+    """Return a file's blocks, in which any headings have a column of their own."""
+    blocks = _read_format(path, options, choices)
+    return with_heading_column(blocks) if options.fill_down else blocks
+
+
+def _read_format(path: Path, options: ReadingSettings, choices: Choices) -> Iterator[RowBlock]:
     """Yield a file's blocks from the reader that its first bytes or its name call for."""
     with path.open("rb") as file:
         signature = file.read(_SIGNATURE_BYTES)
