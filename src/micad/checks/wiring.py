@@ -4,6 +4,11 @@ from micad.checks.across.entities import Entities
 from micad.checks.across.period import PeriodCheck
 from micad.checks.across.repeats import Repeats
 from micad.checks.base import Check
+from micad.checks.journal.account_pairs import AccountPairs
+from micad.checks.journal.balance import Balance
+from micad.checks.journal.lateness import Lateness
+from micad.checks.journal.posters import Posters
+from micad.checks.journal.postings import Postings
 from micad.checks.money.amounts import Amount
 from micad.checks.money.ledger import LedgerCheck
 from micad.checks.rules import Rules
@@ -36,4 +41,9 @@ FOR_CALIBRATED: list[type[Check]] = [
     Amount,
     LedgerCheck,
     PeriodCheck,
+    Balance,
+    AccountPairs,
+    Postings,
+    Lateness,
+    Posters,
 ]

@@ -36,7 +36,7 @@ def find_sums(values: np.ndarray, decimals: dict[int, int]) -> dict[int, Formula
         return {}
     amounts = np.nan_to_num(values)
     sizes = np.abs(amounts).mean(axis=1)
-    sums = {}
+    sums: dict[int, Formula] = {}
     # Each number is tried as a sum of smaller ones. Totals are taken out as they are found, so
     # that the candidates stay independent and a regression on them has one solution.
     candidates: list[int] = []

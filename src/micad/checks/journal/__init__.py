@@ -1,0 +1,1 @@
+"""The checks of a journal, whose records are the lines of double entries."""
