@@ -60,7 +60,7 @@ def test_only_the_broken_totals_are_called_wrong(parts):
     broken = [5, 105, 205]
     table.loc[broken, "total"] += 452
     table.loc[305, "salary"] = round(table.loc[305, "salary"] / 10, 2)
-    result = Detector().fit_score(table)
+    result = Detector(settings={"materiality": 100}).fit_score(table)
 
     on_totals = result.findings.query("variable == 'total'")
     assert sorted(on_totals["row"]) == broken
