@@ -59,7 +59,7 @@ class Postings(JournalCheck):
         return cls(roles, groups.index.to_numpy(np.uint64), arrays)
 
     def judge(self, lines: pd.DataFrame) -> pd.DataFrame:
-        """Return findings on each entry's most unusual line, its counterpart and other large lines."""
+        """Return findings on an entry's most unusual line, its counterpart and its large lines."""
         lines = _with_peer_keys(lines)
         groups = pd.DataFrame(self.groups, pd.Index(self.keys))
         is_paired = lines["pair_key"].isin(groups.index)
