@@ -102,6 +102,15 @@ def test_a_price_that_grows_with_the_quantity_is_the_amount(lines):
     assert (roles.amount, roles.quantity, roles.unit_price) == ("Price", "Amount", None)
 
 
+def test_a_lines_total_is_told_from_a_price_within_each_item(lines):
+    counts = np.where(lines.index % 20, 1, 2)
+    orders = lines[["a", "d"]].assign(quantity=counts, price=lines["e"] * counts)
+    orders.loc[lines["e"] > lines["e"].median(), ["quantity", "price"]] = lines.assign(
+        quantity=1, price=lines["e"]
+    )
+    assert roles_of(orders.rename(columns={"a": "order", "d": "item"})).amount == "price"
+
+
 def test_the_makers_of_items_are_not_the_party(lines):
     makers = lines["d"].map(lambda item: TREES[int(item.split()[1]) % 10])
     assert (

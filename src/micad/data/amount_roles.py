@@ -88,10 +88,10 @@ def find_item(profile: Profile, unit_price: str | None, taken: set[str | None]) 
         if name in taken or not profile.is_mostly_filled(name) or profile.distinct(name) < 2:
             continue
         agreement = profile.agreement(name, unit_price) if unit_price else 0.0
-        rank = name_rank(name, "item")
+        rank = 0 if is_named(name, "grouping") else name_rank(name, "item")
         if rank or agreement >= _FIXES_THE_PRICE:
             repeats = profile.distinct_share(name) < _NEARLY_ALL
-            merits[name] = (repeats, agreement >= _FIXES_THE_PRICE, rank, agreement)
+            merits[name] = (repeats, rank, agreement)
     return best(merits)
 
 
@@ -227,7 +227,10 @@ def _line_by_names(profile: Profile) -> Roles:
 
 
 def _grows_with(profile: Profile, price: str, quantity: str) -> bool:
-    """Return True if the price varies less once it is divided by the quantity."""
+    """Return True if an item's price varies less once it is divided by the quantity."""
     sizes = profile.table[[price, quantity]].abs()
     logs = np.log(sizes[((sizes > 0) & np.isfinite(sizes)).all(axis=1)])
+    item = find_item(profile, price, taken=set())
+    if item:
+        logs -= logs.groupby(profile.table[item]).transform("mean")
     return bool((logs[price] - logs[quantity]).var() < logs[price].var())

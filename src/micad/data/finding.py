@@ -136,19 +136,31 @@ class _Search:
             return "payroll" if self._mentions("payroll") else "invoice line"
         if not roles.amount:
             return "other"
+        if roles.quantity and roles.item and (roles.entity or roles.document):
+            return "invoice line"
         is_named_money = amount_roles.is_money(roles.amount) or "amount" in self.fixed
-        is_total = name_rank(roles.amount, "amount") > 1  # whereas a salary is a fact of a person
-        is_pay = is_named(roles.amount, "payroll") or (is_total and self._mentions("payroll"))
-        if is_pay and (is_total or roles.is_ledger):
+        is_sum = _names_a_sum(roles.amount)
+        is_pay = is_named(roles.amount, "payroll") or (is_sum and self._mentions("payroll"))
+        if is_pay and (is_sum or roles.is_ledger):
             return "payroll"
         if is_named_money and self._mentions("claim"):
             return "claim"
         if roles.is_ledger:
             return "invoice line" if self._has_invoice_lines() else "payment"
-        has_context = roles.date or roles.document or roles.account
-        if roles.entity and is_total:
-            return "payment"
-        return "payment" if has_context and is_plainly_named(roles.amount, "amount") else "other"
+        return "payment" if self._is_payment_by_names() else "other"
+
+    def _is_payment_by_names(self) -> bool:
+        """Return True if a table without a party or without a date is one of payments all the same.
+
+        The less the amount's name says, the more the other roles must.
+        """
+        roles = self.roles
+        amount = str(roles.amount)
+        if roles.entity and is_plainly_named(roles.entity, "party"):
+            return True
+        if roles.entity or roles.document or roles.account:
+            return _names_a_sum(amount)
+        return bool(roles.date) and is_plainly_named(amount, "amount")
 
     def _has_invoice_lines(self) -> bool:
         """Return True if there are invoice numbers, and documents that have several lines."""
@@ -171,3 +183,8 @@ def _configured_roles(recipe: Recipe, profile: Profile) -> Roles:
         if name in usable:
             setattr(roles, role, name)
     return roles
+
+
+def _names_a_sum(name: str) -> bool:
+    """Return True for a name such as `amount` or `total`, and False for `price` or `salary`."""
+    return name_rank(name, "amount") > 1

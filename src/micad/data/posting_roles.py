@@ -141,7 +141,7 @@ def find_reference(profile: Profile, roles: Roles) -> str | None:
         seldom_repeats = distinct > (1 / _MOST_LINES if numbers_lines else _LEAST_DISTINCT)
         is_reference = is_named(name, "reference")
         if not (is_invoice or is_reference):
-            seldom_repeats = _LEAST_DISTINCT_UNNAMED < distinct < 1
+            seldom_repeats = _LEAST_DISTINCT_UNNAMED < distinct < 1 and not is_named(name, "detail")
         if seldom_repeats and profile.holds_codes(name):
             merits[name] = (is_invoice, is_reference, distinct < 1, distinct)
     return best(merits)
