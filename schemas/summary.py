@@ -103,6 +103,7 @@ class About(BaseModel):
     threshold: float
     rules: list[Rule]
     columns: list[Column]
+    opening: str = ""  # the sentence that says what a record is, and what its columns mean
 
 
 class Summary(About):
@@ -119,7 +120,6 @@ class Summary(About):
     reference: str | None = None  # the column of invoice numbers
     materiality: float = 0.0
     roles: dict[str, str | None] = {}  # what a `record` is, and the column of each role
-    opening: str = ""  # the same as a sentence, which is the first of the notes too
     rows: RowCounts
     false_alarms: Alarms
     feed: FeedState

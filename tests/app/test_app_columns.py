@@ -53,7 +53,10 @@ def test_the_page_has_each_column_with_its_role_and_values(home, ann, books):
     assert form_of(page)["role-entity"] == place_of(run, "vendor")
     assert books.table["invoice_no"][1400] in page
     assert run.summary().opening in html.unescape(page)
-    assert f"/runs/{run.name}/columns" in ann.get("/").text
+    for path in ("/", f"/runs/{run.name}"):
+        text = html.unescape(ann.get(path).text)
+        assert run.summary().opening in text
+        assert f"/runs/{run.name}/columns" in text
 
 
 def test_a_choice_judges_the_table_again_and_holds_for_its_like_alone(

@@ -23,8 +23,17 @@ STATUS_CONDITIONS = {name: f"{IS_RAISED} and status = '{name}'" for name in get_
 # The plus sign keeps SQLite from giving up the index that sorts for one that starts with the feed.
 IN_FEEDS = f"+cases.feed {AMONG}"
 CASE_RECORD_COLUMNS = [
-    *("case", "feed", "record_id", "status", "check", "at_stake", "reason"),
-    *("assignee", "raised", "run", "row"),
+    "case",
+    "feed",
+    "record_id",
+    "status",
+    "check",
+    "at_stake",
+    "reason",
+    "assignee",
+    "raised",
+    "run",
+    "row",
 ]
 # Each sorts downwards, and the id makes it a total order.
 _SORT_KEYS = {"stake": "stake, score, -id", "score": "score, -id", "age": "-id", "new": "id"}
