@@ -64,8 +64,8 @@ def read_delta(folder: Path, choices: Choices) -> Iterator[RowBlock]:
             filesystem=SubTreeFileSystem(root.as_posix(), LocalFileSystem())
         )
         files = _oldest_first(list(dataset.get_fragments()), table)
-    except DeltaError as error:
-        raise InputError(f"{_REFUSAL} deltalake says: {str(error).splitlines()[0]}") from None
+    except DeltaError:  # a damaged log, or a feature such as deletion vectors
+        raise InputError(_REFUSAL) from None
     paths = [(root / file.path).resolve() for file in files]
     if not all(path.is_relative_to(root) and path.is_file() for path in paths):
         raise InputError(_REFUSAL)
