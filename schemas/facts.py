@@ -479,6 +479,7 @@ class PaidTwice(Facts):
     reference: str | None
     twin: Twin
     relation: ReferenceRelation
+    currency: str | None = None
 
 
 @dataclass(frozen=True)
@@ -487,6 +488,80 @@ class PaidMoreThanOnce(Facts):
 
     amount: float
     party: str
+
+
+@dataclass(frozen=True)
+class Document(Facts):
+    """An invoice, an order or an entry: the `number` in the column `variable`, of a `party`."""
+
+    variable: str
+    number: str
+    party: str | None
+
+
+@dataclass(frozen=True)
+class SameDocument(Facts):
+    """The cause of the findings on several lines of one document."""
+
+    document: Document
+
+
+@dataclass(frozen=True)
+class DocumentTwice(Facts):
+    """A document of so many `lines` looks entered twice. `paid` has its total and its twin."""
+
+    document: Document
+    lines: int
+    paid: PaidTwice
+
+
+@dataclass(frozen=True)
+class TotalTooHigh(Facts):
+    """A document's `total` is far above the `usual` one of so many `others` of its party."""
+
+    document: Document
+    lines: int
+    total: float
+    usual: float
+    others: int
+    currency: str | None
+
+
+@dataclass(frozen=True)
+class UnusualForItem(Facts):
+    """A unit price or a quantity is far from the `usual` one on so many `lines` of its `item`."""
+
+    variable: str
+    value: float
+    usual: float
+    item: str
+    lines: int
+
+
+@dataclass(frozen=True)
+class WrongRate(Facts):
+    """An amount was converted at another rate than its currency's `usual` one.
+
+    Attributes:
+        fitting_currency: Another currency, whose rate it is; None if there is none.
+    """
+
+    amount: float
+    currency: str
+    rate: float
+    usual: float
+    fitting_currency: str | None
+
+
+@dataclass(frozen=True)
+class UnusualCurrency(Facts):
+    """An amount is in another currency than the `usual` one, which so many `records` have."""
+
+    amount: float
+    currency: str
+    party: str
+    usual: str
+    records: int
 
 
 @dataclass(frozen=True)
@@ -509,6 +584,7 @@ class FirstPayment(Facts):
     party: str
     days: float
     is_new_party: bool
+    currency: str | None = None
 
 
 @dataclass(frozen=True)

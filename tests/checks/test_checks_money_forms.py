@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from micad import Detector
 from micad.config import InputError, parse_settings
 from micad.config.files import read_settings
 from micad.data.money_forms import with_money
@@ -126,3 +127,82 @@ def test_the_users_rates_hold_from_their_dates(tmp_path):
     assert master_list_hashes(settings) != before
     with pytest.raises(InputError, match=r"'much' in .* is not a rate"):
         read_rates(settings.rates)
+
+
+def with_faults(table):
+    """The bills with two tenfold amounts, and one paid again."""
+    table = table.copy()
+    table.loc[[101, 402], "amount"] *= 10
+    again = table.loc[[table["amount"][200:300].idxmax()]]
+    return pd.concat(
+        [table, again.assign(date=again["date"] + pd.Timedelta(days=9))], ignore_index=True
+    )
+
+
+def stakes_of(result):
+    """The money at stake by row, in the order of the queue."""
+    rows = [rows[0] for rows in result.cases["rows"]]
+    return result.findings.groupby("row")["at_stake"].max().reindex(rows)
+
+
+@pytest.fixture(scope="module")
+def plain_stakes():
+    stakes = stakes_of(Detector().fit_score(with_faults(bills())))
+    assert {101, 402, 600} <= set(stakes.index)
+    return stakes[[101, 402, 600]]
+
+
+@pytest.mark.parametrize("form", [*FORMS, "converted", "rates"])
+def test_each_form_gives_the_findings_of_plain_amounts(form, plain_stakes, tmp_path):
+    table, settings = with_faults(bills()), {}
+    if form in FORMS:
+        table, _ = in_form(table, form)
+    elif form == "converted":
+        table = in_currencies(table)[0].assign(amount_eur=table["amount"])
+    else:
+        table, settings = in_currencies(table)[0], {"rates": str(tmp_path / "rates.csv")}
+        pd.DataFrame({"currency": list(RATES), "rate": RATES.values()}).to_csv(
+            settings["rates"], index=False
+        )
+    stakes = stakes_of(Detector(settings=settings).fit_score(table))
+    assert set(stakes.index[:3]) == {101, 402, 600}
+    assert len(stakes) <= 5
+    assert stakes[plain_stakes.index].to_numpy() == pytest.approx(plain_stakes, rel=0.1)
+
+
+def test_without_rates_currencies_are_neither_added_nor_ranked_by_their_numbers():
+    table, _ = in_currencies(with_faults(bills()))
+    result = Detector(settings={"base_currency": "EUR"}).fit_score(table)
+    stakes = stakes_of(result)
+    assert (stakes.notna() == (table["currency"][stakes.index] == "EUR")).all()
+    assert any("no rate for JPY, SEK, USD" in note for note in result.notes)
+
+    table.loc[table["currency"] == table["currency"][600], "amount"] *= 1000
+    rescaled = stakes_of(Detector(settings={"base_currency": "EUR"}).fit_score(table))
+    assert rescaled.index[2] == stakes.index[2] == 600
+
+
+def test_a_wrong_rate_and_a_wrong_currency_are_findings():
+    table = in_currencies(bills())[0].assign(amount_eur=bills()["amount"])
+    first, second = table.index[table["currency"] == "SEK"][[20, 60]]
+    table.loc[first, "amount_eur"] *= 2
+    table.loc[second, "currency"] = "USD"
+    found = Detector().fit_score(table).findings.query("check == 'currency'")
+    messages = found.groupby("row")["message"].agg(" ".join)
+    assert set(messages.index) == {first, second}
+    assert "SEK was converted at 0.176; expected about 0.088" in messages[first]
+    assert "that of SEK" in messages[second]
+    assert "unusual currency" in messages[second]
+
+
+def test_a_party_is_shown_by_name_and_a_blank_is_no_party():
+    table = with_faults(bills())
+    table["vendor_id"] = "V" + table["vendor"].map(lambda name: ord(name[0])).astype("str")
+    unknown = table.index % 150 == 3
+    table.loc[unknown, ["vendor", "vendor_id"]] = None
+    table.loc[303, "amount"] *= 1000
+    result = Detector(settings={"entity": "vendor_id"}).fit_score(table)
+    messages = result.findings.query("check in ('amount', 'duplicate')").set_index("row")["message"]
+    assert table["vendor"][600] in messages[600]
+    assert table["vendor"][101] in messages[101]
+    assert "of the ledger" in messages[303]

@@ -41,7 +41,7 @@ _WHOLE_RECORD_TERMS: dict[TermKind, str] = {
     "learnt": "Learnt from verdicts",
 }
 _CHECKS_WITH_A_TERM = ("value", *_WHOLE_RECORD_TERMS)
-_CHECKS_THAT_BLAME_NO_VALUE = ("duplicate", "split")
+_CHECKS_THAT_BLAME_NO_VALUE = ("duplicate", "split", "total")
 
 
 class CaseExplainer:
@@ -118,7 +118,7 @@ class CaseExplainer:
 
     def _name_of_other_term(self, row: int) -> str:
         """Return what the term `other` is made of, such as `Duplicate check, money at stake`."""
-        scores, has_money = self._builder.scores[row], bool(self._model.fitted.roles.amount)
+        scores, has_money = self._builder.scores[row], bool(self._model.fitted.roles.money)
         if has_money and scores["flagged"] and scores["other"] < 0:
             return "Little money at stake"
         checks = dict.fromkeys(f["check"] for f in with_points(self._builder.findings[row]))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from micad.checks.conventions import judged_with
+from micad.checks.conventions import allow_for_currencies, judged_with
 from micad.checks.expectations import Expectations
 from micad.core.as_written import written
 from micad.core.encoding import cell_hashes, combine_hashes, encode, scramble
@@ -145,7 +145,12 @@ class Batch:
     @_unlocked_cached_property
     def judgement(self) -> Judgement:
         """MICAD's evidence against each value, with the reference's conventions allowed for."""
-        return judged_with(self.roles.conventions, self.engine, self.raw, own=self.own)
+        judgement = judged_with(self.roles.conventions, self.engine, self.raw, own=self.own)
+        if self.roles.money:
+            allow_for_currencies(
+                judgement, self.roles.money, self.engine, self.records, own=self.own
+            )
+        return judgement
 
     @_unlocked_cached_property
     def expectations(self) -> Expectations:

@@ -5,7 +5,9 @@ from dataclasses import fields
 import numpy as np
 import pandas as pd
 
+from micad.core.encoding import encode
 from micad.core.engine import Engine, Judgement
+from micad.data.money import Money
 from micad.data.roles import Convention
 from micad.schemas.columns import WRITTEN
 
@@ -46,14 +48,44 @@ def judged_with(
     if not conventions:
         return judgement
     ordinary, rows = _as_ordinary(conventions, engine, raw, own=own)
+    keep_milder(judgement, rows, engine, ordinary[:, rows], own=own)
+    return judgement
+
+
+def keep_milder(
+    judgement: Judgement, rows: np.ndarray, engine: Engine, variants: np.ndarray, *, own: bool
+) -> None:
+    """Replace the judgement of each of `rows` by that of its variant, where that is milder."""
     if not len(rows):
-        return judgement
-    before, after = judgement.take(rows), engine.judge(ordinary[:, rows], own=own)
+        return
+    before, after = judgement.take(rows), engine.judge(variants, own=own)
     is_milder = after.micad_scores() + after.rarity < before.micad_scores() + before.rarity
     for part in fields(Judgement):
         milder = getattr(after, part.name)[..., is_milder]
         getattr(judgement, part.name)[..., rows[is_milder]] = milder
-    return judgement
+
+
+def allow_for_currencies(
+    judgement: Judgement, money: Money, engine: Engine, records: pd.DataFrame, *, own: bool
+) -> None:
+    """Judge each suspect record in a foreign currency also as if it were in the base currency.
+
+    The engine learns mostly from the commonest currency, beside which a sound foreign amount looks
+    wrong. Whether the rate and the currency are right is another check's to say.
+    """
+    if not (money.currency and money.amount) or money.currency not in records:
+        return
+    amounts = money.of(records)
+    is_foreign = (amounts.currency != money.base_currency) & np.isfinite(amounts.scale)
+    rows = np.flatnonzero(is_foreign & (judgement.micad_scores() + judgement.rarity > 0))
+    in_base = records.take(rows)
+    in_base[money.amount] = (in_base[money.amount] * amounts.scale[rows]).round(2)
+    keep_milder(judgement, rows, engine, encode(engine.variables, in_base), own=own)
+    if money.base_currency:
+        in_base[money.currency] = money.base_currency
+        if money.rate:
+            in_base[money.rate] = 1.0
+        keep_milder(judgement, rows, engine, encode(engine.variables, in_base), own=own)
 
 
 def is_foretold(table: pd.DataFrame, chosen: np.ndarray) -> bool:
@@ -81,20 +113,24 @@ def _foretells(category: pd.Series, chosen: np.ndarray) -> bool:
 
 
 def _refunds(table: pd.DataFrame, name: str, fewest: float) -> Convention | None:
-    """Return the convention of negative amounts, if they recur and vary as refunds do.
+    """Return the convention of amounts with the rarer sign, if they recur and vary as refunds do.
 
     Refunds that a category foretells need none, since MICAD knows where to expect those.
     """
-    is_negative = table[name] < 0
-    refunds = table[name][is_negative]
+    usual_sign = -1 if (table[name] < 0).mean() > 0.5 else 1
+    is_refund = usual_sign * table[name] < 0
+    refunds = table[name][is_refund]
     recur = fewest <= len(refunds) < len(table) / _REFUNDS_ONE_IN
     vary = refunds.nunique() > len(refunds) ** 0.5  # a stand-in such as -1 does not
-    if not (recur and vary) or is_foretold(table, is_negative.to_numpy()):
+    if not (recur and vary) or is_foretold(table, is_refund.to_numpy()):
         return None
-    others_negative = table.select_dtypes("number").drop(columns=name) < 0
-    is_mirrored = others_negative[is_negative].sum() > _MIRRORED * others_negative.sum()
-    mirrored = others_negative.columns[is_mirrored].tolist()
-    return Convention(name, -_HUGE, -_TINY, len(refunds) / len(table), mirrored=mirrored)
+    others_reversed = (
+        usual_sign * table.select_dtypes("number").drop(columns=name).astype(float) < 0
+    )
+    is_mirrored = others_reversed[is_refund].sum() > _MIRRORED * others_reversed.sum()
+    mirrored = others_reversed.columns[is_mirrored].tolist()
+    low, high = sorted([-usual_sign * _HUGE, -usual_sign * _TINY])
+    return Convention(name, low, high, len(refunds) / len(table), mirrored=mirrored)
 
 
 def _nominal_prices(table: pd.DataFrame, name: str, fewest: float) -> Convention | None:
@@ -126,5 +162,6 @@ def _as_ordinary(
             ordinary[place, rows] = engine.expect(raw[:, rows], place, own=own, context=False).value
         for name in convention.mirrored:
             if name in places:
-                ordinary[places[name], rows] = np.abs(raw[places[name], rows])
+                sizes = np.abs(raw[places[name], rows])
+                ordinary[places[name], rows] = sizes if convention.high < 0 else -sizes
     return ordinary, np.flatnonzero(is_changed)

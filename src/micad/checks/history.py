@@ -11,6 +11,7 @@ from micad.schemas.facts import REFERENCE_RUN
 
 ID = "__id__"  # a record's id, in what a check collects
 DATE = "__date__"  # and its date, by which a batch's history is filed
+FORMER_KEY = "__former_key__"  # the KEY that it has in the files of releases without documents
 MOST_RELATED = 20  # other records that one finding lists; a person reads no more
 
 
@@ -24,6 +25,9 @@ def with_history(
     """
     tables = [reference.assign(**{RUN: REFERENCE_RUN}), *earlier]
     history = pd.concat(tables, ignore_index=True).reindex(columns=[*records, RUN])
+    if FORMER_KEY in records:
+        former_keys = pd.concat([records[FORMER_KEY], reference[FORMER_KEY]])
+        history = history[~history[KEY].isin(former_keys)].reset_index(drop=True)
     run_order = pd.Series(pd.factorize(history[RUN])[0])
     is_newest = run_order == run_order.groupby(history[KEY]).transform("max")
     return history[is_newest & ~history[KEY].isin(records[KEY])].reset_index(drop=True)

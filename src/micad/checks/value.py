@@ -128,14 +128,29 @@ def _sorted_digits(number: float | None) -> list[str]:
 
 
 def _at_stake(batch: Batch, shown: pd.DataFrame) -> np.ndarray:
-    """Return each finding's amount less what was expected of it, or NaN if it moves no money.
+    """Return each finding's money less what was expected of it, or NaN if it moves no money."""
+    stakes = np.full(len(shown), np.nan)
+    money = batch.roles.money
+    if not money:
+        return stakes
+    records = batch.records.take(shown["row"])
+    for name in (*money.amount_columns, money.converted):
+        if name and name in batch.expectations.places:
+            worth = money.worth_of_one(records, name)
+            is_negative = name == money.amount and money.direction < 0 and not money.sign
+            by_column = _excess(batch, shown, name, -1 if is_negative else 1) * worth
+            is_better = np.isnan(stakes) | (shown["variable"] == name).to_numpy()
+            stakes = np.where(is_better, by_column, stakes)
+    return stakes
 
-    It moves money if the amount is the wrong value, or follows from a wrong number.
+
+def _excess(batch: Batch, shown: pd.DataFrame, name: str, usual_sign: int) -> np.ndarray:
+    """Return each finding's value in the column `name`, less what was expected of it.
+
+    It is NaN unless that is the wrong value, or follows from a wrong number.
     """
     expectations = batch.expectations
-    if batch.roles.amount not in expectations.places:
-        return np.full(len(shown), np.nan)
-    amount_place = expectations.places[batch.roles.amount]
+    amount_place = expectations.places[name]
     rows = shown["row"].to_numpy()
     wrong_places = shown["variable"].map(expectations.places).to_numpy(int)
     cells = zip(rows, shown["variable"], strict=True)
@@ -151,5 +166,8 @@ def _at_stake(batch: Batch, shown: pd.DataFrame) -> np.ndarray:
     follows = is_number[wrong_places] & ((amounts < due.low) | (amounts > due.high))
     gaps = amounts - np.where(is_amount, expected, due.value)
     # What was paid too little is at stake only up to the least that would have passed.
-    gaps = np.where(amounts < due.low, np.fmax(gaps, amounts - due.low), gaps)
+    if usual_sign > 0:
+        gaps = np.where(amounts < due.low, np.fmax(gaps, amounts - due.low), gaps)
+    else:
+        gaps = np.where(amounts > due.high, np.fmin(gaps, amounts - due.high), gaps)
     return np.where((is_amount | follows) & np.isfinite(gaps), gaps, np.nan)

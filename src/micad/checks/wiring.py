@@ -4,12 +4,14 @@ from micad.checks.across.entities import Entities
 from micad.checks.across.period import PeriodCheck
 from micad.checks.across.repeats import Repeats
 from micad.checks.base import Check
+from micad.checks.document.items import Items
 from micad.checks.journal.account_pairs import AccountPairs
 from micad.checks.journal.balance import Balance
 from micad.checks.journal.lateness import Lateness
 from micad.checks.journal.posters import Posters
 from micad.checks.journal.postings import Postings
 from micad.checks.money.amounts import Amount
+from micad.checks.money.currencies import Currencies
 from micad.checks.money.ledger import LedgerCheck
 from micad.checks.rules import Rules
 from micad.checks.text.dependency import Dependencies
@@ -39,6 +41,8 @@ FOR_CALIBRATED: list[type[Check]] = [
     Swaps,
     Missing,
     Amount,
+    Currencies,
+    Items,
     LedgerCheck,
     PeriodCheck,
     Balance,

@@ -95,6 +95,11 @@ class Money:
         others = (self.sign, self.currency, self.converted, self.rate)
         return self.amount_columns + [name for name in others if name]
 
+    @property
+    def is_product(self) -> bool:
+        """True if no column holds the money, which is quantity x unit price."""
+        return not (self.amount or self.debit)
+
     def of(self, records: pd.DataFrame) -> Amounts:
         """Return the signed amount, the currency and the rate of each record."""
         signed = self.signed(records)
@@ -130,6 +135,14 @@ class Money:
             is_credit = np.isin(in_capitals(records[self.sign]), self.credit_marks)
             amounts = np.where(is_credit, -amounts, amounts)
         return amounts * self.direction
+
+    def worth_of_one(self, records: pd.DataFrame, name: str) -> np.ndarray:
+        """Return what one more in the column `name` adds to each record's comparable value."""
+        amounts = self.of(records)
+        if name == self.converted:
+            return np.sign(amounts.signed * numbers_in(records, name))
+        sides = {side: 0.0 for side in (self.debit, self.credit) if side}
+        return self.signed(records.assign(**{**sides, name: 1.0})) * amounts.scale
 
     def currencies(self, records: pd.DataFrame) -> np.ndarray:
         """Return `Amounts.currency`."""

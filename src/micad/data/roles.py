@@ -31,8 +31,8 @@ class Convention:
 
     @property
     def is_refund(self) -> bool:
-        """True for negative amounts, and False for nominal prices."""
-        return self.high < 0
+        """True for amounts with the rarer sign, and False for nominal prices."""
+        return not self.examples
 
 
 @stored

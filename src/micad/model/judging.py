@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,16 @@ import pandas as pd
 from micad.checks.base import Batch, Check, CheckAcross, joined, written
 from micad.checks.conditional.discretizer import searchsorted
 from micad.checks.conditions import exception_applies
+from micad.data.documents import document_keys, named_documents
 from micad.model.cells import cells_of
 from micad.ranking.combine import Ranker
+from micad.ranking.documents import DOCUMENT_GROUP, DOCUMENT_KEY
 from micad.ranking.holding import held_back
 from micad.ranking.reasons import in_reason, reasons
 from micad.ranking.weighing import by_expected_loss, flag_records, worth_showing
-from micad.schemas.findings import FACT_COLUMNS, main_variables
-from micad.wording import worded
+from micad.schemas.facts import SameDocument
+from micad.schemas.findings import FACT_COLUMNS, main_variables, map_facts
+from micad.wording import sentence, worded
 
 _TERM_NAMES = {"value": "micad_score"}  # a check's column of scores, where that is not its name
 _ACROSS = -1  # the `source` of findings by the checks across records, which come complete
@@ -87,7 +91,7 @@ def judge(
     messages = output["message"][: len(listed)]
 
     scores = flagging.scores
-    if batch.roles.amount:
+    if batch.roles.money:
         weighed = by_expected_loss(scores, listed, ranker, batch.roles.materiality)
         scores = np.where(flagging.flagged, weighed, scores)
     rows = pd.DataFrame(
@@ -120,7 +124,9 @@ def _held_back(batch: Batch, findings: pd.DataFrame) -> pd.Series:
         for exception in batch.recipe.settings.exceptions
         if exception.until is None or date.today() <= exception.until
     ]
-    return held_back(findings, batch.roles.amount, batch.roles.materiality, exceptions)
+    money = batch.roles.money
+    columns = [name for name in (*money.amount_columns, money.converted) if name] if money else []
+    return held_back(findings, columns, batch.roles.materiality, exceptions)
 
 
 def _top_variables(batch: Batch, findings: pd.DataFrame, explaining: pd.DataFrame) -> np.ndarray:
@@ -156,4 +162,20 @@ def _output_findings(batch: Batch, listed: pd.DataFrame, held: pd.DataFrame) -> 
     values = pd.Series(None, findings.index, dtype="str")
     for variable, on_variable in findings.groupby("variable"):
         values[on_variable.index] = written(batch.records, variable, on_variable["row"]).array
-    return findings.assign(value=values)
+    records = batch.records.take(findings["row"])
+    if batch.roles.money:  # what has no value in the base currency must not be added to what has
+        has_rate = np.isfinite(batch.roles.money.of(records).rate)
+        findings["at_stake"] = findings["at_stake"].where(has_rate)
+    return findings.assign(value=values, **_documents(batch, records))
+
+
+def _documents(batch: Batch, records: pd.DataFrame) -> dict[str, Any]:
+    """Return the two columns by which findings on the lines of one document become one case."""
+    causes = [
+        SameDocument(document) if document else None
+        for document in named_documents(batch.roles, records)
+    ]
+    return {
+        DOCUMENT_KEY: pd.array(document_keys(batch.roles, records), dtype="str"),
+        DOCUMENT_GROUP: pd.array(map_facts(sentence, causes), dtype="str"),
+    }

@@ -19,6 +19,7 @@ from micad.reading.names import resolve_column_names
 from micad.schemas.columns import ROW
 from micad.schemas.recipe import Recipe
 from micad.wording import notes
+from micad.wording.money import currencies_judged_apart
 
 if TYPE_CHECKING:  # scikit-learn takes a second to import, and `micad explain` can do without
     from micad.detectors.base import TableDetector
@@ -135,10 +136,14 @@ class Model:
         )
         if roles.record != "other" and lacking and not ledger_is_covered:
             sentences.append(notes.ledger_roles_lacking(lacking))
+        if roles.money and roles.money.scales:
+            apart = list(roles.money.scales)
+            sentences.append(currencies_judged_apart(roles.money.base_currency, apart))
         for convention in roles.conventions:
             name, share = convention.variable, convention.share
             if convention.is_refund:
-                sentences.append(notes.refunds_are_usual(name, share))
+                sign = "negative" if convention.high < 0 else "positive"
+                sentences.append(notes.refunds_are_usual(name, share, sign))
             else:
                 sentences.append(notes.nominal_prices_are_usual(name, share, convention.examples))
         sentences += [notes.check_skipped(name, why) for name, why in self.fitted.skipped.items()]

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import betainc
 
 from micad import wording
+from micad.ranking.documents import one_case_a_document
 from micad.schemas.columns import ROW, Column
 from micad.schemas.facts import Facts, SharedPeriod, SharedValue, cause_id
 from micad.schemas.findings import main_variables
@@ -51,7 +52,8 @@ def with_groups(
     """Return the findings, with a `cause` and a `group` also where their check gave none.
 
     Findings of one check on one variable have one cause where they have the same wrong value, or
-    share a category or a stretch of time far more than the batch's records do.
+    share a category or a stretch of time far more than the batch's records do. What is left on the
+    lines of one document is one case.
 
     Args:
         found: Worded findings.
@@ -60,6 +62,17 @@ def with_groups(
         records_of: Returns the batch's records with these values of ROW.
     """
     findings = _without_small_rule_groups(found.reset_index(drop=True))
+    return one_case_a_document(_with_causes(findings, columns, sample, size, records_of))
+
+
+def _with_causes(
+    findings: pd.DataFrame,
+    columns: list[Column],
+    sample: pd.DataFrame,
+    size: int,
+    records_of: Callable[[list[int]], pd.DataFrame],
+) -> pd.DataFrame:
+    """Return the findings with the causes that a search finds. See `with_groups` for the rest."""
     ungrouped = _ungrouped(findings)
     if ungrouped.empty:
         return findings

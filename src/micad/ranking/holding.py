@@ -11,26 +11,26 @@ from micad.schemas.findings import main_variables
 from micad.wording.notes import too_little_at_stake
 
 # A broken rule or a word among the amounts is a case however little money it moves.
-_WEIGHED_BY_MONEY = ("value", "amount", "duplicate", "history", "split")
+_WEIGHED_BY_MONEY = ("value", "amount", "duplicate", "history", "split", "item", "total")
 
 
 def held_back(
     findings: pd.DataFrame,
-    amount: str | None,
+    money_columns: Sequence[str],
     materiality: float,
     exceptions: Sequence[tuple[ExceptionSettings, np.ndarray]],
 ) -> pd.Series:
     """Return why each finding is held back; None for those that are not.
 
     Args:
-        amount: The column of money, if there is one.
+        money_columns: Those that give the size of a record's money.
         materiality: The least money at stake that is worth a case.
         exceptions: Those in force, each with True for the findings whose record meets its
             condition. Where several cover a finding, the first gives the reason.
     """
     reasons = pd.Series([None] * len(findings), findings.index, dtype=object)
     is_weighed = findings["check"].isin(_WEIGHED_BY_MONEY)
-    is_on_money = is_weighed & findings["variable"].isin([amount, None])
+    is_on_money = is_weighed & findings["variable"].isin([*money_columns, None])
     is_trifling = is_on_money & (findings["at_stake"].abs() < materiality)
     reasons[is_trifling] = too_little_at_stake(materiality)
     for exception, meets_condition in reversed(exceptions):

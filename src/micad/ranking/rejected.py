@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from micad.core.as_written import written
+from micad.data.money import Money
 from micad.ranking.combine import Ranker
 from micad.ranking.weighing import by_expected_loss
 from micad.schemas.columns import CAUSE, CAUSE_COLUMN, ROW
@@ -18,6 +19,7 @@ class MoneyRoles(Protocol):
     """The column of money, if there is one, and the least amount that is worth a case."""
 
     amount: str | None
+    money: Money | None
     materiality: float
 
 
@@ -41,6 +43,11 @@ def rejected_findings(
     # Rows that break one rule have one cause, and so have all that could not be read.
     rules = problems.where(variables.notna()).to_numpy(object, na_value=None)
     causes = {rule: RejectedRow(rule) for rule in set(rules)}
+    stakes, has_rate = np.full(len(rows), np.nan), np.ones(len(rows), bool)
+    if roles.amount and roles.money:
+        amounts = roles.money.of(rows)
+        stakes = np.where(variables.isin(roles.money.amount_columns), amounts.comparable, np.nan)
+        has_rate = np.isfinite(amounts.rate)
     table = findings(
         "rule",
         rows.index,
@@ -48,12 +55,13 @@ def rejected_findings(
         variable=variables,
         facts=list(map(RejectedRow, problems.tolist(), cells)),
         cause_facts=[causes[rule] for rule in rules],
-        at_stake=rows[roles.amount].where(variables == roles.amount) if roles.amount else np.nan,
+        at_stake=stakes,
     )
     table, _ = ranker.combine(table, len(rows))
     scores = table["points"].to_numpy()
     if roles.amount:
         scores = by_expected_loss(scores, table, ranker, roles.materiality)
     table = worded(table.drop(columns="alone"))
+    table["at_stake"] = table["at_stake"].where(has_rate)
     table = table.assign(row=rows[ROW], value=values, held=None, in_reason=True)
     return table, pd.Series(scores, rows[ROW])

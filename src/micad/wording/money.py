@@ -5,13 +5,20 @@ from micad.schemas.facts import (
     AmountInflated,
     AmountTooHigh,
     ChangedDetail,
+    Document,
+    DocumentTwice,
     FirstPayment,
     OddDigits,
     PaidMoreThanOnce,
     PaidTwice,
     PeerPayments,
+    SameDocument,
     SplitPurchase,
+    TotalTooHigh,
     Twin,
+    UnusualCurrency,
+    UnusualForItem,
+    WrongRate,
 )
 from micad.wording.display import listing, period, show
 from micad.wording.sentences import clause
@@ -50,11 +57,14 @@ def _amount_inflated(facts: AmountInflated) -> str:
 
 @clause.register
 def _paid_twice(facts: PaidTwice) -> str:
+    amount = _money(facts.amount, facts.currency)
+    return f"{amount} to {show(facts.party)} looks paid twice: {_where_else(facts)}"
+
+
+def _where_else(facts: PaidTwice) -> str:
+    """Return where a duplicate's twin is, and how their invoice numbers compare."""
     twin = facts.twin
-    words = (
-        f"{show(facts.amount)} to {show(facts.party)} looks paid twice: "
-        f"also in {_name_of(twin)}, on {twin.day}"
-    )
+    words = f"also in {_name_of(twin)}, on {twin.day}"
     if twin.party != facts.party:
         words += f", to {show(twin.party)}"
     if facts.relation != "different":
@@ -82,7 +92,8 @@ def _first_payment(facts: FirstPayment) -> str:
     span = f"{facts.days:,.0f} days"
     if facts.is_new_party:
         span = f"the ledger, which goes back {span}"
-    return f"{show(facts.amount)} is the first payment to {show(facts.party)} in {span}"
+    amount = _money(facts.amount, facts.currency)
+    return f"{amount} is the first payment to {show(facts.party)} in {span}"
 
 
 @clause.register
@@ -102,6 +113,77 @@ def _odd_digits(facts: OddDigits) -> str:
     )
 
 
+@clause.register
+def _document(document: Document) -> str:
+    words = f"{document.variable} {show(document.number)}"
+    return f"{words} of {show(document.party)}" if document.party else words
+
+
+@clause.register
+def _same_document(cause: SameDocument) -> str:
+    return f"{clause(cause.document)} has several lines to check"
+
+
+@clause.register
+def _document_twice(facts: DocumentTwice) -> str:
+    total = _money(facts.paid.amount, facts.paid.currency)
+    lines = "1 line" if facts.lines == 1 else f"{facts.lines:,} lines"
+    return (
+        f"{clause(facts.document)}, {total} in {lines}, looks entered twice: "
+        f"{_where_else(facts.paid)}"
+    )
+
+
+@clause.register
+def _total_too_high(facts: TotalTooHigh) -> str:
+    return (
+        f"{clause(facts.document)} comes to {_money(facts.total, facts.currency)} in "
+        f"{facts.lines:,} lines; expected about {show(facts.usual)}, from the party's "
+        f"{facts.others:,} other documents"
+    )
+
+
+@clause.register
+def _unusual_for_item(facts: UnusualForItem) -> str:
+    return (
+        f"{facts.variable} is {show(facts.value)}; expected about {show(facts.usual)}, "
+        f"from the {facts.lines:,} lines of {show(facts.item)}"
+    )
+
+
+@clause.register
+def _wrong_rate(facts: WrongRate) -> str:
+    words = (
+        f"{_money(facts.amount, facts.currency)} was converted at {facts.rate:.4g}; "
+        f"expected about {facts.usual:.4g}"
+    )
+    if facts.fitting_currency:
+        words += f". The rate is that of {facts.fitting_currency}, so the currency may be wrong"
+    return words
+
+
+@clause.register
+def _unusual_currency(facts: UnusualCurrency) -> str:
+    return (
+        f"{_money(facts.amount, facts.currency)} is in an unusual currency for "
+        f"{show(facts.party)}, whose {facts.records:,} other records are in {facts.usual}"
+    )
+
+
+def currencies_judged_apart(base: str, others: list[str]) -> str:
+    """Return the note on the currencies that have no rate."""
+    return (
+        f"There is no rate for {', '.join(others)}. Each is judged and ranked against its own "
+        f"usual amounts, and only {base or 'converted money'} counts as money at stake. "
+        "Set `rates` to compare them."
+    )
+
+
+def _money(amount: float, currency: str | None) -> str:
+    """Return `1,250.5 USD`, or the amount alone where the currency has no name."""
+    return f"{show(amount)} {currency}" if currency else show(amount)
+
+
 def _peers(peers: PeerPayments) -> str:
     """Return `the 12 other payments with supplier = Capita`."""
     which = f"with {listing({peers.variable: peers.value})}" if peers.variable else "of the ledger"
@@ -112,6 +194,8 @@ def _remark_on_party(peers: PeerPayments) -> str:
     """Return why the party's own payments were not the peers; nothing if they were."""
     if peers.variable == peers.party_variable:
         return ""
+    if peers.party is None:
+        return f"; {peers.party_variable} is blank"
     return f"; {peers.party_variable} {show(peers.party)} has hardly any"
 
 

@@ -67,9 +67,9 @@ def _listed(phrases: Sequence[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def refunds_are_usual(variable: str, share: float) -> str:
-    """Return the note on an amount that is negative in this share of the reference."""
-    return f"{variable} is negative in {share:.0%} of the reference, so refunds are taken as usual."
+def refunds_are_usual(variable: str, share: float, sign: str = "negative") -> str:
+    """Return the note on an amount that has a refund's `sign` in this share of the reference."""
+    return f"{variable} is {sign} in {share:.0%} of the reference, so refunds are taken as usual."
 
 
 def nominal_prices_are_usual(variable: str, share: float, examples: Sequence[float]) -> str:

@@ -98,7 +98,9 @@ class Entities(CheckAcross):
         # Of several dates, the latest tells when a record came in.
         dates = [variable.name for variable in variables if variable.kind == "date"]
         latest = max(dates, key=lambda name: recipe.reference[name].median(), default=None)
-        tested = [str(roles.amount)] if "entity" in roles.inferred else recipe.variables
+        tested = recipe.variables
+        if "entity" in roles.inferred:
+            tested = [str(roles.amount or roles.unit_price or roles.debit)]
         residuals = EntityResiduals.fit(plan, roles.entity, tested)
         return cls(roles.entity, roles.date or latest, residuals, recipe.variables, tested)
 

@@ -54,7 +54,8 @@ class Repeats(CheckAcross):
             if column.name not in unwanted and column.role != "label" and not column.running_number
         ]
         is_calibrated = recipe.settings.method == "calibrated"
-        in_ledger = is_calibrated and reference.roles.is_ledger
+        roles = reference.roles
+        in_ledger = is_calibrated and bool(roles.entity and roles.money and roles.date)
         # Without an id, equal records may well be two things.
         flags = is_calibrated and bool(recipe.id) and not in_ledger
         return cls(compared, flags, in_ledger)

@@ -18,6 +18,7 @@ from micad.checks.money.history_of_amounts import AmountHistory, Payments, Usual
 from micad.core.engine import NO_VARIABLE
 from micad.core.plain import stored
 from micad.core.space import weighted_sum
+from micad.data.money import Money
 from micad.schemas.facts import AmountInflated, AmountTooHigh, Expectation, Facts, PeerPayments
 
 _FACTORS = (10, 100, 3)  # a slipped point, or two; and for any other excess, about threefold
@@ -34,6 +35,7 @@ _NEWTON_STEPS = 12
 _FEWEST_RECORDS = 300
 _LATER_SHARE = 0.3  # of the reference, which stands for later batches
 _RIDGE = 5
+_FEW_BLANKS = 0.01  # the share of records without a party up to which those are slips
 _MOST_PEER_KEYS = 4  # categories beside the party
 _LEAST_EXPLAINED = 0.02  # the share of the log amount's variance that such a category explains
 _SAME_CATEGORY = 1.1  # two are the same if their pairs are fewer than this times the levels of one
@@ -58,8 +60,12 @@ class Amount(Check):
 
     Attributes:
         keys: The party's column, and then the categories whose records are its peers.
-        amount, date: Those columns.
+        money: How the amounts are written.
+        date: The column of dates.
+        party_name: The column by which a party is shown.
         history: The reference's payments.
+        unknown_parties: True if a record without a party is judged too, by its peers. Where many
+            have none, they are another kind of record, such as transfers.
         slopes: Of the logistic models, shaped (factors, features).
         mean_amount: That of the reference.
         cut: The statistic that is STRONG evidence.
@@ -68,9 +74,11 @@ class Amount(Check):
     name = "amount"
 
     keys: list[str]
-    amount: str
+    money: Money
     date: str
+    party_name: str
     history: AmountHistory
+    unknown_parties: bool
     slopes: np.ndarray
     mean_amount: float
     cut: float = 0.0
@@ -83,17 +91,24 @@ class Amount(Check):
             NotApplicable: If the amount is a product of other columns, or payments are too few.
         """
         settings, roles = reference.recipe.settings, reference.roles
-        party, amount, date = str(roles.entity), str(roles.amount), str(roles.date)
-        if not roles.is_ledger or not settings.weights.get(amount, 1):
+        party, money, date = roles.entity, roles.money, roles.date
+        if not (party and money and date) or money.is_product:
             return None
-        table = _payments_to_learn_from(reference)
+        if not all(
+            settings.weights.get(name, 1) for name in (roles.amount, *money.amount_columns) if name
+        ):
+            return None
+        unknown_parties = bool(reference.recipe.reference[party].isna().mean() < _FEW_BLANKS)
+        table = _payments_to_learn_from(reference, money, unknown_parties)
+        amounts = money.paid(table)
         categories = [
             variable.name
             for variable in reference.engine.variables
-            if variable.kind == "category" and variable.name != party
+            if variable.kind == "category" and variable.name not in (party, money.sign)
         ]
-        keys = [party, *_peer_keys(table[-_MOST_LATER:], categories, amount, party)]
-        payments = Payments.of(table, keys, amount, date)
+        logs = pd.Series(np.log(amounts.comparable), table.index)[-_MOST_LATER:]
+        keys = [party, *_peer_keys(table[-_MOST_LATER:], categories, logs, party)]
+        payments = Payments.of(table, keys, amounts, date)
         payments = payments.take(np.lexsort((payments.record, table[date].to_numpy())))
 
         split = int((1 - _LATER_SHARE) * len(table))
@@ -102,20 +117,35 @@ class Amount(Check):
         later = payments.take(np.arange(split, len(table), step))
         slopes = np.array([_fit_slopes(earlier, later, factor) for factor in _FACTORS])
 
-        check = cls(keys, amount, date, earlier, slopes, float(table[amount].mean()))
+        check = cls(
+            keys,
+            money,
+            date,
+            roles.entity_name or party,
+            earlier,
+            unknown_parties,
+            slopes,
+            float(amounts.comparable.mean()),
+        )
         check.cut = check._cut_for(later, settings.false_alarm_rate)
         check.history = AmountHistory.fit(payments)
         return check
 
+    @property
+    def amount(self) -> str:
+        """The column in which an ordinary payment's amount is written."""
+        return self.money.amount_columns[0]
+
     def run(self, batch: Batch) -> Outcome:
         """Return a finding on each payment that looks inflated, unless it breaks an exact rule."""
-        rows = np.flatnonzero(batch.records[self.amount].between(_SMALLEST_AMOUNT, LARGEST_AMOUNT))
+        has_party = batch.records[self.keys[0]].notna().to_numpy() | self.unknown_parties
+        rows = np.flatnonzero(_is_payment(self.money, batch.records) & has_party)
         payments = self._payments(batch, rows)
         statistics, factors = self._statistics(payments)
         evidence = STRONG + statistics - self.cut
         odd = np.flatnonzero(evidence > _LEAST_EVIDENCE)
         odd = odd[~self._breaks_a_rule(batch, rows[odd])]
-        stakes = payments.cents[odd] / 100 * (1 - 1 / factors[odd])
+        stakes = payments.worth[odd] / 100 * (1 - 1 / factors[odd])
         table = findings(self.name, rows[odd], evidence[odd], variable=self.amount, at_stake=stakes)
         return Outcome(table)
 
@@ -124,13 +154,17 @@ class Amount(Check):
         rows = shown["row"].tolist()
         payments = self._payments(batch, rows)
         amounts = payments.cents / 100
+        signs = np.where(batch.records[self.amount].to_numpy()[rows] < 0, -1, 1)  # as written
+        names = [name for name in {*self.keys, self.party_name} if name in batch.records]
         descriptions = [
-            self._by_peers(amount, stake, usual, key_values)
-            for amount, stake, usual, key_values in zip(
+            self._by_peers(sign * amount, stake / scale, _unscaled(usual, scale), key_values)
+            for amount, sign, scale, stake, usual, key_values in zip(
                 amounts,
+                signs,
+                payments.scale,
                 shown["at_stake"],
                 self.history.usual(payments, len(self.keys)),
-                batch.named_values(rows, [self.keys] * len(rows)),
+                batch.records[names].take(rows).to_dict("records"),
                 strict=True,
             )
         ]
@@ -147,12 +181,13 @@ class Amount(Check):
             expected=expected.astype(object),
             low=np.round([description.low for description in descriptions], 2),
             high=np.round([description.high for description in descriptions], 2),
-            at_stake=amounts - expected,
+            at_stake=(amounts - signs * expected) * payments.scale,
         )
 
     def _payments(self, batch: Batch, rows: Any) -> Payments:
         """Return the payments of the batch's records at the places `rows`."""
-        return Payments.of(batch.records.take(rows), self.keys, self.amount, self.date)
+        records = batch.records.take(rows)
+        return Payments.of(records, self.keys, self.money.paid(records), self.date)
 
     def _statistics(self, payments: Payments) -> tuple[np.ndarray, np.ndarray]:
         """Return each payment's statistic, and the factor by which it is likeliest inflated.
@@ -165,7 +200,7 @@ class Amount(Check):
             features = self.history.features(payments.take(chunk), _FACTORS)
             log_odds[:, chunk] = list(map(weighted_sum, self.slopes, features))
         log_odds += np.log(_FACTOR_PRIORS)[:, None]
-        money = _MONEY_WEIGHT * np.log(payments.cents / 100 / self.mean_amount)
+        money = _MONEY_WEIGHT * np.log(payments.worth / 100 / self.mean_amount)
         return logsumexp(log_odds, axis=0) + money, np.take(_FACTORS, log_odds.argmax(axis=0))
 
     def _cut_for(self, later: Payments, rate: float) -> float:
@@ -193,42 +228,66 @@ class Amount(Check):
         """Return the description of an amount beside the `usual` ones of its peers.
 
         Args:
-            stake: The part of the amount that its likeliest inflation accounts for.
+            amount: As it is written, and so negative where payments are.
+            stake: The part of its size that its likeliest inflation accounts for.
             key_values: The record's values in the columns `keys`.
         """
-        party = self.keys[0]
-        key = None if usual.key is None else self.keys[usual.key]
-        value = key_values[key] if key else None
-        peers = PeerPayments(usual.payments, key, value, party, key_values[party])
-        if amount > usual.high:
-            expectation = Expectation(self.amount, amount, usual.median, usual.low, usual.high)
-            facts = AmountTooHigh(expectation, peers, is_largest=bool(amount > usual.largest))
-            return _Description(facts, usual.median, usual.low, usual.high)
+        values = {name: value for name, value in key_values.items() if not pd.isna(value)}
+        party = self.party_name if self.party_name in values else self.keys[0]
+        key = None if usual.key is None else [party, *self.keys[1:]][usual.key]
+        value = values.get(key) if key else None
+        peers = PeerPayments(usual.payments, key, value, party, values.get(party))
+        sign = np.sign(amount)
+        if abs(amount) > usual.high:
+            median = sign * usual.median
+            low, high = sorted([sign * usual.low, sign * usual.high])
+            expectation = Expectation(self.amount, amount, median, low, high)
+            facts = AmountTooHigh(expectation, peers, is_largest=bool(abs(amount) > usual.largest))
+            return _Description(facts, median, low, high)
         # It is its roundness that stands out, or a tenth of it that recurs.
-        likelier = amount - stake
+        likelier = amount - sign * stake
         inflated = AmountInflated(self.amount, amount, round(likelier, 2), peers)
         return _Description(inflated, likelier, np.nan, np.nan)
 
 
-def _payments_to_learn_from(reference: Reference) -> pd.DataFrame:
+def _payments_to_learn_from(
+    reference: Reference, money: Money, unknown_parties: bool
+) -> pd.DataFrame:
     """Return the reference's dated payments. Raise NotApplicable if the check is not to run."""
     recipe, engine = reference.recipe, reference.engine
-    amount, date = reference.roles.amount, reference.roles.date
+    amount, date = money.amount_columns[0], str(reference.roles.date)
     names = [variable.name for variable in engine.variables]
-    if amount in names and engine.is_in_product(names.index(amount)):
+    is_converted_by_rate = money.rate and money.converted  # which vouches for no amount
+    if amount in names and not is_converted_by_rate and engine.is_in_product(names.index(amount)):
         raise NotApplicable(f"'{amount}' is a product, whose factors are a closer check")
-    table = recipe.longest_with(recipe.variables)
-    table = table[table[amount].between(_SMALLEST_AMOUNT, LARGEST_AMOUNT) & table[date].notna()]
+    table = recipe.longest_with([*recipe.variables, *money.columns])
+    table = table[_is_payment(money, table) & table[date].notna()]
+    if not unknown_parties:
+        table = table[table[reference.roles.entity].notna()]
     if len(table) < _FEWEST_RECORDS:
         raise NotApplicable(f"it needs {_FEWEST_RECORDS} payments to learn from")
     return table
 
 
+def _is_payment(money: Money, records: pd.DataFrame) -> np.ndarray:
+    """Return True for each record whose money goes the ordinary way, and can be weighed."""
+    amounts = money.paid(records)
+    is_in_range = (amounts.signed >= _SMALLEST_AMOUNT) & (amounts.signed <= LARGEST_AMOUNT)
+    return is_in_range & np.isfinite(amounts.scale)
+
+
+def _unscaled(usual: UsualAmounts, scale: float) -> UsualAmounts:
+    """Return the usual amounts in the currency that has this scale."""
+    sizes = ("median", "low", "high", "largest")
+    return usual._replace(**{size: getattr(usual, size) / scale for size in sizes})
+
+
 def _is_far_narrower(cell: Expectation, by_peers: _Description, amount: float) -> bool:
     """Return True if MICAD's range lies below the amount, at under half the peers' log width."""
-    if not (cell.low and cell.high and 0 < cell.low <= cell.high < amount):
+    if not (cell.low and cell.high and cell.low * cell.high > 0 and cell.low * cell.value > 0):
         return False
-    return (cell.high / cell.low) ** 2 < by_peers.high / by_peers.low
+    width, peers_width = np.abs(np.log([cell.high / cell.low, by_peers.high / by_peers.low]))
+    return bool(max(abs(cell.low), abs(cell.high)) < amount and 2 * width < peers_width)
 
 
 def _fit_slopes(history: AmountHistory, payments: Payments, factor: int) -> np.ndarray:
@@ -261,9 +320,10 @@ def _ridge_logistic(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return slopes
 
 
-def _peer_keys(table: pd.DataFrame, categories: list[str], amount: str, party: str) -> list[str]:
+def _peer_keys(
+    table: pd.DataFrame, categories: list[str], logs: pd.Series, party: str
+) -> list[str]:
     """Return the categories that explain most of the log amount, but none that repeats another."""
-    logs = np.log(table[amount])
     explained = {name: _variance_explained(logs, table[name]) for name in categories}
     keys: list[str] = []
     for name in sorted(categories, key=lambda name: -explained[name]):

@@ -19,6 +19,12 @@ AMOUNT = "amount"
 REFERENCE = "reference"  # the invoice number
 REST = "rest"  # a hash of all further columns
 DETAIL = "detail "  # before the name of a party's own detail, such as its bank account
+# These are collected only where the table has them, and an earlier batch may lack them.
+PARTY_NAME = "party name"
+DOCUMENT = "document"
+CURRENCY = "currency"
+SCALE = "scale"  # `Amounts.scale`
+HAS_RATE = "has rate"  # 1 if that scale is a rate of exchange, and otherwise 0
 
 LARGEST_AMOUNT = 1e12  # beyond this it is no payment, and sums of cents could overflow
 
@@ -34,7 +40,9 @@ class Book:
         new: True for the batch's records, and False for those of its history.
         party: A code, which the spellings of one name share.
         names: The bare name of each party, by its code.
-        cents: The amount.
+        cents: The amount, in its own currency.
+        worth: The same in cents of the base currency, or on their scale where there is no rate.
+        currency: A code, which is 0 for the base currency.
         day: The date, in days from the start of 1970.
     """
 
@@ -49,10 +57,22 @@ class Book:
         self.new = order >= len(history)
         self.party, self.names = parties_of(self.table[PARTY])
         self.cents = np.rint(self.table[AMOUNT].to_numpy() * 100).astype(np.int64)
+        self.worth = self.cents
+        self.currency = np.zeros(len(order), np.int64)
+        if roles.money and CURRENCY in table:
+            self.worth = self.cents * self.table[SCALE].fillna(1).to_numpy(float)
+            base = roles.money.base_currency
+            codes = pd.concat([pd.Series([base], dtype="str"), self.table[CURRENCY].fillna(base)])
+            self.currency = pd.factorize(codes)[0][1:]
         self.day = self.table[DATE].to_numpy("datetime64[D]").astype(np.int64)
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def about(self) -> list[str]:
+        """The columns that a finding on a record's money is about."""
+        return self.roles.money.amount_columns if self.roles.money else []
 
     @cached_property
     def by_party(self) -> np.ndarray:
@@ -88,9 +108,26 @@ class Book:
             PARTY: roles.entity,
             DATE: roles.date,
             REFERENCE: roles.reference,
-            AMOUNT: roles.amount,
+            AMOUNT: " x ".join(self.about) if roles.money and roles.money.is_product else None,
+            PARTY_NAME: roles.entity_name,
+            DOCUMENT: roles.document,
+            CURRENCY: roles.currency,
         }
-        return related(record, {name: show(record[key]) for key, name in names.items() if name})
+        names[AMOUNT] = names[AMOUNT] or self.about[0]
+        shown = {name: show(record[key]) for key, name in names.items() if name and key in record}
+        return related(record, shown)
+
+
+def party_name(record: dict[str, Any]) -> str:
+    """Return the name of the party of one of `Book.records`, or else its number."""
+    name = record.get(PARTY_NAME)
+    return name if isinstance(name, str) else record[PARTY]
+
+
+def currency_of(record: dict[str, Any]) -> str | None:
+    """Return the currency of one of `Book.records`; None if the table names none."""
+    code = record.get(CURRENCY)
+    return code if isinstance(code, str) and code else None
 
 
 def parties_of(written: pd.Series) -> tuple[np.ndarray, np.ndarray]:

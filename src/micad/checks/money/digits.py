@@ -8,7 +8,7 @@ from scipy.special import bdtrc, chdtrc, xlogy
 
 from micad.checks.base import STRONG, Subject, findings, joined
 from micad.checks.history import MOST_RELATED
-from micad.checks.money.book import PARTY, Book, codes_of, sizes_of
+from micad.checks.money.book import Book, codes_of, party_name, sizes_of
 from micad.schemas.facts import OddDigits
 
 _DIGITS = 9  # with which an amount can begin
@@ -63,7 +63,8 @@ def odd_digits(book: Book) -> pd.DataFrame:
 
     What the history shows without this batch has been a case already, and gets no finding.
     """
-    is_payment = book.cents > 0
+    # What is round differs between currencies, so only the base currency is tested.
+    is_payment = (book.cents > 0) & (book.currency == 0)
     reported = {oddity.identity for oddity in _oddities(book, is_payment & ~book.new)}
     oddities = [oddity for oddity in _oddities(book, is_payment) if oddity.identity not in reported]
     return joined([_finding(book, oddity) for oddity in oddities])
@@ -84,7 +85,7 @@ def _finding(book: Book, oddity: _Oddity) -> pd.DataFrame:
         _LEAST_EVIDENCE + min(surprise, STRONG) / 2,
         subject=Subject.PARTY,
         facts=OddDigits(
-            largest[PARTY], oddity.leading_digit, oddity.hits, oddity.total, oddity.usual_share
+            party_name(largest), oddity.leading_digit, oddity.hits, oddity.total, oddity.usual_share
         ),
         about=[[book.roles.entity]],
         related=[[book.related(record) for record in others]],

@@ -101,7 +101,7 @@ def coincidence_weight(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> n
     m = _M_LAG[lags]
     # Records are alike if both or neither are whole, round, and above the median.
     kinds = codes_of(
-        book.cents % 100 == 0, book.cents % _ROUND_CENTS == 0, book.cents > np.median(book.cents)
+        book.cents % 100 == 0, book.cents % _ROUND_CENTS == 0, book.worth > np.median(book.worth)
     )
     is_twice = block_sizes(blocks)[second] == 2
 
@@ -112,7 +112,7 @@ def coincidence_weight(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> n
     by_accident = _chance_of_equal_cents(book, kinds, second) * m
     u = np.maximum(in_ledger + _LEAST_LAG_RATE, for_party) + by_accident
 
-    money = _MONEY_WEIGHT * np.log(book.cents[second] / np.abs(book.cents).mean())
+    money = _MONEY_WEIGHT * np.log(book.worth[second] / np.abs(book.worth).mean())
     return np.where(is_twice, np.log(m / u) + money, 0)
 
 

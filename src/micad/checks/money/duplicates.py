@@ -14,12 +14,13 @@ from micad.checks.history import DATE, ID, related
 from micad.checks.money import duplicate_weights as weights
 from micad.checks.money.book import (
     AMOUNT,
-    PARTY,
     REFERENCE,
     Book,
     block_sizes,
     codes_of,
+    currency_of,
     neighbours,
+    party_name,
     sizes_of,
 )
 from micad.checks.money.references import References, Relation
@@ -65,7 +66,17 @@ def pairs_across(book: Book, references: References) -> pd.DataFrame:
 def paid_twice(
     book: Book, references: References, pairs: pd.DataFrame, has_ids: bool
 ) -> pd.DataFrame:
-    """Return the findings among `pairs` that concern the batch and have no ordinary explanation.
+    """Return the findings among `pairs`. The arguments are those of `duplicate_pairs`."""
+    return _findings(book, duplicate_pairs(book, references, pairs, has_ids))
+
+
+def duplicate_pairs(
+    book: Book, references: References, pairs: pd.DataFrame, has_ids: bool
+) -> pd.DataFrame:
+    """Return those `pairs` that concern the batch and have no ordinary explanation.
+
+    Each gains the `place` of its later record, unless only the earlier one is new, and that of the
+    other as its `twin`. A record of several pairs keeps the strongest.
 
     Args:
         has_ids: True if records have an id beside their invoice number.
@@ -73,10 +84,18 @@ def paid_twice(
     pairs = pairs.assign(evidence=pairs["evidence"] + weights.other_details_weight(book, pairs))
     concerns_batch = book.new[pairs["first"]] | book.new[pairs["second"]]
     pairs = pairs[(pairs["evidence"] > _LEAST_EVIDENCE) & concerns_batch]
+    in_one_currency = book.currency[pairs["first"]] == book.currency[pairs["second"]]
+    pairs = pairs[in_one_currency | (pairs["relation"] == Relation.SAME)]
     pairs = pairs[~_was_reversed(book, references, pairs)]
     if has_ids:
         pairs = pairs[~_is_one_record(book, pairs)]
-    return _findings(book, pairs)
+    second_is_new = book.new[pairs["second"]]
+    pairs = pairs.assign(
+        place=np.where(second_is_new, pairs["second"], pairs["first"]),
+        twin=np.where(second_is_new, pairs["first"], pairs["second"]),
+    )
+    pairs = pairs.sort_values(["evidence", "twin"], ascending=[False, True])
+    return pairs.drop_duplicates("place")
 
 
 def _candidates(
@@ -161,20 +180,10 @@ def _is_one_record(book: Book, pairs: pd.DataFrame) -> np.ndarray:
 
 
 def _findings(book: Book, pairs: pd.DataFrame) -> pd.DataFrame:
-    """Return a finding on the later record of each pair, unless only the earlier one is new.
-
-    A record of several pairs gets that of the strongest.
-    """
-    second_is_new = book.new[pairs["second"]]
-    pairs = pairs.assign(
-        place=np.where(second_is_new, pairs["second"], pairs["first"]),
-        twin=np.where(second_is_new, pairs["first"], pairs["second"]),
-    )
-    pairs = pairs.sort_values(["evidence", "twin"], ascending=[False, True])
-    pairs = pairs.drop_duplicates("place")
+    """Return a finding for each of `duplicate_pairs`."""
     records, twins = book.records(pairs["place"]), book.records(pairs["twin"])
     facts = [
-        _facts(book, record, twin, Relation(relation))
+        duplicate_facts(book, record, twin, Relation(relation))
         for record, twin, relation in zip(records, twins, pairs["relation"], strict=True)
     ]
     return findings(
@@ -182,21 +191,21 @@ def _findings(book: Book, pairs: pd.DataFrame) -> pd.DataFrame:
         book.rows(pairs["place"]),
         pairs["evidence"],
         facts=facts,
-        cause_facts=[PaidMoreThanOnce(record[AMOUNT], record[PARTY]) for record in records],
-        about=[[book.roles.amount]] * len(pairs),
+        cause_facts=[PaidMoreThanOnce(paid.amount, paid.party) for paid in facts],
+        about=[book.about] * len(pairs),
         related=[[book.related(twin)] for twin in twins],
-        at_stake=book.cents[pairs["place"]] / 100,
+        at_stake=book.worth[pairs["place"]] / 100,
     )
 
 
-def _facts(
+def duplicate_facts(
     book: Book, record: dict[str, Any], twin: dict[str, Any], relation: Relation
 ) -> PaidTwice:
     """Return the facts of a record that duplicates its twin."""
     name = related(twin)
     return PaidTwice(
         amount=record[AMOUNT],
-        party=record[PARTY],
+        party=party_name(record),
         reference_variable=book.roles.reference,
         reference=_invoice_number(record),
         twin=Twin(
@@ -204,10 +213,11 @@ def _facts(
             row=name["row"],
             id=name["id"],
             day=twin[DATE].date(),
-            party=twin[PARTY],
+            party=party_name(twin),
             reference=_invoice_number(twin),
         ),
         relation=cast(ReferenceRelation, relation.name.lower()),
+        currency=currency_of(record),
     )
 
 

@@ -11,9 +11,11 @@ import pandas as pd
 from micad.core.encoding import cell_hashes, scramble
 from micad.core.kernels import kernel
 from micad.core.plain import stored
+from micad.data.money import Amounts
 
 _BINS_A_DECADE = 20  # so that a bin is as wide as the narrowest kernel
 _DECADES = 16  # from a hundredth of a cent to the largest amount
+_LARGEST_CENTS = 1e16  # which keeps an inflated amount within the bins
 _BIN_BITS = 16  # of a cell's key, below its group's place
 _BIN_MASK = 2**_BIN_BITS - 1
 _PARTY, _LEDGER = 0, -1  # the places of these two among the groupings of payments
@@ -35,29 +37,40 @@ class Payments:
     Attributes:
         groups: The hash of each record's group, shaped (groupings, records). The groupings are by
             the party, by each peer key, by the party with the first peer keys, and all in one.
-        cents: The amounts, which are positive.
+        cents: The amounts in their own currencies, which are positive.
+        scale: What brings each to the scale of the base currency.
         record: A hash of all these and the date, by which a record of the history is known.
     """
 
     groups: np.ndarray
     cents: np.ndarray
+    scale: np.ndarray
     record: np.ndarray
 
     @classmethod
-    def of(cls, table: pd.DataFrame, keys: list[str], amount: str, date: str) -> "Payments":
+    def of(cls, table: pd.DataFrame, keys: list[str], amounts: Amounts, date: str) -> "Payments":
         """Return the payments of a table. `keys` are its party's column and then the peer keys."""
         party, *peers = (cell_hashes(table[name]) for name in keys)
+        cents = np.rint(amounts.signed * 100).astype(np.int64)
+        record = cell_hashes(table[date])
+        # A blank party is unknown, so each such record is a party of its own.
+        party = np.where(party == 0, scramble(scramble(record) ^ cents.astype(np.uint64)), party)
         crossed = [scramble(party) ^ peer for peer in peers[:_CROSSED_KEYS]]
         groups = [party, *peers, *crossed, np.zeros_like(party)]
-        cents = np.rint(table[amount].to_numpy() * 100).astype(np.int64)
-        record = cell_hashes(table[date])
         for part in (*groups, cents.astype(np.uint64)):
             record = scramble(record) ^ part
-        return cls(np.array(groups), cents, record)
+        return cls(np.array(groups), cents, amounts.scale, record)
+
+    @property
+    def worth(self) -> np.ndarray:
+        """The amounts in cents on the scale of the base currency, of which a cent is the least."""
+        return np.clip(self.cents * self.scale, 1, _LARGEST_CENTS)
 
     def take(self, places: np.ndarray) -> "Payments":
         """Return the payments at these places."""
-        return Payments(self.groups[:, places], self.cents[places], self.record[places])
+        return Payments(
+            self.groups[:, places], self.cents[places], self.scale[places], self.record[places]
+        )
 
     def with_cents(self, cents: np.ndarray) -> "Payments":
         """Return the payments with other amounts, and so as records that no history has."""
@@ -195,7 +208,7 @@ class AmountHistory:
     @classmethod
     def fit(cls, payments: Payments) -> "AmountHistory":
         """Count these payments."""
-        bins = _bins(payments.cents)
+        bins = _bins(payments.worth)
         return cls(
             KeyCounts.of(payments.record),
             [Histograms.of(keys, bins) for keys in payments.groups],
@@ -219,7 +232,7 @@ class AmountHistory:
 
     def usual(self, payments: Payments, keys: int) -> list[UsualAmounts]:
         """Return, for each payment, the others under the first of its `keys` that has enough."""
-        copies, bins = self.records[payments.record], _bins(payments.cents)
+        copies, bins = self.records[payments.record], _bins(payments.worth)
         return [
             self._usual_for(groups, keys, its_bin, its_copies)
             for groups, its_bin, its_copies in zip(payments.groups.T, bins, copies, strict=True)
@@ -246,7 +259,7 @@ class AmountHistory:
         There is a feature for each grouping and kernel width. `others` counts the ledger's other
         records, and `copies` each record's own.
         """
-        bins = _bins(payments.cents)
+        bins = _bins(payments.worth)
         shifts = -np.rint(np.log10([1, *factors]) * _BINS_A_DECADE).astype(int)
         *group_sums, ledger_sums = (
             histograms.densities(keys, bins, shifts, copies)

@@ -18,15 +18,32 @@ from micad.checks.base import (
     joined,
     written,
 )
-from micad.checks.history import DATE, ID
-from micad.checks.money.book import AMOUNT, DETAIL, PARTY, REFERENCE, REST, Book, parties_of
+from micad.checks.document.duplicates import entered_twice, without_ordinary_lines
+from micad.checks.document.lines import Documents
+from micad.checks.document.totals import high_totals
+from micad.checks.history import DATE, FORMER_KEY, ID
+from micad.checks.money.book import (
+    AMOUNT,
+    CURRENCY,
+    DETAIL,
+    DOCUMENT,
+    HAS_RATE,
+    PARTY,
+    PARTY_NAME,
+    REFERENCE,
+    REST,
+    SCALE,
+    Book,
+    parties_of,
+)
 from micad.checks.money.digits import odd_digits
 from micad.checks.money.duplicates import paid_twice, pairs_across, pairs_within
 from micad.checks.money.party_history import changed_details, first_payments
 from micad.checks.money.references import References
 from micad.checks.money.splits import split_purchases
-from micad.core.encoding import cell_hashes, record_hashes
+from micad.core.encoding import cell_hashes, record_hashes, scramble
 from micad.core.plain import stored
+from micad.data.money import Money
 from micad.data.party_roles import party_details
 from micad.data.posting_roles import names_an_invoice
 from micad.schemas.columns import KEY, ROW
@@ -63,16 +80,18 @@ class LedgerCheck(CheckAcross):
             NotApplicable: If the settings suggest a ledger, and a role is lacking.
         """
         recipe, roles = reference.recipe, reference.roles
-        if not roles.is_ledger:
+        if not (roles.money and roles.entity and roles.date):
             if not (recipe.settings.approval_limits or roles.entity or roles.reference):
                 return None
-            needed = ("entity", "amount", "date")
-            lacking = " and ".join(role for role in needed if not getattr(roles, role))
+            needed = {"entity": roles.entity, "amount": roles.money, "date": roles.date}
+            lacking = " and ".join(role for role, column in needed.items() if not column)
             raise NotApplicable(f"duplicates and split purchases need {lacking} in the settings")
 
-        details = party_details(recipe, roles)
+        # A party's name and currency have checks of their own.
+        no_details = (roles.entity_name, roles.document, *roles.money.columns)
+        details = [name for name in party_details(recipe, roles) if name not in no_details]
         excluded = {roles.entity, roles.amount, roles.date, roles.reference}
-        excluded.update(details, recipe.broken)
+        excluded.update(details, no_details, recipe.broken)
         # Ids, and dates such as that of loading, differ between a payment and its duplicate.
         rest = [
             column.name
@@ -92,15 +111,22 @@ class LedgerCheck(CheckAcross):
     @property
     def needs(self) -> list[str]:
         """The party, the amount and the date."""
-        return [str(self.roles.entity), str(self.roles.amount), str(self.roles.date)]
+        return [str(self.roles.entity), *self._money.columns, str(self.roles.date)]
+
+    @property
+    def _money(self) -> Money:
+        """How the ledger's money is written."""
+        assert self.roles.money
+        return self.roles.money
 
     def collect(self, batch: Batch) -> pd.DataFrame:
         """Return the columns that `book.Book` reads, and each record's KEY."""
         records, roles = batch.records, self.roles
+        amounts = self._money.paid(records)
         table = pd.DataFrame(
             {
                 PARTY: records[roles.entity].astype("str"),
-                AMOUNT: records[roles.amount],
+                AMOUNT: amounts.signed,
                 DATE: records[roles.date],
                 REFERENCE: _written_or_blank(records, roles.reference),
                 ID: _written_or_blank(records, self.id),
@@ -110,6 +136,20 @@ class LedgerCheck(CheckAcross):
         details = {DETAIL + name: _written_or_blank(records, name) for name in self.details}
         # Without REST, a record is known again after a model with other columns took over.
         keys = record_hashes(table.drop(columns=REST))
+        if roles.entity_name:
+            table[PARTY_NAME] = _written_or_blank(records, roles.entity_name)
+        if roles.document:
+            table[DOCUMENT] = _written_or_blank(records, roles.document)
+            # A line that comes again under another document's number is another record.
+            table[FORMER_KEY] = keys
+            keys = scramble(keys) ^ cell_hashes(table[DOCUMENT])
+        if self._money.currency:
+            table[CURRENCY] = pd.array(amounts.currency, dtype="str")
+            table[SCALE] = amounts.scale
+            table[HAS_RATE] = np.isfinite(amounts.rate).astype(float)
+            # A currency that is new and has no rate cannot be weighed, and counts as just material.
+            sizes = table[AMOUNT].abs().clip(lower=0.01)
+            table[SCALE] = table[SCALE].fillna((roles.materiality + 0.01) / sizes)
         return table.assign(**{ROW: records[ROW], KEY: keys}, **details)
 
     def shuffles(self) -> list[Shuffle]:
@@ -132,17 +172,23 @@ class LedgerCheck(CheckAcross):
         if not book.new.any():
             return Outcome(findings())
         references = References(book.table[REFERENCE])
-        pairs = []
-        if within:
-            pairs.append(pairs_within(book, references, self.numbers_invoices))
-        if across:
-            pairs.append(pairs_across(book, references))
         has_ids = self.id is not None and self.id != self.roles.reference
-        tables = [paid_twice(book, references, pd.concat(pairs, ignore_index=True), has_ids)]
-        if within:
-            tables += [split_purchases(book, limit) for limit in recipe.settings.approval_limits]
-            tables += [changed_details(book, name) for name in self.details]
-            tables += [first_payments(book), odd_digits(book)]
+        pairs = [pairs_across(book, references)] if across else []
+        if not within:
+            return Outcome(paid_twice(book, references, pairs[0].reset_index(drop=True), has_ids))
+
+        documents = Documents(book)
+        of_lines = pairs_within(book, references, self.numbers_invoices)
+        pairs.insert(0, without_ordinary_lines(documents, of_lines))
+        lines_twice = paid_twice(book, references, pd.concat(pairs, ignore_index=True), has_ids)
+        documents_twice = entered_twice(documents, self.numbers_invoices, has_ids)
+        tables = [lines_twice[~lines_twice["row"].isin(documents_twice["row"])], documents_twice]
+
+        # Payments that merely share an invoice number may be the very parts of a split purchase.
+        purchases = documents.totals if self.roles.document else book
+        tables += [split_purchases(purchases, limit) for limit in recipe.settings.approval_limits]
+        tables += [changed_details(book, name) for name in self.details]
+        tables += [first_payments(purchases), odd_digits(book), high_totals(documents)]
         return Outcome(joined(tables))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import STRONG, Subject, findings
-from micad.checks.money.book import AMOUNT, DETAIL, PARTY, Book
+from micad.checks.money.book import AMOUNT, DETAIL, Book, currency_of, party_name
 from micad.core.encoding import cell_hashes
 from micad.schemas.facts import ChangedDetail, FirstPayment
 
@@ -26,7 +26,7 @@ def first_payments(book: Book) -> pd.DataFrame:
 
     evidence = -log P(a record is its party's first, or its first for long, and is so large)
     """
-    days, previous, cents = book.day, book.previous, book.cents
+    days, previous, cents = book.day, book.previous, book.worth
     start, end = np.quantile(days, [0.01, 0.99])
     is_settled = days > start + np.clip((end - start) / 3, _LEAST_SETTLING, _MOST_SETTLING)
     is_new_party = previous < 0
@@ -44,7 +44,13 @@ def first_payments(book: Book) -> pd.DataFrame:
     is_finding = book.new[firsts] & is_large & (evidence > _LEAST_EVIDENCE)
     places = firsts[is_finding]
     facts = [
-        FirstPayment(record[AMOUNT], record[PARTY], quiet_days[place], bool(is_new_party[place]))
+        FirstPayment(
+            record[AMOUNT],
+            party_name(record),
+            quiet_days[place],
+            bool(is_new_party[place]),
+            currency_of(record),
+        )
         for place, record in zip(places, book.records(places), strict=True)
     ]
     return findings(
@@ -52,7 +58,7 @@ def first_payments(book: Book) -> pd.DataFrame:
         book.rows(places),
         evidence[is_finding],
         facts=facts,
-        about=[[book.roles.amount]] * len(places),
+        about=[book.about] * len(places),
         at_stake=cents[places] / 100,
     )
 
@@ -79,7 +85,7 @@ def changed_details(book: Book, name: str) -> pd.DataFrame:
     places = table["place"][is_change].to_numpy()
     originals = book.records(table["first"][is_change].to_numpy())
     facts = [
-        ChangedDetail(name, record[PARTY], old=original[column], new=record[column])
+        ChangedDetail(name, party_name(record), old=original[column], new=record[column])
         for record, original in zip(book.records(places), originals, strict=True)
     ]
     return findings(
@@ -92,5 +98,5 @@ def changed_details(book: Book, name: str) -> pd.DataFrame:
         cause_facts=facts,
         expected=[change.old for change in facts],
         related=[[book.related(original)] for original in originals],
-        at_stake=book.cents[places] / 100,
+        at_stake=book.worth[places] / 100,
     )

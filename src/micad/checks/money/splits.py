@@ -6,7 +6,7 @@ from scipy.special import gammainc
 
 from micad.checks.base import STRONG, findings, joined
 from micad.checks.history import DATE, MOST_RELATED
-from micad.checks.money.book import PARTY, Book, sizes_of
+from micad.checks.money.book import HAS_RATE, Book, party_name, sizes_of
 from micad.schemas.facts import SplitPurchase
 
 _DAY_BITS = 24  # of a key that sorts by party and then by day, which is room for any ledger
@@ -26,8 +26,10 @@ def split_purchases(book: Book, limit: float) -> pd.DataFrame:
     A payment is in one split at most: the one with the most evidence.
     """
     limit_cents = round(limit * 100)
-    cents = book.cents[book.by_party]
-    parts = book.by_party[(cents >= _LEAST_PART * limit_cents) & (cents < limit_cents)]
+    is_part = (book.worth >= _LEAST_PART * limit_cents) & (book.worth < limit_cents)
+    if HAS_RATE in book.table:  # the limit is in the base currency
+        is_part &= (book.table[HAS_RATE] != 0).to_numpy()
+    parts = book.by_party[is_part[book.by_party]]
     if not len(parts):
         return findings()
     windows = _windows_over_limit(book, parts, limit_cents)
@@ -57,7 +59,7 @@ def _windows_over_limit(book: Book, parts: np.ndarray, limit_cents: int) -> pd.D
     """
     party = book.party[parts]
     keys = party << _DAY_BITS | (book.day[parts] - book.day[0])
-    running_total = np.append(0, book.cents[parts].cumsum())
+    running_total = np.append(0, book.worth[parts].cumsum())
     starts = np.arange(len(parts))
     ledger_days = max(np.quantile(book.day, 0.99) - np.quantile(book.day, 0.01), _SHORTEST_LEDGER)
     tables = []
@@ -83,12 +85,12 @@ def _split_findings(book: Book, places: np.ndarray, evidence: float, limit: floa
     """Return a finding on each of the batch's records among the parts of one split purchase."""
     records = book.records(places)
     facts = SplitPurchase(
-        party=records[0][PARTY],
+        party=party_name(records[0]),
         payments=len(places),
         first=records[0][DATE].date(),
         last=records[-1][DATE].date(),
         limit=limit,
-        total=book.cents[places].sum() / 100,
+        total=np.rint(book.worth[places].sum()) / 100,
     )
     listed = [book.related(record) for record in records[: MOST_RELATED + 1]]
     new = np.flatnonzero(book.new[places])
@@ -98,7 +100,7 @@ def _split_findings(book: Book, places: np.ndarray, evidence: float, limit: floa
         evidence,
         facts=facts,
         cause_facts=facts,
-        about=[[book.roles.amount]] * len(new),
+        about=[book.about] * len(new),
         related=[listed[:itself] + listed[itself + 1 :] for itself in new],
-        at_stake=book.cents[places[new]] / 100,
+        at_stake=book.worth[places[new]] / 100,
     )

@@ -1,0 +1,1 @@
+"""Checks of invoices, orders and other documents of several lines."""
