@@ -169,6 +169,16 @@ def test_the_amount_is_the_total_of_its_parts(bills):
     assert roles_of(table).amount == "z"
 
 
+def test_a_total_may_have_one_part_in_each_record(bills):
+    is_special = bills.index % 4 == 0
+    table = bills.assign(
+        amount=bills["amount"].mask(is_special),
+        special=bills["amount"].where(is_special),
+        total=bills["amount"],
+    )
+    assert roles_of(table).amount == "total"
+
+
 def test_an_exchange_rate_is_no_price(bills):
     currency = np.array(["EUR", "USD", "SEK"])[bills.index % 3]
     factor = pd.Series(currency).map({"EUR": 1, "USD": 0.92, "SEK": 0.088})
@@ -202,6 +212,28 @@ def test_a_quantity_must_be_numbers(lines):
 def test_a_price_list_is_no_ledger(bills):
     houses = bills[["date"]].assign(price=bills["amount"].round() * 100, rooms=bills.index % 5)
     assert taken(houses) == {"record": "other"}
+
+
+@pytest.mark.parametrize("name", ["amount", "Výdaj v CZK", "Monto", "Сумма"])
+def test_a_table_of_little_but_money_needs_no_party_or_date(bills, name):
+    budget = pd.DataFrame({"purpose": bills["vendor"], name: bills["amount"]})
+    assert taken(budget) == {"record": "payment", "amount": name}
+
+
+def test_a_total_of_anything_or_an_amount_among_measures_makes_no_ledger(bills):
+    table = pd.DataFrame({"tree": bills["vendor"], "total": bills["amount"]})
+    assert taken(table) == {"record": "other"}
+    loans = bills[["amount"]].assign(age=20 + bills.index % 47, months=6 + bills.index % 31)
+    assert taken(loans) == {"record": "other"}
+
+
+@pytest.mark.parametrize(
+    ("amount", "kind", "record"),
+    [("total earnings", "job title", "payroll"), ("claim amount", "category", "claim")],
+)
+def test_pay_and_claims_have_a_kind_of_cost_for_an_account(bills, amount, kind, record):
+    roles = roles_of(pd.DataFrame({kind: bills["vendor"], amount: bills["amount"]}))
+    assert (roles.record, roles.account) == (record, kind)
 
 
 def test_the_opening_sentence(bills):

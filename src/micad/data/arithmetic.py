@@ -68,11 +68,13 @@ def is_total(numbers: pd.DataFrame, name: str) -> bool:
         misses = np.abs(shares @ weights - 1)
         is_fitted = misses <= np.quantile(misses, (1 + _HOLDS) / 2)
     summed = parts[:, weights.round() == 1]
-    has_several_parts = np.count_nonzero(summed, axis=1) > 1
+    if summed.shape[1] < 2:
+        return False
+    # A record that has only the commonest part would fit a mere copy of that part as well.
+    commonest = np.count_nonzero(summed, axis=0).argmax()
+    is_telling = np.delete(summed, commonest, axis=1).any(axis=1)
     fits = np.abs(summed.sum(axis=1) - totals) <= _ROUNDING * summed.shape[1]
-    return bool(
-        has_several_parts.sum() >= _FEWEST_RECORDS and fits[has_several_parts].mean() >= _HOLDS
-    )
+    return bool(is_telling.sum() >= _FEWEST_RECORDS and fits[is_telling].mean() >= _HOLDS)
 
 
 def are_two_sides(debit: pd.Series, credit: pd.Series) -> bool:

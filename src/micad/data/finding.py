@@ -6,12 +6,15 @@ from micad.config.settings import NO_COLUMN, ROLE_SETTINGS
 from micad.data import amount_roles, party_roles, posting_roles
 from micad.data.profile import Profile
 from micad.data.roles import NUMBER_ROLES, RecordType, Roles
-from micad.reading.vocabulary import is_named, is_plainly_named, name_rank
+from micad.reading.vocabulary import as_words, is_named, is_plainly_named, name_rank, value_pattern
 from micad.schemas.recipe import Recipe
 
 # These were chosen on the tuning tables.
 _MOST_NUMBERS = 3  # in a table that is taken for a ledger by its values alone
 _MOST_DOCUMENTS_OF_LINES = 0.95  # over records; with more, a record is a whole document
+
+# The term of the vocabulary for what says which kind of cost a record is, where no account does.
+_IN_PLACE_OF_AN_ACCOUNT = {"payroll": "job", "claim": "kind_of_claim"}
 
 
 def find_roles(recipe: Recipe) -> Roles:
@@ -76,6 +79,9 @@ class _Search:
             self._offer("reference", posting_roles.find_reference(profile, roles))
         roles.entered = posting_roles.find_entered(profile, roles.date)
         roles.record = "journal line" if is_journal else self._record_type()
+        if not roles.account and roles.record in _IN_PLACE_OF_AN_ACCOUNT:
+            term = _IN_PLACE_OF_AN_ACCOUNT[roles.record]
+            self._offer("account", posting_roles.find_account(profile, self._taken(), term))
         return roles
 
     def _find_lines(self) -> None:
@@ -160,7 +166,18 @@ class _Search:
             return True
         if roles.entity or roles.document or roles.account:
             return _names_a_sum(amount)
-        return bool(roles.date) and is_plainly_named(amount, "amount")
+        if roles.date and is_plainly_named(amount, "amount"):
+            return True
+        return _names_a_sum(amount) and self._is_mostly_money()
+
+    def _is_mostly_money(self) -> bool:
+        """Return True if half of the numbers or more are named as sums, one of them beyond doubt.
+
+        A `total` may be of anything, whereas an `amount` or a `total in EUR` is money.
+        """
+        sums = [name for name in self.profile.numbers if _names_a_sum(name)]
+        is_money = any(is_plainly_named(name, "amount") or _names_a_currency(name) for name in sums)
+        return is_money and 2 * len(sums) >= len(self.profile.numbers)
 
     def _has_invoice_lines(self) -> bool:
         """Return True if there are invoice numbers, and documents that have several lines."""
@@ -188,3 +205,8 @@ def _configured_roles(recipe: Recipe, profile: Profile) -> Roles:
 def _names_a_sum(name: str) -> bool:
     """Return True for a name such as `amount` or `total`, and False for `price` or `salary`."""
     return name_rank(name, "amount") > 1
+
+
+def _names_a_currency(name: str) -> bool:
+    """Return True if a word of a name is the code of a currency, as in `total in EUR`."""
+    return any(map(value_pattern("currency").fullmatch, as_words(name).upper().split()))

@@ -53,13 +53,19 @@ def find_entered(profile: Profile, date: str | None) -> str | None:
     return best({name: (profile.filled[name],) for name in names})
 
 
-def find_account(profile: Profile, taken: set[str | None]) -> str | None:
-    """Return the column that is named as the general ledger's account, or as a kind of cost."""
+def find_account(profile: Profile, taken: set[str | None], term: str = "account") -> str | None:
+    """Return the column that is named as the general ledger's account, or as a kind of cost.
+
+    Args:
+        profile: The table.
+        taken: The columns that have another role.
+        term: The term of the vocabulary that the column's name must fit.
+    """
     merits: dict[str, tuple] = {}
     for name in profile.categories:
         if name in taken or is_named(name, "bank_account", "party", "period"):
             continue
-        rank = name_rank(name, "account")
+        rank = name_rank(name, term)
         if rank and profile.is_mostly_filled(name) and profile.distinct(name) > 1:
             merits[name] = (rank, profile.holds_codes(name), profile.distinct(name))
     return best(merits)
