@@ -145,15 +145,14 @@ def test_a_small_batch_expects_no_more_false_alarms_than_it_has_flags(nights, or
 
 
 def test_the_page_and_the_terminal_say_what_was_taken_and_left_out(orders):
-    summary = orders.summary.model_copy(
-        update={"sources": {"in/b.xlsx": {"sheet": "Data", "passed_over": ["Notes"]}}}
-    )
+    choices = {"sheet": "Data", "passed_over": ["Notes"], "filled_down": ["vendor"]}
+    summary = orders.summary.model_copy(update={"sources": {"in/b.xlsx": choices}})
     for text in (
         html.unescape(render_page(summary)),
         "\n".join(summary_lines(summary, orders.out)),
     ):
         assert "'total' as the amount" in text
-        assert "b.xlsx: read sheet 'Data'; passed over Notes." in text
+        assert "b.xlsx: read sheet 'Data'; passed over Notes; filled the blanks of vendor" in text
         assert "Rows not scored: 1 ('units' is below the minimum" in text
 
 

@@ -199,3 +199,22 @@ def test_a_newer_or_damaged_file_of_verdicts_is_refused(home, say):
     file.write_bytes(b"rubbish" * 1000)
     with pytest.raises(InputError, match="damaged"):
         verdicts_of(home)
+
+
+def test_a_verdict_holds_when_a_new_model_reads_zoned_times_as_local(tmp_path, run_stages, claims):
+    days = pd.to_datetime(claims["claimed_on"]).dt.strftime("%Y-%m-%dT09:30:00")
+    one_zone = claims.assign(claimed_on=days + "+01:00")
+    two_zones = one_zone.copy()
+    two_zones.loc[200:, "claimed_on"] = days + "-08:00"
+    one_zone.to_csv(tmp_path / "local.csv", index=False)
+    two_zones.to_csv(tmp_path / "utc.csv", index=False)
+    runs = []
+    for table in ("utc.csv", "local.csv"):
+        run_stages(tmp_path / "out", "train", tmp_path / table, id="claim_id")
+        runs.append(run_stages(tmp_path / "out", "score", tmp_path / table))
+        if len(runs) == 1:
+            (tmp_path / "verdicts.csv").write_text("row,verdict\n3,normal\n")
+            take_in(Workspace(tmp_path / "out").feed(), tmp_path / "verdicts.csv")
+    before, after = (read_part(run.work / "records.parquet", 0)["claimed_on"][3] for run in runs)
+    assert (before.hour, after.hour) == (8, 9)
+    assert keys_of(runs[0])[3].split("/")[-1] == keys_of(runs[1])[3].split("/")[-1]

@@ -6,6 +6,7 @@ the columns that both forms have, and keeps its key.
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -22,6 +23,7 @@ from micad.reading.values import convert_cells
 from micad.schemas.columns import LABEL, Column, match_key
 
 _ISO_TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?"
+_ZONED_TIME = re.compile(r":\d\d(\.\d+)? ?([+-]\d\d(:?\d\d)?|[A-Z]{3,4})$")
 
 
 def content_keys(records: pd.DataFrame, columns: Sequence[Column]) -> np.ndarray:
@@ -108,10 +110,16 @@ class KnownRecords:
         """Return each `row` of `records` with the `place` of a known record that it equals.
 
         The `shared` columns that are of one kind on both sides are compared by hash, and the
-        others cell by cell.
+        others cell by cell. So are times with a zone, which one model reads as local and another
+        as UTC.
         """
         theirs = pd.DataFrame({name: self._column(name, places) for name in shared})
-        alike = [name for name in shared if kind_of(theirs[name]) == kind_of(records[name])]
+        alike = [
+            name
+            for name in shared
+            if kind_of(theirs[name]) == kind_of(records[name])
+            and not (kind_of(theirs[name]) == "date" and self._has_zones(name, places))
+        ]
         known = pd.DataFrame({"hash": record_hashes(theirs[alike]), "place": places})
         hashes = pd.Series(record_hashes(records[alike]))
         rows = np.flatnonzero(hashes.isin(known["hash"]))
@@ -120,6 +128,10 @@ class KnownRecords:
             if name not in alike:
                 pairs = pairs[self._same_cells(records.take(pairs["row"]), name, pairs["place"])]
         return pairs
+
+    def _has_zones(self, name: str, places: list[int]) -> bool:
+        """Return whether any of some known records wrote this column's time with a zone."""
+        return any(_ZONED_TIME.search(self._written[place].get(name) or "") for place in places)
 
     def _same_cells(self, records: pd.DataFrame, name: str, places: pd.Series) -> np.ndarray:
         """Return whether each record's cell can be read as that of the known record beside it."""

@@ -108,7 +108,7 @@ def training_line(published: dict[str, Any], rows: dict[str, int]) -> str:
 
 
 def _reading_news(choices: dict[str, Any]) -> list[str]:
-    """Return which sheets or files of a source were read and passed over, if it has several."""
+    """Return which sheets or files of a source were read and passed over, and what was filled."""
     sheets = choices.get("sheets") or ([choices["sheet"]] if "sheet" in choices else [])
     read = [f"sheet '{name}'" for name in sheets]
     if "files" in choices:
@@ -120,4 +120,6 @@ def _reading_news(choices: dict[str, Any]) -> list[str]:
         news.append(
             f"passed over {names} and {unnamed:,} more" if unnamed > 0 else f"passed over {names}"
         )
+    if filled := choices.get("filled_down"):
+        news.append(f"filled the blanks of {', '.join(filled)} from each group's first line")
     return news
