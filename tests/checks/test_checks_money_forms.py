@@ -206,3 +206,9 @@ def test_a_party_is_shown_by_name_and_a_blank_is_no_party():
     assert table["vendor"][600] in messages[600]
     assert table["vendor"][101] in messages[101]
     assert "of the ledger" in messages[303]
+
+
+def test_a_base_currency_that_cannot_be_followed_is_noted():
+    table = in_currencies(bills())[0].assign(amount_eur=bills()["amount"])
+    notes = Detector(settings={"base_currency": "USD"}).fit_score(table).notes
+    assert any(note.startswith("Money is in EUR") for note in notes)

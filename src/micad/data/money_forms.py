@@ -11,6 +11,7 @@ from micad.data.money import Money, in_capitals, numbers_in
 from micad.data.money_rates import currency_code, read_rates
 from micad.data.roles import Roles
 from micad.schemas.recipe import Recipe
+from micad.wording.money import RATES_UNUSED, base_currency_differs, currencies_judged_apart
 
 # A credit's mark, and the debit's that it goes with.
 _DEBIT_MARKS = {
@@ -66,6 +67,19 @@ def with_money(roles: Roles, recipe: Recipe) -> Roles:
     if materiality is None:
         materiality = float(f"{_TRIFLE * _median_size(money.of(table).base):.1g}")
     return replace(roles, money=money, materiality=materiality)
+
+
+def currency_notes(money: Money, settings: Settings) -> list[str]:
+    """Return the notes on currencies without a rate, and on settings that could not be followed."""
+    notes = []
+    if money.scales:
+        notes.append(currencies_judged_apart(money.base_currency, list(money.scales)))
+    if settings.rates and not money.currency:
+        notes.append(RATES_UNUSED)
+    chosen = currency_code(settings.base_currency or "")
+    if chosen and money.currency and chosen != money.base_currency:
+        notes.append(base_currency_differs(money.base_currency, chosen))
+    return notes
 
 
 def _names(recipe: Recipe, kind: str) -> list[str]:

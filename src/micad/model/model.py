@@ -12,6 +12,7 @@ from micad.config import Settings
 from micad.core.engine import Engine
 from micad.core.plain import stored
 from micad.data.money import Money
+from micad.data.money_forms import currency_notes
 from micad.data.money_rates import read_rates
 from micad.model.judging import Judged, judge, run_checks
 from micad.ranking.combine import Ranker
@@ -19,7 +20,6 @@ from micad.reading.names import resolve_column_names
 from micad.schemas.columns import ROW
 from micad.schemas.recipe import Recipe
 from micad.wording import notes
-from micad.wording.money import currencies_judged_apart
 
 if TYPE_CHECKING:  # scikit-learn takes a second to import, and `micad explain` can do without
     from micad.detectors.base import TableDetector
@@ -136,9 +136,8 @@ class Model:
         )
         if roles.record != "other" and lacking and not ledger_is_covered:
             sentences.append(notes.ledger_roles_lacking(lacking))
-        if roles.money and roles.money.scales:
-            apart = list(roles.money.scales)
-            sentences.append(currencies_judged_apart(roles.money.base_currency, apart))
+        if roles.money:
+            sentences += currency_notes(roles.money, self.recipe.settings)
         for convention in roles.conventions:
             name, share = convention.variable, convention.share
             if convention.is_refund:

@@ -24,6 +24,8 @@ from micad.wording.display import listing, period, show
 from micad.wording.sentences import clause
 from micad.wording.values import expectation
 
+RATES_UNUSED = "The rates were not used: no column of currencies was found. Set `currency`."
+
 _RELATIONS = {
     "same": "the same",
     "reformatted": "the same but for letters, zeros or punctuation",
@@ -177,6 +179,11 @@ def currencies_judged_apart(base: str, others: list[str]) -> str:
         f"usual amounts, and only {base or 'converted money'} counts as money at stake. "
         "Set `rates` to compare them."
     )
+
+
+def base_currency_differs(taken: str, chosen: str) -> str:
+    """Return the note on a table that converts its amounts to another currency than the chosen."""
+    return f"Money is in {taken}, to which the table converts it. For {chosen}, set `rates` too."
 
 
 def _money(amount: float, currency: str | None) -> str:

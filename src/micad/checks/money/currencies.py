@@ -120,7 +120,10 @@ class Currencies(Check):
         amounts, hashes = self.money.of(batch.records), batch.hashes(roles.entity)
         places = self.parties.searchsorted(hashes).clip(max=len(self.parties) - 1)
         usual = np.array(self.party_currencies, object)[places]
-        rows = np.flatnonzero((self.parties[places] == hashes) & (amounts.currency != usual))
+        is_other = (amounts.currency != usual) & batch.records[
+            self.money.currency
+        ].notna().to_numpy()
+        rows = np.flatnonzero((self.parties[places] == hashes) & is_other)
         records = batch.records.take(rows)
         facts = [
             UnusualCurrency(
