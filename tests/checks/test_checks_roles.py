@@ -198,6 +198,13 @@ def test_identifiers_periods_and_copies_are_no_quantities(bills):
     assert columns["FiscalYear"].role == "left out"
 
 
+@pytest.mark.parametrize("form", ["2025-{}", "FY2025 P{}", "Q{} 2025"])
+def test_a_period_is_known_by_how_it_is_written(bills, form):
+    steps = 12 + bills.index % 3 if form == "2025-{}" else 1 + bills.index % 4
+    table = bills.assign(x=[form.format(step) for step in steps])
+    assert {column.name: column.note for column in recipe_of(table).columns}["x"] == "a period"
+
+
 def test_settings_come_first_and_false_means_none(lines):
     roles = roles_of(lines, document=False, entity="d", user="b", ignore=["b"])
     assert (roles.document, roles.entity, roles.user, roles.item) == (None, "d", "b", None)

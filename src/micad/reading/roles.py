@@ -25,6 +25,8 @@ _MAX_REMARK_CELLS = 2
 _MIN_ROWS_PER_REMARK = 30
 _NEARLY_ALL = 0.9  # the share of a code's cells that are digits, and of an id's that differ
 _MIN_LEVELS_OF_A_COPY = 20  # a rule of thumb
+# 2026-13, 2026/27, 2026-2027, FY2026 Q1, 2026 P03 and Q1 2026.
+_YEAR_AND_PERIOD = r"(?i)(FY ?)?20\d\d([-/](20)?\d\d|[-/ ]?[QP]\d\d?)|[QP]\d\d?[-/ ]20\d\d"
 
 
 def describe_columns(samples: Mapping[str, ColumnSample], settings: Settings) -> list[Column]:
@@ -43,7 +45,7 @@ def describe_columns(samples: Mapping[str, ColumnSample], settings: Settings) ->
         if _is_remark(column, sample, row_count):
             column = _left_out_column(name, "a stray cell")
         columns.append(column)
-    columns = _without_copies(_without_periods(columns, settings), samples, settings)
+    columns = _without_copies(_without_periods(columns, samples, settings), samples, settings)
     if settings.id is None:
         id_name = _choose_id(columns, samples, settings, row_count)
         columns = [
@@ -135,7 +137,9 @@ def _as_code_if_named_so(guess: Guess, name: str, sample: ColumnSample) -> Guess
     return DIGIT_CODE
 
 
-def _without_periods(columns: list[Column], settings: Settings) -> list[Column]:
+def _without_periods(
+    columns: list[Column], samples: Mapping[str, ColumnSample], settings: Settings
+) -> list[Column]:
     """Return the columns with accounting periods left out, if a date says the same more exactly.
 
     Each new period would otherwise be a value that was never seen.
@@ -145,15 +149,21 @@ def _without_periods(columns: list[Column], settings: Settings) -> list[Column]:
     configured = _configured_columns(settings)
     return [
         Column(name=column.name, kind="id", role="left out", note="a period", running_number=True)
-        if column.role == "variable" and column.name not in configured and _is_period(column)
+        if column.role == "variable"
+        and column.name not in configured
+        and _is_period(column, samples[column.name])
         else column
         for column in columns
     ]
 
 
-def _is_period(column: Column) -> bool:
-    """Return True for a code that is named as an accounting period."""
-    return column.kind == "category" and is_named(column.name, "period")
+def _is_period(column: Column, sample: ColumnSample) -> bool:
+    """Return True for a code that is named or written as an accounting period."""
+    if column.kind != "category":
+        return False
+    if is_named(column.name, "period"):
+        return True
+    return bool(fullmatch(as_text(sample.values), _YEAR_AND_PERIOD).mean() >= _NEARLY_ALL)
 
 
 def _without_copies(

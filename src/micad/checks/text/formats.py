@@ -132,7 +132,10 @@ def _fit_forms(reference: Reference, kind: str) -> dict[str, Form]:
         # Ids are taken from the even sample, since the newest alone do not show how they count.
         table = recipe.reference if kind == "id" else recipe.longest_with([name])[-_MOST_CODES:]
         form = Form.fit(written(table[[name]], name))
-        if form and _shape_follows_party(reference, name, form.usual):
+        if form and (
+            _counts_documents(reference, name, form)
+            or _shape_follows_party(reference, name, form.usual)
+        ):
             form = form.check_digit_only()
         if not form:
             continue
@@ -140,6 +143,11 @@ def _fit_forms(reference: Reference, kind: str) -> dict[str, Form]:
         if not (says_only_integer and table[name].dtype.kind in "iu"):
             forms[name] = form
     return forms
+
+
+def _counts_documents(reference: Reference, name: str, form: Form) -> bool:
+    """Return True for a document's plain number, which has any length, as each year starts anew."""
+    return name == reference.roles.document and form.usual.isdigit() and not form.zeros
 
 
 def _shape_follows_party(reference: Reference, name: str, usual: str) -> bool:
