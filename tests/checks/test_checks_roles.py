@@ -243,6 +243,28 @@ def test_pay_and_claims_have_a_kind_of_cost_for_an_account(bills, amount, kind, 
     assert (roles.record, roles.account) == (record, kind)
 
 
+@pytest.mark.parametrize("name", ["Toegekend (EUR)", "x €", "xUSD"])
+def test_a_currency_in_a_name_shows_money(bills, name):
+    table = bills[["vendor"]].assign(**{name: bills["amount"].round(), "pen": bills.index * 3 % 97})
+    assert roles_of(table).amount == name
+
+
+def test_a_list_of_pay_in_a_currency_is_a_payroll(bills):
+    table = pd.DataFrame({"Organismo": bills["vendor"], "Retribución (€)": bills["amount"]})
+    assert roles_of(table.assign(Año=2024 + bills.index % 2)).record == "payroll"
+
+
+def test_a_due_date_is_known_by_its_terms(lines):
+    terms = pd.to_timedelta(np.where(lines.index % 3, 30, 14), "D")
+    assert roles_of(lines.assign(h=lines["c"] + terms)).date == "c"
+
+
+def test_a_planned_day_and_the_time_of_the_extract_are_not_the_date(bills):
+    later = bills["date"] + pd.to_timedelta(bills.index % 9, "D")
+    assert roles_of(bills.assign(expected_payment=later)).date == "date"
+    assert roles_of(bills.rename(columns={"date": "loaded_at"})).date is None
+
+
 def test_the_opening_sentence(bills):
     assert opening_sentence(roles_of(bills).as_dict()) == (
         "Each record is a payment, to the party 'vendor', with 'amount' as the amount, "

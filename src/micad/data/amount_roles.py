@@ -1,5 +1,6 @@
 """Finding the columns that hold a record's money: amount, sides, quantity, price and currency."""
 
+import re
 from itertools import combinations, product
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from micad.data.arithmetic import are_two_sides, entries_balance, find_products, is_total
 from micad.data.profile import Profile, best
 from micad.data.roles import Roles
-from micad.reading.vocabulary import is_named, is_plainly_named, name_rank
+from micad.reading.vocabulary import is_named, is_plainly_named, name_rank, value_pattern
 
 _MOST_NUMBERS = 24  # among which formulas are looked for; the time grows with its cube
+_CODE_OR_SIGN = re.compile(r"(?<![A-Z])[A-Z]{3}(?![A-Za-z])|[€£$]")
 
 # The rest were chosen on the tuning tables.
 _FEWEST_AMOUNTS = 10  # different ones
@@ -21,7 +23,15 @@ _FIXES_THE_PRICE = 0.6  # an item's price is the same as on its last line at lea
 
 def is_money(name: str) -> bool:
     """Return True if a column's name suggests an amount of money."""
-    return is_named(name, "amount")
+    return is_named(name, "amount") or names_a_currency(name)
+
+
+def names_a_currency(name: str) -> bool:
+    """Return True if a name has the sign of a currency, or its code in capitals: `Granted (EUR)`.
+
+    In lower case, too many codes are words, such as `pen` and `try`.
+    """
+    return any(map(value_pattern("currency").fullmatch, _CODE_OR_SIGN.findall(name)))
 
 
 def find_currency(profile: Profile) -> str | None:

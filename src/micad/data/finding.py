@@ -6,7 +6,7 @@ from micad.config.settings import NO_COLUMN, ROLE_SETTINGS
 from micad.data import amount_roles, party_roles, posting_roles
 from micad.data.profile import Profile
 from micad.data.roles import NUMBER_ROLES, RecordType, Roles
-from micad.reading.vocabulary import as_words, is_named, is_plainly_named, name_rank, value_pattern
+from micad.reading.vocabulary import is_named, is_plainly_named, name_rank
 from micad.schemas.recipe import Recipe
 
 # These were chosen on the tuning tables.
@@ -147,7 +147,7 @@ class _Search:
         is_named_money = amount_roles.is_money(roles.amount) or "amount" in self.fixed
         is_sum = _names_a_sum(roles.amount)
         is_pay = is_named(roles.amount, "payroll") or (is_sum and self._mentions("payroll"))
-        if is_pay and (is_sum or roles.is_ledger):
+        if is_pay and (is_sum or roles.is_ledger or self._is_mostly_money()):
             return "payroll"
         if is_named_money and self._mentions("claim"):
             return "claim"
@@ -171,13 +171,18 @@ class _Search:
         return _names_a_sum(amount) and self._is_mostly_money()
 
     def _is_mostly_money(self) -> bool:
-        """Return True if half of the numbers or more are named as sums, one of them beyond doubt.
+        """Return True if at least half of the numbers, years apart, are named as money.
 
-        A `total` may be of anything, whereas an `amount` or a `total in EUR` is money.
+        One must be so beyond doubt: a `total` may be of anything, unlike an `amount` or a
+        `total in EUR`.
         """
-        sums = [name for name in self.profile.numbers if _names_a_sum(name)]
-        is_money = any(is_plainly_named(name, "amount") or _names_a_currency(name) for name in sums)
-        return is_money and 2 * len(sums) >= len(self.profile.numbers)
+        numbers = [name for name in self.profile.numbers if not is_named(name, "year")]
+        money = [name for name in numbers if amount_roles.is_money(name)]
+        is_beyond_doubt = any(
+            is_plainly_named(name, "amount") or amount_roles.names_a_currency(name)
+            for name in money
+        )
+        return is_beyond_doubt and 2 * len(money) >= len(numbers)
 
     def _has_invoice_lines(self) -> bool:
         """Return True if there are invoice numbers, and documents that have several lines."""
@@ -205,8 +210,3 @@ def _configured_roles(recipe: Recipe, profile: Profile) -> Roles:
 def _names_a_sum(name: str) -> bool:
     """Return True for a name such as `amount` or `total`, and False for `price` or `salary`."""
     return name_rank(name, "amount") > 1
-
-
-def _names_a_currency(name: str) -> bool:
-    """Return True if a word of a name is the code of a currency, as in `total in EUR`."""
-    return any(map(value_pattern("currency").fullmatch, as_words(name).upper().split()))

@@ -20,6 +20,8 @@ _LEAST_DISTINCT_UNNAMED = 0.5  # the same, where its name does not say what it i
 _FEWEST_DAYS = 10  # with fewer, the records of any code often share a day by chance
 _LEAST_FILLED = 0.3  # the share of the records that have a document
 
+_PAYMENT_TERMS = (10, 14, 15, 20, 21, 28, 30, 45, 60, 90)  # the customary ones, in days
+
 _NO_DOCUMENT = ("account", "party", "item", "user", "description", "period")
 
 
@@ -32,6 +34,7 @@ def find_date(profile: Profile) -> str | None:
     """Return the date on which a record came in: by its name, or else the latest.
 
     A due date is the last choice, since it has not come. So is the one date of a whole extract.
+    The time at which the data was loaded or exported is no choice at all.
     """
     merits: dict[str, tuple] = {
         name: (
@@ -39,10 +42,11 @@ def find_date(profile: Profile) -> str | None:
             profile.distinct(name) > 1,
             not is_named(name, "entered"),
             name_rank(name, "date"),
+            not _follows_by_payment_terms(profile, name),
             profile.table[name].median(),
         )
         for name in profile.dates
-        if profile.is_mostly_filled(name)
+        if profile.is_mostly_filled(name) and not is_named(name, "extracted")
     }
     return best(merits)
 
@@ -151,6 +155,13 @@ def find_reference(profile: Profile, roles: Roles) -> str | None:
         if seldom_repeats and profile.holds_codes(name):
             merits[name] = (is_invoice, is_reference, distinct < 1, distinct)
     return best(merits)
+
+
+def _follows_by_payment_terms(profile: Profile, name: str) -> bool:
+    """Return True if a date is mostly a usual term of payment after another, as a due date is."""
+    table = profile.table
+    delays = ((table[name] - table[other]).dt.days for other in profile.dates)
+    return any(days.isin(_PAYMENT_TERMS).mean() > 0.5 for days in delays)
 
 
 def _share_in_several_lines(documents: np.ndarray, amounts: np.ndarray) -> float:
