@@ -120,6 +120,7 @@ class Summary(About):
     reference: str | None = None  # the column of invoice numbers
     materiality: float = 0.0
     roles: dict[str, str | None] = {}  # what a `record` is, and the column of each role
+    money: str | None = None  # what money at stake is counted in: `Money.name`
     rows: RowCounts
     false_alarms: Alarms
     feed: FeedState
@@ -143,3 +144,8 @@ class Summary(About):
     causes: dict[str, int]  # counts of rejected rows, by reason
     sources: dict[str, dict[str, Any]]  # how each source was read
     labelled: Labelled | None
+
+    @property
+    def stake_unit(self) -> str | None:
+        """What money at stake is counted in, or None for a table without money."""
+        return self.money or self.amount

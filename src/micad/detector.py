@@ -62,7 +62,9 @@ class Result:
     def cases(self) -> pd.DataFrame:
         """The queue, best first: a case's leading `row`, all its `rows`, and what is wrong."""
         queue = queue_of(self.findings, flagged_scores(self.rows, np.arange(len(self.rows))))
-        return queue.assign(reason=queue["row"].map(self.rows["reason"].reset_index(drop=True)))
+        reasons = queue["row"].map(self.rows["reason"].reset_index(drop=True))
+        # A record that is not flagged has no reason of its own, so its group speaks for it.
+        return queue.assign(reason=reasons.mask(reasons.fillna("") == "", queue["group"]))
 
     def __repr__(self) -> str:
         return f"<Result: {self._headline()}>"

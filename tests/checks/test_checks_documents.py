@@ -115,5 +115,7 @@ def test_a_document_of_an_earlier_night_is_one_case_whatever_the_chunks(tmp_path
         (case,) = [case for case in run.summary().queue if "twice" in case.reason]
         assert case.size == 5
         assert case.at_stake == pytest.approx(again["quantity"] @ again["unit_price"])
+        assert run.summary().stake_unit == "quantity x unit_price"
+        assert "at stake" in pd.read_excel(run.folder / "review.xlsx", engine="calamine")
         results.append(pd.read_parquet(run.folder / "findings.parquet")[["row", "points", "check"]])
     pd.testing.assert_frame_equal(*results)

@@ -100,6 +100,15 @@ class Money:
         """True if no column holds the money, which is quantity x unit price."""
         return not (self.amount or self.debit)
 
+    @property
+    def name(self) -> str:
+        """What money at stake is counted in: the base currency, or else its columns."""
+        if self.currency and self.base_currency:
+            return self.base_currency
+        if self.is_product:
+            return f"{self.quantity} x {self.unit_price}"
+        return self.amount or f"{self.debit} or {self.credit}"
+
     def of(self, records: pd.DataFrame) -> Amounts:
         """Return the signed amount, the currency and the rate of each record."""
         signed = self.signed(records)

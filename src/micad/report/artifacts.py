@@ -91,7 +91,7 @@ def _top_cases(summary: Summary, values: bool) -> str:
         [case.name, f"{case.score:.1f}", case.headline if values else case.top_variable]
         for case in cases
     ]
-    if values and summary.amount is not None:
+    if values and summary.stake_unit:
         header.append("At stake")
         for row, case in zip(rows, cases, strict=True):
             row.append(words.money(case.at_stake))

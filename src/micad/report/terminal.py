@@ -82,7 +82,7 @@ def _opening_lines(case: Case, summary: Summary) -> list[str]:
             lines.append(finding.message)
         lines += [f"  {words.related_line(other)}" for other in finding.related[:_MOST_RELATED]]
     if case.at_stake is not None:
-        lines.append(f"At stake ({summary.amount}): {words.money(case.at_stake)}")
+        lines.append(f"At stake ({summary.stake_unit}): {words.money(case.at_stake)}")
     return lines
 
 

@@ -112,7 +112,7 @@ class _SheetContent:
         self._listed = listed
         self._best_case_by_lead = {case.row: case for case in reversed(summary.queue)}
         self._id_columns = [summary.id] if summary.id else []
-        self._review_columns = [n for n in _REVIEW_COLUMNS if n != "at stake" or summary.amount]
+        self._review_columns = [n for n in _REVIEW_COLUMNS if n != "at stake" or summary.stake_unit]
         present = {name for table in listed.tables for name in table} - {summary.id}
         self._table_columns = [column.name for column in summary.columns if column.name in present]
         self._code_columns = {column.name for column in summary.columns if column.kind == "id"}

@@ -78,6 +78,7 @@ def summarise(
         id=next((column.name for column in ingested.columns if column.role == "id"), None),
         **{role: getattr(fitted.roles, role) for role in ROLES},
         roles=fitted.roles.as_dict(),
+        money=fitted.roles.money.name if fitted.roles.money else None,
         opening=opening_sentence(fitted.roles.as_dict()),
         rows=rows,
         threshold=fitted.ranker.threshold,

@@ -15,6 +15,7 @@ _IN_FORCE = "revoked is null and (until is null or until >= date('now', 'localti
 VALUE_CHECKS = [
     "value",
     "amount",
+    "item",
     "history",
     "period",
     "spelling",
@@ -33,6 +34,8 @@ _WORDS = {
     "pair": "A rare pair of accounts",
     "late": "A late entry",
     "user": "An entry by someone who seldom posts there",
+    "total": "An unusual total of a document",
+    "currency": "A wrong currency or rate",
     "rarity": "A record that is rare as a whole",
     "learnt": "A record that resembles confirmed ones",
     None: "Any finding on {}",
