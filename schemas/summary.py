@@ -92,6 +92,7 @@ class About(BaseModel):
 
     Attributes:
         id, amount, entity, date: The column that has each role, if any has.
+        entity_name, currency: Likewise, for the party's name and the amount's currency.
         threshold: The score above which a record is flagged.
         rules: The model's exact rules.
     """
@@ -100,6 +101,8 @@ class About(BaseModel):
     amount: str | None
     entity: str | None
     date: str | None = None
+    entity_name: str | None = None
+    currency: str | None = None
     threshold: float
     rules: list[Rule]
     columns: list[Column]

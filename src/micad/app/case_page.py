@@ -13,6 +13,7 @@ from micad.cases.repairs import offered_repair
 from micad.explain import explain
 from micad.report import charts
 from micad.store import decisions, users
+from micad.store.cases import history_name
 from micad.store.database import Database
 
 _MOST_MEMBERS = 100  # of a group, that its page lists
@@ -65,15 +66,16 @@ def _party_history(database: Database, opened: OpenedCase) -> PartyHistory | Non
     party, time, amount = (values.get(name) for name in (about.entity, about.date, about.amount))
     if None in (party, time, amount) or not math.isfinite(amount):
         return None
-    day = time[:10]
+    day, currency = time[:10], values.get(about.currency)
     # Wild years and amounts would overflow the chart's axes.
     others = database.rows(
         "select day, amount from payments where feed = ? and party = ? and (day, amount) != (?, ?)"
         " and abs(amount) < 1e300 and day between '1000' and '9000'"
         f" order by day desc limit {_MOST_PAYMENTS}",
-        *(opened.feed, str(party), day, amount),
+        *(opened.feed, history_name(str(party), currency), day, amount),
     )
     if not others or not date.min.isoformat() < day < "9000":
         return None
+    name = values.get(about.entity_name) or party
     chart = charts.history_chart(str(about.amount), others, (day, amount))
-    return PartyHistory(str(party), len(others), chart)
+    return PartyHistory(history_name(str(name), currency), len(others), chart)

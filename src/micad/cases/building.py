@@ -126,10 +126,10 @@ class CaseBuilder:
         findings = self.raising_findings(entry, row)
         if in_queue and entry.score:
             case = in_queue.model_copy(update={"members": [], "size": 1})
-            if findings:
-                case.at_stake = money_at_stake(findings)
         else:
             case = self._case_in(entry, row, findings)
+        if findings and not entry.is_quiet_group:
+            case.at_stake = money_at_stake(_on_cells_with_points(self.findings[row]) or findings)
         case.detail = case.detail or self.whole_record(row)
         return case
 
@@ -180,7 +180,7 @@ class CaseBuilder:
             flagged=is_flagged,
             top_variable=top_variable or "",
             reason=reason,
-            at_stake=money_at_stake(with_points(findings) or findings),
+            at_stake=money_at_stake(_on_cells_with_points(findings) or findings),
             findings=[self._finding(f, f["message"] in stated_messages) for f in findings],
             detail=None,
         )
@@ -202,6 +202,12 @@ class CaseBuilder:
 def with_points(findings: list[PlainRow]) -> list[PlainRow]:
     """Return the findings that add to their record's score."""
     return [finding for finding in findings if finding["points"] > 0]
+
+
+def _on_cells_with_points(findings: list[PlainRow]) -> list[PlainRow]:
+    """Return all the findings on those cells of a record on which any finding has points."""
+    variables = {finding["variable"] for finding in with_points(findings)}
+    return [finding for finding in findings if finding["variable"] in variables]
 
 
 def money_at_stake(findings: list[PlainRow]) -> float | None:

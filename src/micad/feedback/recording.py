@@ -16,7 +16,7 @@ from micad.schemas.cases import Case
 from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import as_text
 from micad.schemas.summary import About, Summary
-from micad.store.cases import SAMPLE, CaseRecord, RaisedCase, store_run
+from micad.store.cases import SAMPLE, CaseRecord, RaisedCase, history_name, store_run
 from micad.store.exceptions import VALUE_CHECKS
 from micad.store.listed import Listed, decided_rows
 from micad.store.old_cases import read_queue
@@ -128,9 +128,11 @@ class Recorder:
         are too many, those of parties with a case are kept.
         """
         party, date = self._summary.entity or "", self._date_column
-        names = [party, date, self._summary.amount or ""]
-        if len(set(names) - {""}) < len(names):
+        needed = [party, date, self._summary.amount or ""]
+        if len(set(needed) - {""}) < len(needed):
             return []
+        currency_column = self._summary.currency
+        names = [*needed, currency_column] if currency_column else needed
         parties_in_cases = {cells.get(party) for cells in self._cells.values()}
         reference = self._run.model_folder() / "reference.parquet"
         latest = None
@@ -138,15 +140,18 @@ class Recorder:
             for part in read_parts(path, names):
                 if list(part) != names:
                     continue
-                part = part.dropna().astype({party: "str"})
+                part = part.dropna(subset=needed).astype({party: "str"})
                 part[_IS_IN_A_CASE] = part[party].isin(parties_in_cases)
                 if path == reference:
                     part = part[part[_IS_IN_A_CASE]]
                 latest = _latest_payments(pd.concat([latest, part]), party, date)
         if latest is None:
             return []
-        payments = latest[names].itertuples(index=False)
-        return [(name, _day_of(str(time)), amount) for name, time, amount in payments]
+        payments = latest.reindex(columns=[*needed, currency_column])
+        return [
+            (history_name(name, currency), _day_of(str(time)), amount)
+            for name, time, amount, currency in payments.itertuples(index=False)
+        ]
 
     def _day_of_batch(self) -> str:
         """Return the median date of the random sample, or else the day of the run."""

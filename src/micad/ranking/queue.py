@@ -38,7 +38,9 @@ def queue_of(found: pd.DataFrame, scores: pd.Series) -> pd.DataFrame:
 def _flagged_members(findings: pd.DataFrame, scores: pd.Series) -> pd.DataFrame:
     """Return each flagged record with the cause of its strongest finding, and its largest stake."""
     findings = findings[findings["row"].isin(scores.index)]
-    with_stake = findings[findings["points"] > 0].dropna(subset="at_stake")
+    # A cell's points go to one of its findings, and another may be the one that knows the money.
+    cell_points = findings.groupby(["row", "variable"], dropna=False)["points"].transform("max")
+    with_stake = findings[cell_points > 0].dropna(subset="at_stake")
     with_stake = with_stake.sort_values("at_stake", key=abs, ascending=False)
     stakes = with_stake.drop_duplicates("row").set_index("row")["at_stake"]
     members = findings.drop_duplicates("row")[_MEMBER_COLUMNS]

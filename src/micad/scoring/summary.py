@@ -78,6 +78,8 @@ def summarise(
         id=next((column.name for column in ingested.columns if column.role == "id"), None),
         **{role: getattr(fitted.roles, role) for role in ROLES},
         roles=fitted.roles.as_dict(),
+        entity_name=fitted.roles.entity_name,
+        currency=fitted.roles.currency,
         money=fitted.roles.money.name if fitted.roles.money else None,
         opening=opening_sentence(fitted.roles.as_dict()),
         rows=rows,

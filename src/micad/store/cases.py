@@ -57,6 +57,11 @@ def searchable(text: str) -> str:
     return re.sub(r",(?<=\d,)(?=\d{3})", "", match_key(text))
 
 
+def history_name(party: str, currency: str | None) -> str:
+    """Return the name under which a party's payments are drawn together: one for each currency."""
+    return f"{party} in {currency}" if isinstance(currency, str) else party
+
+
 def store_run(
     database: Database,
     run: dict[str, Any],

@@ -98,7 +98,9 @@ def queue_page(database: Database, view: QueueView, feeds: list[str]) -> tuple[l
             (select value from records r join evidence e on e.id = r.id
                 join runs on runs.name = run,
                 json_each(record) where case_id = cases.id and size = 1 and counts
-                and json_each.key = json_extract(about, '$.entity')) as party,
+                and json_each.key = coalesce(
+                    json_extract(about, '$.entity_name'), json_extract(about, '$.entity')
+                )) as party,
             (select text from headlines where case_id = cases.id) as headline
         from (select count(*) as count, total(stake) as money from found)
             left join shown left join cases using (id) order by {view.order()}""",
