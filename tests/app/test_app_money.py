@@ -1,5 +1,7 @@
 """The app names a party, draws one currency at a time, and shows money in the base currency."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,12 +35,15 @@ def test_a_wrong_price_in_yen(home, ann, cases, run_stages, tmp_path):
     table.to_csv(tmp_path / "invoices.csv", index=False)
     (tmp_path / "rates.csv").write_text("currency,rate\nJPY,0.005\n")
     settings = {"base_currency": "EUR", "rates": str(tmp_path / "rates.csv")}
-    run_stages(home.root, "run", tmp_path / "invoices.csv", entity="vendor_no", **settings)
+    for options in ({}, settings):  # the open case gets its money once the rate is known
+        run_stages(home.root, "run", tmp_path / "invoices.csv", entity="vendor_no", **options)
+        (case,) = [case for case in cases() if case["name"] == f"row {row}"]
+        assert bool(case["stake"]) == bool(options)
 
-    (case,) = [case for case in cases() if case["name"] == f"row {row}"]
     assert case["party"] == right["vendor_name"]
     assert case["stake"] == pytest.approx(9 * right["amount"] * 0.005)
     in_yen = table[(table["vendor_no"] == right["vendor_no"]) & (table["currency"] == "JPY")]
     page = ann.get(f"/cases/{case['id']}").text
+    assert re.search(r"5,9(89|90)\S*</b> at stake", page)
     assert f"History of {right['vendor_name']} in JPY" in page
     assert f"{len(in_yen.drop_duplicates(['date', 'amount'])) - 1} other records" in page

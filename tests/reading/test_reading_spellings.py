@@ -63,6 +63,7 @@ def test_another_unit_is_a_stray_and_another_spelling_is_not():
     "codes",
     [
         ["Ward 3", "Ward 4", "Ward 11", "Ward 7"],
+        [f"R-{number}" for number in range(1000, 1024, 2)],
         ["12A", "14B", "15A", "3A"],
         ["100AB", "137AB", "212AB"],
         ["0007 EU", "0120 EU", "4410 EU"],

@@ -22,8 +22,8 @@ _MIN_DISTINCT_NUMBERS = 3
 _MIN_DISTINCT_PRICES = 10  # more for a currency: TOP 10 is no price in Tonga
 
 _DIGIT_AND_LETTER = rf'.*\d.*[{LETTERS}°‰"].*|.*[{LETTERS}].*\d.*'
-# A12, R 12, 12B, 4th and 12 High Street name something, but 12GB and 12KG measure it.
-_CODE = rf"([{LETTERS}]+|[a-z] )\d+|\d+(st|nd|rd|th|(?-i:[A-Z]+| [A-Z][a-z]+ [A-Z].*))"
+# A12, R-12, R 12, 12B, 4th and 12 High Street name something, but 12GB and 12KG measure it.
+_CODE = rf"([{LETTERS}]+-?|[a-z] )\d+|\d+(st|nd|rd|th|(?-i:[A-Z]+| [A-Z][a-z]+ [A-Z].*))"
 _ATTACHED_UNIT = r"\d+([kmgt][bw]|[wv]|kg|[kcm]m|ml)"
 _BARE = "#"  # the affix of a number without words
 # Locales of larger economies that write their own currency in letters, such as R, Rp or zł.

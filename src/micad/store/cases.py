@@ -144,6 +144,8 @@ def _add_case(database: Database, feed: str, run: str, case: RaisedCase) -> set[
                 _take_out_of_sample(database, earlier["id"])
             else:
                 stored[record.key] = earlier
+                if earlier["is_open"]:
+                    _fill_stake(database, earlier["id"], record.columns["stake"])
 
     ids = {key: earlier["id"] for key, earlier in stored.items()}
     if new := [record for record in case.records if record.key not in stored]:
@@ -166,6 +168,14 @@ def _stored_record(database: Database, feed: str, key: str) -> Row | None:
         feed,
         key,
     )
+
+
+def _fill_stake(database: Database, record: int, stake: float | None) -> None:
+    """Give a record the money at stake that it lacked, as it does until its currency has a rate."""
+    filling = "update records set stake = ? where id = ? and stake is null"
+    if stake is not None and database.do(filling, stake, record).rowcount:
+        details = "update evidence set details = json_set(details, '$.at_stake', ?) where id = ?"
+        database.do(details, stake, record)
 
 
 def _take_out_of_sample(database: Database, record: int) -> None:
