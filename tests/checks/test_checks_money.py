@@ -162,6 +162,17 @@ def test_a_date_out_of_the_batchs_period(books):
     assert "period" in set(found["check"])
 
 
+def test_an_impossible_date_comes_before_a_large_payment(books):
+    detector, _, batch = books
+    usual = an_invoice(batch)
+    large = usual | {"payment_id": "P09000000", "invoice_no": "INV-77001"}
+    large["amount"] *= 100
+    misdated = usual | {"payment_id": "P09000001", "invoice_no": "INV-77002"}
+    misdated |= {"paid_on": pd.Timestamp("2035-12-30"), "amount": usual["amount"] + 1.11}
+    result = detector.score(pd.concat([batch, pd.DataFrame([large, misdated])], ignore_index=True))
+    assert result.cases["row"][:2].tolist() == [len(batch) + 1, len(batch)]
+
+
 def test_a_party_with_round_amounts_among_peers_without(books):
     usual = an_invoice(books[2], vendor="Round Figures", bank_account="12345678")
     many = [usual | {"amount": 100.0 + 10 * k, "invoice_no": f"INV-7{7 * k:04}"} for k in range(30)]
