@@ -90,7 +90,9 @@ def _as_condition(formula: Formula, target: str, inputs: list[str]) -> str:
     slopes, adjustments = formula.slopes, formula.input_adjustments
     order = np.lexsort((adjustments != 0, slopes < 0))  # what is adjusted or taken away comes last
     operands = [(slopes[k], _operand(inputs[k], adjustments[k])) for k in order]
-    right = _product(formula, operands) if formula.is_product else _sum(formula, operands)
+    right = (
+        _product(formula, operands) if formula.is_product else formula.written_sum(operands, "*")
+    )
     left = _operand(target, formula.target_adjustment)
     return f"abs({left} - ({right})) <= {2 * formula.tolerance:.1g}"
 
@@ -112,16 +114,3 @@ def _product(formula: Formula, operands: list[tuple[float, str]]) -> str:
         exponent = "" if abs(power) == 1 else f"^{abs(power):.3g}"
         sql += f" {operator} {operand}{exponent}"
     return sql.removeprefix("1 * ")
-
-
-def _sum(formula: Formula, operands: list[tuple[float, str]]) -> str:
-    """Return the SQL of a sum, given each term's slope and SQL."""
-    sql = ""
-    for slope, operand in operands:
-        sign = "+" if slope > 0 else "-"
-        coefficient = "" if abs(slope) == 1 else f"{abs(slope):.4g} * "
-        sql += f" {sign} {coefficient}{operand}"
-    if abs(formula.constant) > formula.tolerance:
-        sign = "+" if formula.constant > 0 else "-"
-        sql += f" {sign} {abs(formula.constant):.6g}"
-    return sql.removeprefix(" +").lstrip()

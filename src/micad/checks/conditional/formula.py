@@ -174,17 +174,25 @@ class Formula:
             text += f" {operator} {operand}{exponent}"
         return text.removeprefix("1 x ")
 
-    def _sum_text(self, terms: list[tuple[float, str]]) -> str:
-        """Return a sum's right-hand side, from each term's slope and text."""
+    def written_sum(self, terms: list[tuple[float, str]], times: str) -> str:
+        """Return the sum of the terms and the constant as text, with `times` for a product.
+
+        Args:
+            terms: Each term's slope and text.
+        """
         text = ""
         for slope, operand in terms:
             sign = "+" if slope > 0 else "-"
-            coefficient = "" if abs(slope) == 1 else f"{abs(slope):.4g} x "
+            coefficient = "" if abs(slope) == 1 else f"{abs(slope):.4g} {times} "
             text += f" {sign} {coefficient}{operand}"
         if abs(self.constant) > self.tolerance:
             sign = "+" if self.constant > 0 else "-"
             text += f" {sign} {abs(self.constant):.6g}"
-        text = text.removeprefix(" +").lstrip()
+        return text.removeprefix(" +").lstrip()
+
+    def _sum_text(self, terms: list[tuple[float, str]]) -> str:
+        """Return a sum's right-hand side, from each term's slope and text."""
+        text = self.written_sum(terms, "x")
         return f"({text})" if self.has_rates and len(terms) > 1 else text
 
     def _rates_text(self) -> str:
