@@ -40,6 +40,16 @@ class Subject(StrEnum):
     PARTY = "party"
 
 
+class Level(StrEnum):
+    """How sure it is that a case is worth opening. The queue has them in this order."""
+
+    WRONG = "wrong"  # the table contradicts itself
+    LIKELY = "likely"  # no ordinary explanation was found
+    UNUSUAL = "unusual"  # large or rare, and mostly in order
+
+
+LEVELS = [level.value for level in Level]
+
 FINDINGS = DataFrameSchema(
     {
         "row": Column("int64", Check.ge(0)),
@@ -57,6 +67,7 @@ FINDINGS = DataFrameSchema(
         "subject": Column(str, Check.isin([subject.value for subject in Subject])),
         "cause": Column(str, nullable=True),
         "in_reason": Column(bool),
+        "level": Column(str, Check.isin(LEVELS)),
     },
     name="findings",
 )
@@ -75,6 +86,8 @@ _FIELDS = {
     "subject": _Field(None, object),
     "variable": _Field(None, object),
     "evidence": _Field(np.nan, float),
+    "level": _Field(Level.UNUSUAL.value, object),  # the highest that it may get, if it is rare
+    "pattern": _Field("", object),  # tells apart the kinds of one check's findings on one variable
     "facts": _Field(None, object),  # None until `Check.describe`, if they are costly to work out
     "cause_facts": _Field(None, object),  # equal for findings that are to be one case
     "expected": _Field(None, object),
@@ -92,7 +105,7 @@ _NO_FINDINGS = pd.DataFrame({name: pd.Series(dtype=field.dtype) for name, field 
 FACT_COLUMNS = ["facts", "cause_facts"]
 _TEXT_COLUMNS = (
     *("check", "subject", "variable", "value", "expected"),
-    *("cause", "group", "message", "held"),
+    *("cause", "group", "message", "held", "level", "pattern"),
 )
 _RELATED_TYPE = pa.struct(
     {"run": pa.string(), "row": pa.int64(), "id": pa.string(), "values": pa.string()}
@@ -135,6 +148,8 @@ def findings(
         values = given.get(name, field.default)
         if isinstance(values, pd.Series | pd.Index):
             values = values.to_numpy(field.dtype, na_value=field.default)
+        elif isinstance(values, Level):
+            values = values.value
         elif values is None or isinstance(values, Facts):
             values = np.full(len(index), values, object)
         columns[name] = pd.Series(values, index, field.dtype)
@@ -215,6 +230,8 @@ def read_findings(
             table[name] = pd.Series(facts, dtype=object)
     elif "in_reason" not in table:
         table = _upgraded(table)
+    if "level" not in table:  # a file of micad 0.2, which had no levels
+        table = table.assign(level=Level.UNUSUAL.value, pattern="")
     return table
 
 
@@ -236,7 +253,7 @@ def _upgraded(table: pd.DataFrame) -> pd.DataFrame:
 
     Such a file holds sentences and no facts, so each sentence stands for its facts.
     """
-    added = ("subject", "cause")
+    added = ("subject", "cause", "level")
     table = table.rename(columns={name: id_name(name, added) for name in added})  # an id column
     is_changed_detail = (table["check"] == "history") & table["variable"].notna()
     is_about_party = table["check"].isin(["lean", "burst", "digits"]) | is_changed_detail

@@ -16,7 +16,7 @@ from micad.core.engine import Engine, Judgement, Plan
 from micad.core.variables import categories
 from micad.data.roles import Roles
 from micad.schemas.columns import ROW
-from micad.schemas.findings import CERTAIN, STRONG, Subject, findings, joined
+from micad.schemas.findings import CERTAIN, STRONG, Level, Subject, findings, joined
 from micad.schemas.recipe import Recipe
 
 # A check imports all that it needs from here, including the names that are defined further down.
@@ -26,6 +26,7 @@ __all__ = [
     "Batch",
     "Check",
     "CheckAcross",
+    "Level",
     "NotApplicable",
     "Outcome",
     "Reference",

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-_MEMBER_COLUMNS = ["row", "group", "cause"]
+_MEMBER_COLUMNS = ["row", "group", "cause", "level"]
 
 
 def queue_of(found: pd.DataFrame, scores: pd.Series) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, Batch, CheckAcross, Outcome, Reference, findings
+from micad.checks.base import STRONG, Batch, CheckAcross, Level, Outcome, Reference, findings
 from micad.checks.history import DATE
 from micad.checks.text.columns import checked_columns
 from micad.core.plain import stored
@@ -63,6 +63,7 @@ class PeriodCheck(CheckAcross):
             self.name,
             records[ROW][is_outside],
             _EVIDENCE_AT_THE_LIMIT + np.log(distance[is_outside]),
+            level=Level.WRONG,
             variable=self.date,
             facts=[OutsidePeriod(self.date, _as_date(day), *period) for day in days[is_outside]],
         )
