@@ -28,7 +28,7 @@ Group = TypeVar("Group", bound="IngestSettings")
 # The roles that a setting can give to a column. `amount` comes apart, since a batch can change it.
 _FITTED_ROLES = (
     *("entity", "date", "reference", "document", "quantity", "unit_price", "item"),
-    *("currency", "account", "debit", "credit", "user"),
+    *("currency", "account", "debit", "credit", "user", "entered", "entity_name"),
 )
 ROLE_SETTINGS = ("amount", *_FITTED_ROLES)
 # A role's column. None leaves it to be found, and `false`, which is kept as NO_COLUMN, says that
@@ -75,6 +75,8 @@ class IngestSettings(Section):
     debit: RoleColumn = None
     credit: RoleColumn = None
     user: RoleColumn = None
+    entered: RoleColumn = None
+    entity_name: RoleColumn = None
     weights: dict[str, NonNegativeFloat] = {}
     rename: dict[str, str] = {}
     columns: dict[str, ColumnSettings] = {}

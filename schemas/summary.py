@@ -121,6 +121,7 @@ class Summary(About):
     own: bool  # whether the records were the model's reference too
     reference_records: int
     reference: str | None = None  # the column of invoice numbers
+    entered: str | None = None  # the column of the days of entry
     materiality: float = 0.0
     roles: dict[str, str | None] = {}  # what a `record` is, and the column of each role
     money: str | None = None  # what money at stake is counted in: `Money.name`

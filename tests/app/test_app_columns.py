@@ -97,3 +97,14 @@ def test_a_choice_that_cannot_be_is_refused_and_a_table_that_has_gone_keeps_its_
     assert ann.send_form(page).status_code == 400
     assert "Your choices are kept" in ann.send_form(page, **{"role-reference": ""}).text
     assert (home.runs()[-1].name, run.state) == (run.name, "completed")
+
+
+def test_the_day_of_entry_and_the_partys_name_can_be_chosen(home, ann, books, run_stages, tmp_path):
+    table = books.table[:800].assign(stamp=lambda table: table["paid_on"] - pd.Timedelta("3D"))
+    table.to_csv(tmp_path / "stamped.csv", index=False)
+    run = run_stages(home.root, "run", tmp_path / "stamped.csv")
+    chosen = {"role-entered": place_of(run, "stamp"), "role-entity_name": place_of(run, "category")}
+    again = judged_again(home, ann, run, **chosen)
+    assert (again.summary().entered, again.summary().entity_name) == ("stamp", "category")
+    assert chosen.items() <= form_of(ann.get(f"/runs/{again.name}/columns").text).items()
+    assert roles_of(again).keys().isdisjoint({"entered", "entity_name"})

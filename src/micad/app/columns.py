@@ -29,6 +29,7 @@ class RoleOption(NamedTuple):
 
 ROLE_OPTIONS = {
     "entity": RoleOption("The party"),
+    "entity_name": RoleOption("The party's name"),
     "amount": RoleOption("The amount", "number"),
     "date": RoleOption("The date", "date"),
     "reference": RoleOption("The invoice number"),
@@ -41,6 +42,7 @@ ROLE_OPTIONS = {
     "debit": RoleOption("The debit", "number"),
     "credit": RoleOption("The credit", "number"),
     "user": RoleOption("Who entered it"),
+    "entered": RoleOption("The day of entry", "date"),
 }
 
 router = APIRouter()
@@ -109,7 +111,7 @@ def _judged_run(visit: Visit, name: str) -> Run:
 def _roles_of(run: Run) -> dict[str, str | None]:
     """Return the column that the run took for each role that can be chosen."""
     summary = run.summary()
-    roles = summary.roles or summary.model_dump(include=set(ROLE_OPTIONS))  # formats 1 and 2
+    roles = summary.model_dump(include=set(ROLE_OPTIONS)) | summary.roles
     return {role: roles.get(role) for role in ROLE_OPTIONS}
 
 

@@ -58,7 +58,7 @@ class _Table(NamedTuple):
 
     columns: list[Column]
     sample: pd.DataFrame
-    roles: dict[str, str | None]
+    roles: Roles
 
 
 def write_starter(
@@ -89,7 +89,7 @@ def _read_sample(sources: list[str], options: dict[str, Any]) -> _Table:
             roles = find_roles(make_recipe(partial(read_parts, records), columns, settings))
         except InputError:  # too few records, or no column to judge
             roles = Roles()
-        return _Table(columns, read_part(records, 0, variables)[:_SAMPLE_ROWS], roles.as_dict())
+        return _Table(columns, read_part(records, 0, variables)[:_SAMPLE_ROWS], roles)
 
 
 def _settings_lines(table: _Table, options: dict[str, Any], feed: str | None) -> list[str]:
@@ -112,11 +112,11 @@ def _settings_lines(table: _Table, options: dict[str, Any], feed: str | None) ->
     return lines + [_column_section(column, prefix) for column in columns]
 
 
-def _role_lines(roles: dict[str, str | None]) -> list[str]:
+def _role_lines(roles: Roles) -> list[str]:
     """Return the sentence on what a record is, and each role: as it was found, or as a comment."""
-    sentence = " ".join(opening_sentence(roles).split())
+    sentence = " ".join(opening_sentence(roles.as_dict()).split())
     lines = _commented([*wrap(sentence, _LINE_LETTERS), "Name a role's column, or false for none."])
-    found = {role: roles.get(role) for role in ROLE_SETTINGS}
+    found = {role: getattr(roles, role) for role in ROLE_SETTINGS}
     lacking = [f"{role} = false" for role, column in found.items() if column is None]
     return [*lines, *_assignments(found), *_commented(lacking)]
 

@@ -1,11 +1,13 @@
 """Finding what a record is and what its columns mean, where the settings do not say."""
 
+from copy import copy
 from dataclasses import replace
 
+from micad.config import InputError
 from micad.config.settings import NO_COLUMN, ROLE_SETTINGS
 from micad.data import amount_roles, party_roles, posting_roles
 from micad.data.profile import Profile
-from micad.data.roles import NUMBER_ROLES, RecordType, Roles
+from micad.data.roles import DATE_ROLES, NUMBER_ROLES, RecordType, Roles
 from micad.reading.vocabulary import is_named, is_plainly_named, name_rank
 from micad.schemas.recipe import Recipe
 
@@ -36,7 +38,9 @@ def find_roles(recipe: Recipe) -> Roles:
             roles.inferred = [
                 role for role in ROLE_SETTINGS if getattr(roles, role) and role not in fixed
             ]
-    if roles.entity:
+    if not roles.entity or roles.entity_name == roles.entity:
+        roles.entity_name = None
+    elif not roles.entity_name and settings.entity_name != NO_COLUMN:
         roles.entity_name = party_roles.find_party_name(profile, roles.entity)
     roles.materiality = settings.materiality or 0.0  # its default follows from the money
     return roles
@@ -65,7 +69,7 @@ class _Search:
         self._find_lines()
         if not (roles.amount or roles.unit_price or amount_roles.find_amount(profile, roles)):
             return roles
-        self._offer("date", posting_roles.find_date(profile))
+        self._offer("date", self._find_date())
         self._offer("user", posting_roles.find_user(profile))
         self._offer("entity", party_roles.find_party(profile, roles))
         self._offer("amount", roles.amount or amount_roles.find_amount(profile, roles))
@@ -77,12 +81,18 @@ class _Search:
             self._offer("entity", party_roles.find_unnamed_party(profile, self._taken()))
         if roles.entity:
             self._offer("reference", posting_roles.find_reference(profile, roles))
-        roles.entered = posting_roles.find_entered(profile, roles.date)
+        self._offer("entered", posting_roles.find_entered(profile, roles.date))
         roles.record = "journal line" if is_journal else self._record_type()
         if not roles.account and roles.record in _IN_PLACE_OF_AN_ACCOUNT:
             term = _IN_PLACE_OF_AN_ACCOUNT[roles.record]
             self._offer("account", posting_roles.find_account(profile, self._taken(), term))
         return roles
+
+    def _find_date(self) -> str | None:
+        """Return the records' date, among those that are not set as the day of entry."""
+        profile = copy(self.profile)
+        profile.dates = [name for name in profile.dates if name != self.roles.entered]
+        return posting_roles.find_date(profile)
 
     def _find_lines(self) -> None:
         """Settle the currency, the debit and credit, and the quantity, price and item."""
@@ -101,11 +111,10 @@ class _Search:
     def _offer(self, role: str, name: str | None) -> None:
         """Give a role to a column, unless the settings fix the role or give the column another.
 
-        An invoice number may be the document too, and a side may be the amount.
+        An invoice number may be the document too, a side the amount, and a name the party.
         """
-        configured = {
-            getattr(self.roles, other) for other in self.fixed - {"document", "reference"}
-        }
+        exclusive = self.fixed - {"document", "reference", "entity_name"}
+        configured = {getattr(self.roles, other) for other in exclusive}
         is_a_side = role == "amount" and name in (self.roles.debit, self.roles.credit)
         may_share = is_a_side or role in ("debit", "credit")
         if role not in self.fixed and (name not in configured or may_share):
@@ -194,12 +203,17 @@ class _Search:
 
 def _configured_roles(recipe: Recipe, profile: Profile) -> Roles:
     """Return the roles whose setting names a column that can have them."""
+    entered = recipe.settings.entered
+    if any(column.name == entered and column.kind != "date" for column in recipe.columns):
+        raise InputError(
+            f"The day of entry '{entered}' is not a column of dates. Name one that is."
+        )
     roles = Roles()
     for role in ROLE_SETTINGS:
         usable = list(profile.table)
         if role in NUMBER_ROLES:
             usable = profile.numbers
-        elif role == "date":
+        elif role in DATE_ROLES:
             usable = profile.dates
         name = getattr(recipe.settings, role)
         if name in usable:

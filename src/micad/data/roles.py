@@ -10,6 +10,9 @@ from micad.data.money import Money
 
 RecordType = Literal["payment", "invoice line", "journal line", "claim", "payroll", "other"]
 NUMBER_ROLES = ("amount", "quantity", "unit_price", "debit", "credit")
+DATE_ROLES = ("date", "entered")
+# These only add to another role. The keys of `result.roles` are fixed, and lack them.
+_SIDE_ROLES = ("entered", "entity_name")
 
 
 @stored
@@ -80,8 +83,9 @@ class Roles:
     conventions: list[Convention] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, str | None]:
-        """Return what a `record` is, and the column of each role that a setting can name."""
-        return {"record": self.record, **{role: getattr(self, role) for role in ROLE_SETTINGS}}
+        """Return what a `record` is, and the column of each role, as `result.roles` has them."""
+        main = {role: getattr(self, role) for role in ROLE_SETTINGS if role not in _SIDE_ROLES}
+        return {"record": self.record, **main}
 
     @property
     def is_ledger(self) -> bool:

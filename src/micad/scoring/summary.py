@@ -79,6 +79,7 @@ def summarise(
         **{role: getattr(fitted.roles, role) for role in ROLES},
         roles=fitted.roles.as_dict(),
         entity_name=fitted.roles.entity_name,
+        entered=fitted.roles.entered,
         currency=fitted.roles.currency,
         money=fitted.roles.money.name if fitted.roles.money else None,
         opening=opening_sentence(fitted.roles.as_dict()),

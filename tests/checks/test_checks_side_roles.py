@@ -1,0 +1,54 @@
+"""The day of entry and the party's name can be set, and stay out of `result.roles`."""
+
+import tomllib
+
+import pandas as pd
+import pytest
+
+from micad import synthetic
+from micad.cli.starter import write_starter
+from micad.config import InputError, parse_settings
+from micad.data.finding import find_roles
+from micad.model.model import numbered
+from micad.model.recipes import make_recipe
+from micad.reading import conform, infer_columns
+
+
+@pytest.fixture(scope="module")
+def ledger():
+    table = synthetic.ledger(600, 0, 0)[0].rename(columns={"vendor": "vendor_name"})
+    return table.assign(
+        vendor_no=70_000 + 7 * table["vendor_name"].factorize()[0],
+        entry_date=table["paid_on"] + pd.Timedelta("2D"),
+    )
+
+
+def roles_of(table, **settings):
+    settings = parse_settings({"entity": "vendor_no", **settings})
+    columns = infer_columns(table, settings)
+    records = numbered(conform(table, columns, settings))
+    return find_roles(make_recipe(lambda _: [records], columns, settings))
+
+
+def test_they_are_found_unless_they_are_set(ledger):
+    found = roles_of(ledger)
+    assert (found.entity_name, found.entered) == ("vendor_name", "entry_date")
+    none = roles_of(ledger, entity_name=False, entered=False)
+    assert (none.entity_name, none.entered) == (None, None)
+    other = roles_of(ledger, entity_name="category", entered="paid_on")
+    assert (other.entity_name, other.entered, other.date) == ("category", "paid_on", "entry_date")
+    assert other.as_dict().keys().isdisjoint({"entity_name", "entered"})
+
+
+def test_a_day_of_entry_must_be_a_date(ledger):
+    with pytest.raises(InputError, match="not a column of dates"):
+        roles_of(ledger, entered="category")
+
+
+def test_init_writes_them(ledger, tmp_path):
+    ledger.to_csv(tmp_path / "ledger.csv", index=False)
+    write_starter(tmp_path / "micad.toml", [str(tmp_path / "ledger.csv")], {})
+    text = (tmp_path / "micad.toml").read_text()
+    written = tomllib.loads(text)
+    assert (written["entity"], written["entered"]) == ("vendor_name", "entry_date")
+    assert "# entity_name = false" in text
