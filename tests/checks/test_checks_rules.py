@@ -3,11 +3,13 @@
 import json
 import tomllib
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 
 from micad import Detector
+from micad.checks.conditions import holds
 from micad.config import InputError
 from micad.correcting import changes_file, write_corrected
 from micad.store.corrections import accepted_corrections
@@ -42,6 +44,9 @@ def test_a_broken_rule_is_a_case_and_an_exception_needs_no_refit(fitted, orders)
         "unitz < 3",
         "units <",
         "units + 1",
+        "units > 'many'",
+        "units > avg(units)",
+        "units > avg(units) over ()",
         "true; drop table records",
         "(select count(*) from read_csv('{file}')) > 0",
         "(select length(content) from read_text('{file}')) > 0",
@@ -127,3 +132,45 @@ def test_init_offers_the_rules_that_it_found_and_they_hold(orders, micad, fitted
     table.loc[9, "total"] += 5
     found = Detector(settings={"rules": rules}).fit_score(table).findings
     assert set(found["row"][found["check"] == "rule"]) == {9}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "total = net + tax",
+        "total - net - tax = 0",
+        "tax = round(net * 0.19, 2)",
+        "tax = round(net * 19 / 100, 2)",
+        "net = line / units",
+    ],
+)
+def test_a_rule_computes_in_decimals(rule):
+    cents = np.random.default_rng(0).integers(1, 10**9, 2000) * 10
+    tax = (cents * 19 + 50) // 100
+    table = pd.DataFrame({"net": cents, "tax": tax, "total": cents + tax, "line": 7 * cents}) / 100
+    table["units"] = 7.0
+    table.loc[3, ["tax", "line"]] += 0.01
+    assert list(np.flatnonzero(holds(rule, table, fails=True))) == [3]
+
+
+def test_numbers_that_are_no_decimals_stay_floats():
+    table = pd.DataFrame({"a": [1e-12, 1e40, np.inf, 1.0, -1.0, np.nan], "b": [1, 1, 1, 0, 1, 1.0]})
+    assert list(holds("a / b > 0", table)) == [True, True, True, True, False, False]
+    assert list(np.flatnonzero(holds("a / b > 0", table, fails=True))) == [4]
+
+
+@pytest.mark.parametrize("rule", ["centre in (100, 200)", "centre::int + 1 in (101, 201)"])
+def test_a_cell_that_a_rule_cannot_read_breaks_it(rule):
+    table = pd.DataFrame({"centre": ["100", "O100", None, "300", "200"]})
+    assert list(np.flatnonzero(holds(rule, table, fails=True))) == [1, 3]
+    assert list(np.flatnonzero(holds(rule, table))) == [0, 4]
+
+
+def test_a_code_that_its_list_lacks_is_wrong_but_not_replaced(fitted, orders, tmp_path):
+    table = orders(60, seed=1)
+    pd.DataFrame({"code": ["AB1 0XY"]}).to_csv(tmp_path / "list.csv", index=False)
+    table["postcode"] = ["AB1 1XY"] + ["AB1 0XY"] * 59
+    listed = {"listed_in": {"source": str(tmp_path / "list.csv"), "column": "code"}}
+    result = under(fitted, table, columns={"postcode": listed})
+    assert list(result.findings.query("check == 'rule'")["level"]) == ["wrong"]
+    assert result.corrected["postcode"].equals(table["postcode"])

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,31 @@ _SANDBOX: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "default_collation": "nocase",  # as categories match everywhere else
+    # DuckDB 1.3 would move a cast that an IN list repeats out of the TRY around it.
+    "disabled_optimizers": "common_subexpressions",
 }
 _DTYPES = {"number": "float64", "date": "datetime64[us]"}  # by kind; any other is text
+
+# Binary floats make 0.1 + 0.2 differ from 0.3, so a condition that computes is given decimals.
+_ARITHMETIC = re.compile(r"[-+*/%]|\bround", re.IGNORECASE)
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+_PLACES = 6  # of a decimal; DuckDB's 38 digits then hold a product of four large amounts
+_LARGEST_DECIMAL = 1e15  # beyond it, a float has lost its cents
+_FLOAT_ERROR = 1e-15  # the share by which a computed float may miss the decimal that it stands for
+# DuckDB divides decimals as floats. This rounds a quotient to the 15 digits that a float has right.
+_DECIMAL_DIVISION = (
+    """create temp macro "/"(a, b) as printf('%.15g', system.main."/"(a, b))"""
+    f"::decimal(38, {2 * _PLACES})"
+)
+
+
+class _Truth(IntEnum):
+    """What a condition comes to for one record."""
+
+    FALSE = 0
+    TRUE = 1
+    BLANK = 2  # it compares a blank
+    UNREADABLE = 3  # a cell is not what the condition takes it for, as O100 is no number
 
 
 def rule_is_broken(rule: RuleSettings, records: pd.DataFrame) -> np.ndarray:
@@ -53,26 +77,67 @@ def check_conditions(settings: Settings, columns: Sequence[Column]) -> None:
 def holds(condition: str, records: pd.DataFrame, *, fails: bool = False) -> np.ndarray:
     """Return where the condition is true, or with `fails` where it is false.
 
-    It is neither where it compares a blank, as in SQL. It is a filter on one record, so that an
-    aggregate is refused, and a record's result is the same in any batch.
+    It is neither where it compares a blank, as in SQL, and false where it cannot read a cell. It
+    is about one record, so that an aggregate is refused, and a result is the same in any batch.
     """
     import duckdb
 
-    table = pa.Table.from_pandas(records[named_in(condition, list(records))], preserve_index=False)
-    places = np.arange(len(records))
-    columns = dict(zip(table.column_names, table.columns, strict=True)) | {ROW: places}
+    table = records[named_in(condition, list(records))]
+    truths = np.full(len(table), _Truth.UNREADABLE)
+    is_decimal = _are_decimals(table) & bool(_ARITHMETIC.search(_QUOTED.sub("", condition)))
+    if is_decimal.any():
+        with suppress(duckdb.Error):  # floats are tried next, and tell what is wrong
+            truths[is_decimal] = _evaluate(condition, table[is_decimal], in_decimals=True)
+    is_left = truths == _Truth.UNREADABLE  # also where a decimal overflowed
     try:
-        expression = duckdb.SQLExpression(condition)
-        with duckdb.connect(config=_SANDBOX) as connection:
-            connection.execute("set lock_configuration = true")
-            relation = connection.from_arrow(pa.table(columns))
-            chosen = relation.filter(~expression if fails else expression).select(ROW).fetchnumpy()
-            result_type = relation.limit(0).select(expression).types[0]
+        truths[is_left] = _evaluate(condition, table[is_left], in_decimals=False)
     except duckdb.Error as error:
         raise InputError(_explanation(error, records)) from None
-    if str(result_type) != "BOOLEAN":
-        raise InputError("it is not true or false")
-    return np.isin(places, chosen[ROW])
+    return np.isin(truths, [_Truth.FALSE, _Truth.UNREADABLE] if fails else [_Truth.TRUE])
+
+
+def _are_decimals(table: pd.DataFrame) -> np.ndarray:
+    """Return True for each record whose numbers are all blank, or decimals of a few places."""
+    numbers = table.select_dtypes("float").to_numpy(float, na_value=0.0)
+    rounded = numbers.clip(-_LARGEST_DECIMAL, _LARGEST_DECIMAL).round(_PLACES)
+    return np.isclose(numbers, rounded, rtol=_FLOAT_ERROR, atol=0).all(axis=1)
+
+
+def _evaluate(condition: str, table: pd.DataFrame, *, in_decimals: bool) -> np.ndarray:
+    """Return the `_Truth` of a condition for each record. Raise an error if it is wrong itself."""
+    import duckdb
+
+    expression = duckdb.SQLExpression(condition)
+    # The further column keeps the number of records, where the condition names none.
+    cells = pa.Table.from_pandas(table.assign(**{ROW: 0}), preserve_index=False)
+    blanks = pa.table([pa.nulls(1, field.type) for field in cells.schema], schema=cells.schema)
+    decimals = list(table.select_dtypes("float")) if in_decimals else []
+    columns = ", ".join(
+        # By way of text, a float gives the shortest decimal that it stands for.
+        f"cast({identifier(name)}::varchar as decimal(38, {_PLACES})) as {identifier(name)}"
+        if name in decimals
+        else identifier(name)
+        for name in cells.column_names
+    )
+    truth = f"coalesce(({expression})::tinyint, {_Truth.BLANK})"
+    with duckdb.connect(config=_SANDBOX) as connection:
+        connection.execute("set lock_configuration = true")
+        if in_decimals:
+            connection.execute(_DECIMAL_DIVISION)
+
+        # What fails on a record of blanks is the condition's fault, and no cell's.
+        probe = connection.from_arrow(blanks).select(columns)
+        probe.filter(expression).fetchall()
+        if str(probe.select(expression).types[0]) != "BOOLEAN":
+            raise InputError("it is not true or false")
+
+        relation = connection.from_arrow(cells).select(columns)
+        try:
+            result = relation.select(f"{truth} as truth").fetchnumpy()
+        except duckdb.Error:
+            guarded = f"coalesce(try({truth}), {_Truth.UNREADABLE}) as truth"
+            result = relation.select(guarded).fetchnumpy()
+    return np.asarray(result["truth"])
 
 
 def named_in(condition: str, names: Sequence[str]) -> list[str]:

@@ -5,9 +5,10 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import CERTAIN, Batch, Check, Outcome, findings, joined
+from micad.checks.base import CERTAIN, Batch, Check, Level, Outcome, findings, joined
 from micad.checks.conditions import named_in, rule_is_broken
 from micad.checks.text.neighbours import Neighbours
+from micad.checks.text.slips import is_slip
 from micad.config import InputError, suggestion
 from micad.config.checks import ListSettings, RuleSettings
 from micad.core.plain import stored
@@ -47,6 +48,8 @@ def _broken_rule(batch: Batch, rule: RuleSettings) -> pd.DataFrame:
         Rules.name,
         rows,
         CERTAIN,
+        level=Level.WRONG,
+        pattern=rule.name,
         variable=names[0] if len(names) == 1 else None,
         about=[names or None] * len(rows),
         facts=[BrokenRule(rule.name, values) for values in records],
@@ -67,7 +70,9 @@ def _unlisted_values(batch: Batch, name: str, source: ListSettings) -> pd.DataFr
     for match in neighbours.nearest([keys[code] for code in unlisted]).itertuples():
         code = unlisted[match.value]
         closest[code] = listed[listed_keys[match.target]]
-        is_clear = match.edits == 1 and match.rivals == 1
+        is_only_one = match.edits == 1 and match.rivals == 1
+        # The list may only lack a new code, which lies a digit from the last one.
+        is_clear = is_only_one and is_slip(keys[code], listed_keys[match.target])
         confidences[code] = _ONLY_ONE_A_KEYSTROKE_AWAY if is_clear else _MERELY_CLOSE
 
     facts = {code: NotInList(name, texts[code], closest.get(code)) for code in unlisted}
@@ -78,6 +83,7 @@ def _unlisted_values(batch: Batch, name: str, source: ListSettings) -> pd.DataFr
         Rules.name,
         rows,
         CERTAIN,
+        level=Level.WRONG,
         variable=name,
         expected=[closest.get(code) for code in row_codes],
         confidence=[confidences.get(code, np.nan) for code in row_codes],
