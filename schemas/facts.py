@@ -491,6 +491,25 @@ class PaidMoreThanOnce(Facts):
 
 
 @dataclass(frozen=True)
+class RunSentTwice(Facts):
+    """The cause of so many `payments` that repeat earlier ones together.
+
+    Attributes:
+        party: The name of the first of the `parties`.
+        first, last: The days between which the copies lie.
+        first_before, last_before: The same of the payments that they repeat.
+    """
+
+    payments: int
+    parties: int
+    party: str
+    first: date
+    last: date
+    first_before: date
+    last_before: date
+
+
+@dataclass(frozen=True)
 class Document(Facts):
     """An invoice, an order or an entry: the `number` in the column `variable`, of a `party`."""
 

@@ -30,6 +30,28 @@ def names_an_invoice(name: str) -> bool:
     return is_named(name, "invoice")
 
 
+def holds_invoice_numbers(profile: Profile, name: str) -> bool:
+    """Return True if a reference is the party's own number, and not one that the ledger gives.
+
+    Its name says so, or its lengths do: a ledger's own numbers mostly have one.
+    """
+    lengths = profile.table[name].dropna().astype("str").str.len()
+    return names_an_invoice(name) or lengths.value_counts(normalize=True).max() < 0.5
+
+
+def codes_of_a_day(profile: Profile, date: str) -> list[str]:
+    """Return the columns whose codes are each used on one day, such as a batch or cheque number."""
+    if profile.distinct(date) < _FEWEST_DAYS:
+        return []
+    return [
+        name
+        for name in profile.labels
+        if profile.agreement(name, date) >= _UNNAMED_AGREEMENT
+        and profile.distinct(name) >= _FEWEST_DAYS
+        and profile.holds_codes(name)
+    ]
+
+
 def find_date(profile: Profile) -> str | None:
     """Return the date on which a record came in: by its name, or else the latest.
 

@@ -12,6 +12,7 @@ from micad.schemas.facts import (
     PaidMoreThanOnce,
     PaidTwice,
     PeerPayments,
+    RunSentTwice,
     SameDocument,
     SplitPurchase,
     TotalTooHigh,
@@ -60,7 +61,9 @@ def _amount_inflated(facts: AmountInflated) -> str:
 @clause.register
 def _paid_twice(facts: PaidTwice) -> str:
     amount = _money(facts.amount, facts.currency)
-    return f"{amount} to {show(facts.party)} looks paid twice: {_where_else(facts)}"
+    return (
+        f"{amount} to {show(facts.party)} looks {_verb(facts.amount)} twice: {_where_else(facts)}"
+    )
 
 
 def _where_else(facts: PaidTwice) -> str:
@@ -78,7 +81,22 @@ def _where_else(facts: PaidTwice) -> str:
 
 @clause.register
 def _paid_more_than_once(cause: PaidMoreThanOnce) -> str:
-    return f"{show(cause.amount)} to {show(cause.party)} looks paid more than once"
+    return f"{show(cause.amount)} to {show(cause.party)} looks {_verb(cause.amount)} more than once"
+
+
+def _verb(amount: float) -> str:
+    """Return `paid`, or `credited` for a negative amount."""
+    return "credited" if amount < 0 else "paid"
+
+
+@clause.register
+def _run_sent_twice(cause: RunSentTwice) -> str:
+    parties = show(cause.party) if cause.parties == 1 else f"{cause.parties:,} parties"
+    words = (
+        f"{cause.payments:,} payments to {parties} ({period(cause.first, cause.last)}) repeat "
+        f"payments of {period(cause.first_before, cause.last_before)}"
+    )
+    return words if cause.parties == 1 else f"A payment run looks sent twice: {words}"
 
 
 @clause.register

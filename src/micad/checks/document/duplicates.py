@@ -1,89 +1,136 @@
-"""Whole documents that were entered twice."""
+"""The findings on invoices, documents and payment runs that were entered twice."""
+
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import findings, joined
-from micad.checks.document.lines import AMOUNTS, CODE, DISTINCT_AMOUNTS, LINES, Documents
-from micad.checks.money.book import REFERENCE, Book, codes_of, sizes_of
-from micad.checks.money.duplicate_weights import different_number_weight
-from micad.checks.money.duplicates import duplicate_facts, duplicate_pairs, pairs_within
+from micad.checks.base import Subject, findings
+from micad.checks.document.lines import CODE, LEADING_LINE, LINES, Documents
+from micad.checks.history import DATE, related
+from micad.checks.money.book import AMOUNT, REFERENCE, Book, currency_of, party_name
+from micad.checks.money.duplicates import duplicate_pairs, pairs_within
+from micad.checks.money.payment_runs import NO_RUN
 from micad.checks.money.references import References, Relation
-from micad.schemas.facts import DocumentTwice
-
-_M_SAME_LINES = 0.8  # the share of duplicates that keep their twin's lines, which is an assumption
-
-# These were chosen on the tuning tables.
-_FEWEST_AMOUNTS = 3  # different ones, for a document's lines to say more than its total
-_MOST_DAYS = 90  # between a document and its duplicate, where only their lines link them
-_DUPLICATE_SHARE = 0.01  # of documents that may be true duplicates, and are kept out of u
-_MOST_DISCOUNT = 10  # the factor by which a rate may fall for those
-_LEAST_RATE = 1e-4  # the floor of u, which caps the evidence
-_PRIOR_DOCUMENTS = 5  # the worth of the whole ledger in a party's rate
+from micad.schemas.facts import (
+    DocumentTwice,
+    PaidMoreThanOnce,
+    PaidTwice,
+    ReferenceRelation,
+    RunSentTwice,
+    Twin,
+)
 
 
-def entered_twice(documents: Documents, numbers_invoices: bool, has_ids: bool) -> pd.DataFrame:
-    """Return findings on the lines of each document whose total duplicates another's.
+def entered_twice(
+    invoices: Documents, references: References, numbers_invoices: bool, has_ids: bool
+) -> pd.DataFrame:
+    """Return findings on the lines of each invoice that duplicates another of its party.
 
-    Totals are weighed as single payments are, so a party's recurring invoices pass. Two documents
-    of one line each are left to that search, whose arguments these are.
+    Args:
+        references: The invoice numbers of the lines.
+        numbers_invoices, has_ids: As for `pairs_within` and `duplicate_pairs`.
     """
-    if not (documents.size > 1).any():
-        return findings()
-    totals = documents.totals_of_parties_with_lines
-    if not totals.new.any():
-        return findings()
-    references = References(totals.table[REFERENCE])
+    totals = invoices.totals
+    references = references.take(totals.table[LEADING_LINE].to_numpy())
     pairs = pairs_within(totals, references, numbers_invoices)
-    has_lines = totals.table[LINES].to_numpy() > 1
-    pairs = pairs[has_lines[pairs["first"]] | has_lines[pairs["second"]]]
-    by_lines = _same_lines_weight(totals, pairs)
-    if numbers_invoices:
-        by_lines += different_number_weight(references, pairs)
-    pairs = pairs.assign(evidence=np.maximum(pairs["evidence"], by_lines))
-    pairs = duplicate_pairs(totals, references, pairs, has_ids)
+    pairs = duplicate_pairs(totals, references, pairs, has_ids).reset_index(drop=True)
+    found = _findings(totals, pairs)
+    if found.empty:
+        return found
 
-    tables = []
-    copies, twins = totals.records(pairs["place"]), totals.records(pairs["twin"])
-    for pair, copy, twin in zip(pairs.itertuples(), copies, twins, strict=True):
-        paid = duplicate_facts(totals, copy, twin, Relation(pair.relation))
-        facts = DocumentTwice(documents.named(copy), int(copy[LINES]), paid)
-        stake, related = totals.worth[pair.place] / 100, [totals.related(twin)]
-        tables.append(
-            documents.findings(
-                "duplicate", copy[CODE], pair.evidence, facts, stake, related=related
-            )
-        )
-    return joined(tables)
+    facts, causes = found["facts"].tolist(), found["cause_facts"].tolist()
+    has_lines = totals.table[LINES].to_numpy()[pairs["place"]] > 1
+    is_only_copy = ~found["cause_facts"].duplicated(keep=False)
+    documents = totals.records(pairs["place"][has_lines])
+    for index, total in zip(np.flatnonzero(has_lines), documents, strict=True):
+        facts[index] = DocumentTwice(invoices.named(total), int(total[LINES]), facts[index])
+        if is_only_copy[index]:
+            causes[index] = facts[index]
+    subjects = np.where(has_lines, Subject.DOCUMENT.value, Subject.RECORD.value)
+    found = found.assign(facts=facts, cause_facts=causes, subject=subjects)
 
-
-def _same_lines_weight(totals: Book, pairs: pd.DataFrame) -> np.ndarray:
-    """Return log(m / u) for each pair of documents that alone have their lines; else -infinity.
-
-    u is how often another document of several lines repeats one, in the ledger or for this party.
-    So standing orders pass.
-    """
-    first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
-    has_lines = totals.table[DISTINCT_AMOUNTS].to_numpy() >= _FEWEST_AMOUNTS
-    lines = codes_of(totals.party, totals.table[AMOUNTS].to_numpy())
-    is_repeat = has_lines & pd.Series(lines).duplicated().to_numpy()
-
-    rate = max(is_repeat.sum() - 1, 0) / (has_lines.sum() + 1)
-    in_ledger = max(rate - _DUPLICATE_SHARE, rate / _MOST_DISCOUNT, _LEAST_RATE)
-    repeats = np.maximum(sizes_of(totals.party, is_repeat)[second] - 1, 0)
-    for_party = repeats / (sizes_of(totals.party, has_lines)[second] + _PRIOR_DOCUMENTS)
-
-    is_twin = has_lines[second] & (lines[first] == lines[second]) & (sizes_of(lines)[second] == 2)
-    is_soon = totals.day[second] - totals.day[first] <= _MOST_DAYS
-    return np.where(is_twin & is_soon, np.log(_M_SAME_LINES / (in_ledger + for_party)), -np.inf)
+    for _, run in pairs[pairs["run"] != NO_RUN].groupby("run"):
+        if len(run) > 1:
+            found.loc[run.index, "cause_facts"] = _run_facts(totals, run)
+            stakes = found["at_stake"][run.index]
+            found.loc[run.index, "at_stake"] = _without_trifles(stakes, totals.roles.materiality)
+    return invoices.on_all_lines(found, totals.table[CODE].to_numpy()[pairs["place"]])
 
 
-def without_ordinary_lines(documents: Documents, pairs: pd.DataFrame) -> pd.DataFrame:
-    """Return the pairs of equal lines, less those that are only a part of two unrelated documents.
+def paid_twice(
+    book: Book, references: References, pairs: pd.DataFrame, has_ids: bool
+) -> pd.DataFrame:
+    """Return the findings among `pairs` of lines. The arguments are those of `duplicate_pairs`."""
+    return _findings(book, duplicate_pairs(book, references, pairs, has_ids))
 
-    A party's invoices have lines in common as a matter of course: the same goods at the same price.
-    """
-    if not documents.book.roles.document:
-        return pairs
-    is_part = (documents.size[pairs["first"]] > 1) | (documents.size[pairs["second"]] > 1)
-    return pairs[~(is_part & (pairs["relation"] == Relation.DIFFERENT))]
+
+def _findings(book: Book, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Return a finding for each of `duplicate_pairs`."""
+    records, twins = book.records(pairs["place"]), book.records(pairs["twin"])
+    facts = [
+        _duplicate_facts(book, record, twin, Relation(relation))
+        for record, twin, relation in zip(records, twins, pairs["relation"], strict=True)
+    ]
+    return findings(
+        "duplicate",
+        book.rows(pairs["place"]),
+        pairs["evidence"],
+        level=pairs["level"],
+        pattern=pairs["pattern"],
+        facts=facts,
+        cause_facts=[PaidMoreThanOnce(paid.amount, paid.party) for paid in facts],
+        about=[book.about] * len(pairs),
+        related=[[book.related(twin)] for twin in twins],
+        at_stake=book.worth[pairs["place"]] / 100,
+    )
+
+
+def _run_facts(book: Book, run: pd.DataFrame) -> RunSentTwice:
+    """Return the cause of the pairs of one run."""
+    copies, originals = book.table[DATE][run["second"]], book.table[DATE][run["first"]]
+    return RunSentTwice(
+        payments=len(run),
+        parties=len(np.unique(book.party[run["second"]])),
+        party=party_name(book.records(run["second"][:1])[0]),
+        first=copies.min().date(),
+        last=copies.max().date(),
+        first_before=originals.min().date(),
+        last_before=originals.max().date(),
+    )
+
+
+def _without_trifles(stakes: pd.Series, materiality: float) -> pd.Series:
+    """Return the stakes with the trifles moved to the largest, so that none is held back."""
+    kept = stakes.where(stakes.abs() >= materiality)
+    largest = stakes.abs().idxmax()
+    kept[largest] = stakes.sum() - kept.drop(largest).sum()
+    return kept
+
+
+def _duplicate_facts(
+    book: Book, record: dict[str, Any], twin: dict[str, Any], relation: Relation
+) -> PaidTwice:
+    """Return the facts of a record that duplicates its twin."""
+    name = related(twin)
+    return PaidTwice(
+        amount=record[AMOUNT],
+        party=party_name(record),
+        reference_variable=book.roles.reference,
+        reference=_invoice_number(record),
+        twin=Twin(
+            run=name["run"],
+            row=name["row"],
+            id=name["id"],
+            day=twin[DATE].date(),
+            party=party_name(twin),
+            reference=_invoice_number(twin),
+        ),
+        relation=cast(ReferenceRelation, relation.name.lower()),
+        currency=currency_of(record),
+    )
+
+
+def _invoice_number(record: dict[str, Any]) -> str | None:
+    """Return a record's invoice number, or None if it is blank."""
+    return None if pd.isna(record[REFERENCE]) else record[REFERENCE]

@@ -23,6 +23,7 @@ from micad.schemas.facts import Document, Facts
 
 # Further columns of `Documents.totals`.
 CODE = "code"  # the document's
+LEADING_LINE = "leading line"  # its place among the lines
 LINES = "lines"  # how many it has
 LARGEST_LINE = "largest line"  # in cents
 AMOUNTS = "amounts"  # a hash of its lines' amounts, in any order
@@ -34,15 +35,20 @@ class Documents:
 
     Lines that hold each of their contents twice or more are so many copies of one document.
 
+    Args:
+        by_invoice: True to part a document that holds several invoice numbers, as a cheque may.
+
     Attributes:
         book: The lines.
         code: Each line's document, from 0.
         size: How many lines each line's document has.
     """
 
-    def __init__(self, book: Book) -> None:
+    def __init__(self, book: Book, by_invoice: bool = False) -> None:
         self.book = book
         self.code = self._by_number()
+        if by_invoice:
+            self.code = codes_of(self.code, pd.factorize(book.table[REFERENCE])[0])
         if self.code.max() + 1 < len(book):
             self.code = codes_of(self.code, self._copy_numbers())
         self.size = sizes_of(self.code)
@@ -78,6 +84,7 @@ class Documents:
             AMOUNT: total[codes] / 100,
             REST: contents[codes],
             CODE: codes,
+            LEADING_LINE: leaders,
             AMOUNTS: amounts[codes],
             DISTINCT_AMOUNTS: distinct[codes],
             LINES: self.size[leaders],
@@ -119,6 +126,18 @@ class Documents:
             at_stake=stakes,
             **{name: [value] * len(lines) for name, value in fields.items()},
         )
+
+    def on_all_lines(self, found: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
+        """Return findings on the documents with these `codes`, as `findings` does for one."""
+        book = self.book
+        new_lines = self._in_order[book.new[self._in_order]]
+        starts = self.code[new_lines].searchsorted(codes)
+        counts = self.code[new_lines].searchsorted(codes + 1) - starts
+        counts[found["at_stake"].abs() < book.roles.materiality] = 1
+        found = found.take(np.arange(len(found)).repeat(counts)).reset_index(drop=True)
+        line = np.arange(len(found)) - (counts.cumsum() - counts).repeat(counts)
+        rows = book.rows(new_lines[starts.repeat(counts) + line])
+        return found.assign(row=rows, at_stake=found["at_stake"].where(line == 0))
 
     @cached_property
     def _in_order(self) -> np.ndarray:

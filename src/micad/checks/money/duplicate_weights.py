@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from micad.checks.document.lines import AMOUNTS, DISTINCT_AMOUNTS, LINES
 from micad.checks.money.book import REST, Book, block_sizes, codes_of, sizes_of
 from micad.checks.money.references import References, Relation
 
@@ -28,27 +29,30 @@ _M_BY_RELATION = {
     Relation.NEXT: 0.03,
 }
 _M_RELATION = np.array([_M_BY_RELATION[relation] for relation in Relation])
+LONGEST_MONTH = 35  # days between two monthly payments
 # Up to so many days apart: one payment run, a week, sooner than monthly, monthly, a quarter.
-_LAG_DAYS = np.array([0, 7, 24, 35, 90])
+_LAG_DAYS = np.array([0, 7, 24, LONGEST_MONTH, 90])
 _M_LAG = np.array([0.25, 0.2, 0.2, 0.1, 0.2, 0.05])  # the last is for any later
 _M_SAME_DAY = _M_LAG[0]
 _M_OTHER_PARTY = 0.05
 _M_OTHER_DETAILS = 0.2  # that the other columns differ
 
 # The rest were chosen on the tuning tables.
-_LEAST_PATTERN_RATE, _LEAST_LAG_RATE = 1e-4, 1e-5  # floors of u, which cap the evidence
+_LEAST_RATE = 1e-4  # the floor of u, which caps the evidence
 _SMALL_BLOCK = 3  # records of one party and amount
 _PRIOR_RECORDS = 5.0  # the worth of the whole ledger in a party's rates
 _DUPLICATE_SHARE = 0.01  # of a ledger's records that may be true duplicates, and are kept out of u
-_PARTY_DUPLICATES = 4  # times that share, for the recurring records of one party
+HABIT_SHARE = 0.1  # of a party's bills; more that repeat are its habit, and fewer may be duplicates
 _MOST_DISCOUNT = 10  # the factor by which a rate may fall for the true duplicates in it
-_MONEY_WEIGHT = 0.5  # the evidence for each e-fold of money, where no number backs a coincidence
+_SEVERAL = 3  # lines, from which those of a bill say more than its total
 _SIZE_BAND = 0.5  # the width in log(amount) of the payments that are of one size
-_ROUND_CENTS = 5000  # a multiple of this is a round amount
+_ROUND_CENTS = 1000  # a multiple of this is a round amount
 # For one invoice under two parties: what is added to the other users of its number and of its
 # amount, and the users from which an amount is sure to agree.
 _NUMBER_PRIOR, _AMOUNT_PRIOR, _COMMON_AMOUNT = 0.01, 0.1, 50
 _CHANCE_PAIRS_ONE_IN = 100  # u is at least the ledger's rate of such pairs, over this
+
+SAME_INVOICE = float(np.log(1 / _LEAST_RATE))  # the evidence of what has no sound explanation
 
 _PATTERNS = 4 * len(Relation)  # by relation, by whether the shapes differ, and by same day
 
@@ -59,14 +63,18 @@ def pair_table(
     """Return a table of the pairs of records at the places `first` and `second` of the book.
 
     Beside those two columns it has the `relation` of their invoice numbers, `other_shape` where
-    those differ in shape, and `same_day`.
+    those differ in shape, `blank` where either is lacking, `same_day`, and `same_details` where
+    all further columns agree.
     """
+    shapes, rest = references.shapes, book.table[REST].to_numpy()
     return pd.DataFrame(
         {
             "first": first,
             "second": second,
             "relation": references.relations(first, second),
-            "other_shape": references.shapes[first] != references.shapes[second],
+            "other_shape": shapes[first] != shapes[second],
+            "blank": ~(references.known[first] & references.known[second]),
+            "same_details": rest[first] == rest[second],
             "same_day": book.day[first] == book.day[second],
         }
     )
@@ -91,35 +99,87 @@ def reference_weight(
 
 
 def coincidence_weight(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
-    """Return the evidence from an equal amount alone; 0 if the party has it more than twice.
+    """Return the evidence from an equal amount alone; -infinity if the party has it more often.
 
-    u is the share of like records whose amount recurs once after such a lag, in the ledger or for
-    this party, plus the chance that two payments of one size agree to the cent.
+    u is the share of the party's other amounts that recur, plus the chance that two payments of one
+    size agree to the cent. For a party with few amounts, that share is the one of like records in
+    the ledger, after such a lag.
     """
     second = pairs["second"].to_numpy()
     lags = _LAG_DAYS.searchsorted(book.day[second] - book.day[pairs["first"]])
     m = _M_LAG[lags]
-    # Records are alike if both or neither are whole, round, and above the median.
-    kinds = codes_of(
-        book.cents % 100 == 0, book.cents % _ROUND_CENTS == 0, book.worth > np.median(book.worth)
-    )
-    is_twice = block_sizes(blocks)[second] == 2
+    is_twice = (block_sizes(blocks)[second] == 2) & (book.cents[second] > 0)
 
-    kind_and_lag = kinds[second] * len(_M_LAG) + lags
-    in_ledger = np.bincount(kind_and_lag, is_twice)[kind_and_lag] / (sizes_of(kinds)[second] + 1)
+    steps = _steps(book.cents)
+    kinds = codes_of(np.minimum(steps, _ROUND_CENTS), book.worth > np.median(book.worth))
+    patterns = codes_of(kinds[second], lags, pairs["same_details"].to_numpy())
+    in_ledger = sizes_of(patterns, is_twice) / (sizes_of(kinds)[second] + 1)
     in_ledger = np.maximum(in_ledger - _DUPLICATE_SHARE * m, in_ledger / _MOST_DISCOUNT)
-    for_party = _habit_of_recurring(book, blocks, second) * m
-    by_accident = _chance_of_equal_cents(book, kinds, second) * m
-    u = np.maximum(in_ledger + _LEAST_LAG_RATE, for_party) + by_accident
 
-    money = _MONEY_WEIGHT * np.log(book.worth[second] / np.abs(book.worth).mean())
-    return np.where(is_twice, np.log(m / u) + money, 0)
+    recurring, others = _other_amounts(book, blocks, second)
+    habit = (recurring * m + _PRIOR_RECORDS * in_ledger) / (others + _PRIOR_RECORDS)
+    u = habit + _chance_of_equal_cents(book, steps, second) * m
+    return np.where(is_twice, np.log(m / np.maximum(u, _LEAST_RATE * m)), -np.inf)
 
 
-def different_number_weight(references: References, pairs: pd.DataFrame) -> np.ndarray:
+def same_lines_weight(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
+    """Return the evidence from a bill whose several amounts all come again; else -infinity.
+
+    u is the share of the party's other such bills that repeat earlier ones, so that standing
+    orders pass.
+
+    Args:
+        book: `Documents.totals`.
+    """
+    first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
+    bills = bills_of(book)
+    counts = book.table[LINES].where(book.table[DISTINCT_AMOUNTS] > 1, 1).to_numpy()
+    lines = codes_of(np.where(blocks >= 0, blocks, -1 - bills), book.table[AMOUNTS].to_numpy())
+    is_whole = sizes_of(bills, sizes_of(lines) == 1) == 0
+    is_twin = (lines[first] == lines[second]) & (sizes_of(lines)[second] == 2) & is_whole[second]
+    is_twin &= book.day[second] - book.day[first] <= _LAG_DAYS[-1]
+    # Equal amounts on one day, with other details, are the shares of one bill.
+    is_twin &= (pairs["same_details"] | ~pairs["same_day"]).to_numpy()
+    together = sizes_of(bills[second], is_twin)
+    is_telling = is_twin & (sizes_of(bills[second], is_twin * counts[second]) >= _SEVERAL)
+
+    share = 1 / sizes_of(bills)  # with which each bill counts once
+    others = sizes_of(book.party, share * (sizes_of(bills, counts) >= _SEVERAL))[second] - 1
+    repeats = []
+    for alike in (codes_of(lines, book.table[REST].to_numpy()), lines):
+        repeated = sizes_of(bills, pd.Series(alike).duplicated().to_numpy() * counts)
+        repeats.append(sizes_of(book.party, share * is_whole * (repeated >= _SEVERAL))[second] - 1)
+    # Some of the exact repeats may be duplicates themselves.
+    sound = np.where(pairs["same_details"], repeats[0] - HABIT_SHARE * others, repeats[1])
+    # Where a party has a list of prices, several separate payments recur together by chance.
+    recurring, amounts = _other_amounts(book, blocks, second)
+    by_prices = (np.maximum(recurring - (together - 1), 0) / (amounts + _PRIOR_RECORDS)) ** together
+    by_prices[together < _SEVERAL] = 0
+    u = np.maximum(np.maximum(sound / (others + _PRIOR_RECORDS), by_prices), _LEAST_RATE)
+    return np.where(is_telling, -np.log(u), -np.inf)
+
+
+def bills_of(book: Book) -> np.ndarray:
+    """Return a code for each of `Documents.totals`, which is equal for those that may be one bill.
+
+    In a ledger that numbers no documents, those are a party's records of one day.
+    """
+    is_numbered = book.roles.document or book.roles.reference
+    return np.arange(len(book)) if is_numbered else codes_of(book.party, book.day)
+
+
+def different_number_weight(pairs: pd.DataFrame) -> np.ndarray:
     """Return the evidence, which is against, from unrelated invoice numbers; 0 for a blank."""
-    both_known = references.known[pairs["first"]] & references.known[pairs["second"]]
-    return np.where(both_known, np.log(_M_RELATION[Relation.DIFFERENT]), 0.0)
+    is_unrelated = (pairs["relation"] == Relation.DIFFERENT) & ~pairs["blank"]
+    return np.where(is_unrelated, np.log(_M_RELATION[Relation.DIFFERENT]), 0.0)
+
+
+def money_weight(book: Book, pairs: pd.DataFrame) -> np.ndarray:
+    """Return log(money / the ledger's mean) of each pair, or 0 for less than the mean.
+
+    A doubt is worth a look at lower odds where more money hangs on it.
+    """
+    return np.log(np.maximum(book.worth[pairs["second"]] / np.abs(book.worth).mean(), 1))
 
 
 def other_party_weight(book: Book, references: References, pairs: pd.DataFrame) -> np.ndarray:
@@ -136,15 +196,13 @@ def other_party_weight(book: Book, references: References, pairs: pd.DataFrame) 
     return np.log(_M_OTHER_PARTY / u)
 
 
-def other_details_weight(book: Book, pairs: pd.DataFrame) -> np.ndarray:
-    """Return the evidence, which is against, where one party's records differ in other columns.
+def other_details_weight(pairs: pd.DataFrame) -> np.ndarray:
+    """Return the evidence, which is against, where two records differ in further columns.
 
     It counts twice on one day, where such records are mostly the lines of one invoice.
     """
-    first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
-    rest = book.table[REST].to_numpy()
-    differ = (rest[first] != rest[second]) & (book.party[first] == book.party[second])
-    return np.where(differ, np.log(_M_OTHER_DETAILS) * np.where(pairs["same_day"], 2, 1), 0.0)
+    weight = np.log(_M_OTHER_DETAILS) * np.where(pairs["same_day"], 2, 1)
+    return np.where(pairs["same_details"], 0.0, weight)
 
 
 class _PatternCounts(NamedTuple):
@@ -175,7 +233,7 @@ class _PatternCounts(NamedTuple):
         """Return the rate of each pair's pattern over all parties, less so many `duplicates`."""
         count = self.by_pattern.sum(axis=0)[_patterns(pairs)]
         total = self.by_day.sum(axis=0)[pairs["same_day"].to_numpy(int)]
-        return np.maximum((count - duplicates) / (total + 1), _LEAST_PATTERN_RATE)
+        return np.maximum((count - duplicates) / (total + 1), _LEAST_RATE)
 
 
 def _patterns(pairs: pd.DataFrame) -> np.ndarray:
@@ -254,21 +312,34 @@ def _shape_factor(book: Book, references: References, pairs: pd.DataFrame) -> np
     return np.sqrt(np.minimum(first, second) / np.maximum(first, second))
 
 
-def _habit_of_recurring(book: Book, blocks: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Return the share of each record's party's other payments whose amounts rightly recur."""
-    others = sizes_of(book.party)[places] - 2
-    recurring = sizes_of(book.party, _recurs(blocks))[places] - 2
-    sound = np.maximum(recurring - _PARTY_DUPLICATES * _DUPLICATE_SHARE * others, 0)
-    return sound / (others + _PRIOR_RECORDS)
+def _other_amounts(
+    book: Book, blocks: np.ndarray, places: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return how many other amounts of each record's party recur, and how many it has in all."""
+    sizes = block_sizes(blocks)
+    share = (blocks >= 0) / sizes  # with which each amount counts once
+    recurring = sizes_of(book.party, share * (sizes > 1))[places] - 1
+    return np.maximum(recurring, 0), sizes_of(book.party, share)[places] - 1
 
 
-def _chance_of_equal_cents(book: Book, kinds: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Return the chance that another payment of each record's party, size and kind equals it."""
+def _steps(cents: np.ndarray) -> np.ndarray:
+    """Return the step between amounts as round as each: 1 for 12.50, and 10,000 for 300.00."""
+    steps = np.ones(len(cents), np.int64)
+    step = 100
+    while (is_multiple := (cents % step == 0) & (cents != 0)).any():
+        steps[is_multiple] = step
+        step *= 10
+    return steps
+
+
+def _chance_of_equal_cents(book: Book, steps: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return the chance that another payment of each record's party, size and roundness equals it.
+
+    The twin counts as one such payment, so that a round amount is never telling.
+    """
     bands = np.log(np.maximum(book.cents, 1)) // _SIZE_BAND
-    others = sizes_of(codes_of(book.party, bands, kinds))[places] - 2
-    cents = book.cents[places]
-    step = np.where(cents % 100 == 0, 100, 1)  # between the possible amounts of its kind
-    return others * step / (_SIZE_BAND * cents)
+    others = sizes_of(codes_of(book.party, bands, steps))[places] - 1
+    return others * steps[places] / (_SIZE_BAND * np.abs(book.cents[places]))
 
 
 def _recurs(blocks: np.ndarray) -> np.ndarray:

@@ -1,32 +1,22 @@
-"""Invoices paid twice: which pairs of payments are compared, and the findings among them.
+"""Invoices paid twice: which pairs of payments are compared, and how sure each duplicate is.
 
 Records are compared with a few neighbours in each of several orders, never all with all. A table
-of pairs is that of `duplicate_weights.pair_table`, with their `evidence`.
+of pairs is that of `duplicate_weights.pair_table`, with their `evidence`, `level` and `pattern`.
 """
-
-from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, findings
-from micad.checks.history import DATE, ID, related
+from micad.checks.base import CERTAIN, STRONG, Level
+from micad.checks.document.lines import Documents
+from micad.checks.history import ID
 from micad.checks.money import duplicate_weights as weights
-from micad.checks.money.book import (
-    AMOUNT,
-    REFERENCE,
-    Book,
-    block_sizes,
-    codes_of,
-    currency_of,
-    neighbours,
-    party_name,
-    sizes_of,
-)
+from micad.checks.money.book import Book, block_sizes, codes_of, neighbours, sizes_of
+from micad.checks.money.payment_runs import NO_RUN, runs_sent_twice
 from micad.checks.money.references import References, Relation
+from micad.checks.money.same_invoice import is_period, is_same_invoice
 from micad.checks.text.neighbours import Neighbours
 from micad.checks.text.slips import is_slip
-from micad.schemas.facts import PaidMoreThanOnce, PaidTwice, ReferenceRelation, Twin
 
 _WINDOW = 4  # the next equal payments in time with which each is compared; it bounds the time
 _LEAST_EVIDENCE = STRONG - 1  # of a finding: a little less than flags a record alone
@@ -35,39 +25,62 @@ _LEAST_EVIDENCE = STRONG - 1  # of a finding: a little less than flags a record 
 _RARE_SPELLING = 2  # records, up to which a party's name may be a slip
 _SHORTEST_NAME = 6  # characters; shorter names are close by chance
 _RESPELT_DAYS = 90
-_RESPELT_EVIDENCE = STRONG + 2
 
 
-def pairs_within(book: Book, references: References, numbers_invoices: bool) -> pd.DataFrame:
-    """Return the pairs of a party's payments that have one amount, with their evidence.
+def pairs_within(invoices: Book, references: References, numbers_invoices: bool) -> pd.DataFrame:
+    """Return the pairs of a party's invoices that have one total, with the code of their `run`.
 
     Args:
-        numbers_invoices: False if the reference is the ledger's own number for a payment, so that
-            a duplicate gets another one anyway.
+        invoices: `Documents.totals`.
+        numbers_invoices: False if the reference may be the ledger's own number for a payment, so
+            that a duplicate gets another one anyway.
     """
-    blocks = np.where(book.cents > 0, codes_of(book.party, book.cents), -1)
-    pairs = weights.pair_table(book, references, *_candidates(book, references, blocks))
-    by_reference = weights.reference_weight(book, references, blocks, pairs)
-    by_coincidence = weights.coincidence_weight(book, blocks, pairs)
-    if numbers_invoices:
-        by_coincidence += weights.different_number_weight(references, pairs)
-    is_unrelated = pairs["relation"] == Relation.DIFFERENT
-    return pairs.assign(evidence=np.where(is_unrelated, by_coincidence, by_reference))
+    blocks = np.where(invoices.cents != 0, codes_of(invoices.party, invoices.cents), -1)
+    pairs = weights.pair_table(invoices, references, *_candidates(invoices, references, blocks))
+    if not numbers_invoices:
+        pairs["blank"] |= pairs["relation"] == Relation.DIFFERENT
+    pairs["same_invoice"] = is_same_invoice(invoices, references, pairs)
+    pairs["run"] = runs_sent_twice(invoices, blocks, pairs)
+
+    # The copies in a run are no habit of their parties, and no twins of further records.
+    in_run = pairs["run"] != NO_RUN
+    of_runs = pairs[in_run].assign(evidence=CERTAIN, level=Level.WRONG.value, pattern="run")
+    blocks[of_runs["second"]] = -1
+    pairs = pairs[(blocks[pairs["first"]] >= 0) & (blocks[pairs["second"]] >= 0)]
+    pairs = _weighed(invoices, references, blocks, pairs, numbers_invoices)
+    # The several records of one bill are decided together, as those of a run are.
+    bills = len(in_run) + weights.bills_of(invoices)[pairs["second"]]
+    pairs["run"] = np.where(pairs["pattern"] == "lines", bills, NO_RUN)
+    return pd.concat([of_runs, pairs])
+
+
+def pairs_of_lines(invoices: Documents, references: References) -> pd.DataFrame:
+    """Return the pairs of a line of an invoice and a lone payment with its amount and number.
+
+    A number that the party has on more than those two is a standing one.
+    """
+    book = invoices.book
+    numbers = codes_of(book.party, references.numbers)
+    is_on_two = np.rint(sizes_of(numbers, 1 / invoices.size)) == 2
+    is_candidate = (book.cents > 0) & references.is_number & is_on_two
+    blocks = np.where(is_candidate, codes_of(numbers, book.cents), -1)
+    pairs = weights.pair_table(book, references, *neighbours(blocks, _in_time(book), 1))
+    pairs = pairs[(invoices.size[pairs["first"]] == 1) != (invoices.size[pairs["second"]] == 1)]
+    evidence = weights.SAME_INVOICE + weights.other_details_weight(pairs)
+    return pairs.assign(evidence=evidence, level=Level.LIKELY.value, pattern="line")
 
 
 def pairs_across(book: Book, references: References) -> pd.DataFrame:
-    """Return the pairs of equal payments to two parties, with their evidence.
+    """Return the pairs of equal payments to two parties.
 
     They have one invoice number, or else one party's name is a slip from the other's.
     """
-    return pd.concat([_same_number_pairs(book, references), _respelt_pairs(book, references)])
-
-
-def paid_twice(
-    book: Book, references: References, pairs: pd.DataFrame, has_ids: bool
-) -> pd.DataFrame:
-    """Return the findings among `pairs`. The arguments are those of `duplicate_pairs`."""
-    return _findings(book, duplicate_pairs(book, references, pairs, has_ids))
+    pairs = pd.concat([_same_number_pairs(book, references), _respelt_pairs(book, references)])
+    # Under two spellings, nothing but the amount is equal, as that of a standing payment is.
+    is_regular = is_period(book.day[pairs["second"]] - book.day[pairs["first"]])
+    is_doubtful = (pairs["relation"] == Relation.DIFFERENT) & (is_regular | ~pairs["blank"])
+    level = np.where(is_doubtful, Level.UNUSUAL.value, Level.LIKELY.value)
+    return pairs.assign(level=level, pattern="two parties")
 
 
 def duplicate_pairs(
@@ -81,9 +94,10 @@ def duplicate_pairs(
     Args:
         has_ids: True if records have an id beside their invoice number.
     """
-    pairs = pairs.assign(evidence=pairs["evidence"] + weights.other_details_weight(book, pairs))
     concerns_batch = book.new[pairs["first"]] | book.new[pairs["second"]]
     pairs = pairs[(pairs["evidence"] > _LEAST_EVIDENCE) & concerns_batch]
+    if pairs.empty:
+        return pairs.assign(place=pairs["second"], twin=pairs["first"])
     in_one_currency = book.currency[pairs["first"]] == book.currency[pairs["second"]]
     pairs = pairs[in_one_currency | (pairs["relation"] == Relation.SAME)]
     pairs = pairs[~_was_reversed(book, references, pairs)]
@@ -96,6 +110,60 @@ def duplicate_pairs(
     )
     pairs = pairs.sort_values(["evidence", "twin"], ascending=[False, True])
     return pairs.drop_duplicates("place")
+
+
+def _weighed(
+    invoices: Book,
+    references: References,
+    blocks: np.ndarray,
+    pairs: pd.DataFrame,
+    numbers_invoices: bool,
+) -> pd.DataFrame:
+    """Return the pairs, each with the `evidence`, `level` and `pattern` of its strongest sign."""
+    against = weights.other_details_weight(pairs) + weights.different_number_weight(pairs)
+    by_number = weights.reference_weight(invoices, references, blocks, pairs)
+    signs = {
+        "invoice": np.where(pairs["same_invoice"], weights.SAME_INVOICE, -np.inf),
+        "number": np.where(pairs["relation"] == Relation.DIFFERENT, -np.inf, by_number),
+        "lines": weights.same_lines_weight(invoices, blocks, pairs),
+        "amount": weights.coincidence_weight(invoices, blocks, pairs),
+    }
+    holds = [weight + against > STRONG for weight in signs.values()]
+    evidence = np.max(list(signs.values()), axis=0) + against
+    pairs = pairs.assign(pattern=np.select(holds, list(signs), "amount"))
+
+    is_likely = (evidence > STRONG) & ~_has_ordinary_reading(invoices, pairs)
+    is_wrong = _is_beyond_doubt(references, blocks, pairs) & numbers_invoices
+    level = np.select(
+        [is_wrong, is_likely], [Level.WRONG.value, Level.LIKELY.value], Level.UNUSUAL.value
+    )
+    # Money can make a case of an equal amount, but cannot raise its level.
+    with_money = signs["amount"] + against + weights.money_weight(invoices, pairs)
+    return pairs.assign(evidence=np.maximum(evidence, with_money), level=level)
+
+
+def _is_beyond_doubt(references: References, blocks: np.ndarray, pairs: pd.DataFrame) -> pd.Series:
+    """Return True for each pair that is the same invoice again, in all that the table says.
+
+    An amount that recurs under several repeated numbers may be a fixed fee, billed by the case.
+    """
+    numbers = pd.Series(references.numbers[pairs["first"]], pairs.index)
+    repeated = numbers.where(pairs["same_invoice"]).groupby(blocks[pairs["first"]])
+    is_fee = repeated.transform("max") > repeated.transform("min")
+    is_number = references.is_number[pairs["first"]]
+    return pairs["same_invoice"] & pairs["same_details"] & is_number & ~is_fee
+
+
+def _has_ordinary_reading(book: Book, pairs: pd.DataFrame) -> pd.Series:
+    """Return True for each pair that a reader could take for two bills, however rare it is."""
+    pattern, relation = pairs["pattern"], pairs["relation"]
+    days = book.day[pairs["second"]] - book.day[pairs["first"]]
+    is_unrelated = (relation == Relation.DIFFERENT) & ~pairs["blank"]
+    has_own_number = is_unrelated | (relation == Relation.NEXT)
+    is_instalment = (pattern == "number") & (relation <= Relation.SUFFIXED) & is_period(days)
+    is_same_price = (pattern == "amount") & (is_period(days) | ~pairs["same_details"])
+    is_ordered_again = (pattern == "lines") & (days > weights.LONGEST_MONTH)
+    return has_own_number | is_instalment | is_same_price | is_ordered_again
 
 
 def _candidates(
@@ -136,7 +204,7 @@ def _respelt_pairs(book: Book, references: References) -> pd.DataFrame:
         & (book.day[second] - book.day[first] <= _RESPELT_DAYS)
     )
     pairs = weights.pair_table(book, references, first[is_respelt], second[is_respelt])
-    return pairs.assign(evidence=_RESPELT_EVIDENCE)
+    return pairs.assign(evidence=weights.SAME_INVOICE + weights.different_number_weight(pairs))
 
 
 def _meant_parties(book: Book) -> np.ndarray:
@@ -167,8 +235,8 @@ def _was_reversed(book: Book, references: References, pairs: pd.DataFrame) -> np
     by_amount = codes_of(book.party, np.abs(book.cents))
     is_reversed = np.zeros(len(book), bool)
     for codes in (by_amount, codes_of(by_amount, references.digits)):
-        has_refund = sizes_of(codes, signs < 0) > 0
-        is_reversed |= has_refund & (sizes_of(codes, signs) <= 1)
+        balance = sizes_of(codes, signs)
+        is_reversed |= (np.abs(balance) < sizes_of(codes)) & (balance * signs <= 1)
     return is_reversed[pairs["first"]] | is_reversed[pairs["second"]]
 
 
@@ -177,50 +245,3 @@ def _is_one_record(book: Book, pairs: pd.DataFrame) -> np.ndarray:
     first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
     ids = book.table[ID]
     return (ids.take(first).array == ids.take(second).array) & (book.new[first] != book.new[second])
-
-
-def _findings(book: Book, pairs: pd.DataFrame) -> pd.DataFrame:
-    """Return a finding for each of `duplicate_pairs`."""
-    records, twins = book.records(pairs["place"]), book.records(pairs["twin"])
-    facts = [
-        duplicate_facts(book, record, twin, Relation(relation))
-        for record, twin, relation in zip(records, twins, pairs["relation"], strict=True)
-    ]
-    return findings(
-        "duplicate",
-        book.rows(pairs["place"]),
-        pairs["evidence"],
-        facts=facts,
-        cause_facts=[PaidMoreThanOnce(paid.amount, paid.party) for paid in facts],
-        about=[book.about] * len(pairs),
-        related=[[book.related(twin)] for twin in twins],
-        at_stake=book.worth[pairs["place"]] / 100,
-    )
-
-
-def duplicate_facts(
-    book: Book, record: dict[str, Any], twin: dict[str, Any], relation: Relation
-) -> PaidTwice:
-    """Return the facts of a record that duplicates its twin."""
-    name = related(twin)
-    return PaidTwice(
-        amount=record[AMOUNT],
-        party=party_name(record),
-        reference_variable=book.roles.reference,
-        reference=_invoice_number(record),
-        twin=Twin(
-            run=name["run"],
-            row=name["row"],
-            id=name["id"],
-            day=twin[DATE].date(),
-            party=party_name(twin),
-            reference=_invoice_number(twin),
-        ),
-        relation=cast(ReferenceRelation, relation.name.lower()),
-        currency=currency_of(record),
-    )
-
-
-def _invoice_number(record: dict[str, Any]) -> str | None:
-    """Return a record's invoice number, or None if it is blank."""
-    return None if pd.isna(record[REFERENCE]) else record[REFERENCE]

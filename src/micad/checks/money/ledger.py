@@ -18,7 +18,7 @@ from micad.checks.base import (
     joined,
     written,
 )
-from micad.checks.document.duplicates import entered_twice, without_ordinary_lines
+from micad.checks.document.duplicates import entered_twice, paid_twice
 from micad.checks.document.lines import Documents
 from micad.checks.document.totals import high_totals
 from micad.checks.history import DATE, FORMER_KEY, ID
@@ -37,7 +37,7 @@ from micad.checks.money.book import (
     parties_of,
 )
 from micad.checks.money.digits import odd_digits
-from micad.checks.money.duplicates import paid_twice, pairs_across, pairs_within
+from micad.checks.money.duplicates import pairs_across, pairs_of_lines
 from micad.checks.money.party_history import changed_details, first_payments
 from micad.checks.money.references import References
 from micad.checks.money.splits import split_purchases
@@ -45,7 +45,8 @@ from micad.core.encoding import cell_hashes, record_hashes, scramble
 from micad.core.plain import stored
 from micad.data.money import Money
 from micad.data.party_roles import party_details
-from micad.data.posting_roles import names_an_invoice
+from micad.data.posting_roles import codes_of_a_day, holds_invoice_numbers
+from micad.data.profile import Profile
 from micad.schemas.columns import KEY, ROW
 from micad.schemas.recipe import Recipe
 
@@ -92,6 +93,8 @@ class LedgerCheck(CheckAcross):
         details = [name for name in party_details(recipe, roles) if name not in no_details]
         excluded = {roles.entity, roles.amount, roles.date, roles.reference}
         excluded.update(details, no_details, recipe.broken)
+        profile = Profile(recipe)
+        excluded.update(codes_of_a_day(profile, roles.date))
         # Ids, and dates such as that of loading, differ between a payment and its duplicate.
         rest = [
             column.name
@@ -101,11 +104,9 @@ class LedgerCheck(CheckAcross):
             and column.kind not in ("id", "date")
             and not column.running_number
         ]
-        numbers_invoices = False
-        if roles.reference:
-            numbers_invoices = "reference" not in roles.inferred or names_an_invoice(
-                roles.reference
-            )
+        numbers_invoices = roles.reference is not None and (
+            "reference" not in roles.inferred or holds_invoice_numbers(profile, roles.reference)
+        )
         return cls(roles, recipe.id, details, rest, numbers_invoices)
 
     @property
@@ -175,14 +176,15 @@ class LedgerCheck(CheckAcross):
         has_ids = self.id is not None and self.id != self.roles.reference
         pairs = [pairs_across(book, references)] if across else []
         if not within:
-            return Outcome(paid_twice(book, references, pairs[0].reset_index(drop=True), has_ids))
+            return Outcome(paid_twice(book, references, pairs[0], has_ids))
 
-        documents = Documents(book)
-        of_lines = pairs_within(book, references, self.numbers_invoices)
-        pairs.insert(0, without_ordinary_lines(documents, of_lines))
-        lines_twice = paid_twice(book, references, pd.concat(pairs, ignore_index=True), has_ids)
-        documents_twice = entered_twice(documents, self.numbers_invoices, has_ids)
-        tables = [lines_twice[~lines_twice["row"].isin(documents_twice["row"])], documents_twice]
+        documents = invoices = Documents(book)
+        if self.roles.document and self.numbers_invoices:
+            invoices = Documents(book, by_invoice=True)
+        invoices_twice = entered_twice(invoices, references, self.numbers_invoices, has_ids)
+        pairs.append(pairs_of_lines(invoices, references))
+        lines_twice = paid_twice(book, references, pd.concat(pairs), has_ids)
+        tables = [invoices_twice, lines_twice[~lines_twice["row"].isin(invoices_twice["row"])]]
 
         # Payments that merely share an invoice number may be the very parts of a split purchase.
         purchases = documents.totals if self.roles.document else book

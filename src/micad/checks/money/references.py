@@ -1,7 +1,7 @@
 """How two invoice numbers are related."""
 
+from copy import copy
 from enum import IntEnum
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 
 from micad.checks.text.shapes import shapes_of
 
-_LOOK_ALIKE = {"O": "0", "I": "1", "L": "1", "S": "5", "B": "8"}
+_LOOK_ALIKE = {"O": "0", "I": "1", "S": "5", "B": "8"}
 _FEWEST_SHARED = 4  # characters; shorter numbers are parts of each other by chance
 _COUNTER_DIGITS = 2  # the last characters, in which consecutive numbers mostly differ
 # A sum of these over a number's first characters is the same for any order of them.
 _CHARACTER_WEIGHTS = np.random.default_rng(0).integers(2**26, size=256, dtype=np.int32)
 _SUMMED_CHARACTERS = 24
+# What clerks key where a bill has no number: a word, or a date such as 2026-03-01, 1/3/26 or MAR-26.
+_NO_NUMBER = r"\D*|\d{4}-\d\d-\d\d.*|\d\d?[-/.]\d\d?[-/.](20)?\d\d\D*|[A-Z]{3}-\d\d"
 
 
 class Relation(IntEnum):
@@ -44,6 +46,7 @@ class References:
         self._codes, distinct = pd.factorize(texts.str.upper())
         self.known = self._codes >= 0
         numbers = pd.Series(distinct, dtype="str")
+        self._is_number = ~numbers.str.strip().str.fullmatch(_NO_NUMBER).to_numpy(bool)
         self._shape_codes = pd.factorize(shapes_of(numbers))[0]
 
         # The letters and digits alone, without leading zeros.
@@ -61,12 +64,28 @@ class References:
             as_digits = as_digits.str.replace(letter, digit)
         self._look_alike_codes = pd.factorize(as_digits.str.lstrip("0"))[0]
 
-    @cached_property
+    def take(self, places: np.ndarray) -> "References":
+        """Return the numbers of the records at these places."""
+        taken = copy(self)
+        taken._codes, taken.known = self._codes[places], self.known[places]
+        return taken
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """A code for each record's number, whatever its zeros and punctuation; -1 for a blank."""
+        return self._by_record(self._look_alike_codes)
+
+    @property
+    def is_number(self) -> np.ndarray:
+        """True for each record that has a true number, and neither a date nor a word."""
+        return self._by_record(self._is_number) == 1
+
+    @property
     def shapes(self) -> np.ndarray:
         """A code for the shape of each record's number; -1 for a blank."""
         return self._by_record(self._shape_codes)
 
-    @cached_property
+    @property
     def digits(self) -> np.ndarray:
         """A code for each record's digits; -1 if they are too few to tell an invoice."""
         are_enough = self._digits.str.len() >= _FEWEST_SHARED
@@ -130,8 +149,9 @@ class References:
         shared_tail = cpdist(texts[near], other_texts[near], scorer=Postfix.similarity)
         tests = {  # the first that holds decides
             Relation.SUFFIXED: (shared_head == shorter) & (is_long | same_digits),
-            Relation.REFORMATTED: same_digits & only_adds,
-            Relation.EXTENDED: is_long & only_adds & ((shared_tail == shorter) | one_edit),
+            Relation.REFORMATTED: same_digits & (shared_tail == shorter),
+            Relation.EXTENDED: only_adds
+            & (same_digits | (is_long & ((shared_tail == shorter) | one_edit))),
             Relation.TRANSPOSED: is_long & one_edit & (shared_head + shared_tail == shorter - 2),
             Relation.NEXT: is_long & one_edit & (shared_tail < _COUNTER_DIGITS),
             Relation.MISTYPED: is_long & one_edit,

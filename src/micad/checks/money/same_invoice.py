@@ -1,0 +1,79 @@
+"""Whether two equal payments under one invoice number are that invoice twice.
+
+They are, however many such pairs a ledger has, unless it shows that the number stands for
+something else: an account, a contract that is paid in instalments, or the lines of one invoice.
+"""
+
+import numpy as np
+import pandas as pd
+
+from micad.checks.document.lines import DISTINCT_AMOUNTS, LINES
+from micad.checks.money.book import DOCUMENT, Book, codes_of, sizes_of
+from micad.checks.money.duplicate_weights import HABIT_SHARE
+from micad.checks.money.references import References, Relation
+
+_WEEK = 7
+_SHORTEST_MONTH = 25  # days between two monthly payments, where holidays move both
+_MOST_COPIES = 4  # days on which one invoice may be paid by mistake; more make a series
+_ITEMISED_SHARE = 0.01  # of invoices with several lines, from which any party's may have them
+
+
+def is_same_invoice(book: Book, references: References, pairs: pd.DataFrame) -> np.ndarray:
+    """Return True for each of a party's pairs of equal amounts that is one invoice twice."""
+    first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
+    invoices = codes_of(book.party, references.numbers)
+    payments = codes_of(invoices, book.cents)
+    has_other_amounts = sizes_of(invoices) > sizes_of(payments)
+    days = _payment_days(book, references, payments)
+    is_series = (days["count"] > _MOST_COPIES) | (days["periods"] > 1)
+    is_standing = has_other_amounts | is_series.to_numpy()
+
+    # Two instalments look like a duplicate, so the party's other numbers decide.
+    share = 1 / sizes_of(invoices)  # with which each number counts once
+    recurring = sizes_of(book.party, share * (days["periods"] > 0).to_numpy())
+    single = sizes_of(book.party, share * (references.known & (days["count"] == 1).to_numpy()))
+    series = sizes_of(book.party, share * is_series.to_numpy())
+    pays_instalments = (recurring > single) | (series > HABIT_SHARE * single)
+    is_instalment = pays_instalments[second] & is_period(book.day[second] - book.day[first])
+
+    is_same_number = pairs["relation"].isin([Relation.SAME, Relation.REFORMATTED]).to_numpy()
+    is_explained = is_standing[first] | is_standing[second] | is_instalment
+    return is_same_number & ~is_explained & ~_may_be_lines(book, references, pairs)
+
+
+def is_period(days: np.ndarray) -> np.ndarray:
+    """Return True for each gap that standing payments have: whole weeks, or a month or more."""
+    return ((days > 0) & (days % _WEEK == 0)) | (days >= _SHORTEST_MONTH)
+
+
+def _may_be_lines(book: Book, references: References, pairs: pd.DataFrame) -> np.ndarray:
+    """Return True for each pair of one day that may be two equal items on one bill."""
+    first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
+    has_lines = book.table[LINES].to_numpy() > 1
+    is_itemised = (sizes_of(book.party, has_lines) > 0) | (has_lines.mean() > _ITEMISED_SHARE)
+    is_one_entry = (pairs["relation"] == Relation.SAME).to_numpy()
+    if book.roles.document:
+        documents = pd.factorize(book.table[DOCUMENT])[0]
+        is_one_entry = is_one_entry & (documents[first] == documents[second])
+    is_doubtful = ~pairs["same_details"].to_numpy() | ~references.is_number[second]
+    are_items = is_doubtful | (is_one_entry & is_itemised[second])
+    return (
+        pairs["same_day"].to_numpy()
+        & (book.table[DISTINCT_AMOUNTS].to_numpy()[second] == 1)
+        & are_items
+    )
+
+
+def _payment_days(book: Book, references: References, payments: np.ndarray) -> pd.DataFrame:
+    """Return, for each record, on how many days its code of `payments` occurs, as `count`.
+
+    `periods` is how many of the gaps between those days are periods. A record without an invoice
+    number has no gaps.
+    """
+    order = np.argsort(payments, kind="stable")
+    is_followed = (np.diff(payments[order]) == 0) & references.known[order[1:]]
+    gaps = np.zeros(len(book), np.int64)
+    gaps[order[1:]] = np.where(is_followed, np.diff(book.day[order]), 0)
+    return pd.DataFrame(
+        {"count": 1 + sizes_of(payments, gaps > 0), "periods": sizes_of(payments, is_period(gaps))}
+    )
