@@ -63,7 +63,7 @@ def build(workspace: Workspace, cases: int, nights: int) -> None:
             member.evidence |= {"row": row, "record": values}
             member.words += " " + " ".join(map(str, changes.values()))
             case.columns["day"], case.records = str(day), [member]
-        paid = [(f"V{random.integers(3000)}", str(day), each) for *_, each in payments[:3000]]
+        paid = [(f"V{random.integers(3000)}", str(day), *each[2:]) for each in payments[:3000]]
         about = recorder.about() | {"name": name, "title": f"{day} night.csv", "day": str(day)}
         with workspace.database(write=True) as database:
             store_run(database, about, own, paid, [], {})
@@ -79,6 +79,7 @@ def measure(workspace: Workspace, link: str) -> None:
     token = re.findall(r'name="token" value="(\w+)"', client.get(link, follow_redirects=True).text)
     run, every = workspace.runs()[100 % len(workspace.runs())].name, RecordKind(check="value")
     pages = ["/", "/?sort=score&page=1000", "/?status=all&sort=age", "/?q=1010", "/?q=northgate"]
+    pages += ["/?page=1000", "/?level=unusual&sort=stake&page=500", "/cases/5000/next"]
     pages += ["/?check=duplicate", f"/?run={run}", "/?column=category&value=freight"]
     pages += ["/cases/5000", "/cases/5000/next?q=northgate", "/exceptions/new?case=5000"]
     pages += [f"/exceptions/new?kind={every.model_dump_json(exclude_defaults=True)}"]

@@ -3,9 +3,13 @@
 `micad.cases` builds these. `micad.store.old_cases` completes those that earlier formats stored.
 """
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel
+
+# The values of `findings.Level`, in the queue's order, for modules that must not load pandas.
+LevelName = Literal["wrong", "likely", "unusual"]
+LEVEL_NAMES: tuple[LevelName, ...] = get_args(LevelName)
 
 
 class AxisPositions(BaseModel):
@@ -102,6 +106,7 @@ class Case(BaseModel):
         row: The record's place among the table's data rows.
         flagged: False for a group that flags no record, for a record that only fills the review
             budget, and for a random one.
+        level: As its run gave it. None for a record that is in no case.
         top_variable: The variable that is most to blame, or "".
         at_stake: The signed money at stake; for a group's lead, that of the whole group.
         suspects: The values to blame, with their expectations. These and `terms` need the model.
@@ -117,6 +122,7 @@ class Case(BaseModel):
     id: str | None
     score: float
     flagged: bool
+    level: LevelName | None = None
     top_variable: str
     reason: str
     at_stake: float | None

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from micad.schemas.cases import Case, Rule
+from micad.schemas.cases import Case, LevelName, Rule
 from micad.schemas.columns import Column
 from micad.schemas.feed import Drift, Incident
 
@@ -131,8 +131,9 @@ class Summary(About):
     incidents: list[Incident]
     drift: list[Drift]
     trend: list[TrendPoint]  # the feed's last batches, with this one at the end
-    queue: list[Case]  # best first, as far as the review budget goes
+    queue: list[Case]  # by level and then money, as far as the review budget goes
     cases: int = 0  # the number of all cases
+    levels: dict[LevelName, int]  # the same by level, with each of the three
     findings: dict[str, int] = {}  # counts by check
     held_back: dict[str, int] = {}  # counts of findings, by the exception that covers them
     notes: list[str] = []

@@ -4,7 +4,7 @@ from micad.execution.stage import stage
 from micad.feedback.recording import Recorder
 from micad.report.metrics import metrics_of
 from micad.report.page import page_of
-from micad.report.words import counted
+from micad.report.words import levels_line
 from micad.report.workbook import sheet_rows, write_workbook
 from micad.schemas.stages import Ranked, Report
 from micad.schemas.summary import Summary
@@ -34,7 +34,7 @@ def report(ranked: Ranked, review_budget: int, supersedes: list[str], run: Run) 
         history.forget(run.feed, name)
     write_text(folder / "report.html", page_of(run.feed.workspace, summary))
     return Report(
-        message=f"{counted(len(summary.queue), 'case')} in the queue",
+        message=levels_line(summary.levels),
         metrics=stored_file(folder / "metrics.json"),
         page=stored_file(folder / "report.html"),
         sheet=stored_file(folder / REVIEW_SHEET),

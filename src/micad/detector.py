@@ -1,5 +1,6 @@
 """The Python interface: judge a table in memory."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -22,6 +23,7 @@ from micad.ranking.queue import queue_of
 from micad.ranking.repairs import confident_repairs, corrected
 from micad.reading import as_frame, conform, infer_columns
 from micad.report.templating import environment
+from micad.report.words import levels_line
 from micad.schemas.cases import Case
 from micad.schemas.findings import FINDINGS, with_texts
 from micad.scoring.steps import even_sample, flagged_scores, grouped_findings, insert_ids
@@ -85,7 +87,8 @@ class Result:
     def _headline(self) -> str:
         """Return the counts of records, flags and cases, in words."""
         flagged = self.rows["flagged"].sum()
-        return f"{flagged:,} of {len(self.rows):,} records flagged; {len(self.cases):,} to review"
+        levels = levels_line(Counter(self.cases["level"]))
+        return f"{flagged:,} of {len(self.rows):,} records flagged. {levels}"
 
     def _build_cases(self, queue: pd.DataFrame) -> list[Case]:
         """Return the case of each of these rows of `cases`."""
@@ -97,9 +100,14 @@ class Result:
         return [builder.for_queue(entry) for entry in QueueEntry.all_in(queue)]
 
     def _figures(self, queue: pd.DataFrame) -> pd.DataFrame:
-        """Return the row, id and score of these cases, and their size and money where any has."""
+        """Return these cases' row, id, level and score, and their size and money where any has."""
         ids = self.rows.iloc[queue["row"], : self.rows.columns.get_loc("score")]
-        columns = [queue["row"], ids.reset_index(drop=True), queue["score"].round(1)]
+        columns = [
+            queue["row"],
+            ids.reset_index(drop=True),
+            queue["level"],
+            queue["score"].round(1),
+        ]
         table = pd.concat(columns, axis=1)
         sizes = queue["rows"].map(len)
         if (sizes > 1).any():

@@ -13,8 +13,10 @@ from micad.schemas.cases import Case
 from micad.schemas.columns import ROW
 from micad.schemas.summary import SUMMARY, Summary
 from micad.store import decisions, ids
+from micad.store.cases import SPEAKS_FOR_ROW
 from micad.store.database import AMONG
 from micad.store.feeds import Feed
+from micad.store.levels import move_of
 from micad.store.runs import Run
 
 if TYPE_CHECKING:
@@ -62,22 +64,28 @@ def explain(
 
 
 def decided(run: Run, row: int) -> list[str]:
-    """Return lines with the verdict in force on a record, and then who did what to it."""
+    """Return lines on why a record's case has moved, its verdict, and who did what to it."""
     with run.feed.workspace.database() as database:
         cases_by_key = database.pairs(
             "select key, case_id from sightings join records on id = record"
-            " where run = ? and row = ?",
+            f" where run = ? and row = ? and {SPEAKS_FOR_ROW}",
             run.name,
             row,
         )
         keys = list(cases_by_key) or _keys_in_files(run, row)
-        events = decisions.timeline(database, run.feed.name, keys, list(cases_by_key.values()))
+        cases = list(cases_by_key.values())
+        events = decisions.timeline(database, run.feed.name, keys, cases)
         latest = database.row(
             f"select verdict, user, taken, max(seq) from verdicts where feed = ? and key {AMONG}",
             run.feed.name,
             keys,
         )
-    lines = [f"Verdict: {words.verdict(latest)}"] if latest["verdict"] else []
+        lines = []
+        for case in database.rows(f"select * from cases where id {AMONG}", cases):
+            if move := move_of(database, case):
+                lines.append(words.move_line(case, move))
+    if latest["verdict"]:
+        lines.append(f"Verdict: {words.verdict(latest)}")
     for taken, user, action, text, _ in events:
         lines.append(f"  {words.moment(taken)}  {user or 'somebody'} {action} {text}".rstrip())
     return lines

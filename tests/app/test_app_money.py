@@ -46,4 +46,4 @@ def test_a_wrong_price_in_yen(home, ann, cases, run_stages, tmp_path):
     page = ann.get(f"/cases/{case['id']}").text
     assert re.search(r"5,9(89|90)\S*</b> at stake", page)
     assert f"History of {right['vendor_name']} in JPY" in page
-    assert f"{len(in_yen.drop_duplicates(['date', 'amount'])) - 1} other records" in page
+    assert f"{len(in_yen) - 1} other records" in page

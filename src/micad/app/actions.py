@@ -13,6 +13,7 @@ from micad.report import words
 from micad.store.corrections import parse_correction
 from micad.store.database import Database
 from micad.store.decisions import Change, Reviewer, undo_last_action
+from micad.store.levels import tier_if_open
 
 router = APIRouter()
 
@@ -46,9 +47,11 @@ def decide(visit: Visiting, view: Viewing, id: int, record: int | None = None) -
             )
         action = _action_of(database, opened, form, single=record is not None)
         event = reviewer.change_case(id, *action)
+        # Go on from where the case stood; or, if its verdict has raised its kind, with those.
+        tier = max(opened.case["tier"], tier_if_open(database, opened.case))
     if asked == "assign" or record:
         return redirect(f"/cases/{id}", view, did=event)
-    return go_to_neighbour(visit, view, id, did=event)
+    return go_to_neighbour(visit, view, id, tier=tier, did=event)
 
 
 @router.post("/undo")

@@ -11,10 +11,12 @@ from micad.app.opened_case import OpenedCase, details_of, last_action
 from micad.app.site import Viewing, Visiting
 from micad.cases.repairs import offered_repair
 from micad.explain import explain
+from micad.feedback.recording import MOST_PAYMENTS_OF_A_PARTY
 from micad.report import charts
 from micad.store import decisions, users
 from micad.store.cases import history_name
 from micad.store.database import Database
+from micad.store.levels import move_of
 
 _MOST_MEMBERS = 100  # of a group, that its page lists
 _MOST_PAYMENTS = 400  # in a party's chart
@@ -23,10 +25,15 @@ router = APIRouter()
 
 
 class PartyHistory(NamedTuple):
-    """A party, the number of its other payments, and their chart."""
+    """A party, the number of its other payments that are drawn, and their chart.
+
+    Attributes:
+        is_cut_short: Whether the party may have earlier payments that are not drawn.
+    """
 
     party: str
     payments: int
+    is_cut_short: bool
     chart: charts.Chart
 
 
@@ -49,6 +56,7 @@ def case_page(
                 shown["id"],
             ),
             "people": sorted({visit.user, *users.user_names(database, opened.feed)}),
+            "move": move_of(database, opened.case),
             "history": _party_history(database, opened),
             "listed": [(member, details[member["id"]]) for member in members],
             "done": last_action(database, visit),
@@ -69,13 +77,16 @@ def _party_history(database: Database, opened: OpenedCase) -> PartyHistory | Non
     day, currency = time[:10], values.get(about.currency)
     # Wild years and amounts would overflow the chart's axes.
     others = database.rows(
-        "select day, amount from payments where feed = ? and party = ? and (day, amount) != (?, ?)"
+        "select day, amount, times - ((day, amount) = (?, ?)) as others from payments"
+        " where feed = ? and party = ? and others > 0"
         " and abs(amount) < 1e300 and day between '1000' and '9000'"
         f" order by day desc limit {_MOST_PAYMENTS}",
-        *(opened.feed, history_name(str(party), currency), day, amount),
+        *(day, amount, opened.feed, history_name(str(party), currency)),
     )
     if not others or not date.min.isoformat() < day < "9000":
         return None
     name = values.get(about.entity_name) or party
-    chart = charts.history_chart(str(about.amount), others, (day, amount))
-    return PartyHistory(history_name(str(name), currency), len(others), chart)
+    payments = [(other["day"], other["amount"]) for other in others for _ in range(other["others"])]
+    chart = charts.history_chart(str(about.amount), payments, (day, amount))
+    is_cut_short = len(others) + 1 >= MOST_PAYMENTS_OF_A_PARTY
+    return PartyHistory(history_name(str(name), currency), len(payments), is_cut_short, chart)

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Response
 
 from micad.app.opened_case import last_action
 from micad.app.site import Viewing, Visit, Visiting, redirect
+from micad.schemas.cases import LEVEL_NAMES
 from micad.store import batches, queue
 from micad.store.queue import QueueView
 
@@ -31,6 +32,7 @@ def queue_page(visit: Visiting, view: Viewing) -> Response:
             pages=math.ceil(whole["count"] / queue.PAGE),
             runs=runs,
             nights=[(night, json.loads(night["incidents"])) for night in nights],
+            levels={level: whole[level] for level in LEVEL_NAMES},
             statuses=queue.STATUS_CONDITIONS,
             waiting=batches.waiting(database, feeds),
             done=last_action(database, visit),
@@ -45,11 +47,17 @@ def step(visit: Visiting, view: Viewing, id: int, direction: str) -> Response:
 
 
 def go_to_neighbour(
-    visit: Visit, view: QueueView, id: int, *, back: bool = False, **query: Any
+    visit: Visit,
+    view: QueueView,
+    id: int,
+    *,
+    back: bool = False,
+    tier: int | None = None,
+    **query: Any,
 ) -> Response:
     """Return a redirect to the case after this one in the view, or to the queue after the last."""
     with visit.database() as database:
-        neighbour = queue.neighbour(database, view, visit.feeds, id, back=back)
+        neighbour = queue.neighbour(database, view, visit.feeds, id, back=back, tier=tier)
     return redirect(f"/cases/{neighbour}" if neighbour else "/", view, page=None, **query)
 
 

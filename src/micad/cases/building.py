@@ -8,7 +8,7 @@ from typing import Any, Self
 import pandas as pd
 
 from micad.cases.values import ids_by_row, shown_values
-from micad.schemas.cases import Case, Detail, Finding, RecordValue, Related
+from micad.schemas.cases import LEVEL_NAMES, Case, Detail, Finding, LevelName, RecordValue, Related
 from micad.schemas.columns import ROW, Column
 from micad.store.listed import FindingsByRow
 from micad.store.records import PlainRow, plain_rows
@@ -27,6 +27,8 @@ class QueueEntry:
         cause: The identifier of what the records have in common; None for a record on its own.
         group: That cause in words.
         at_stake: The sum over the records.
+        level: None for a random record.
+        shared_rows: The records that are in another case too, for findings with another cause.
     """
 
     rows: list[int]
@@ -34,6 +36,8 @@ class QueueEntry:
     cause: str | None = None
     group: str | None = None
     at_stake: float | None = None
+    level: LevelName | None = None
+    shared_rows: frozenset[int] = frozenset()
 
     @classmethod
     def all_in(cls, queue: pd.DataFrame) -> list[Self]:
@@ -45,6 +49,7 @@ class QueueEntry:
                 row["cause"],
                 row["group"],
                 row["at_stake"],
+                row["level"],
             )
             for row in plain_rows(queue)
         ]
@@ -58,6 +63,10 @@ class QueueEntry:
     def is_quiet_group(self) -> bool:
         """Whether this is a fault that runs through a column, and so flags none of its records."""
         return self.cause is not None and not self.score
+
+    def is_about_cause_alone(self, row: int) -> bool:
+        """Return whether a verdict on this case says nothing of the rest of that record."""
+        return self.is_quiet_group or (self.cause is not None and row in self.shared_rows)
 
     @property
     def is_random(self) -> bool:
@@ -100,7 +109,9 @@ class CaseBuilder:
 
     def for_record(self, row: int) -> Case:
         """Return a scored record on its own, flagged or not, with all its findings."""
-        return self._case(row, self.findings[row], QueueEntry([row]), has_own_reason=True)
+        findings = self.findings[row]
+        level = surest_level(with_points(findings)) if self.scores[row]["flagged"] else None
+        return self._case(row, findings, QueueEntry([row], level=level), has_own_reason=True)
 
     def for_queue(self, entry: QueueEntry) -> Case:
         """Return a case as a queue lists it: its lead, with the group's size and money."""
@@ -124,12 +135,20 @@ class CaseBuilder:
                 what the model added, which is kept.
         """
         findings = self.raising_findings(entry, row)
-        if in_queue and entry.score:
+        is_shared = row in entry.shared_rows
+        if in_queue and entry.score and not is_shared:
             case = in_queue.model_copy(update={"members": [], "size": 1})
         else:
             case = self._case_in(entry, row, findings)
         if findings and not entry.is_quiet_group:
-            case.at_stake = money_at_stake(_on_cells_with_points(self.findings[row]) or findings)
+            variables = {finding["variable"] for finding in findings}
+            # A cell's points go to one of its findings, and another may know the money.
+            case.at_stake = money_at_stake(
+                finding
+                for finding in self.findings[row]
+                if finding["variable"] in variables
+                and (finding["variable"] or not is_shared or finding["cause"] == entry.cause)
+            )
         case.detail = case.detail or self.whole_record(row)
         return case
 
@@ -138,8 +157,8 @@ class CaseBuilder:
         findings = self.findings[row]
         if entry.is_random:
             return []
-        if entry.is_quiet_group:
-            return [finding for finding in findings if finding["cause"] == entry.cause]
+        if entry.is_quiet_group or row in entry.shared_rows:
+            findings = [finding for finding in findings if finding["cause"] == entry.cause]
         return with_points(findings) or findings
 
     def whole_record(self, row: int) -> Detail:
@@ -149,8 +168,9 @@ class CaseBuilder:
 
     def _case_in(self, entry: QueueEntry, row: int, findings: list[PlainRow]) -> Case:
         """Return a record of a queue's entry, with these of its findings."""
-        is_flagged = row in self.scores and self.scores[row]["flagged"]
-        return self._case(row, findings, entry, has_own_reason=is_flagged and bool(entry.score))
+        is_flagged = row in self.scores and self.scores[row]["flagged"] and bool(entry.score)
+        has_own_reason = is_flagged and row not in entry.shared_rows
+        return self._case(row, findings, entry, has_own_reason=has_own_reason)
 
     def _case(
         self, row: int, findings: list[PlainRow], entry: QueueEntry, *, has_own_reason: bool
@@ -170,7 +190,8 @@ class CaseBuilder:
             stated = self.raising_findings(entry, row)[:1]
             reason = stated[0]["message"] if stated else _DRAWN_AT_RANDOM
             top_variable = stated[0]["variable"] if stated else None
-            is_flagged = scores is None and bool(entry.score)  # a rejected row counts as flagged
+            # A rejected row has no scores, and counts as flagged.
+            is_flagged = bool(entry.score) and (scores is None or scores["flagged"])
         # Two findings can have one message, as the cells of a swap do, and a reason gives it once.
         stated_messages = {finding["message"] for finding in stated}
         return Case(
@@ -178,6 +199,7 @@ class CaseBuilder:
             id=self.ids.get(row),
             score=scores["score"] if scores else entry.score,
             flagged=is_flagged,
+            level=entry.level,
             top_variable=top_variable or "",
             reason=reason,
             at_stake=money_at_stake(_on_cells_with_points(findings) or findings),
@@ -204,13 +226,18 @@ def with_points(findings: list[PlainRow]) -> list[PlainRow]:
     return [finding for finding in findings if finding["points"] > 0]
 
 
+def surest_level(findings: list[PlainRow]) -> LevelName:
+    """Return the first level in the queue's order that any of these findings has."""
+    return min((f["level"] for f in findings), key=LEVEL_NAMES.index, default="unusual")
+
+
 def _on_cells_with_points(findings: list[PlainRow]) -> list[PlainRow]:
     """Return all the findings on those cells of a record on which any finding has points."""
     variables = {finding["variable"] for finding in with_points(findings)}
     return [finding for finding in findings if finding["variable"] in variables]
 
 
-def money_at_stake(findings: list[PlainRow]) -> float | None:
+def money_at_stake(findings: Iterable[PlainRow]) -> float | None:
     """Return the largest sum at stake in a record's findings, with its sign; None if none is."""
     stakes = [finding["at_stake"] for finding in findings if finding["at_stake"]]
     return max(stakes, key=abs, default=None)

@@ -86,7 +86,7 @@ def take_in(feed: Feed, file: Path | str, run: str | None = None, *, again: bool
         new = given[is_usable & ~is_repeated].drop(columns="ambiguous")
         with feed.workspace.database(write=True) as database:
             reviewer = Reviewer(database, feed.name, getpass.getuser())
-            reviewer.add_verdicts(new.to_dict("records"))
+            reviewer.add_verdicts_on_whole_records(new.to_dict("records"))
             new_remarks = sum(_add_remark(reviewer, remark, again=again) for remark in remarks)
 
     is_sampled = column_or_blanks(lines, "sample").str.lower() == "random"

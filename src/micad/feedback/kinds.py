@@ -34,7 +34,7 @@ _CHECKS_OF_KIND: dict[str | None, list[str]] = {
     "type": ["type", *VALUE_CHECKS],
 }
 _SELECT_RECORDS = (
-    "select records.kind, variable, record, run from records join evidence using (id)"
+    "select records.kind, records.variable, record, run from records join evidence using (id)"
     " join cases on cases.id = case_id where counts"
 )
 

@@ -4,25 +4,26 @@ import json
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from micad.cases.building import CaseBuilder, QueueEntry
+from micad.cases.separating import with_other_findings
 from micad.data.keys import cell_key, shape_of
 from micad.schemas.cases import Case
 from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import as_text
 from micad.schemas.summary import About, Summary
-from micad.store.cases import SAMPLE, CaseRecord, RaisedCase, history_name, store_run
+from micad.store.cases import NO_VALUES, SAMPLE, CaseRecord, RaisedCase, history_name, store_run
 from micad.store.exceptions import VALUE_CHECKS
 from micad.store.listed import Listed, decided_rows
 from micad.store.old_cases import read_queue
 from micad.store.records import PlainRow, read_parts
 from micad.store.runs import Run
-from micad.store.verdicts import NO_VALUES, values_as_json
+from micad.store.verdicts import values_as_json
 from micad.store.workspace import Workspace
 
 log = logging.getLogger("micad")
@@ -33,16 +34,10 @@ _MOST_MEMBERS = 5_000  # of one group
 _MOST_QUIET_MEMBERS = 1_000  # of a group that flags no record
 _MOST_SEARCHED_CHARACTERS = 2_000  # of a cell
 _MOST_PAYMENTS = 20_000  # for the charts of the parties' histories
-_MOST_PAYMENTS_OF_A_PARTY = 100
+MOST_PAYMENTS_OF_A_PARTY = 100  # of one run
 
 _IS_IN_A_CASE = "__in_a_case__"  # a column of payments: whether their party has a case
-
-
-class _RecordedEntry(NamedTuple):
-    """A case with only the rows that the database keeps, and the number of its other rows."""
-
-    entry: QueueEntry
-    omitted_rows: int = 0
+_TIMES = "__times__"  # another: how many records of one table are that payment
 
 
 def record_earlier_runs(workspace: Workspace) -> None:
@@ -74,13 +69,14 @@ class Recorder:
         self._run = run
         self._summary = summary
         queue = read_queue(run.folder)
-        self._entries = _entries_within_limits(queue)
-        self._unlisted_cases = len(queue) - len(self._entries)
-        self._entries += [_RecordedEntry(QueueEntry([row])) for row in summary.random_rows]
+        entries, self._omitted_rows = _entries_within_limits(queue)
+        self._unlisted_cases = len(queue) - len(entries)
 
-        rows = {row for entry, _ in self._entries for row in entry.rows}
+        rows = {row for entry in entries for row in entry.rows}.union(summary.random_rows)
         columns = summary.columns
         self.listed = listed = Listed(run, columns, [*rows, *also])
+        self._entries = with_other_findings(entries, listed, summary.threshold)
+        self._entries += [QueueEntry([row]) for row in summary.random_rows]
         self._builder = CaseBuilder(
             listed.findings, listed.scores, listed.tables, columns, summary.id
         )
@@ -119,10 +115,10 @@ class Recorder:
 
     def cases(self) -> list[RaisedCase]:
         """Return the run's cases, best first, and then one for each random record."""
-        return [self._raised_case(entry, omitted_rows) for entry, omitted_rows in self._entries]
+        return [self._raised_case(entry) for entry in self._entries]
 
-    def payments(self) -> list[tuple[str, str, float]]:
-        """Return the party, day and amount of the latest payments, for the charts of cases.
+    def payments(self) -> list[tuple[str, str, float, int]]:
+        """Return the party, day, amount and number of the latest payments, for cases' charts.
 
         They come from the batch, and for a party with a case also from the reference. Where there
         are too many, those of parties with a case are kept.
@@ -135,22 +131,29 @@ class Recorder:
         names = [*needed, currency_column] if currency_column else needed
         parties_in_cases = {cells.get(party) for cells in self._cells.values()}
         reference = self._run.model_folder() / "reference.parquet"
-        latest = None
+        tables = []
         for path in (reference, self._run.work / "records.parquet"):
+            latest = None
             for part in read_parts(path, names):
                 if list(part) != names:
                     continue
                 part = part.dropna(subset=needed).astype({party: "str"})
+                part[date] = part[date].dt.normalize()
                 part[_IS_IN_A_CASE] = part[party].isin(parties_in_cases)
+                part[_TIMES] = 1
                 if path == reference:
                     part = part[part[_IS_IN_A_CASE]]
-                latest = _latest_payments(pd.concat([latest, part]), party, date)
-        if latest is None:
+                latest = _latest_payments(pd.concat([latest, part]), party, date, "sum")
+            if latest is not None:
+                tables.append(latest)
+        if not tables:
             return []
-        payments = latest.reindex(columns=[*needed, currency_column])
+        # The batch may be the reference, or overlap it.
+        payments = _latest_payments(pd.concat(tables), party, date, "max")
+        payments = payments.reindex(columns=[*needed, currency_column, _TIMES])
         return [
-            (history_name(name, currency), _day_of(str(time)), amount)
-            for name, time, amount, currency in payments.itertuples(index=False)
+            (history_name(name, currency), _day_of(str(time)), amount, times)
+            for name, time, amount, currency, times in payments.itertuples(index=False)
         ]
 
     def _day_of_batch(self) -> str:
@@ -161,7 +164,7 @@ class Recorder:
             return f"{self._run.manifest.created:%Y-%m-%d}"
         return _day_of(in_order[len(in_order) // 2])
 
-    def _raised_case(self, entry: QueueEntry, omitted_rows: int) -> RaisedCase:
+    def _raised_case(self, entry: QueueEntry) -> RaisedCase:
         """Return a case's row of the table `cases`, with its records."""
         findings = self._builder.raising_findings(entry, entry.lead)
         checks = list(dict.fromkeys(finding["check"] for finding in findings))
@@ -171,11 +174,13 @@ class Recorder:
         is_date_suspect = any(finding["variable"] == self._date_column for finding in findings)
         columns = {
             "kind": checks[0],
+            "variable": (findings[0]["variable"] if findings else None) or "",
+            "raised_level": entry.level,
             "checks": f",{','.join(checks)},",
             "raised": self._run.manifest.created.isoformat(),
             "day": _day_of(date) if date and not is_date_suspect else self._day,
             "score": entry.score,
-            "more": omitted_rows,
+            "more": self._omitted_rows.get(entry.cause, 0),
         }
         return RaisedCase(columns, entry.group, [self._record(entry, row) for row in entry.rows])
 
@@ -186,7 +191,8 @@ class Recorder:
         key = self.listed.keys[row]
         values = values_as_json(self.listed.values[row], self._summary.columns)
         search_text = self._search_text(case, json.loads(values["written"]))
-        if entry.is_quiet_group:  # a verdict on such a cell says nothing about its record
+        cause_only = entry.is_about_cause_alone(row)
+        if cause_only:
             key = cell_key(key, findings[0]["check"], findings[0]["variable"])
             values = dict.fromkeys(values, NO_VALUES)
 
@@ -195,6 +201,7 @@ class Recorder:
             "kind": _common_value(kinds),
             "variable": _common_value(finding["variable"] for finding in findings),
             "stake": case.at_stake,
+            "cause_only": cause_only,
             "name": case.name,
         }
         details = case.model_dump_json(exclude_defaults=True)
@@ -209,16 +216,17 @@ class Recorder:
         return " ".join(dict.fromkeys(texts))
 
 
-def _entries_within_limits(queue: pd.DataFrame) -> list[_RecordedEntry]:
-    """Return the queue's first cases, with as many of their rows as the database keeps."""
+def _entries_within_limits(queue: pd.DataFrame) -> tuple[list[QueueEntry], dict[str | None, int]]:
+    """Return the first cases with the rows that are kept, and by cause how many rows are not."""
     limits = np.where(queue["score"] > 0, _MOST_MEMBERS, _MOST_QUIET_MEMBERS)
     sizes = np.minimum([len(rows) for rows in queue["rows"]], limits)
     entries = QueueEntry.all_in(queue[sizes.cumsum() <= MOST_RECORDS])
-    recorded = []
+    recorded, omitted_rows = [], {}
     for entry, size in zip(entries, sizes, strict=False):
         rows = list(dict.fromkeys(entry.rows[:size]))
-        recorded.append(_RecordedEntry(replace(entry, rows=rows), len(set(entry.rows)) - len(rows)))
-    return recorded
+        recorded.append(replace(entry, rows=rows))
+        omitted_rows[entry.cause] = len(set(entry.rows)) - len(rows)
+    return recorded, omitted_rows
 
 
 def _filter_cells(record: PlainRow, columns: list[Column]) -> dict[str, Any]:
@@ -235,10 +243,15 @@ def _filter_cells(record: PlainRow, columns: list[Column]) -> dict[str, Any]:
     return cells
 
 
-def _latest_payments(payments: pd.DataFrame, party: str, date: str) -> pd.DataFrame:
-    """Return the payments that are within the limits. `party` and `date` name their columns."""
-    payments = payments.drop_duplicates().sort_values([_IS_IN_A_CASE, date])
-    return payments.groupby(party).tail(_MOST_PAYMENTS_OF_A_PARTY).tail(_MOST_PAYMENTS)
+def _latest_payments(payments: pd.DataFrame, party: str, date: str, merge: str) -> pd.DataFrame:
+    """Return the distinct payments within the limits. `party` and `date` name their columns.
+
+    Args:
+        merge: The aggregation that gives the _TIMES of equal ones.
+    """
+    equal = payments.groupby(list(payments.columns.drop(_TIMES)), dropna=False, sort=False)
+    payments = equal[_TIMES].agg(merge).reset_index().sort_values([_IS_IN_A_CASE, date])
+    return payments.groupby(party).tail(MOST_PAYMENTS_OF_A_PARTY).tail(_MOST_PAYMENTS)
 
 
 def _day_of(time: str) -> str:

@@ -1,10 +1,12 @@
 """What became of each of a night's batches, and so of the night."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from micad.nights.inbox import Inbox
+from micad.report.words import levels_line
 from micad.store.batches import NightlyBatch
 from micad.store.runs import Run
 
@@ -40,6 +42,8 @@ def outcome_of_batch(batch: NightlyBatch, run: Run | None) -> BatchOutcome:
     if batch.state == "scored" and run:
         text = "{scored:,} scored, {rejected:,} rejected, {flagged:,} flagged."
         text = text.format(**run.manifest.rows)
+        with suppress(OSError):  # the run's files may have been removed since
+            text = f"{levels_line(run.summary().levels)}. {text}"
         if run.manifest.incidents:
             text = f"Feed incident. {text}"
         return BatchOutcome(batch.name, "scored", text, run=run)

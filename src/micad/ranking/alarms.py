@@ -19,6 +19,20 @@ def false_alarms(known: np.ndarray, threshold: float, rate: float, records: int)
     return Alarms(low=low * records, high=high * records)
 
 
+def among_flags(expected: Alarms, flagged: int, unusual: int, likely: int) -> Alarms:
+    """Return the estimates as they hold for the records that a batch did flag.
+
+    The reference cannot tell how a batch differs from it, nor which of its own large values are in
+    order. So any record of an `unusual` case may be a false alarm, however many those are, and
+    only one of a `wrong` case is surely none.
+
+    Args:
+        flagged: The number of flagged records. So many are in `unusual` and in `likely` cases.
+    """
+    high = min(max(expected.high, unusual), flagged)
+    return Alarms(low=min(expected.low, unusual + likely, high), high=high)
+
+
 def _share_flagged(scores: np.ndarray, threshold: float) -> float:
     """Return the share of false alarms if every flag but those on gross errors is one."""
     flags = np.count_nonzero((scores > threshold) & (scores < _GROSS * threshold))

@@ -84,13 +84,14 @@ def _overview(summary: Summary, folder: Path, values: bool) -> str:
 
 
 def _top_cases(summary: Summary, values: bool) -> str:
-    """Return a table of the first cases; without `values`, only their ids, scores and variables."""
+    """Return a table of the first cases; without `values`, it names variables for reasons."""
     cases = summary.queue[:_MOST_CASES]
-    header = [summary.id or "Record", "Score", "What looks wrong" if values else "Suspect variable"]
-    rows = [
-        [case.name, f"{case.score:.1f}", case.headline if values else case.top_variable]
-        for case in cases
-    ]
+    header = ["Level", summary.id or "Record", "Score"]
+    header.append("What looks wrong" if values else "Suspect variable")
+    rows = []
+    for case in cases:
+        fault = case.headline if values else case.top_variable
+        rows.append([case.level or "", case.name, f"{case.score:.1f}", fault])
     if values and summary.stake_unit:
         header.append("At stake")
         for row, case in zip(rows, cases, strict=True):

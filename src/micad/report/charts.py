@@ -1,11 +1,12 @@
 """The geometry of the charts, in the units of their SVG. `parts.html` draws them."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import accumulate, pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from micad.report.words import counted, figure, percent
 from micad.schemas.summary import Histogram, Labelled, TrendPoint
@@ -21,6 +22,7 @@ _BAR_GAP = 2
 _LOWEST_BAR = 2  # so that a batch with no flags still shows
 _DOT_WIDTH = 6
 _MARKED_DOT_WIDTH = 10
+_WIDEST_DOT = 14
 _LAST_LABEL_X = RIGHT - 22  # a date that is centred further right would be cut off
 _DATE_LABEL_SHARE = 0.24  # of the plot's width, that one date needs
 _FEWEST_TREND_BARS = 10  # that there is room for, so that a few are not drawn huge
@@ -190,9 +192,12 @@ def stacked_chart(title: str, periods: Sequence[str], layers: Sequence[Layer]) -
     )
 
 
-def history_chart(title: str, others: Sequence[Any], marked: tuple[str, float]) -> Chart:
-    """Return a party's payments as dots. `marked` and each of `others` is a day and a sum."""
-    payments = [(date.fromisoformat(day).toordinal(), amount) for day, amount in (*others, marked)]
+def history_chart(
+    title: str, others: Sequence[tuple[str, float]], marked: tuple[str, float]
+) -> Chart:
+    """Return a party's payments, each a day and a sum, as dots. Equal ones are one larger dot."""
+    times = Counter(others)
+    payments = [(date.fromisoformat(day).toordinal(), amount) for day, amount in (*times, marked)]
     days, amounts = zip(*payments, strict=True)
     first_day = min(days) - 1
     day_count = max(days) + 1 - first_day
@@ -213,6 +218,10 @@ def history_chart(title: str, others: Sequence[Any], marked: tuple[str, float]) 
         )
         for day, amount in payments
     ]
+    for dot, count in zip(dots, times.values(), strict=False):
+        if count > 1:
+            dot.width = round(min(_DOT_WIDTH * math.sqrt(count), _WIDEST_DOT), 1)
+            dot.title += f", {count:,} times"
     dots[-1].width, dots[-1].tone = _MARKED_DOT_WIDTH, "marked"
     labelled = sorted({first_day + round(day_count * share) for share in (0.1, 0.5, 0.9)})
     return Chart(

@@ -25,6 +25,7 @@ def environment(*packages: str) -> Environment:
         along="{:.1%}".format,
         figure=words.figure,
         percent=words.percent,
+        amount=words.amount,
         money=words.money,
         age=words.age,
         moment=words.moment,

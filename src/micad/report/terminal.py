@@ -24,7 +24,8 @@ def summary_lines(summary: Summary, folder: Path) -> list[str]:
         lines.append(words.feed_line(summary))
     lines += [f"{words.headline(summary)}.", _counts_line(summary)]
     if first_cases := summary.queue[:_MOST_CASES]:
-        lines += ["", *terminal_table([case.name, case.headline] for case in first_cases), ""]
+        rows = [[case.level or "", case.name, case.headline] for case in first_cases]
+        lines += ["", *terminal_table(rows), ""]
     lines += map(terminal_text, words.note_lines(summary))
     lines.append(f"Report: {folder / 'report.html'}")
     return lines
@@ -75,6 +76,8 @@ def _opening_lines(case: Case, summary: Summary) -> list[str]:
         f"{name} in run {summary.run}: {state}",
         f"Score {case.score:.2f}; records above {summary.threshold:.2f} are flagged.",
     ]
+    if case.level:
+        lines.append(f"Level: {case.level} ({words.LEVEL_MEANINGS[case.level]})")
     if case.score > summary.threshold / 2:  # below that, the reason is mere noise
         lines.append(case.reason if case.flagged else f"Its least usual part: {case.reason}")
     for finding in words.further_findings(case):

@@ -33,6 +33,7 @@ _REVIEW_COLUMNS = {
     "verdict": _ReviewColumn(11, "verdict"),
     "key": _ReviewColumn(6, "key"),
     "sample": _ReviewColumn(9, "text"),
+    "level": _ReviewColumn(9, "text"),
     "reason": _ReviewColumn(70, "reason"),
     "comment": _ReviewColumn(24, "verdict"),
     "correct column": _ReviewColumn(16, "text"),
@@ -111,6 +112,7 @@ class _SheetContent:
         self._summary = summary
         self._listed = listed
         self._best_case_by_lead = {case.row: case for case in reversed(summary.queue)}
+        self._levels = {row: case.level for case in reversed(summary.queue) for row in case.members}
         self._id_columns = [summary.id] if summary.id else []
         self._review_columns = [n for n in _REVIEW_COLUMNS if n != "at stake" or summary.stake_unit]
         present = {name for table in listed.tables for name in table} - {summary.id}
@@ -153,6 +155,7 @@ class _SheetContent:
         scores = listed.scores.get(row, {})
         return values | {
             "sample": "flagged",
+            "level": self._levels.get(row),
             "reason": case.headline if case else scores.get("reason") or "A rejected row.",
             "correct column": scores.get("top_variable"),
             "score": scores.get("score"),

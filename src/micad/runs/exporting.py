@@ -13,6 +13,7 @@ from micad.config.operations import PublishSettings
 from micad.reading.locations import redact, scrub_error
 from micad.runs.sources import with_secrets
 from micad.schemas.findings import FINDINGS, as_text
+from micad.store.cases import SPEAKS_FOR_ROW
 from micad.store.decisions import last_verdict
 from micad.store.feeds import Feed
 from micad.store.files import FORMAT_VERSION
@@ -26,6 +27,7 @@ log = logging.getLogger("micad")
 _MARK = "micad_format"  # the column by which micad knows a table for its own
 _TEXTS = ("check", "variable", "value", "expected", "group", "message")
 _NUMBERS = ("confidence", "evidence", "at_stake")
+_ADDED_COLUMNS = ("feed", "level")  # which a table of format 2 lacks
 _ROWS_AT_ONCE = 5000
 
 
@@ -90,6 +92,7 @@ class VerdictExporter:
 def _row(finding: dict[str, Any], id_column: str) -> dict[str, Any]:
     """Return the table's columns for one row of `findings.parquet`."""
     row = {name: finding[name] for name in ("row", *_NUMBERS)}
+    row["level"] = finding["level"]
     texts = {name: finding[name] for name in _TEXTS}
     texts["record_id"] = as_text(finding.get(id_column))
     for name, text in texts.items():
@@ -105,7 +108,7 @@ def _update_verdicts(feed: Feed, database: "sa.Connection", table: "sa.Table") -
         runs = set(workspace.column("select name from runs where feed = ?", feed.name))
         decided = workspace.rows(
             "select run, row, verdict from records join sightings on record = id"
-            " where feed = ? and verdict is not null",
+            f" where feed = ? and verdict is not null and {SPEAKS_FOR_ROW}",
             feed.name,
         )
     in_force = {(run, row): verdict for run, row, verdict in decided}
@@ -167,12 +170,13 @@ def _table(full_name: str) -> "sa.Table":
         sa.Column("verdict", sa.String(16)),
         sa.Column(_MARK, sa.Integer, nullable=False),
         sa.Column("feed", sa.String(40), nullable=False, server_default=DEFAULT_FEED),
+        sa.Column("level", sa.String(16)),
         sa.Index(None, "run", "row"),
     )
 
 
 def _prepare(database: "sa.Connection", table: "sa.Table") -> None:
-    """Make the table, or give one of format 2 its column `feed`. Refuse one that is not micad's."""
+    """Make the table, or add what an older one lacks. Refuse one that is not micad's."""
     import sqlalchemy as sa
 
     inspector = sa.inspect(database)
@@ -185,7 +189,8 @@ def _prepare(database: "sa.Connection", table: "sa.Table") -> None:
             f"The table {table.fullname} was not made by micad, so it is left alone. Set "
             "publish.table to a new name."
         )
-    if "feed" not in columns:
-        name = database.dialect.identifier_preparer.format_table(table)
-        column = sa.schema.CreateColumn(table.c.feed).compile(dialect=database.dialect)
-        database.exec_driver_sql(f"alter table {name} add {column}")
+    name = database.dialect.identifier_preparer.format_table(table)
+    for added in _ADDED_COLUMNS:
+        if added not in columns:
+            column = sa.schema.CreateColumn(table.c[added]).compile(dialect=database.dialect)
+            database.exec_driver_sql(f"alter table {name} add {column}")

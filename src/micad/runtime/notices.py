@@ -11,12 +11,13 @@ from prefect.settings import get_current_settings
 from micad.config import InputError, given_settings, shared_settings
 from micad.config.operations import PrefectSettings
 from micad.report.artifacts import may_share
-from micad.report.words import counted, money
+from micad.report.words import amount, counted, levels_line
 from micad.runtime.run_log import logging_to_run
 from micad.store.address import app_url
 from micad.store.cases import IS_OPEN, IS_RAISED
 from micad.store.feeds import Feed
 from micad.store.files import read_json
+from micad.store.queue import LEVEL_COUNTS
 from micad.store.runs import Run
 from micad.store.stage_files import FEED_CHECK
 
@@ -81,17 +82,18 @@ def _incident_notice(run: Run) -> tuple[str, str] | None:
 def _cases_notice(run: Run) -> tuple[str, str] | None:
     """Return the subject and the text that tell of the open cases that the run raised, if any."""
     with run.feed.workspace.database() as database:
-        cases, stake = database.row(
-            "select count(*), total(stake) from cases"
+        new = database.row(
+            f"select count(*) as count, total(stake) as money, {LEVEL_COUNTS} from cases"
             f" where feed = ? and raised = ? and {IS_RAISED} and {IS_OPEN}",
             run.feed.name,
             run.manifest.created.isoformat(),
         )
-    if not cases:
+    if not new["count"]:
         return None
-    text = "{flagged:,} of {scored:,} records are flagged".format(**run.manifest.rows)
-    text += f", with {money(stake)} at stake." if stake else "."
-    return f"micad: {counted(cases, 'new case')} in {run.title}", text
+    text = f"{levels_line(new)}. "
+    text += "{flagged:,} of {scored:,} records are flagged".format(**run.manifest.rows)
+    text += f", with {amount(new['money'])} at stake." if new["money"] else "."
+    return f"micad: {counted(new['count'], 'new case')} in {run.title}", text
 
 
 def _prefect_settings(feed: Feed, config: Path | str | None) -> PrefectSettings:

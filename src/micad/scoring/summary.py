@@ -9,9 +9,9 @@ from micad.cases.explaining import CaseExplainer
 from micad.cases.values import ids_by_row
 from micad.model.model import Model
 from micad.monitoring.feed import MIN_ROWS, FeedCheck
-from micad.ranking.alarms import false_alarms
+from micad.ranking.alarms import among_flags, false_alarms
 from micad.reading.rejected import read_rejected
-from micad.schemas.cases import Case, Rule
+from micad.schemas.cases import LEVEL_NAMES, Case, Rule
 from micad.schemas.columns import ROW, Column
 from micad.schemas.stages import CheckedFeed, Findings, Records, RunFacts
 from micad.schemas.summary import (
@@ -85,13 +85,14 @@ def summarise(
         opening=opening_sentence(fitted.roles.as_dict()),
         rows=rows,
         threshold=fitted.ranker.threshold,
-        false_alarms=_false_alarms(model, rows),
+        false_alarms=_false_alarms(model, rows, ranking.queue),
         feed=_feed_state(checked_feed, rows),
         incidents=feed.incidents,
         drift=feed.drift,
         trend=_trend(facts, rows, checked_feed.incidents) if checked_feed else [],
         queue=_first_cases(ranking, budget, parts, ingested.columns, folder),
         cases=len(ranking.queue),
+        levels={level: int((ranking.queue["level"] == level).sum()) for level in LEVEL_NAMES},
         findings=ranking.findings["check"].value_counts().to_dict(),
         held_back=ranking.held_back,
         notes=[*model.notes(), *read_json(parts.folder / "notes.json")],
@@ -144,11 +145,13 @@ def _first_cases(
     return [explainer.explained(builder.for_queue(entry)) for entry in entries]
 
 
-def _false_alarms(model: Model, rows: RowCounts) -> Alarms:
+def _false_alarms(model: Model, rows: RowCounts, queue: pd.DataFrame) -> Alarms:
     """Return the estimates of false alarms, neither of which exceeds the number of flags."""
     ranker, rate = model.fitted.ranker, model.recipe.settings.false_alarm_rate
     alarms = false_alarms(ranker.scores, ranker.threshold, rate, rows.scored)
-    return Alarms(low=min(alarms.low, rows.flagged), high=min(alarms.high, rows.flagged))
+    flagging = queue[queue["score"] != 0]
+    flags = {level: cases["rows"].explode().nunique() for level, cases in flagging.groupby("level")}
+    return among_flags(alarms, rows.flagged, flags.get("unusual", 0), flags.get("likely", 0))
 
 
 def _feed_state(checked_feed: CheckedFeed | None, rows: RowCounts) -> FeedState:

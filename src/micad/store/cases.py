@@ -1,6 +1,7 @@
 """The cases of all feeds. A record that is seen again stays in the case that it first joined."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from sqlite3 import Row
@@ -9,13 +10,22 @@ from typing import Any
 from micad.schemas.columns import match_key
 from micad.store import batches
 from micad.store.database import AMONG, Database
+from micad.store.levels import place_cases
 
 SAMPLE = "sample"  # in place of a check: a record that was not flagged, drawn at random
+NO_VALUES = "{}"  # in place of a record's values, where a verdict on its case covers one cause
 
 # Conditions in SQL, on the tables `cases` and `runs`.
 IS_OPEN = "status in ('open', 'follow up')"
 IS_RAISED = f"size > 0 and cases.kind != '{SAMPLE}'"
 RUN_COUNTS = "runs.name not in (select run from superseded_runs)"
+# On `sightings` and `records`. A row that has a case of its own goes by that one's verdict alone.
+SPEAKS_FOR_ROW = """not (cause_only and exists (
+    select 1 from sightings other join records whole on whole.id = other.record
+    where other.run = sightings.run and other.row = sightings.row and not whole.cause_only))"""
+
+# Of an open case, these follow the newest run that raises it.
+_NEWEST_COLUMNS = ("kind", "variable", "checks", "raised_level", "score")
 
 
 @dataclass
@@ -51,6 +61,11 @@ class RaisedCase:
     group: str | None
     records: list[CaseRecord]
 
+    @property
+    def kind(self) -> tuple[str, str]:
+        """The leading check and its variable."""
+        return self.columns["kind"], self.columns["variable"]
+
 
 def searchable(text: str) -> str:
     """Return the form in which text is searched: no letter case, and `1010` for 1,010."""
@@ -66,7 +81,7 @@ def store_run(
     database: Database,
     run: dict[str, Any],
     cases: list[RaisedCase],
-    payments: list[tuple[str, str, float]],
+    payments: list[tuple[str, str, float, int]],
     supersedes: list[str],
     decided: dict[str, int],
 ) -> None:
@@ -74,7 +89,7 @@ def store_run(
 
     Args:
         run: Its row of the table `runs`.
-        payments: The party, day and amount of those that a case's chart may show.
+        payments: The party, day, amount and number of those that a case's chart may show.
         decided: The rows of the run that have a verdict, by their keys.
     """
     name, feed = run["name"], run["feed"]
@@ -90,13 +105,16 @@ def store_run(
     database.insert("runs", **run)
     for case in cases:
         changed |= _add_case(database, feed, name, case)
-    rows = [(feed, *payment, name) for payment in payments]
-    database.executemany("insert or ignore into payments values (?, ?, ?, ?, ?)", rows)
+    database.executemany(
+        "insert into payments (feed, run, party, day, amount, times) values (?, ?, ?, ?, ?, ?)"
+        " on conflict do update set times = excluded.times where excluded.times > times",
+        [(feed, name, *payment) for payment in payments],
+    )
     refresh_cases(database, changed)
 
 
 def refresh_cases(database: Database, cases: Iterable[int]) -> None:
-    """Work out anew these cases' status, size and money, from the verdicts and the runs."""
+    """Work out anew these cases' status, size, money and level, from the verdicts and the runs."""
     ids = list(cases)
     database.do(
         f"""update records set
@@ -118,6 +136,7 @@ def refresh_cases(database: Database, cases: Iterable[int]) -> None:
         ) where id {AMONG}""",
         ids,
     )
+    place_cases(database, ids)
 
 
 def runs_with_open_cases(database: Database) -> set[str]:
@@ -133,49 +152,69 @@ def runs_with_open_cases(database: Database) -> set[str]:
 def _add_case(database: Database, feed: str, run: str, case: RaisedCase) -> set[int]:
     """Store a case's records, and return the ids of the cases that this changes.
 
-    Those that have a case stay in it. The new ones join it if it is open, or else get a new case.
+    Those that have a case stay in it, and if that is open it takes what this run says. The others
+    join it if it is open and of their kind, or else get a new case.
     """
     changed = set()
-    stored: dict[str, Row] = {}
-    for record in case.records:
-        if earlier := _stored_record(database, feed, record.key):
+    ids: dict[str, int] = {}
+    by_open_case: dict[int, list[CaseRecord]] = defaultdict(list)
+    homeless: list[CaseRecord] = []
+    home = None
+    for record in _distinct(case.records):
+        earlier = _stored_record(database, feed, record.key)
+        if earlier:
             changed.add(earlier["case_id"])
-            if earlier["kind"] == SAMPLE and case.columns["kind"] != SAMPLE:
-                _take_out_of_sample(database, earlier["id"])
-            else:
-                stored[record.key] = earlier
-                if earlier["is_open"]:
-                    _fill_stake(database, earlier["id"], record.columns["stake"])
+        if earlier and earlier["kind"] == SAMPLE and case.kind[0] != SAMPLE:
+            _take_out_of_sample(database, earlier["id"])
+            earlier = None
+        if not earlier:
+            homeless.append(record)
+            continue
+        ids[record.key] = earlier["id"]
+        if not earlier["is_open"] or earlier["verdict"] or case.kind[0] == SAMPLE:
+            continue
+        is_alike = (earlier["kind"], earlier["variable"]) == case.kind
+        if earlier["has_others"] and not is_alike and case.group is None:
+            homeless.append(record)  # a verdict on its group must not cover this other fault
+            continue
+        by_open_case[earlier["case_id"]].append(record)
+        if is_alike and home is None:
+            home = earlier["case_id"]
 
-    ids = {key: earlier["id"] for key, earlier in stored.items()}
-    if new := [record for record in case.records if record.key not in stored]:
-        open_cases = [earlier["case_id"] for earlier in stored.values() if earlier["is_open"]]
-        case_id = open_cases[0] if open_cases else _insert_case(database, feed, case, new)
-        changed.add(case_id)
-        for record in new:
-            if record.key not in ids:  # equal rows have one key, and are one record
-                ids[record.key] = _insert_record(database, feed, run, case_id, record)
+    if homeless:
+        home = home or database.insert("cases", feed=feed, **case.columns)
+        by_open_case[home] += homeless
+    for case_id, records in by_open_case.items():
+        for record in records:
+            ids[record.key] = _save_record(
+                database, feed, run, case_id, record, ids.get(record.key)
+            )
+        _describe_case(database, case_id, case, records)
     sightings = [(run, record.evidence["row"], ids[record.key]) for record in case.records]
     database.executemany("insert or ignore into sightings values (?, ?, ?)", sightings)
-    return changed
+    return changed | by_open_case.keys()
+
+
+def _distinct(records: list[CaseRecord]) -> list[CaseRecord]:
+    """Return the first record with each key. Equal rows have one key, and are one record."""
+    by_key: dict[str, CaseRecord] = {}
+    for record in records:
+        by_key.setdefault(record.key, record)
+    return list(by_key.values())
 
 
 def _stored_record(database: Database, feed: str, key: str) -> Row | None:
-    """Return the `id` of the record with this key, and its case's `case_id`, `kind`, `is_open`."""
+    """Return the `id` and `verdict` of the record with this key, and what its case is like.
+
+    That is its `case_id`, `kind` and `variable`, whether it `is_open`, and whether it `has_others`.
+    """
     return database.row(
-        f"select records.id, case_id, cases.kind, {IS_OPEN} as is_open"
-        " from records join cases on cases.id = case_id where records.feed = ? and key = ?",
+        f"""select r.id, verdict, case_id, cases.kind, cases.variable, {IS_OPEN} as is_open,
+            exists (select 1 from records where case_id = r.case_id and id != r.id) as has_others
+        from records r join cases on cases.id = case_id where r.feed = ? and key = ?""",
         feed,
         key,
     )
-
-
-def _fill_stake(database: Database, record: int, stake: float | None) -> None:
-    """Give a record the money at stake that it lacked, as it does until its currency has a rate."""
-    filling = "update records set stake = ? where id = ? and stake is null"
-    if stake is not None and database.do(filling, stake, record).rowcount:
-        details = "update evidence set details = json_set(details, '$.at_stake', ?) where id = ?"
-        database.do(details, stake, record)
 
 
 def _take_out_of_sample(database: Database, record: int) -> None:
@@ -184,23 +223,42 @@ def _take_out_of_sample(database: Database, record: int) -> None:
     database.do("delete from sightings where record = ?", record)
 
 
-def _insert_case(database: Database, feed: str, case: RaisedCase, new: list[CaseRecord]) -> int:
-    """Store a case for the `new` records, and return its id."""
-    case_id = database.insert("cases", feed=feed, **case.columns)
-    headline = case.group if case.group and len(new) > 1 else new[0].reason
-    database.insert("headlines", case_id=case_id, text=headline)
-    return case_id
+def _describe_case(
+    database: Database, case_id: int, case: RaisedCase, records: list[CaseRecord]
+) -> None:
+    """Give a stored case the level, checks and headline with which its `records` were raised.
+
+    One record that is raised alone does not speak for its group.
+    """
+    size = database.value("select count(*) from records where case_id = ?", case_id)
+    if size > 1 and case.group is None:
+        return
+    headline = case.group if size > 1 else records[0].reason
+    database.upsert("headlines", case_id=case_id, text=headline)
+    database.update("cases", case_id, **{name: case.columns[name] for name in _NEWEST_COLUMNS})
 
 
-def _insert_record(
-    database: Database, feed: str, run: str, case_id: int, record: CaseRecord
+def _save_record(
+    database: Database, feed: str, run: str, case_id: int, record: CaseRecord, id: int | None
 ) -> int:
-    """Store a record with its evidence and what searches need, and return its id."""
-    id = database.insert("records", case_id=case_id, feed=feed, key=record.key, **record.columns)
-    database.insert("evidence", id=id, run=run, **record.evidence)
-    database.insert("words", id=id, case_id=case_id, text=searchable(record.words))
-    cells = [(feed, name, value, id) for name, value in record.cells.items()]
-    database.executemany("insert into cells values (?, ?, ?, ?)", cells)
+    """Store a record with its evidence and what searches need, and return its id.
+
+    Args:
+        id: That of the record if it is stored already. What an earlier run said is replaced.
+    """
+    if id is None:
+        id = database.insert(
+            "records", case_id=case_id, feed=feed, key=record.key, **record.columns
+        )
+        cells = [(feed, name, value, id) for name, value in record.cells.items()]
+        database.executemany("insert into cells values (?, ?, ?, ?)", cells)
+        database.insert("evidence", id=id, run=run, **record.evidence)
+    else:
+        database.update("records", id, case_id=case_id, **record.columns)
+        # The shape stays that of the columns from which its key was made.
+        evidence = {name: value for name, value in record.evidence.items() if name != "shape"}
+        database.update("evidence", id, run=run, **evidence)
+    database.upsert("words", id=id, case_id=case_id, text=searchable(record.words))
     return id
 
 

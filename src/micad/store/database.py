@@ -58,6 +58,11 @@ class Database(sqlite3.Connection):
         """Add a row, and return its number."""
         return self.do(_insertion(table, row), *row.values()).lastrowid or 0
 
+    def update(self, table: str, id: int, **columns: Any) -> None:
+        """Change some columns of the row with this `id`."""
+        changes = ", ".join(f"{name} = ?" for name in columns)
+        self.do(f"update {table} set {changes} where id = ?", *columns.values(), id)
+
     def upsert(self, table: str, **row: Any) -> None:
         """Add a row, or update the one that has its primary key."""
         updates = ", ".join(f"{name} = excluded.{name}" for name in row)

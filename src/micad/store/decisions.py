@@ -6,7 +6,7 @@ from sqlite3 import Row
 from typing import Any
 
 from micad.config import InputError
-from micad.store.cases import refresh_cases
+from micad.store.cases import NO_VALUES, SPEAKS_FOR_ROW, refresh_cases
 from micad.store.database import AMONG, Database, now
 from micad.store.exceptions import revoke_exception
 
@@ -52,6 +52,21 @@ class Reviewer:
             [verdict["key"] for verdict in verdicts],
         )
         refresh_cases(self.database, cases)
+
+    def add_verdicts_on_whole_records(self, verdicts: list[dict[str, Any]]) -> None:
+        """Store verdicts that answer all of a record's reason, and so each case that flags it."""
+        on_causes = []
+        for verdict in verdicts:
+            keys = self.database.column(
+                "select key from sightings join records on records.id = record"
+                " join cases on cases.id = case_id"
+                " where run = ? and row = ? and cause_only and score != 0",
+                verdict["run"],
+                verdict["row"],
+            )
+            no_values = dict.fromkeys(("record", "written"), NO_VALUES)
+            on_causes += [verdict | no_values | {"key": key} for key in keys]
+        self.add_verdicts([*verdicts, *on_causes])
 
     def add_correction(self, key: str, variable: str, value: str | None) -> None:
         """Store the right value of a record's cell. None takes an earlier correction back."""
@@ -145,7 +160,7 @@ def verdicts_in_force(database: Database, run: str) -> dict[int, Row]:
     latest = database.rows(
         "select sightings.row, verdicts.verdict, user, taken, max(seq) from sightings"
         " join records on id = sightings.record join verdicts using (feed, key)"
-        " where sightings.run = ? group by sightings.row",
+        f" where sightings.run = ? and {SPEAKS_FOR_ROW} group by sightings.row",
         run,
     )
     return {verdict["row"]: verdict for verdict in latest if verdict["verdict"]}

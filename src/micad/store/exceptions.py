@@ -73,9 +73,10 @@ class RecordKind(BaseModel):
         findings = template.format(self.variable or "value")
         if self.column is None:
             return f"{findings}, in any record"
-        value = f"{self.value:,.15g}" if isinstance(self.value, float) else self.value or "blank"
+        # A number that picks out a kind is mostly a year or an id, so it gets no separator.
+        value = f"{self.value:.15g}" if isinstance(self.value, float) else self.value or "blank"
         if self.test == "negative":
-            value = f"negative, down to {value}" if self.value else "negative"
+            value = f"negative, down to {float(self.value):,.2f}" if self.value else "negative"
         elif self.check == "value" and self.variable == self.column:
             return f"The {self.column} {value}" if self.value != "" else f"A blank {self.column}"
         subject = findings if self.check or self.variable else "Any record"

@@ -8,12 +8,23 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from micad.schemas.cases import LEVEL_NAMES, LevelName
 from micad.store.files import FORMAT_VERSION
 
 if TYPE_CHECKING:  # `micad explain` reads a summary without loading pandas
     import pandas as pd
 
 _STARTS_OF_ESTIMATES = ("about ", "a ", "another ")
+# Those formats had no levels. The cases of any other check are `unusual`.
+_LEVELS_OF_CHECKS: dict[str, LevelName] = {
+    **dict.fromkeys(("rule", "type", "period"), "wrong"),
+    **dict.fromkeys(("duplicate", "split", "swap", "spelling", "learnt"), "likely"),
+}
+
+
+def level_of_check(check: str | None) -> LevelName:
+    """Return the level of an old case, from its leading check."""
+    return _LEVELS_OF_CHECKS.get(check or "", "unusual")
 
 
 def upgraded_summary(summary: dict[str, Any]) -> dict[str, Any]:
@@ -22,7 +33,10 @@ def upgraded_summary(summary: dict[str, Any]) -> dict[str, Any]:
         return summary
     for case in summary["queue"]:
         _complete_case(case, summary["rules"])
-    return {**summary, "format_version": FORMAT_VERSION}
+    listed = [case.setdefault("level", "unusual") for case in summary["queue"]]
+    levels = {level: listed.count(level) for level in LEVEL_NAMES}
+    levels["unusual"] += max(summary.get("cases", 0) - len(listed), 0)  # their checks are not here
+    return {**summary, "format_version": FORMAT_VERSION, "levels": levels}
 
 
 def upgraded_details(details: str, about: str | None) -> str:
@@ -37,16 +51,23 @@ def read_queue(run_folder: Path) -> "pd.DataFrame":
     import pandas as pd
 
     from micad.schemas.facts import ReadyMade, cause_id
+    from micad.schemas.findings import read_findings
 
     path = run_folder / "work/cases.parquet"
     if not path.exists():  # in format 1, each flagged record is a case
         scores = pd.read_parquet(run_folder / "scores.parquet", columns=["row", "score", "flagged"])
         flagged = scores[scores["flagged"]].sort_values("score", ascending=False)
         rows = [[row] for row in flagged["row"]]
-        return flagged.assign(rows=rows, cause=None, group=None, at_stake=None)
+        return flagged.assign(rows=rows, cause=None, group=None, at_stake=None, level="unusual")
     queue = pd.read_parquet(path)
     if "cause" not in queue:  # `read_findings` gives the run's findings the same causes
         queue["cause"] = queue["group"].map(lambda text: cause_id(ReadyMade(text)), "ignore")
+    if "level" not in queue:
+        findings = read_findings(run_folder / "findings.parquet")
+        findings = findings.sort_values("points", ascending=False, kind="stable")
+        leading = findings.drop_duplicates(["row", "cause"])[["row", "cause", "check"]]
+        checks = queue.astype({"cause": "str"}).merge(leading, "left", ["row", "cause"])["check"]
+        queue["level"] = checks.map(level_of_check).to_numpy()
     return queue
 
 
@@ -54,7 +75,12 @@ def _complete_case(case: dict[str, Any], rules: list[dict[str, Any]]) -> None:
     """Add the fields that an old case lacks, in place. `rules` are the exact rules of its run."""
     reason, suspects = case["reason"], case.get("suspects", [])
     case["reason_states_cause"] = bool(case.get("group")) and case["group"] in reason
-    for finding in case.get("findings", []):
+    findings = case.get("findings", [])
+    if findings or case["flagged"]:  # a random record has neither
+        of_cause = [finding for finding in findings if finding["group"] == case.get("group")]
+        checks = [finding["check"] for finding in of_cause or findings]
+        case.setdefault("level", level_of_check(next(iter(checks), None)))
+    for finding in findings:
         # Within a reason, a message may begin with a small letter.
         finding["in_reason"] = finding["message"][1:] in reason
     for suspect in suspects:

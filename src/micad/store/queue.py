@@ -9,8 +9,10 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
 
+from micad.schemas.cases import LEVEL_NAMES, LevelName
 from micad.store.cases import IS_OPEN, IS_RAISED, RUN_COUNTS, SAMPLE, searchable
 from micad.store.database import AMONG, Database
+from micad.store.levels import TIER_LEVELS
 
 PAGE = 50
 Status = Literal["open", "follow up", "confirmed", "dismissed", "excepted", "all", "sample"]
@@ -27,6 +29,7 @@ CASE_RECORD_COLUMNS = [
     "feed",
     "record_id",
     "status",
+    "level",
     "check",
     "at_stake",
     "reason",
@@ -36,7 +39,25 @@ CASE_RECORD_COLUMNS = [
     "row",
 ]
 # Each sorts downwards, and the id makes it a total order.
-_SORT_KEYS = {"stake": "stake, score, -id", "score": "score, -id", "age": "-id", "new": "id"}
+_SORT_KEYS = {
+    "level": "tier, stake, score, -id",
+    "stake": "stake, score, -id",
+    "score": "score, -id",
+    "age": "-id",
+    "new": "id",
+}
+
+
+def _has_level(level: LevelName) -> str:
+    """Return the condition that a case has this level. It reads `tier`, which the index has."""
+    tiers = [tier for tier, name in TIER_LEVELS.items() if name == level]
+    return f"tier between {min(tiers)} and {max(tiers)}"
+
+
+# The columns of a query on `cases` that count those of each level, under its name.
+LEVEL_COUNTS = ", ".join(
+    f"count(*) filter (where {_has_level(level)}) as {level}" for level in LEVEL_NAMES
+)
 
 
 class QueueView(BaseModel):
@@ -44,13 +65,14 @@ class QueueView(BaseModel):
 
     status: Status = "open"
     feed: str = ""
+    level: LevelName | Literal[""] = ""
     check: str = ""
     run: str = ""
     assignee: str = ""
     column: str = ""
     value: str = ""
     q: str = Field("", max_length=200)
-    sort: Literal["stake", "score", "age", "new"] = "stake"
+    sort: Literal["level", "stake", "score", "age", "new"] = "level"
     page: int = Field(1, ge=1, le=10**9)
 
     def narrow(self, feeds: list[str]) -> list[str]:
@@ -65,6 +87,8 @@ class QueueView(BaseModel):
         """Return the SQL condition on `cases` for this view of these feeds, and its values."""
         feeds = self.narrow(feeds)
         conditions: dict[str, list[Any]] = {STATUS_CONDITIONS[self.status]: [], IN_FEEDS: [feeds]}
+        if self.level:
+            conditions[_has_level(self.level)] = []
         if self.check:
             conditions["instr(checks, ?)"] = [f",{self.check},"]
         if self.assignee:
@@ -86,12 +110,12 @@ class QueueView(BaseModel):
 
 
 def queue_page(database: Database, view: QueueView, feeds: list[str]) -> tuple[list[Row], Row]:
-    """Return a page of cases, and a row with the `count` and the `money` of all that match."""
+    """Return a page of cases, and a row on all that match: `count`, `money` and LEVEL_COUNTS."""
     where, values = view.where(feeds)
     # A search costs more than keeping its result for both the page and the count.
     materialized = "materialized" if view.q or view.column else "not materialized"
     rows = database.rows(
-        f"""with found as {materialized} (select id, stake, score from cases where {where}),
+        f"""with found as {materialized} (select id, tier, stake, score from cases where {where}),
         shown as (select id from found order by {view.order()} limit {PAGE} offset ?)
         select *, (select total(stake) from records where case_id = cases.id and counts) as signed,
             (select name from records where case_id = cases.id and counts limit 1) as name,
@@ -102,7 +126,7 @@ def queue_page(database: Database, view: QueueView, feeds: list[str]) -> tuple[l
                     json_extract(about, '$.entity_name'), json_extract(about, '$.entity')
                 )) as party,
             (select text from headlines where case_id = cases.id) as headline
-        from (select count(*) as count, total(stake) as money from found)
+        from (select count(*) as count, total(stake) as money, {LEVEL_COUNTS} from found)
             left join shown left join cases using (id) order by {view.order()}""",
         *values,
         (view.page - 1) * PAGE,
@@ -111,20 +135,30 @@ def queue_page(database: Database, view: QueueView, feeds: list[str]) -> tuple[l
 
 
 def neighbour(
-    database: Database, view: QueueView, feeds: list[str], case: int, *, back: bool = False
+    database: Database,
+    view: QueueView,
+    feeds: list[str],
+    case: int,
+    *,
+    back: bool = False,
+    tier: int | None = None,
 ) -> int | None:
-    """Return the id of the case that follows this one in a view, or with `back` precedes it."""
+    """Return the id of the case that follows this one in a view, or with `back` precedes it.
+
+    Args:
+        tier: Where to take the case to stand, if not where it does.
+    """
     where, values = view.where(feeds)
     keys, beyond, order = _SORT_KEYS[view.sort], "<", view.order()
     if back:
         beyond, order = ">", view.order("asc")
+    place = f"select coalesce(?, tier) as tier, stake, score, id from cases where {IN_FEEDS}"
     return database.value(
-        f"select id from cases where {where}"
-        f" and ({keys}) {beyond} (select {keys} from cases where id = ? and {IN_FEEDS})"
+        f"select id from cases where {where} and id != ?"
+        f" and ({keys}) {beyond} (select {keys} from ({place}) where id = ?)"
         f" order by {order} limit 1",
         *values,
-        case,
-        feeds,
+        *(case, tier, feeds, case),
     )
 
 
@@ -173,12 +207,12 @@ def case_records(database: Database, status: Status, feeds: list[str]) -> list[R
             select cases.id as "case", cases.feed, json_extract(details, '$.id') as record_id,
                 case verdict when 'anomaly' then 'confirmed' when 'normal' then 'dismissed'
                     else status end as status,
-                cases.kind as "check", records.stake as at_stake,
+                level, cases.kind as "check", records.stake as at_stake,
                 json_extract(details, '$.reason') as reason,
                 assignee, raised, run, row
             from cases join records on case_id = cases.id join evidence on evidence.id = records.id
             where counts and {kinds} and {IN_FEEDS}
-            order by cases.stake desc, score desc, cases.id, records.id
+            order by tier desc, cases.stake desc, score desc, cases.id, records.id
         ) where ? or status {AMONG}""",
         *(feeds, status == "all", wanted),
     )

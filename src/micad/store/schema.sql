@@ -115,7 +115,9 @@ create table if not exists cases (
     id integer primary key autoincrement,
     feed text not null,
     kind text not null,         -- the leading check, or 'sample' for a record drawn at random
+    variable text not null,     -- that check's, or empty
     checks text not null,       -- all of them, between commas
+    raised_level text,          -- as its newest run gave it; null for a random record
     raised text not null,
     day text not null,
     score real not null,
@@ -127,9 +129,15 @@ create table if not exists cases (
     status text not null default 'open',
     size integer not null default 0,    -- 0 once no run that counts holds it
     stake real not null default 0,      -- its size, whatever the sign
-    confirmed real not null default 0
+    confirmed real not null default 0,
+    level text,                 -- after the verdicts on its kind: see store/levels.py
+    tier integer not null default -1
 );
 create index if not exists cases_by_checks on cases (feed, checks);
+create index if not exists cases_by_kind
+    on cases (feed, kind, variable, status, raised_level, size, tier, stake);
+create index if not exists cases_by_tier
+    on cases (tier, stake, score, -id, size, kind, status, checks, feed);
 create index if not exists cases_by_stake
     on cases (stake, score, -id, size, kind, status, checks, feed);
 create index if not exists cases_by_score on cases (score, -id, size, kind, status, checks, feed);
@@ -144,6 +152,7 @@ create table if not exists records (
     kind text,                  -- the check and the variable, if all its findings have the same
     variable text,
     stake real,
+    cause_only integer not null default 0,  -- whether its verdict leaves the record's rest open
     verdict text,
     counts integer not null default 1,  -- whether a run that counts holds it
     name text not null
@@ -171,6 +180,7 @@ create table if not exists sightings (
 create index if not exists sightings_by_record on sightings (record);
 create table if not exists payments (
     feed text, party text, day text, amount real, run text not null,
+    times integer not null,     -- how many of one table's records have this party, day and amount
     primary key (feed, party, day, amount)
 ) without rowid;
 

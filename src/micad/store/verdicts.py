@@ -8,11 +8,11 @@ import pandas as pd
 
 from micad.schemas.columns import Column, written_name
 from micad.schemas.findings import read_findings
+from micad.store.cases import NO_VALUES, SPEAKS_FOR_ROW
 from micad.store.feeds import Feed
 from micad.store.runs import Run
 
 FIELDS = ["key", "verdict", "run", "row", "record", "written", "named", "source", "taken"]
-NO_VALUES = "{}"  # in place of a record's values, where a case is about one cell
 
 
 def verdicts_of(feed: Feed) -> pd.DataFrame:
@@ -42,7 +42,7 @@ def findings_with_verdicts(run: Run) -> pd.DataFrame:
     with run.feed.workspace.database() as database:
         by_row = database.pairs(
             "select row, verdict from sightings join records on id = record"
-            " where run = ? and verdict is not null",
+            f" where run = ? and verdict is not null and {SPEAKS_FOR_ROW}",
             run.name,
         )
     findings = findings.rename(columns={"verdict": "verdict (id)"})

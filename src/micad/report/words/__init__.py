@@ -14,7 +14,8 @@ from micad.report.words.cases import (
     suspect_names,
     verdict,
 )
-from micad.report.words.figures import age, counted, figure, moment, money, percent
+from micad.report.words.figures import age, amount, counted, figure, moment, money, percent
+from micad.report.words.levels import LEVEL_MEANINGS, level_counts, levels_line, move_line
 from micad.report.words.measures import column_uses, detector_table, labels_line, qualities, shifts
 from micad.report.words.runs import (
     false_alarm_line,
@@ -27,8 +28,10 @@ from micad.report.words.runs import (
 )
 
 __all__ = [
+    "LEVEL_MEANINGS",
     "STATUS_OF_VERDICT",
     "age",
+    "amount",
     "clauses",
     "column_uses",
     "counted",
@@ -40,8 +43,11 @@ __all__ = [
     "further_findings",
     "headline",
     "labels_line",
+    "level_counts",
+    "levels_line",
     "moment",
     "money",
+    "move_line",
     "note_lines",
     "percent",
     "qualities",

@@ -11,11 +11,16 @@ def counted(count: int, noun: str) -> str:
 
 
 def figure(value: float | None) -> str:
-    """Return a number with three significant digits, or from 100 upwards as a whole number."""
+    """Return a number with three significant digits, or from 100 upwards as a whole number.
+
+    One of four digits has no separator, since it may be a year.
+    """
     if value is None:
         return "undefined"
     value = round(value, 12) + 0.0  # without rounding error, and without the sign of -0.0
-    return f"{value:,.0f}" if 100 <= abs(value) < _LARGEST_IN_FULL else f"{value:.3g}"
+    if not 100 <= abs(value) < _LARGEST_IN_FULL:
+        return f"{value:.3g}"
+    return f"{value:.0f}" if abs(value) < 10_000 else f"{value:,.0f}"
 
 
 def percent(share: float | None) -> str:
@@ -31,14 +36,15 @@ def percent(share: float | None) -> str:
 
 
 def money(value: float | None) -> str:
-    """Return a sum with its sign, and with cents if it is under 100; nothing for None."""
+    """Return money at stake with its sign, as in `+6,396.10`; nothing for None."""
     if value is None:
         return ""
-    if abs(value) < 0.005:
-        return "0"
-    if abs(value) < 100:
-        return f"{value:+,.2f}"
-    return f"{value:+,.0f}" if abs(value) < _LARGEST_IN_FULL else f"{value:+.3g}"
+    return f"+{amount(value)}" if round(value, 2) > 0 else amount(value)
+
+
+def amount(value: float) -> str:
+    """Return a sum of money with two decimals, as in `6,396.10`."""
+    return f"{value:z,.2f}" if abs(value) < _LARGEST_IN_FULL else f"{value:.3g}"
 
 
 def moment(time: str) -> str:

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from micad.report.words.figures import counted, figure, percent
+from micad.report.words.figures import amount, counted, figure, percent
 from micad.schemas.columns import Column
 from micad.schemas.feed import Drift
 from micad.schemas.summary import Labelled, Summary
@@ -106,7 +106,7 @@ def shifts(summary: Summary) -> list[Shift]:
     least = max(_LEAST_SHIFT, _STANDARD_ERRORS * standard_error)
     moved = []
     for drift in sorted(summary.drift, key=lambda drift: -drift.distance):
-        if change := _change(drift, least):
+        if change := _change(drift, least, is_money=drift.name == summary.amount):
             moved.append(Shift(drift.name, drift.distance, change))
     return moved
 
@@ -143,12 +143,16 @@ def _threshold(value: float | None) -> str:
     return "flag nothing" if value is None else figure(value)
 
 
-def _change(drift: Drift, least: float) -> str:
+def _change(drift: Drift, least: float, *, is_money: bool) -> str:
     """Return how a variable changed, in words; nothing if it moved by less than `least`."""
     has_moved = drift.distance >= least and not drift.moves_on
     changes = []
-    if has_moved and drift.median_now is not None and drift.median_now != drift.median_before:
-        changes.append(f"median {figure(drift.median_before)} to {figure(drift.median_now)}")
+    before, now = drift.median_before, drift.median_now
+    if has_moved and now is not None and now != before:
+        if is_money and before is not None:
+            changes.append(f"median {amount(before)} to {amount(now)}")
+        else:
+            changes.append(f"median {figure(before)} to {figure(now)}")
     if abs(drift.blank_now - drift.blank_before) >= least:
         changes.append(f"blanks {percent(drift.blank_before)} to {percent(drift.blank_now)}")
     if drift.new_share >= _LEAST_NEW_SHARE and not drift.moves_on:

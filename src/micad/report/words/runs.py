@@ -3,6 +3,7 @@
 from typing import Any
 
 from micad.report.words.figures import counted
+from micad.report.words.levels import levels_line
 from micad.schemas.summary import Summary
 
 # The incidents in which values moved. Only those could be somebody's doing.
@@ -19,19 +20,13 @@ _MOST_CAUSES = 3
 
 
 def headline(summary: Summary) -> str:
-    """Return the report's title, such as `12 records are worth a look`."""
-    flagged = summary.rows.flagged
-    verb = "is" if flagged == 1 else "are"
-    to_look_at = f"{counted(flagged, 'record')} {verb} worth a look"
-    if summary.incidents:
-        return (
-            f"The feed needs checking, and {to_look_at}" if flagged else "The feed needs checking"
-        )
-    if flagged:
-        return to_look_at
-    if summary.queue:
-        return f"No record is flagged, but {counted(len(summary.queue), 'case')} to decide on"
-    return "A quiet batch: no record needs a look"
+    """Return the report's title: how many cases there are of each level, after any incident."""
+    if not any(summary.levels.values()):
+        if summary.incidents:
+            return "The feed needs checking"
+        return "A quiet batch: no record needs a look"
+    cases = levels_line(summary.levels)
+    return f"The feed needs checking. {cases}" if summary.incidents else cases
 
 
 def feed_line(summary: Summary) -> str:
@@ -57,6 +52,8 @@ def false_alarms(summary: Summary) -> str:
 
 def false_alarm_line(summary: Summary) -> str:
     """Return the caveat that goes with the number of false alarms."""
+    if summary.levels["unusual"]:
+        return "False alarms are an estimate: any record that is only unusual may be in order."
     data = "the table has" if summary.own else "the earlier data had"
     return (
         f"False alarms are an estimate: expect the highest figure only if {data} few real faults."
@@ -68,9 +65,7 @@ def queue_line(summary: Summary, listed: int) -> str:
     unlisted, cleared = summary.cases - listed, summary.rows.cleared
     sentences = []
     if unlisted > 0:
-        sentences.append(
-            f"{counted(unlisted, 'more case')}, with lower scores, in findings.parquet."
-        )
+        sentences.append(f"{counted(unlisted, 'more case')} in findings.parquet.")
     if cleared > 0:
         sentences.append(f"{counted(cleared, 'record')} left out, cleared by an earlier verdict.")
     return " ".join(sentences)

@@ -9,10 +9,12 @@ from typing import Any
 
 from micad.store import batches
 from micad.store.batches import NightlyBatch
+from micad.store.cases import SAMPLE
 from micad.store.database import DATABASE, Database, connection, schema
 from micad.store.feeds import Feed
 from micad.store.files import FORMAT_VERSION, read_json, read_text, remove
-from micad.store.old_cases import upgraded_details
+from micad.store.levels import place_cases
+from micad.store.old_cases import level_of_check, upgraded_details
 from micad.store.workspace import Workspace
 
 # A record could have several keys, its aliases. It keeps that of its latest verdict, by which a
@@ -40,14 +42,24 @@ _NEW_COLUMNS: dict[str, dict[str, str]] = {
     "exceptions": {},
     "lessons": {},
     "runs": {},
-    "cases": {},
-    "records": {"key": "(select key from record_keys where record = id)"},
+    "cases": {
+        "variable": "coalesce((select variable from old_records"
+        " where case_id = old_cases.id order by id limit 1), '')",
+        "raised_level": f"iif(kind = '{SAMPLE}', null, level_of_check(kind))",
+        "level": "null",
+        "tier": "-1",
+    },
+    "records": {
+        "key": "(select key from record_keys where record = id)",
+        "cause_only": "exists (select 1 from old_evidence e"
+        " where e.id = old_records.id and record = '{}')",
+    },
     "evidence": {
         "shape": "''",  # so that the record is recognised by its values
         "details": "upgraded_details(told, (select about from old_runs where name = run))",
     },
     "cells": {},
-    "payments": {},
+    "payments": {"times": "1"},
     "users": {"feeds": "null"},
 }
 _OLD_TABLES = [*_NEW_COLUMNS, "aliases"]
@@ -68,14 +80,17 @@ def upgrade_database(workspace: Workspace) -> None:
         statements += [f"alter table {table} rename to old_{table};" for table in _OLD_TABLES]
         statements += [
             "create index old_aliases_by_record on old_aliases (record);",
+            "create index old_records_by_case on old_records (case_id);",
             "create index old_verdicts_by_key on old_verdicts (key);",
         ]
         database.executescript(
             f"begin immediate; {''.join(statements)}{schema()}{_ONE_KEY_A_RECORD}"
         )
         database.create_function("upgraded_details", 2, upgraded_details)
+        database.create_function("level_of_check", 1, level_of_check)
         for table, new_columns in _NEW_COLUMNS.items():
             _copy_table(database, table, {"feed": "'default'", **new_columns})
+        place_cases(database, database.column("select id from cases"))
         superseded = database.column("select name from old_runs where superseded")
         _supersede_replaced_runs(database, workspace.feed(), superseded)
         for table in _OLD_TABLES:
