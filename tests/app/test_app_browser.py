@@ -125,7 +125,7 @@ def test_trends_add_up(page, cases):
     page.goto("/trends?by=month")
     *counts, missed = page.locator(".counts dd").all_inner_texts()
     money = sum(case["stake"] for case in cases(status="confirmed"))
-    assert counts == [str(len(cases()) + 3), str(len(cases())), "2", f"{money:,.0f}"]
+    assert counts == [str(len(cases()) + 3), str(len(cases())), "2", f"{money:,.2f}"]
     assert 200 < int(missed.split()[0]) < 225  # a quarter of the first night's unflagged records
     assert "67%" in page.inner_text("#precision tr:has-text('amount')")
     months = page.locator(".wide tbody td:first-child").all_inner_texts()

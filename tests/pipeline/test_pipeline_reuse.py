@@ -38,6 +38,8 @@ LINES = {
     "debit": "debit = false",
     "credit": "credit = false",
     "user": 'user = "audited"',
+    "entered": "entered = false",
+    "entity_name": 'entity_name = "vendor"',
     "weights": "weights = {amount = 3}",
     "rename": 'rename = {days = "terms"}',
     "columns": "columns = {amount = {max = 5000}}",

@@ -1,5 +1,6 @@
 import html
 import json
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -72,13 +73,15 @@ def test_very_many_labels_are_sampled_and_the_report_says_so(orders, monkeypatch
     assert "drawn at random from 899" in words.labels_line(found)
 
 
-def test_the_queue_is_the_top_of_the_scores_and_terms_add_up(orders):
+def test_the_queue_keeps_the_rankers_order_and_levels_and_terms_add_up(orders):
+    ranked = pd.read_parquet(orders.run.work / "cases.parquet")
+    listed = [[case.row, case.level] for case in orders.summary.queue]
+    assert listed == ranked[["row", "level"]][:18].to_numpy().tolist()
+    assert +Counter(metrics(orders.run)["levels"]) == Counter(ranked["level"])
     queue = [case for case in orders.summary.queue if case.row != 30]
     histogram = orders.summary.histogram
-    assert [case.row for case in queue] == orders.scores["score"].nlargest(
-        len(queue)
-    ).index.tolist()
     for case in queue:
+        assert case.score == orders.scores["score"][case.row]
         assert sum(term.points for term in case.terms) == pytest.approx(case.score)
         assert case.id == orders.table["order"][case.row]
     assert sum(histogram.counts) == 999
