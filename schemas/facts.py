@@ -254,12 +254,12 @@ class NoValue(Facts):
     word: str | None = None
 
 
-Misspelling = Literal["slip", "variant", "cut"]
+Misspelling = Literal["slip", "variant", "cut", "mangled"]
 
 
 @dataclass(frozen=True)
 class Misspelt(Facts):
-    """A value is a slip from the commoner `source`, another spelling of it, or cut short."""
+    """A value is a slip from the commoner `source`, a variant of it, cut short or mangled."""
 
     variable: str
     value: str

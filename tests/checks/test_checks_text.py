@@ -114,3 +114,8 @@ def test_a_record_gets_the_same_findings_in_any_batch(judged):
     detector = Detector(id="order_id").fit(clean)
     whole, alone = (detector.score(each).rows for each in (dirty, dirty[15:65:5]))
     pd.testing.assert_frame_equal(whole[15:65:5], alone)
+
+
+def test_only_what_contradicts_the_table_is_wrong(judged):
+    levels = judged[2].findings.drop_duplicates("row").set_index("row")["level"]
+    assert list(levels[[10, 90, 20, 60]]) == ["wrong", "likely", "unusual", "unusual"]

@@ -14,9 +14,9 @@ CONFIDENT = 0.9  # the confidence from which a repair is made unasked, as docs/c
 def confident_repairs(found: pd.DataFrame) -> pd.DataFrame:
     """Return the surest repair of each cell that has a confident one, in the order of the rows.
 
-    A repair without an `expected` value makes its cell a blank.
+    Erasing a value is no repair, so a finding that expects nothing gives none.
     """
-    repairs = found[(found["confidence"] >= CONFIDENT) & found["variable"].notna()]
+    repairs = found[found["confidence"] >= CONFIDENT].dropna(subset=["variable", "expected"])
     repairs = repairs.sort_values("confidence", ascending=False, kind="stable")
     return repairs.drop_duplicates(["row", "variable"]).sort_values("row", kind="stable")
 

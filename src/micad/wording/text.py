@@ -23,6 +23,7 @@ _MISSPELLINGS = {
     "slip": "looks like a slip from",
     "variant": "is another spelling of",
     "cut": "looks cut short from",
+    "mangled": "looks like a mistyped",
 }
 
 
@@ -38,7 +39,7 @@ def _habitual_text(cause: HabitualText) -> str:
 
 @clause.register
 def _stand_in(facts: StandIn) -> str:
-    return f"{facts.variable} is {facts.value:g}, a stand-in, where other records have a value"
+    return f"{facts.variable} is {facts.value:.0f}, which may be a stand-in for a missing value"
 
 
 @clause.register

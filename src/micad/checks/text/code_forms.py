@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from rapidfuzz.distance import OSA
+from rapidfuzz.process import cdist
 
-from micad.checks.base import STRONG, findings, joined
+from micad.checks.base import STRONG, Level, findings, joined
 from micad.checks.text.columns import PERVASIVE
-from micad.checks.text.shapes import SCHEMES, passes, shapes_of
+from micad.checks.text.shapes import SCHEMES, SHORTEST_CHECKED, passes, shapes_of
 from micad.core.plain import stored
 from micad.schemas.facts import Facts, LostZeros, WrongCheckDigit, WrongShape
 
@@ -22,8 +24,8 @@ _SCHEME_SAMPLE = 2000  # codes on which the check digits are tried; it bounds th
 _FEWEST_CODES = 20  # different ones, from which a column has a form
 _USUAL = 0.6  # the share of a column that its form must cover, so that a third may be dirty
 _MAIN_SHAPES = 3  # that may cover this share together
-_SHORTEST_CHECKED = 6  # characters of a code that may have a check digit
-_FEWEST_REPEATS = 3  # of a code in another shape, for that shape to be sound
+_FEWEST_REPEATS = 3  # of a code, or of a shape that no slip makes, for that shape to be sound
+_NEARLY_ALL = 0.95  # of the different codes; where fewer pass, the others may follow another rule
 _COUNTING_GAPS = 20  # mean gaps by which the lowest number may miss a power of ten
 _SHAPES_PER_CHARACTER = 4  # that one keystroke can make of a code
 _MOST_WRONG_SHAPES = 25
@@ -37,14 +39,18 @@ class Form:
     Attributes:
         usual: The commonest shape, such as `AA-9999`.
         shapes: Patterns that match the sound shapes. With none, any shape is sound.
-        zeros: True if its codes are digits that can begin with 0.
+        zeros: The most zeros with which one of its codes begins, if they are digits.
         scheme: The name of its check digit, if it has one.
+        strict: True if nearly all codes pass that check digit.
+        foreign_share: The share of the different codes whose shape is no slip from a sound one.
     """
 
     usual: str
     shapes: list[str]
-    zeros: bool
-    scheme: str | None
+    zeros: int = 0
+    scheme: str | None = None
+    strict: bool = False
+    foreign_share: float = 0.0
 
     @classmethod
     def fit(cls, texts: pd.Series) -> "Form | None":
@@ -53,24 +59,31 @@ class Form:
         if len(counts) < _FEWEST_CODES:
             return None
         codes = pd.DataFrame({"count": counts, "shape": shapes_of(counts.index.to_series())})
-        by_shape = codes.groupby("shape")["count"].agg(records="sum", most_repeats="max")
+        by_shape = codes.groupby("shape")["count"].agg(
+            records="sum", most_repeats="max", codes="size"
+        )
         by_shape = by_shape.sort_values("records")
         usual = by_shape.index[-1]
         if not _is_a_code(usual):
             return None
 
-        form = cls(usual, [], False, _find_scheme(counts.index.to_series(), usual))
+        scheme, strict = _find_scheme(counts, usual)
+        form = cls(usual, [], scheme=scheme, strict=strict)
         shares = by_shape["records"] / counts.sum()
         if shares.iloc[-_MAIN_SHAPES:].sum() < _USUAL or shares.iloc[-1] < _USUAL / 2:
             return form.check_digit_only()
 
         usual_codes = codes["count"][codes["shape"] == usual]
-        zeros = bool(usual.isdigit() and usual_codes.index.str.startswith("0").any())
+        zeros = _most_leading_zeros(usual_codes.index) if usual.isdigit() else 0
         # Mistakes seldom repeat as a true code does, and one kind of them is seldom very common.
         # Where no one shape prevails, any code that recurs is a true one.
         typical_repeats = usual_codes.median() if shares.iloc[-1] >= _USUAL else 0
         recurs = by_shape["most_repeats"] >= max(_FEWEST_REPEATS, typical_repeats / 2)
         is_sound = recurs | (shares > PERVASIVE / 2)
+        is_foreign = ~_are_slips(by_shape.index, by_shape.index[is_sound].tolist() or [usual])
+        has_digit = by_shape.index.str.contains("9")
+        codes_recur = by_shape["records"] >= 2 * by_shape["codes"]
+        is_sound |= (by_shape["codes"] >= _FEWEST_REPEATS) & has_digit & (is_foreign | codes_recur)
         if zeros:
             is_sound &= ~(by_shape.index.str.isdigit() & (by_shape.index.str.len() < len(usual)))
         counts_up = not zeros and _counts_up(usual_codes.index)
@@ -80,11 +93,13 @@ class Form:
         wrong_shares = shares[~is_sound]
         if wrong_shares.sum() > 1 - _USUAL or _is_a_long_tail(wrong_shares, usual):
             return form.check_digit_only()
-        return replace(form, shapes=patterns, zeros=zeros)
+        foreign_codes = by_shape["codes"][is_foreign & has_digit].sum()
+        foreign_share = foreign_codes / len(codes) if foreign_codes >= _FEWEST_REPEATS else 0.0
+        return replace(form, shapes=patterns, zeros=zeros, foreign_share=float(foreign_share))
 
     def check_digit_only(self) -> "Form | None":
         """Return a form in which any shape is sound, or None if there is no check digit either."""
-        return Form(self.usual, [], False, self.scheme) if self.scheme else None
+        return replace(self, shapes=[], zeros=0) if self.scheme else None
 
     def allowing(self, shapes: pd.Index) -> "Form":
         """Return a copy in which these shapes are sound too."""
@@ -103,18 +118,46 @@ class Form:
 
         tables = []
         if self.zeros:
-            is_short = is_odd & shapes.str.isdigit() & (shapes.str.len() < len(self.usual))
+            is_short = is_odd & shapes.str.isdigit()
+            is_short[is_short] = self._lacks_only_zeros(texts[is_short])
             tables.append(self._lost_zeros(name, texts[is_short]))
             is_odd &= ~is_short
-        odd = texts[is_odd]
-        facts: list[Facts] = [WrongShape(name, text, self.usual) for text in odd]
-        tables.append(format_findings(name, odd.index, facts))
         if self.scheme:
-            sound = texts[is_sound]
-            failing = sound[~passes(self.scheme, sound)]
-            facts = [WrongCheckDigit(name, text, self.scheme) for text in failing]
-            tables.append(format_findings(name, failing.index, facts))
+            is_passing = passes(self.scheme, texts)
+            is_odd &= ~is_passing  # a Dutch IBAN among German ones
+            failing = texts[is_sound & ~is_passing]
+            facts: list[Facts] = [WrongCheckDigit(name, text, self.scheme) for text in failing]
+            level = Level.WRONG if self.strict else Level.UNUSUAL
+            tables.append(
+                format_findings(name, failing.index, facts, level=level, pattern="check digit")
+            )
+        tables.append(self._wrong_shapes(name, texts[is_odd], shapes[is_odd]))
         return joined(tables)
+
+    def _lacks_only_zeros(self, texts: pd.Series) -> pd.Series:
+        """Return True for each text that is too short by no more zeros than codes begin with.
+
+        A bar code that is sound as it stands lacks none.
+        """
+        lacking = len(self.usual) - texts.str.len()
+        zeros = len(self.usual) - texts.str.lstrip("0").str.len()
+        is_short = (lacking > 0) & (zeros <= self.zeros)
+        return is_short & ~passes("EAN", texts) if self.scheme == "EAN" else is_short
+
+    def _wrong_shapes(self, name: str, texts: pd.Series, shapes: pd.Series) -> pd.DataFrame:
+        """Return the findings on codes of no sound shape.
+
+        One that is no slip from the usual shape may come from elsewhere, as a foreign tax number
+        does. The evidence against it is how seldom that happens in the reference.
+        """
+        evidence = np.full(len(texts), _EVIDENCE)
+        if self.foreign_share:
+            is_foreign = ~_are_slips(pd.Index(shapes), [self.usual])
+            evidence[is_foreign] = min(-np.log(self.foreign_share), _EVIDENCE)
+        facts = [WrongShape(name, text, self.usual) for text in texts]
+        return findings(
+            "format", texts.index, evidence, variable=name, facts=facts, pattern="shape"
+        )
 
     def _lost_zeros(self, name: str, short: pd.Series) -> pd.DataFrame:
         """Return the findings on codes that are too `short`, with their zeros restored."""
@@ -123,7 +166,9 @@ class Form:
         if self.scheme:
             confidence = np.where(passes(self.scheme, padded), _CONFIRMED_BY_CHECK_DIGIT, 0.0)
         facts: list[Facts] = [LostZeros(name, text) for text in short]
-        return format_findings(name, short.index, facts, expected=padded, confidence=confidence)
+        return format_findings(
+            name, short.index, facts, expected=padded, confidence=confidence, pattern="zeros"
+        )
 
 
 def format_findings(name: str, rows: pd.Index, facts: list[Facts], **fields: Any) -> pd.DataFrame:
@@ -137,12 +182,37 @@ def _is_a_code(shape: str) -> bool:
     return "9" in shape and not has_words
 
 
-def _find_scheme(codes: pd.Series, usual: str) -> str | None:
-    """Return the name of the first check digit that most of these different codes pass."""
-    if len(usual) < _SHORTEST_CHECKED:
-        return None
-    sample = codes[:: len(codes) // _SCHEME_SAMPLE + 1]
-    return next((name for name in SCHEMES if passes(name, sample).mean() >= _USUAL), None)
+def _find_scheme(counts: pd.Series, usual: str) -> tuple[str | None, bool]:
+    """Return the first check digit that most codes pass, if any, and True if nearly all do.
+
+    Where many fail, and those recur as the others do, they follow a rule that is only similar.
+
+    Args:
+        counts: How many records have each code.
+    """
+    if len(usual) < SHORTEST_CHECKED:
+        return None, False
+    sample = counts[:: len(counts) // _SCHEME_SAMPLE + 1]
+    recurs = (sample > 1).to_numpy()
+    for name in SCHEMES:
+        is_passing = passes(name, sample.index.to_series())
+        if is_passing.mean() >= _NEARLY_ALL:
+            return name, True
+        if is_passing.mean() >= _USUAL:
+            failures_are_slips = recurs[~is_passing].mean() <= recurs[is_passing].mean() / 2
+            return (name if failures_are_slips else None), False
+    return None, False
+
+
+def _most_leading_zeros(codes: pd.Index) -> int:
+    """Return the most zeros with which one of these codes begins."""
+    return int((codes.str.len() - codes.str.lstrip("0").str.len()).max())
+
+
+def _are_slips(shapes: pd.Index, sound: list[str]) -> np.ndarray:
+    """Return True for each shape that is at most one keystroke from one of the `sound` ones."""
+    edits = cdist(shapes.tolist(), sound, scorer=OSA.distance, score_cutoff=1, dtype=np.int8)
+    return (edits <= 1).any(axis=1)
 
 
 def _pattern(shape: str, counts_up: bool = False) -> str:

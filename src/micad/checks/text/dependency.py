@@ -11,9 +11,11 @@ from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, Roles, f
 from micad.checks.text.columns import checked_columns
 from micad.checks.text.dependency_search import HABIT, ColumnHashes, search
 from micad.checks.text.dependency_table import BLANK, Agreement, Dependency
+from micad.checks.text.slips import is_slip
 from micad.core.plain import stored
 from micad.data.amount_roles import is_money
 from micad.data.party_roles import party_details
+from micad.schemas.columns import match_key
 from micad.schemas.facts import BrokenDependency
 
 # These two bound the time.
@@ -27,10 +29,10 @@ _PAIR_ACCURACY = 0.95  # needed of a key of two columns, since many pairs are tr
 _OVERWHELMING_RECORDS, _OVERWHELMING_FACTOR = 30, 10
 _LOUD = 0.5  # of the threshold: the contribution from which MICAD's blame is heeded
 _ACCOUNTED_FOR = 0  # MICAD's evidence, under which a value is likelier true than mistaken
-_COPIED = 0.25  # under an accuracy of 1 less this, even a clear majority is often wrong
-# The chance that the key is right: if the value cannot come of a wrong key or other dependencies
-# vouch for it; if MICAD blames the value; and otherwise.
-_KEY_VOUCHED_FOR, _VALUE_BLAMED, _EITHER_WRONG = 0.99, 0.8, 0.5
+# The chance that the key's value is the right one for a cell that holds another true-looking value.
+# On real tables such a cell is as often a true exception, so a person has to decide.
+_MAY_BE_AN_EXCEPTION = 0.5
+_ESTABLISHED_REPEATS = 3  # of a second value with one key, from which it is a spelling in use
 _BLANK_EVIDENCE = 1  # more for a blank, which no wrong key explains
 
 
@@ -157,17 +159,24 @@ def _differences(
         groups: The place of each one's key in the dependency.
         key_lead: How much more support the other dependencies give its key than its value.
     """
-    chance_key_is_right = _chance_key_is_right(batch, dependency, rows, key_lead)
     is_blank = batch.hashes(dependency.target)[rows] == BLANK
-    is_fault = (chance_key_is_right > 0) & (
+    is_fault = ~_key_is_blamed(batch, dependency, rows, key_lead) & (
         is_blank | _is_no_exception(batch, dependency, rows, groups)
     )
     rows, groups, is_blank = rows[is_fault], groups[is_fault], is_blank[is_fault]
 
     certainty = dependency.certainty(groups)
     evidence = STRONG + np.log(certainty / (1.001 - certainty)) + _BLANK_EVIDENCE * is_blank
-    confidence = certainty * chance_key_is_right[is_fault] * min(dependency.accuracy + _COPIED, 1)
+    if not dependency.is_look_up and dependency.blank_share:
+        # Among a few classes a blank is one more class, which is only as odd as it is rare.
+        evidence[is_blank] = np.minimum(evidence[is_blank], -np.log(dependency.blank_share))
     facts = _facts(batch, dependency, rows, groups)
+    is_slipped = _are_slips(batch, dependency, rows, facts)
+    is_slipped &= dependency.runner_up[groups] < _ESTABLISHED_REPEATS
+    is_no_true_value = np.where(is_blank, dependency.is_look_up, is_slipped)
+    agreeing = dependency.top[groups]
+    by_succession = (agreeing + 1) / (agreeing + 2)  # that one more record has the key's value
+    confidence = certainty * np.where(is_no_true_value, by_succession, _MAY_BE_AN_EXCEPTION)
     return findings(
         np.where(is_blank, "missing", Dependencies.name).tolist(),
         rows,
@@ -179,10 +188,23 @@ def _differences(
     )
 
 
-def _chance_key_is_right(
+def _are_slips(
+    batch: Batch, dependency: Dependency, rows: np.ndarray, facts: list[BrokenDependency]
+) -> np.ndarray:
+    """Return True for each value that no key gives, and that is a slip from the expected one."""
+    is_established = np.isin(batch.hashes(dependency.target)[rows], dependency.usual)
+    is_close = [
+        isinstance(broken.value, str)
+        and is_slip(match_key(broken.value), match_key(broken.expected))
+        for broken in facts
+    ]
+    return ~is_established & np.array(is_close, bool)
+
+
+def _key_is_blamed(
     batch: Batch, dependency: Dependency, rows: np.ndarray, key_lead: np.ndarray
 ) -> np.ndarray:
-    """Return the chance that each record's value is wrong and not its key; 0 if the key is blamed.
+    """Return True for each record whose key is likelier to be wrong than its value.
 
     The other dependencies tell, and failing them MICAD.
     """
@@ -192,16 +214,9 @@ def _chance_key_is_right(
     is_loud = judgement.contributions[:, rows].max(axis=0) > _LOUD * batch.threshold
     target_place = batch.expectations.places.get(dependency.target)
     value_is_rival = judgement.rival[rows] == target_place
-    key_is_blamed = is_loud & np.isin(blamed, dependency.keys) & ~value_is_rival
-    return np.select(
-        [
-            no_key_gives_it | (key_lead > 0),
-            (key_lead < 0) | key_is_blamed,
-            is_loud & (blamed == dependency.target),
-        ],
-        [_KEY_VOUCHED_FOR, 0.0, _VALUE_BLAMED],
-        _EITHER_WRONG,
-    )
+    micad_blames_key = is_loud & np.isin(blamed, dependency.keys) & ~value_is_rival
+    is_vouched_for = no_key_gives_it | (key_lead > 0)
+    return ~is_vouched_for & ((key_lead < 0) | micad_blames_key)
 
 
 def _is_no_exception(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from micad.checks.text.dependency_table import BLANK, Dependency, joint_hash
+from micad.checks.text.dependency_table import BLANK, FEW_VALUES, Dependency, joint_hash
 from micad.core.encoding import cell_hashes
 from micad.core.variables import kind_of
 from micad.schemas.findings import as_text
@@ -33,7 +33,6 @@ _SECOND_VALUE_ONE_IN = 4  # a second value is a rival from one in so many of the
 _SPECIFIC_SHARE = 0.75  # of a value's repeats that lie with one key, if it is that key's own
 _SECOND_VALUE_BY_CHANCE = 1e-3
 _CLEAR_MAJORITY = 0.75  # of a group's values
-_FEW_VALUES = 10
 _ESTABLISHED, _ESTABLISHED_SHARE = 20, 0.05  # of a key's records, for a second value that is true
 # Exceptions are true if they recur beyond chance: this share of them, and at least so many.
 _RECURRING_SHARE, _FEWEST_RECURRING = 0.15, 2.5
@@ -158,7 +157,7 @@ def _fit(keys: list[str], target: pd.Series, votes: _Votes) -> Dependency | None
     if strength is None:
         return None
     groups = votes.groups
-    is_usable = groups["top"] > len(keys)
+    is_usable = (groups["top"] > len(keys)) & ~_disagrees_beyond_chance(groups)
     if strength.tight:
         is_usable &= ~_has_two_values(groups, strength.error_rate, len(keys))
     groups = groups[is_usable]
@@ -221,6 +220,19 @@ def _strength(votes: _Votes) -> _Strength | None:
     return None
 
 
+def _disagrees_beyond_chance(groups: pd.DataFrame) -> pd.Series:
+    """Return True for each key with far more other values or blanks than the other keys have.
+
+    Such a key gives no value. It is shared by several things, as the name `0` or `various` is.
+    """
+    differing, sizes = groups["size"] - groups["top"], groups["size"]
+    repeated = sizes > 1
+    # By the rule of succession, on the records of the other keys.
+    rates = (differing[repeated].sum() - differing + 1) / (sizes[repeated].sum() - sizes + 2)
+    is_beyond_chance = bdtrc(differing - 1, sizes, rates.clip(0, 1)) < _SECOND_VALUE_BY_CHANCE
+    return is_beyond_chance & (groups["top"] < _CLEAR_MAJORITY * sizes)
+
+
 def _has_two_values(groups: pd.DataFrame, error_rate: float, key_columns: int) -> pd.Series:
     """Return True for each group whose other values are its own, and no errors at this rate."""
     top, runner_up, filled = groups["top"], groups["runner_up"], groups["filled"]
@@ -235,7 +247,7 @@ def _is_strict(votes: _Votes, strength: _Strength) -> bool:
     pairs, groups = votes.pairs, votes.groups
     # An aircraft leaves from its usual airport, or else from one of the few others.
     among_usual = pairs["count"][pairs["value"].isin(groups["value"])].sum()
-    if groups["value"].nunique() <= _FEW_VALUES and groups["top"].sum() < HABIT * among_usual:
+    if groups["value"].nunique() <= FEW_VALUES and groups["top"].sum() < HABIT * among_usual:
         return False
     return strength.loose or not _exceptions_recur(votes, strength.error_rate)
 

@@ -12,6 +12,7 @@ from micad.core.plain import stored
 BLANK = np.uint64(0)  # the hash of a blank cell
 
 # These were chosen on the tuning tables.
+FEW_VALUES = 10  # different ones, up to which a target is a class of its key, and no detail of it
 _FILLED = 0.6  # the chance of a value, above which a blank is a fault
 _PRIOR_RECORDS = 5  # the worth of the whole column, in one key's chance of a value
 _SOMETIMES_ONE_IN = 4  # a key with fewer values than one in so many is not held to the column's
@@ -62,6 +63,21 @@ class Dependency:
     runner_up: np.ndarray
     filled: np.ndarray
     size: np.ndarray
+
+    @property
+    def is_look_up(self) -> bool:
+        """True if one column gives a detail of its own, as a code gives its name.
+
+        A blank there can be filled in. Among a few classes, a blank may be one more class.
+        """
+        return len(self.keys) == 1 and len(np.unique(self.usual)) > FEW_VALUES
+
+    @property
+    def blank_share(self) -> float:
+        """The share of blanks among the records of the keys that expect a value, but for one."""
+        expects = self._expects_a_value()
+        blanks = (self.size - self.filled)[expects].sum()
+        return float(max(blanks - 1, 0) / max(self.size[expects].sum(), 1))
 
     def test(self, batch: Batch) -> Agreement:
         """Return which of a batch's records agree with this dependency, and which differ."""

@@ -172,6 +172,7 @@ def _garbled_texts(name: str, texts: pd.Series, usual_share: float) -> pd.DataFr
         name,
         garbled.index,
         [Garbled(name, text) for text in garbled],
+        pattern="garbled",
         expected=mended,
         confidence=np.where(mended.isna(), np.nan, _UNGARBLED_CONFIDENCE),
         weight=0.0 if is_pervasive else 1.0,
@@ -223,6 +224,6 @@ def _odd_units(records: pd.DataFrame, name: str, shares: dict[str, float]) -> pd
     is_rare = (odd.map(shares).fillna(0) < _RARE_UNIT).to_numpy(bool) & (odd != "").to_numpy()
     texts = written(records, name, odd.index)
     facts: list[Facts] = [OddUnit(name, text, usual) for text in texts]
-    table = format_findings(name, texts.index, facts)
+    table = format_findings(name, texts.index, facts, pattern="unit")
     style = table[~is_rare].assign(weight=0.0, cause_facts=MixedUnits(name))
     return joined([table[is_rare], style])

@@ -12,7 +12,7 @@ from micad.checks.conventions import is_foretold
 from micad.checks.text.columns import PERVASIVE, checked_columns
 from micad.core.engine import Engine
 from micad.core.plain import stored
-from micad.core.variables import categories, filled_numbers
+from micad.core.variables import categories, filled_numbers, kind_of
 from micad.data.amount_roles import is_money
 from micad.schemas.facts import NoValue, StandIn
 
@@ -23,8 +23,6 @@ _RUNS_OF_NINES = [sign * (10.0**length - 1) for length in range(2, 10) for sign 
 _NUMBERS_FOR_NO_VALUE = np.array([0, -1, *_RUNS_OF_NINES])
 
 _LEAST_EVIDENCE = STRONG + 2  # so that a stand-in is flagged, however often the reference has it
-# The chance that a stand-in is truly a blank: enough for a confident repair, and too little.
-_SURELY_BLANK, _PERHAPS_BLANK = 0.95, 0.5
 
 # These were chosen on the tuning tables.
 _RARE = 0.005  # the share up to which a blank or `unknown` is no habit of its column
@@ -38,16 +36,10 @@ _FEWEST_TOGETHER, _TOGETHER_SHARE = 20, 0.95
 
 @stored
 class StandInNumber:
-    """A number that means "no value" in one column.
-
-    Attributes:
-        share: How much of the reference holds it.
-        confidence: The chance that a blank is the right repair; NaN where none is offered.
-    """
+    """A number that means "no value" in one column, and the `share` of the reference with it."""
 
     value: float
     share: float
-    confidence: float
 
 
 @stored
@@ -100,7 +92,7 @@ class Missing(Check):
                 holds_it = values == number.value
                 if holds_it.any():
                     facts = StandIn(name, number.value)
-                    yield self._findings(batch, holds_it, facts, number.share, number.confidence)
+                    yield self._findings(batch, holds_it, facts, number.share)
 
     def _words(self, batch: Batch) -> Iterator[pd.DataFrame]:
         """Yield the findings on each word for "no value" that is no habit of its column."""
@@ -127,7 +119,6 @@ class Missing(Check):
         chosen: np.ndarray,
         facts: StandIn | NoValue,
         share: float,
-        confidence: float = np.nan,
     ) -> pd.DataFrame:
         """Return findings on the `chosen` records. This `share` of the reference is like them."""
         half_a_record = 0.5 / len(batch.recipe.reference)
@@ -138,7 +129,7 @@ class Missing(Check):
             variable=facts.variable,
             facts=facts,
             cause_facts=facts,
-            confidence=confidence,
+            pattern=str(facts.value if isinstance(facts, StandIn) else facts.word or ""),
             weight=1.0 if share < PERVASIVE else 0.0,
         )
 
@@ -157,7 +148,8 @@ def _word_shares(values: pd.Series) -> dict[str, float]:
 def _find_stand_ins(table: pd.DataFrame, name: str, engine: Engine) -> list[StandInNumber]:
     """Return those of 0, -1 and the runs of nines that mean "no value" in a column.
 
-    Such a number lies apart from all other values, and no category foretells it.
+    Such a number lies apart from all other values, and no other column foretells it, as a count
+    of 0 cars does a garage area of 0.
     """
     values = filled_numbers(table, name)
     others = values[~np.isin(values, _NUMBERS_FOR_NO_VALUE)]
@@ -183,9 +175,18 @@ def _find_stand_ins(table: pd.DataFrame, name: str, engine: Engine) -> list[Stan
             is_only_negative = value < 0 <= low
             is_far_out = value > high + (high - middle) or value < 2 * low - middle < 0
             is_stand_in = (is_only_negative or is_far_out) and share < _MOST_STAND_INS
-        if is_stand_in and not is_foretold(table, holds_it):
-            stand_ins.append(StandInNumber(float(value), share, _confidence(name, value, share)))
+        if is_stand_in and not (share and is_foretold(_as_levels(table, name), holds_it)):
+            stand_ins.append(StandInNumber(float(value), share))
     return stand_ins
+
+
+def _as_levels(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Return the other categories and the numbers of few values as text, a blank included."""
+    levels = {}
+    for other, values in table.drop(columns=name).items():
+        if kind_of(values) == "category" or values.nunique() < _FEWEST_VALUES:
+            levels[other] = values.astype("str").fillna("")
+    return pd.DataFrame(levels, table.index)
 
 
 def _is_in_a_rule(engine: Engine, name: str) -> bool:
@@ -195,38 +196,28 @@ def _is_in_a_rule(engine: Engine, name: str) -> bool:
     return bool(engine.broken_rules(no_records, names.index(name)))
 
 
-def _confidence(name: str, value: float, share: float) -> float:
-    """Return the chance that a stand-in is to be made a blank. Money is never repaired."""
-    if is_money(name):
-        return np.nan
-    return _PERHAPS_BLANK if value == 0 and share >= PERVASIVE else _SURELY_BLANK
-
-
 def _add_zeros_missing_together(
     table: pd.DataFrame, stand_ins: dict[str, list[StandInNumber]]
 ) -> None:
     """Add 0 to a column's `stand_ins` where it always goes with another column's stand-in 0.
 
-    Nothing was measured in such records, so both zeros are then surely blanks.
+    Nothing was measured in such records.
     """
     is_zero = {name: table[name].to_numpy() == 0 for name in stand_ins}
-    stand_in_zeros = {}
+    with_stand_in_zero = [
+        name
+        for name, numbers in stand_ins.items()
+        if any(number.value == 0 for number in numbers) and is_zero[name].sum() >= _FEWEST_TOGETHER
+    ]
     for name, numbers in stand_ins.items():
-        for number in numbers:
-            if number.value == 0 and is_zero[name].sum() >= _FEWEST_TOGETHER:
-                stand_in_zeros[name] = number
-
-    for name, numbers in stand_ins.items():
-        partners = [
-            zero
-            for other, zero in stand_in_zeros.items()
-            if other != name and is_zero[name][is_zero[other]].mean() >= _TOGETHER_SHARE
-        ]
-        if not partners or is_money(name):
+        if name in with_stand_in_zero or is_money(name):
             continue
+        shares = [is_zero[name][is_zero[other]].mean() for other in with_stand_in_zero]
         share = float(is_zero[name].mean())
-        if share < _MOST_STAND_INS and table[name][~is_zero[name]].nunique() >= _FEWEST_VALUES:
+        if (
+            max(shares, default=0) >= _TOGETHER_SHARE
+            and share < _MOST_STAND_INS
+            and table[name][~is_zero[name]].nunique() >= _FEWEST_VALUES
+        ):
             nonzero = [number for number in numbers if number.value != 0]
-            stand_ins[name] = [StandInNumber(0.0, share, _SURELY_BLANK), *nonzero]
-            for zero in partners:
-                zero.confidence = _SURELY_BLANK
+            stand_ins[name] = [StandInNumber(0.0, share), *nonzero]

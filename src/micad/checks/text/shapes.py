@@ -14,6 +14,8 @@ _SHAPE_OF_BYTE[ord("A") : ord("Z") + 1] = ord("A")
 _SHAPE_OF_BYTE[ord("a") : ord("z") + 1] = ord("A")
 _SHAPE_OF_BYTE[128:] = ord("A")
 
+SHORTEST_CHECKED = 6  # characters of a code that may have a check digit
+_EAN_LENGTHS = (8, 12, 13, 14)
 _IBAN_HEAD = 4  # the country and the check digits, which count as the last characters
 _LONGEST_CODE = 34  # characters, which is the longest IBAN
 _VALUE_OF_A, _VALUE_OF_X = 10, 33  # in a check sum, letters follow the digits
@@ -37,7 +39,11 @@ def passes(scheme: str, texts: pd.Series) -> np.ndarray:
         head = pc.utf8_slice_codeunits(codes, 0, _IBAN_HEAD)
         rest = pc.utf8_slice_codeunits(codes, _IBAN_HEAD)
         codes = pc.binary_join_element_wise(rest, head, pa.scalar("", codes.type))
-    return SCHEMES[scheme](_values_from_the_right(codes))
+    lengths = np.asarray(pc.binary_length(codes))
+    has_its_length = (
+        np.isin(lengths, _EAN_LENGTHS) if scheme == "EAN" else lengths >= SHORTEST_CHECKED
+    )
+    return SCHEMES[scheme](_values_from_the_right(codes)) & has_its_length
 
 
 def _values_from_the_right(codes: pa.Array) -> np.ndarray:

@@ -10,11 +10,19 @@ import pandas as pd
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined
 from micad.checks.text.columns import PERVASIVE, checked_columns
+from micad.checks.text.common_words import CommonWords
 from micad.checks.text.neighbours import Neighbours
-from micad.checks.text.slips import bare_name, is_slip
+from micad.checks.text.slips import (
+    MANGLED_BY_CHANCE,
+    bare_name,
+    differs_in_a_short_word,
+    is_mangled,
+    is_slip,
+    is_transposition,
+)
 from micad.core.plain import stored
 from micad.core.variables import categories
-from micad.schemas.facts import Misspelling, Misspelt
+from micad.schemas.facts import Misspelling, Misspelt, MixedUnits
 
 _CROWDING_SAMPLE = 2000  # the commonest values, on which crowding is measured; it bounds the time
 
@@ -31,7 +39,10 @@ _PRIOR_VALUES = 10  # the values' worth of that prior
 _LEAST_CROWDING = 0.05  # for variants and cut values, whose crowding is not measured
 _LEAST_ROOM = 0.01  # of 1 - crowding, which keeps the evidence finite
 _VARIANT_EVIDENCE = STRONG + 2  # at least, since it is surely the same name
-_EVEN_EVIDENCE = STRONG - 1  # at which a repair is as likely right as wrong
+_TRANSPOSED_CROWDING = 0.1  # the share of the crowding that is left for a transposition
+_MANGLED_COMMONER = 20  # records that the source of a mangled value must have
+_MOST_MANGLED_SOURCES = 50  # such values, beyond which a column is no closed list
+_CLOSED_SHARE = 0.95  # of the records with a recurring value, that those must cover
 _ONLY_SOURCE = 0.99  # the chance that the source is the right one, where it has no rival
 
 
@@ -69,7 +80,8 @@ class Vocabulary:
         counts: How many records have each.
         crowding: The chance that a true value lies a slip away from a commoner one. It is high
             among codes and first names, and low among the names of firms.
-        sound_counts: The sorted counts of the values that are no suspects.
+        sound_counts, suspect_counts: The sorted counts of the values that are no suspects, and
+            of those that are.
         suspects: By key.
     """
 
@@ -78,6 +90,7 @@ class Vocabulary:
     counts: np.ndarray
     crowding: float = 1.0
     sound_counts: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    suspect_counts: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     suspects: dict[str, Suspect] = field(default_factory=dict)
 
     @classmethod
@@ -91,6 +104,7 @@ class Vocabulary:
         sources = vocabulary._sources(keys, counts)
         vocabulary.crowding = vocabulary._measure_crowding(len(keys) - len(sources))
         vocabulary.sound_counts = np.sort(np.delete(counts, list(sources)))
+        vocabulary.suspect_counts = np.sort(counts[list(sources)])
         vocabulary.suspects = vocabulary._judge(keys, counts, sources)
         return vocabulary
 
@@ -122,6 +136,13 @@ class Vocabulary:
     def _recurring_neighbours(self) -> Neighbours:
         """An index of those keys."""
         return Neighbours(self._recurring_keys, self.counts[self._recurring_places])
+
+    @cached_property
+    def _closed_list(self) -> list[int]:
+        """The places of the common values, if they are few and the column has hardly any others."""
+        places = np.flatnonzero(self.counts >= _MANGLED_COMMONER)
+        is_closed = self.counts[places].sum() >= _CLOSED_SHARE * self.counts[self.counts > 1].sum()
+        return places.tolist() if is_closed and len(places) <= _MOST_MANGLED_SOURCES else []
 
     @cached_property
     def _usual_spellings(self) -> dict[str, int]:
@@ -168,6 +189,10 @@ class Vocabulary:
             whole = self._cut_from(values[place])
             if whole is not None and self.counts[whole] > least[place]:
                 sources.setdefault(place, _Source("cut", whole))
+            if counts[place] == 1 and place not in sources:
+                originals = self._mangled_from(values[place])
+                if originals:  # a true new value is a rival too
+                    sources[place] = _Source("mangled", originals[0], len(originals) + 1)
         for place, value in enumerate(values):
             name = bare_name(value)
             usual = self._usual_spellings.get(name)
@@ -202,6 +227,14 @@ class Vocabulary:
             return int(self._recurring_places[after])
         return None
 
+    def _mangled_from(self, value: str) -> list[int]:
+        """Return the places of the common values of which `value` may be a mangled copy."""
+        return [
+            place
+            for place in self._closed_list
+            if len(self.keys[place]) == len(value) and is_mangled(value, self.keys[place])
+        ]
+
     def _is_acronym(self, place: int) -> bool:
         """Return True if the value at this place is one letter, or a few capitals."""
         length = len(self.keys[place])
@@ -222,9 +255,7 @@ class Vocabulary:
             # A value is as rare if it is less than twice as common. This one counts for half.
             rare_values = self.sound_counts.searchsorted(2 * count - 1, "right")
             as_rare = sound_records_up_to[rare_values] + count / 2
-            crowding = (
-                self.crowding if source.how == "slip" else max(self.crowding, _LEAST_CROWDING)
-            )
+            crowding = self._crowding_like(values[place], count, source)
             room = max(1 - crowding, _LEAST_ROOM)
             evidence = float(np.log(0.5 * total / as_rare * room / crowding))
             flags = bool(count < PERVASIVE * total)
@@ -234,10 +265,38 @@ class Vocabulary:
                 flags = flags and evidence > STRONG and is_much_rarer
                 evidence = max(evidence, _VARIANT_EVIDENCE)
                 rivals = 1 if flags else 2  # either of two usual spellings may be the wanted one
+            chance = self._chance_misspelt(count, crowding)
+            if count > 1 and chance < 0.5 and source.how != "variant":
+                continue  # a value that recurs has the benefit of the doubt
             if flags or evidence > STRONG:
-                spelling, confidence = self.spellings[source.place], _confidence(evidence, rivals)
+                confidence = min(chance, room) * (_ONLY_SOURCE if rivals == 1 else 1 / rivals)
+                spelling = self.spellings[source.place]
                 suspects[values[place]] = Suspect(source.how, spelling, evidence, confidence, flags)
         return suspects
+
+    def _crowding_like(self, value: str, count: int, source: _Source) -> float:
+        """Return the chance that a true value lies as close to a commoner one, in the same way."""
+        key = self.keys[source.place]
+        if source.how == "mangled":
+            return MANGLED_BY_CHANCE
+        if source.how != "slip":
+            return max(self.crowding, _LEAST_CROWDING)
+        crowding = max(self.crowding, _WORD_CROWDING)
+        if count == 1 and is_transposition(value, key):
+            return crowding * _TRANSPOSED_CROWDING
+        return max(crowding, _CODE_CROWDING) if differs_in_a_short_word(value, key) else crowding
+
+    def _chance_misspelt(self, count: int, crowding: float) -> float:
+        """Return the chance that a suspect with this count is no true value.
+
+        It is 1 less the false discovery rate among the values that are about as common: the true
+        ones that `crowding` would make suspects, over the suspects that there are. So a column
+        that is full of slips is repaired, and one near miss among many rare names is not.
+        """
+        band = [count / 2, 2 * count - 1]
+        sound = np.diff(self.sound_counts.searchsorted(band, "right")).item()
+        suspects = np.diff(self.suspect_counts.searchsorted(band, "right")).item()
+        return max(1 - crowding * (sound + 0.5) / max(suspects, 1), 0.0)
 
 
 @stored
@@ -247,34 +306,56 @@ class Spelling(Check):
     name = "spelling"
 
     vocabularies: dict[str, Vocabulary]
+    common_words: dict[str, CommonWords]
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
-        """Learn the vocabulary of each category but the invoice number."""
-        vocabularies = {}
-        for name in checked_columns(reference.recipe, ("category",)):
-            values = reference.recipe.longest_with([name])[name]
-            if name != reference.roles.reference and values.count():
+        """Learn the vocabulary of each category but the invoice number, and the common words."""
+        recipe, roles = reference.recipe, reference.roles
+        vocabularies, common_words = {}, {}
+        for name in checked_columns(recipe, ("category",)):
+            values = _once_a_document(recipe.longest_with([name]), name, roles.document)
+            if name != roles.reference and values.count():
                 vocabularies[name] = Vocabulary.fit(values)
-        return cls(vocabularies)
+        for name in checked_columns(recipe, ("category", "text")):
+            if words := CommonWords.fit(recipe.reference[name]):
+                common_words[name] = words
+        return cls(vocabularies, common_words)
 
     def run(self, batch: Batch) -> Outcome:
         """Return a finding for each misspelt cell. Those with the same value have one cause."""
-        return Outcome(joined([self._misspelt(batch, name) for name in self.vocabularies]))
+        names = sorted({*self.vocabularies, *self.common_words} & set(batch.records))
+        return Outcome(joined([self._misspelt(batch, name) for name in names]))
+
+    def _suspects(self, name: str, spellings: dict[str, str]) -> dict[str, Suspect]:
+        """Return the suspects among a column's values, by key."""
+        suspects = {}
+        if name in self.common_words:
+            for key, slip in self.common_words[name].slips_in(spellings).items():
+                suspects[key] = Suspect("slip", slip.mended, slip.evidence, slip.confidence, True)
+        if name in self.vocabularies:
+            for key, suspect in self.vocabularies[name].look_up(list(spellings)).items():
+                if key not in suspects or suspect.evidence > STRONG:
+                    suspects[key] = suspect
+        return suspects
 
     def _misspelt(self, batch: Batch, name: str) -> pd.DataFrame:
         """Return the findings on one column."""
         codes, spellings = batch.categories(name)
-        suspects = self.vocabularies[name].look_up(list(spellings))
+        suspects = self._suspects(name, spellings)
         if not suspects:
             return findings()
         fields_by_code = {}
         for code, (key, spelling) in enumerate(spellings.items()):
             if key in suspects:
                 suspect = suspects[key]
+                facts = Misspelt(name, spelling, suspect.source, suspect.how)
+                is_style = suspect.how == "variant" and not suspect.flags
                 fields_by_code[code] = {
                     "check": "format" if suspect.how == "cut" else self.name,
-                    "facts": Misspelt(name, spelling, suspect.source, suspect.how),
+                    "pattern": suspect.how,
+                    "facts": facts,
+                    "cause_facts": MixedUnits(name) if is_style else facts,
                     "expected": suspect.source,
                     "evidence": suspect.evidence,
                     "confidence": suspect.confidence,
@@ -283,10 +364,11 @@ class Spelling(Check):
         by_code = pd.DataFrame(list(fields_by_code.values()), index=list(fields_by_code))
         rows = np.flatnonzero(np.isin(codes, by_code.index))
         fields = by_code.loc[codes[rows]]
-        return findings(rows=rows, variable=name, cause_facts=fields["facts"], **fields)
+        return findings(rows=rows, variable=name, **fields)
 
 
-def _confidence(evidence: float, rivals: int) -> float:
-    """Return P(the value is misspelt) x P(this is the right one of so many close sources)."""
-    is_misspelt = 1 / (1 + np.exp(_EVEN_EVIDENCE - evidence))
-    return float(is_misspelt * (_ONLY_SOURCE if rivals == 1 else 1 / rivals))
+def _once_a_document(table: pd.DataFrame, name: str, document: str | None) -> pd.Series:
+    """Return a column without its repeats in a document, whose lines copy what was typed once."""
+    if document not in table or document == name:
+        return table[name]
+    return table[name][table[document].isna() | ~table.duplicated([document, name])]

@@ -6,7 +6,17 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined, written
+from micad.checks.base import (
+    STRONG,
+    Batch,
+    Check,
+    Level,
+    Outcome,
+    Reference,
+    findings,
+    joined,
+    written,
+)
 from micad.checks.text.columns import PERVASIVE
 from micad.checks.text.missing import WORDS_FOR_NO_VALUE
 from micad.core.plain import stored
@@ -21,7 +31,7 @@ _MIN_NOTE_RECORDS = 8
 _WORD = r"[^\W\d_]{2,}"
 # The outline of a note, which is no attempt to write a value as `about 9` and `9o9` are.
 _NOTE = re.compile(
-    rf"\D*{_WORD}\D*"  # words alone: invoiced separately
+    r"\D*[^\W\d_]\D*"  # letters alone: invoiced separately, N
     rf"|{_WORD}\W+{_WORD}.*"  # words that lead to a number: see note 9
     r"|9 ?\+|[<>≤≥]=? ?9"  # the open end of a scale: 90+
 )
@@ -78,6 +88,7 @@ class Type(Check):
             self.name,
             rows[is_fault],
             _EVIDENCE,
+            level=Level.WRONG,
             variable=name,
             facts=[facts[text] for text in faults],
             cause_facts=[cause if habitual else None for habitual in is_habit],

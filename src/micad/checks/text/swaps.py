@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, Batch, Check, Outcome, findings, joined
+from micad.checks.base import STRONG, Batch, Check, Level, Outcome, findings, joined
 from micad.core.encoding import UNSEEN, encode
 from micad.core.plain import stored
 from micad.data.amount_roles import is_money
@@ -17,7 +17,7 @@ _SUSPECTS = 3  # a record's oddest values, among which they are tried
 _ODD = 2.0  # the evidence against a value from which it may be one of the two
 _FOREIGN = 4.0  # what a category that its column never had reaches, even in a small table
 _SOUND = 0.1  # of the threshold: what may be left of the score once they are swapped back
-# The confidence of the repair where both values are far out in their columns, and where not.
+# The confidence of the repair where each value is a category of the other column, and where not.
 _SURE, _UNSURE = 0.95, 0.6
 
 
@@ -94,11 +94,12 @@ def _swap_findings(batch: Batch, one: int, other: int, rows: np.ndarray) -> pd.D
     # Otherwise the two may be one conflict seen from both sides, which counts once.
     evidence = batch.judgement.evidence[:, rows]
     weaker = evidence[[one, other]].min(axis=0)
-    far_out = _FOREIGN if batch.engine.variables[one].kind == "category" else STRONG
-    both_far_out = weaker > far_out
+    are_categories = batch.engine.variables[one].kind == "category"
+    both_far_out = weaker > (_FOREIGN if are_categories else STRONG)
     strongest = np.maximum(evidence.max(axis=0), weaker + 1)
-    moves_money = is_money(name) or is_money(other_name)
-    confidence = np.nan if moves_money else np.where(both_far_out, _SURE, _UNSURE)
+    # Two odd numbers can fit each other's place by chance, but two foreign categories hardly.
+    is_sure = both_far_out & are_categories
+    unsure = np.nan if is_money(name) or is_money(other_name) else _UNSURE
 
     tables = [
         findings(
@@ -108,7 +109,9 @@ def _swap_findings(batch: Batch, one: int, other: int, rows: np.ndarray) -> pd.D
             variable=batch.variable_names[place],
             expected=expected,
             facts=facts,
-            confidence=confidence,
+            confidence=np.where(is_sure, _SURE, unsure),
+            level=np.where(is_sure, Level.LIKELY.value, Level.UNUSUAL.value).tolist(),
+            pattern="swap",
         )
         for place, expected in ((one, other_values), (other, values))
     ]
