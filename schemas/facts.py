@@ -143,6 +143,30 @@ class Conflict(Facts):
 
 
 @dataclass(frozen=True)
+class BrokenFormula(Facts):
+    """A `total` has a `value` that differs from what is `due` by the `formula` of its parts.
+
+    `suspect` is the value that is to blame; None where two could be.
+    """
+
+    total: str
+    value: float
+    formula: str
+    due: float
+    suspect: Expectation | None
+
+
+@dataclass(frozen=True)
+class DatesReversed(Facts):
+    """The column `later` nearly always follows `earlier`, and in this record comes before it."""
+
+    earlier: str
+    earlier_day: date
+    later: str
+    later_day: date
+
+
+@dataclass(frozen=True)
 class RareRecord(Facts):
     """A record is rare in these `values`, by variable, though no single one is at fault."""
 
@@ -185,6 +209,14 @@ class SharedPeriod(Facts):
     variable: str
     first: date
     last: date | None
+
+
+@dataclass(frozen=True)
+class CommonFinding(Facts):
+    """The cause of one check's findings on a variable, where they are too many to flag records."""
+
+    check: str
+    variable: str | None
 
 
 # The user's rules
@@ -423,6 +455,7 @@ class PeerPayments(Facts):
     Attributes:
         variable, value: What they share with it; None if they are the whole ledger.
         party_variable, party: Its own party, and the column that names the party.
+        of_reference: True if they are the reference's alone, and the amount is a later batch's.
     """
 
     count: int
@@ -430,24 +463,42 @@ class PeerPayments(Facts):
     value: Any
     party_variable: str
     party: Any
+    of_reference: bool = False
 
 
 @dataclass(frozen=True)
 class AmountTooHigh(Facts):
-    """An amount lies above the range of its peers. `is_largest` if none of them was as large."""
+    """An amount lies above the range of its peers."""
 
     amount: Expectation
     peers: PeerPayments
-    is_largest: bool
+
+
+@dataclass(frozen=True)
+class AmountStandsOut(Facts):
+    """An amount lies far above all but a few of its party's, in the batch and its history.
+
+    Attributes:
+        usual: The median of them.
+        ceiling: The largest of the rest, which `peers` counts.
+        also_apart: How many others lie beyond the same gap.
+    """
+
+    variable: str
+    amount: float
+    usual: float
+    ceiling: float
+    also_apart: int
+    peers: PeerPayments
 
 
 @dataclass(frozen=True)
 class AmountInflated(Facts):
-    """An amount lies within its peers' range, but looks like a multiple of a `likelier` one."""
+    """An amount lies within its peers' range, but looks like a `factor` times another."""
 
     variable: str
     amount: float
-    likelier: float
+    factor: int
     peers: PeerPayments
 
 

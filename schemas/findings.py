@@ -49,6 +49,7 @@ class Level(StrEnum):
 
 
 LEVELS = [level.value for level in Level]
+BROKEN_FORMULA = "formula"  # the `pattern` of a value that breaks an exact rule
 
 FINDINGS = DataFrameSchema(
     {
@@ -168,6 +169,18 @@ def main_variables(findings: pd.DataFrame) -> pd.Series:
     """Return each finding's variable, or else the first of those that it is `about`."""
     first_about = findings["about"].map(lambda names: names[0], na_action="ignore")
     return findings["variable"].fillna(first_about)
+
+
+def level_ranks(levels: pd.Series) -> np.ndarray:
+    """Return each level's place in the queue's order, where `wrong` is 0."""
+    return pd.Index(LEVELS).get_indexer(levels)
+
+
+def leading_findings(findings: pd.DataFrame) -> pd.DataFrame:
+    """Return each record's leading finding: the strongest of those with the highest level."""
+    points, ranks = findings["points"], level_ranks(findings["level"])
+    order = np.lexsort((-points, ranks, points == 0, findings["row"]))
+    return findings.take(order).drop_duplicates("row")
 
 
 def map_facts(function: Callable[[Facts], str], column: Iterable[Any]) -> list[str | None]:

@@ -223,6 +223,10 @@ class CheckAcross(Check):
         """The columns that `collect` reads."""
         return []
 
+    def run(self, batch: Batch) -> Outcome:
+        """Return what the check finds in each record alone, which by default is nothing."""
+        return Outcome(findings())
+
     def collect(self, batch: Batch) -> pd.DataFrame:
         """Return what the check needs of some of a batch's records, with ROW."""
         return batch.records[[ROW]]

@@ -1,12 +1,16 @@
 """MICAD's two checks: a value that disagrees with its record, and a record that is rare."""
 
+from typing import Self
+
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, Batch, Check, Outcome, findings
-from micad.core.engine import NO_VARIABLE
+from micad.checks.base import STRONG, Batch, Check, Level, Outcome, Reference, findings
+from micad.checks.gross_values import GrossValues
+from micad.core.engine import NO_VARIABLE, Breach
 from micad.core.plain import stored
-from micad.schemas.facts import Conflict, Expectation, Facts, RareRecord
+from micad.schemas.facts import BrokenFormula, Conflict, Expectation, Facts, RareRecord
+from micad.schemas.findings import BROKEN_FORMULA
 
 # Below these shares of the threshold, a term is too small to be the reason for a flag.
 _WORTH_A_FINDING = 0.05  # a value's contribution
@@ -21,9 +25,20 @@ _RULE_SHARE, _RULE_CENTS = 1e-3, 0.03
 
 @stored
 class ValueCheck(Check):
-    """Finds the values that add to `micad_score`, once a record's error is localised."""
+    """Finds the values that add to `micad_score`, once a record's error is localised.
+
+    Attributes:
+        gross: Tells the values that no ordinary variation explains.
+    """
 
     name = "value"
+
+    gross: GrossValues
+
+    @classmethod
+    def fit(cls, reference: Reference) -> Self:
+        """Learn how far each number reaches in the reference."""
+        return cls(GrossValues.fit(reference))
 
     def run(self, batch: Batch) -> Outcome:
         """Return a finding for each value that contributes enough, and `micad_score`."""
@@ -50,14 +65,26 @@ class ValueCheck(Check):
         expectations = batch.expectations.of(cells, context=True)
         pairs = list(zip(expectations, _rivals(batch, shown, expectations), strict=True))
         about = [[rival.variable] if rival else None for _, rival in pairs]
+        places = shown["variable"].map(batch.expectations.places).to_numpy(int)
+        breaches = batch.engine.breaches(batch.raw[:, shown["row"]], places)
+        suspects = list(zip(pairs, breaches, strict=True))
         return shown.assign(
+            level=[self._level(cell, breach).value for (cell, _), breach in suspects],
+            pattern=[BROKEN_FORMULA if breach else cell.aspect for (cell, _), breach in suspects],
             check=["missing" if cell.value is None else self.name for cell in expectations],
             confidence=[np.nan if rival else _repair_confidence(cell) for cell, rival in pairs],
-            facts=[Conflict(cell, rival) if rival else cell for cell, rival in pairs],
+            facts=[_facts(cell, rival, breach) for (cell, rival), breach in suspects],
             expected=pd.Series([cell.expected for cell in expectations], shown.index, object),
             about=pd.Series(about, shown.index, object),
-            at_stake=_at_stake(batch, shown),
+            at_stake=_at_stake(batch, shown, breaches),
         )
+
+    def _level(self, cell: Expectation, breach: Breach | None) -> Level:
+        """Return the highest level of a suspect value, which may break a rule."""
+        if breach and breach.is_identity:
+            return Level.WRONG
+        is_likely = breach.is_strict if breach else self.gross.includes(cell)
+        return Level.LIKELY if is_likely else Level.UNUSUAL
 
 
 @stored
@@ -90,6 +117,15 @@ class RarityCheck(Check):
             for values in batch.named_values(rows, about)
         ]
         return shown.assign(facts=facts, about=pd.Series(about, shown.index, object))
+
+
+def _facts(cell: Expectation, rival: Expectation | None, breach: Breach | None) -> Facts:
+    """Return what is said of a suspect value, given its rival and the rule that it breaks."""
+    if breach and breach.is_identity:
+        due = float(f"{breach.due:.12g}")  # without the noise of a product taken in logs
+        suspect = None if rival else cell
+        return BrokenFormula(breach.total, float(breach.value), breach.formula, due, suspect)
+    return Conflict(cell, rival) if rival else cell
 
 
 def _rivals(
@@ -127,7 +163,7 @@ def _sorted_digits(number: float | None) -> list[str]:
     return sorted(f"{abs(number or 0):.10g}".replace(".", "").strip("0"))
 
 
-def _at_stake(batch: Batch, shown: pd.DataFrame) -> np.ndarray:
+def _at_stake(batch: Batch, shown: pd.DataFrame, breaches: list[Breach | None]) -> np.ndarray:
     """Return each finding's money less what was expected of it, or NaN if it moves no money."""
     stakes = np.full(len(shown), np.nan)
     money = batch.roles.money
@@ -141,6 +177,10 @@ def _at_stake(batch: Batch, shown: pd.DataFrame) -> np.ndarray:
             by_column = _excess(batch, shown, name, -1 if is_negative else 1) * worth
             is_better = np.isnan(stakes) | (shown["variable"] == name).to_numpy()
             stakes = np.where(is_better, by_column, stakes)
+            # Whichever value is to blame, a total that misses its parts does so by that much.
+            for place, breach in enumerate(breaches):
+                if breach and breach.is_identity and breach.total == name:
+                    stakes[place] = (breach.value - breach.due) * worth[place]
     return stakes
 
 

@@ -4,6 +4,7 @@ from micad.checks.across.entities import Entities
 from micad.checks.across.period import PeriodCheck
 from micad.checks.across.repeats import Repeats
 from micad.checks.base import Check
+from micad.checks.date_order import DateOrder
 from micad.checks.document.items import Items
 from micad.checks.journal.account_pairs import AccountPairs
 from micad.checks.journal.balance import Balance
@@ -45,6 +46,7 @@ FOR_CALIBRATED: list[type[Check]] = [
     Items,
     LedgerCheck,
     PeriodCheck,
+    DateOrder,
     Balance,
     AccountPairs,
     Postings,

@@ -1,7 +1,7 @@
 """The interface that calibrated and classic MICAD share."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -64,6 +64,25 @@ class Expected:
     context: list[list[int]]
 
 
+class Breach(NamedTuple):
+    """An exact rule that one record breaks.
+
+    Attributes:
+        is_identity: True for a plain sum or product of two columns or more. A rule with a rate or
+            a constant has ordinary exceptions, such as an invoice with two rates of tax.
+        is_strict: True if hardly any of the reference breaks the rule, which is on numbers alone.
+        total, formula: The rule's two sides, as text.
+        value, due: What each comes to in the record.
+    """
+
+    is_identity: bool
+    is_strict: bool
+    total: str
+    formula: str
+    value: float
+    due: float
+
+
 class Engine(Protocol):
     """A fitted MICAD.
 
@@ -117,6 +136,9 @@ class Engine(Protocol):
 
     def broken_rules(self, raw: np.ndarray, variable: int | None = None) -> dict[str, np.ndarray]:
         """Return which records break each rule, by its text; with `variable`, only its rules."""
+
+    def breaches(self, raw: np.ndarray, variables: np.ndarray) -> list[Breach | None]:
+        """Return a rule on one of `variables` that each record breaks, an identity if it can."""
 
     def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "Engine":
         """Return a copy with other weights. `reference` is the encoded reference."""

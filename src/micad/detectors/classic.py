@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import pdtr
 
 from micad.core.encoding import UNSEEN, Variable, scramble
-from micad.core.engine import NO_VARIABLE, Expected, Judgement
+from micad.core.engine import NO_VARIABLE, Breach, Expected, Judgement
 from micad.core.folds import content_hashes, training_order
 from micad.core.parallel import map_in_threads
 from micad.core.plain import stored
@@ -169,6 +169,10 @@ class ClassicEngine:
     def broken_rules(self, raw: np.ndarray, variable: int | None = None) -> dict[str, np.ndarray]:
         """Return no broken rules, since classic MICAD knows none."""
         return {}
+
+    def breaches(self, raw: np.ndarray, variables: np.ndarray) -> list[Breach | None]:
+        """Return None for each record, since classic MICAD knows no rules."""
+        return [None] * len(variables)
 
     def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "ClassicEngine":
         """Return a copy with other weights."""

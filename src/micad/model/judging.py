@@ -1,14 +1,13 @@
 """Judging a batch: run the checks, have their findings ranked, and word those that are shown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import Batch, Check, CheckAcross, joined, written
+from micad.checks.base import Batch, Check, joined, written
 from micad.checks.conditional.discretizer import searchsorted
 from micad.checks.conditions import exception_applies
 from micad.data.documents import document_keys, named_documents
@@ -16,6 +15,7 @@ from micad.model.cells import cells_of
 from micad.ranking.combine import Ranker
 from micad.ranking.documents import DOCUMENT_GROUP, DOCUMENT_KEY
 from micad.ranking.holding import held_back
+from micad.ranking.judged import Judged
 from micad.ranking.reasons import in_reason, reasons
 from micad.ranking.weighing import by_expected_loss, flag_records, worth_showing
 from micad.schemas.facts import SameDocument
@@ -26,24 +26,8 @@ _TERM_NAMES = {"value": "micad_score"}  # a check's column of scores, where that
 _ACROSS = -1  # the `source` of findings by the checks across records, which come complete
 
 
-@dataclass
-class Judged:
-    """The result for a batch. The `row` of a cell or a finding is a record's place in the batch.
-
-    Attributes:
-        rows: Each record's score, its terms, its flag and its reason.
-        cells: The suspect values of the records that have a reason.
-        findings: Those that are shown, worded. Then those that were held back, which have no
-            words but the reason for that under `held`.
-    """
-
-    rows: pd.DataFrame
-    cells: pd.DataFrame
-    findings: pd.DataFrame
-
-
 def run_checks(checks: Sequence[Check], batch: Batch) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
-    """Run the checks that look at one record alone.
+    """Run each check on the records, one by one.
 
     Returns:
         Their own terms of the score, by column. And their findings, each with the place of its
@@ -51,8 +35,6 @@ def run_checks(checks: Sequence[Check], batch: Batch) -> tuple[dict[str, np.ndar
     """
     terms, tables = {}, []
     for place, check in enumerate(checks):
-        if isinstance(check, CheckAcross):
-            continue
         outcome = check.run(batch)
         tables.append(outcome.findings.assign(source=place))
         if outcome.term is not None:
@@ -63,7 +45,7 @@ def run_checks(checks: Sequence[Check], batch: Batch) -> tuple[dict[str, np.ndar
 def judge(
     checks: Sequence[Check], ranker: Ranker, batch: Batch, across: pd.DataFrame | None = None
 ) -> Judged:
-    """Return the scores, the suspect cells and the findings of a batch.
+    """Return the scores, the suspect cells and the findings of a batch, whose rows are places.
 
     Args:
         across: The findings on these records of the checks across records.

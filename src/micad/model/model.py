@@ -14,8 +14,10 @@ from micad.core.plain import stored
 from micad.data.money import Money
 from micad.data.money_forms import currency_notes
 from micad.data.money_rates import read_rates
-from micad.model.judging import Judged, judge, run_checks
+from micad.model.judging import judge, run_checks
 from micad.ranking.combine import Ranker
+from micad.ranking.judged import Judged
+from micad.ranking.prevalence import Prevalence
 from micad.reading.names import resolve_column_names
 from micad.schemas.columns import ROW
 from micad.schemas.recipe import Recipe
@@ -158,6 +160,13 @@ class Model:
             places = pd.Index(batch.records[ROW]).get_indexer(across["row"])
             across = across.assign(row=places)[places >= 0]
         return judge(self.fitted.checks, self.fitted.ranker, batch, across)
+
+    def prevalence(self, findings: pd.DataFrame, records: int) -> Prevalence:
+        """Return how common each kind of `findings` is, in a whole batch of so many `records`."""
+        settings = self.recipe.settings
+        if settings.method == "classic":  # which flags what its published rule does
+            findings = findings[findings["check"] != "value"]
+        return Prevalence.measure(findings, records, self.fitted.ranker, settings.false_alarm_rate)
 
     def classical(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return `peer_group`, `peer_score`, and `NAME_score` for each detector of the toolbox."""

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from micad.core.plain import stored
-from micad.schemas.findings import STRONG
+from micad.schemas.findings import STRONG, Level, level_ranks
 
 _DEFAULT_RATE = 0.01  # the false_alarm_rate at which STRONG evidence flags a record
 # The shape of the curve from evidence to points. Both were chosen on the tuning tables.
 _LEAD_IN = 2.4  # the evidence below the bar from which a finding starts to count
 _SHARPNESS = 1.5  # how quickly the curve turns from flat to linear
+_FOR_A_LEVEL = 0.5  # the share of the threshold that a finding needs by itself to keep its level
 
 
 def strong_evidence(rate: float) -> float:
@@ -51,9 +52,9 @@ class Ranker:
         """Give points to the findings on so many `records`, counting each cell once.
 
         Returns:
-            The findings by record, the strongest first, with two more columns: `points`, and
-            `alone`, the points that each would have if no other were on its cell. And what they
-            add to each record's score, beyond the checks' own terms.
+            The findings by record, the strongest of the highest level first, with two more columns:
+            `points`, and `alone`, the points that each would have if no other were on its cell.
+            And what they add to each record's score, beyond the checks' own terms.
         """
         rows = findings["row"].to_numpy()
         counted = findings["counted"].to_numpy()
@@ -61,14 +62,19 @@ class Ranker:
         by_evidence = findings["weight"].to_numpy() * self.points(findings["evidence"].to_numpy())
         alone = np.where(has_own_term, counted, by_evidence)
 
-        # A check that names the kind of fault comes before MICAD, which can only say that the
-        # value is unlikely.
+        levels = findings["level"].where(alone > _FOR_A_LEVEL * self.unit, Level.UNUSUAL.value)
+        ranks = level_ranks(levels)
+
+        # Within a level, a check that names the kind of fault comes before MICAD, which can only
+        # say that the value is unlikely.
         names_the_fault = ~has_own_term & (alone > self.unit)
-        points = _once_per_cell(_cell_codes(findings), alone, preferred=names_the_fault)
+        points = _once_per_cell(
+            _cell_codes(findings), alone, precedence=2 * ranks - names_the_fault
+        )
 
         added = np.bincount(rows, points - np.nan_to_num(counted), records)
-        findings = findings.assign(points=points, alone=alone)
-        return findings.take(np.lexsort((-alone, -points, rows))), added
+        findings = findings.assign(points=points, alone=alone, level=levels)
+        return findings.take(np.lexsort((-alone, -points, ranks, points == 0, rows))), added
 
 
 def _cell_codes(findings: pd.DataFrame) -> np.ndarray:
@@ -78,14 +84,14 @@ def _cell_codes(findings: pd.DataFrame) -> np.ndarray:
     return pd.factorize(findings["row"].to_numpy() * (columns.max(initial=0) + 1) + columns)[0]
 
 
-def _once_per_cell(cells: np.ndarray, points: np.ndarray, preferred: np.ndarray) -> np.ndarray:
+def _once_per_cell(cells: np.ndarray, points: np.ndarray, precedence: np.ndarray) -> np.ndarray:
     """Return each cell's highest points on one of its findings, and 0 on the others.
 
-    That finding is the strongest of the `preferred` ones, or else the strongest of all.
+    That finding is the strongest of those with the lowest number for their `precedence`.
     """
     highest = np.zeros(cells.max(initial=-1) + 1)
     np.maximum.at(highest, cells, points)
-    order = np.lexsort((-points, ~preferred, cells))
+    order = np.lexsort((-points, precedence, cells))
     leaders = order[np.diff(cells[order], prepend=-1) != 0]
     result = np.zeros(len(cells))
     result[leaders] = highest[cells[leaders]]

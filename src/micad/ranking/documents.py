@@ -4,7 +4,7 @@ from hashlib import blake2b
 
 import pandas as pd
 
-from micad.schemas.findings import Subject
+from micad.schemas.findings import Subject, leading_findings
 
 # Columns of worded findings: a text that only the lines of one document share, and the sentence
 # that names their case. Both are null for a record of no document.
@@ -24,7 +24,7 @@ def one_case_a_document(findings: pd.DataFrame) -> pd.DataFrame:
     is_free = keys.notna() & ~(documents_of_cause > 1) & (findings["points"] > 0)
     free = findings[is_free].sort_values(["points", "row"], ascending=[False, True], kind="stable")
 
-    leading = free.drop_duplicates("row")
+    leading = leading_findings(free)
     cases = leading["cause"].fillna("row " + leading["row"].astype("str"))
     case_counts = cases.groupby(leading[DOCUMENT_KEY]).nunique()
     free = free[free[DOCUMENT_KEY].map(case_counts) > 1]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from micad.config.checks import ExceptionSettings
 from micad.schemas.columns import match_key
-from micad.schemas.findings import main_variables
+from micad.schemas.findings import BROKEN_FORMULA, main_variables
 from micad.wording.notes import too_little_at_stake
 
 # A broken rule or a word among the amounts is a case however little money it moves.
@@ -30,7 +30,8 @@ def held_back(
     """
     reasons = pd.Series([None] * len(findings), findings.index, dtype=object)
     is_weighed = findings["check"].isin(_WEIGHED_BY_MONEY)
-    is_on_money = is_weighed & findings["variable"].isin([*money_columns, None])
+    is_on_money = findings["variable"].isin([*money_columns, None])
+    is_on_money = is_weighed & (is_on_money | (findings["pattern"] == BROKEN_FORMULA))
     is_trifling = is_on_money & (findings["at_stake"].abs() < materiality)
     reasons[is_trifling] = too_little_at_stake(materiality)
     for exception, meets_condition in reversed(exceptions):

@@ -11,14 +11,13 @@ from micad.ranking.combine import Ranker
 from micad.ranking.weighing import by_expected_loss
 from micad.schemas.columns import CAUSE, CAUSE_COLUMN, ROW
 from micad.schemas.facts import RejectedRow
-from micad.schemas.findings import CERTAIN, findings
+from micad.schemas.findings import CERTAIN, Level, findings
 from micad.wording import worded
 
 
 class MoneyRoles(Protocol):
-    """The column of money, if there is one, and the least amount that is worth a case."""
+    """How money is written, if there is any, and the least amount that is worth a case."""
 
-    amount: str | None
     money: Money | None
     materiality: float
 
@@ -44,7 +43,7 @@ def rejected_findings(
     rules = problems.where(variables.notna()).to_numpy(object, na_value=None)
     causes = {rule: RejectedRow(rule) for rule in set(rules)}
     stakes, has_rate = np.full(len(rows), np.nan), np.ones(len(rows), bool)
-    if roles.amount and roles.money:
+    if roles.money:
         amounts = roles.money.of(rows)
         stakes = np.where(variables.isin(roles.money.amount_columns), amounts.comparable, np.nan)
         has_rate = np.isfinite(amounts.rate)
@@ -52,6 +51,7 @@ def rejected_findings(
         "rule",
         rows.index,
         CERTAIN,
+        level=Level.WRONG,
         variable=variables,
         facts=list(map(RejectedRow, problems.tolist(), cells)),
         cause_facts=[causes[rule] for rule in rules],
@@ -59,7 +59,7 @@ def rejected_findings(
     )
     table, _ = ranker.combine(table, len(rows))
     scores = table["points"].to_numpy()
-    if roles.amount:
+    if roles.money:
         scores = by_expected_loss(scores, table, ranker, roles.materiality)
     table = worded(table.drop(columns="alone"))
     table["at_stake"] = table["at_stake"].where(has_rate)

@@ -11,9 +11,6 @@ from micad.ranking.combine import Ranker
 # The share of the threshold from which a finding on a flagged record is listed. A weaker one
 # would distract from what flagged the record.
 _WORTH_LISTING = 0.3
-# These checks find a table that contradicts itself, and hardly ever speak on a sound one.
-_CONTRADICTIONS = ("period", "balance")
-_CONTRADICTION_LEAD = np.log(1e6)  # it comes before a mere oddity with a million times its money
 _TIE_BREAK = 1e-6  # keeps records in order where their chance of a fault is 1 to the last digit
 
 
@@ -76,13 +73,10 @@ def by_expected_loss(
 
     score = threshold + unit x log(1 + loss / materiality), and loss = P(fault) x money at stake.
     P is a half at the threshold. A finding that bears on no money counts as just material.
-    A record with an impossible date or an entry out of balance is surely wrong, and gets a lead.
     """
     least_stake = materiality or 1.0
     stakes = np.full(len(scores), least_stake)
     np.fmax.at(stakes, findings["row"].to_numpy(), findings["at_stake"].abs().to_numpy())
     excess = np.maximum(scores - ranker.threshold, 0) / ranker.unit
     relative_loss = expit(excess) * stakes / least_stake
-    leads = np.zeros(len(scores))
-    leads[findings["row"][findings["check"].isin(_CONTRADICTIONS)]] = _CONTRADICTION_LEAD
-    return ranker.threshold + ranker.unit * (np.log1p(relative_loss) + leads) + _TIE_BREAK * excess
+    return ranker.threshold + ranker.unit * np.log1p(relative_loss) + _TIE_BREAK * excess

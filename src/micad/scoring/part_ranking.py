@@ -9,6 +9,8 @@ import pyarrow as pa
 from pyarrow import feather
 
 from micad.data.keys import KnownRecords
+from micad.ranking.judged import Judged
+from micad.ranking.prevalence import Prevalence
 from micad.reading.chunks import ChunkWriter
 from micad.schemas.columns import LABEL, ROW, Column
 from micad.schemas.findings import read_findings
@@ -35,6 +37,7 @@ class RankInputs:
         seed: Hexadecimal digits that choose the random sample of unflagged records.
         batch_size: The number of the batch's rows, with the rejected ones.
         twin_rows: The rows that the findings on other records name.
+        prevalence: How common each kind of finding is in the whole batch.
     """
 
     judged_folder: Path
@@ -44,6 +47,7 @@ class RankInputs:
     seed: str
     batch_size: int
     twin_rows: np.ndarray
+    prevalence: Prevalence
 
 
 @dataclass
@@ -67,7 +71,10 @@ def rank_part(parts: Parts, part: int, inputs: RankInputs) -> RankedPart:
     model = parts.model()
     arrow_records = read_arrow_part(parts.records, part)
     records = to_frame(arrow_records)
-    scores = _read_scores(part, inputs)
+    judged = _read_judged(part, inputs, records[ROW]).bounded(
+        inputs.prevalence, model.fitted.ranker
+    )
+    scores, cells, findings = judged.rows.reset_index(drop=True), judged.cells, judged.findings
     keys, is_cleared = identify(records, inputs.columns, inputs.known_records)
     keys["flagged"] = scores["flagged"]
 
@@ -76,12 +83,10 @@ def rank_part(parts: Parts, part: int, inputs: RankInputs) -> RankedPart:
     if model.recipe.id and model.recipe.id in records:
         insert_ids(scores, 0, model.recipe.id, records[model.recipe.id])
     scores.insert(0, "row", records[ROW])
-    cells = pd.read_parquet(part_file(inputs.judged_folder, part, "cells")).drop(columns="words")
     write_piece(keys, parts, part, "keys")
     write_piece(SCORES.validate(scores), parts, part, "scores")
     write_piece(CELLS.validate(cells[~cells["row"].isin(cleared_rows)]), parts, part, "cells")
 
-    findings = read_findings(part_file(inputs.judged_folder, part, "findings"))
     tally = Tally(model.fitted.ranker, inputs.seed, scores, keys)
     if parts.count > 1:
         quiet_rows = findings["row"][findings["points"] == 0][:_MOST_QUIET_FINDINGS]
@@ -136,7 +141,12 @@ def join(parts: Parts, name: str, folder: Path) -> None:
             writer.write(feather.read_table(piece))
 
 
-def _read_scores(part: int, inputs: RankInputs) -> pd.DataFrame:
-    """Return the part's scores from the micad stage, beside those from the peer-groups stage."""
+def _read_judged(part: int, inputs: RankInputs, rows: pd.Series) -> Judged:
+    """Return what the micad stage left of a part, with the peer-groups stage's scores, by ROW."""
     folders = inputs.judged_folder / PENDING_SCORES, inputs.peers_folder
-    return pd.concat([pd.read_parquet(part_file(folder, part)) for folder in folders], axis=1)
+    scores = pd.concat([pd.read_parquet(part_file(folder, part)) for folder in folders], axis=1)
+    return Judged(
+        scores.set_axis(rows.to_numpy()),
+        pd.read_parquet(part_file(inputs.judged_folder, part, "cells")).drop(columns="words"),
+        read_findings(part_file(inputs.judged_folder, part, "findings")),
+    )

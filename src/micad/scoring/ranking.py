@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from micad.data.keys import KnownRecords
 from micad.execution.workers import Workers
+from micad.ranking import prevalence
 from micad.ranking.queue import queue_of
 from micad.ranking.rejected import rejected_findings
 from micad.reading.rejected import read_rejected
@@ -31,7 +32,7 @@ from micad.scoring.part_ranking import (
     with_record_ids,
     write_piece,
 )
-from micad.scoring.parts import Parts
+from micad.scoring.parts import Parts, part_file
 from micad.scoring.steps import grouped_findings, insert_ids
 from micad.scoring.tally import Tally
 from micad.store.files import atomic, digest, remove
@@ -80,6 +81,7 @@ def rank_records(
         seed=digest(records.content),
         batch_size=ingested.accepted + ingested.rejected,
         twin_rows=_twin_rows(judged.folder / "across.parquet"),
+        prevalence=_measure_prevalence(judged, ingested.accepted),
     )
     ranked = parts.map(rank_part, workers, inputs)
     of_rejected, rejected_scores = _rank_rejected(parts, inputs, folder)
@@ -113,6 +115,13 @@ def _prepare(judged: Parts, parts: Parts, folder: Path, workers: Workers) -> Non
         remove(path)
     if len(list((judged.folder / PENDING_SCORES).glob("[0-9]*"))) < judged.count:
         judged.map(judge_part, workers)
+
+
+def _measure_prevalence(judged: Parts, records: int) -> prevalence.Prevalence:
+    """Return how common each kind of finding is, over all the parts of so many `records`."""
+    files = [part_file(judged.folder, part, "findings") for part in range(judged.count)]
+    tables = [pd.read_parquet(file, columns=prevalence.COLUMNS) for file in files]
+    return judged.model().prevalence(_concatenated(tables), records)
 
 
 def _twin_rows(findings_file: Path) -> np.ndarray:

@@ -7,7 +7,8 @@ from micad.wording.sentences import clause
 
 @clause.register
 def _outside_period(facts: OutsidePeriod) -> str:
-    return f"{facts.variable} is {facts.day}; the batch is from {period(facts.first, facts.last)}"
+    rest = period(facts.first, facts.last)
+    return f"{facts.variable} is {facts.day}; the batch is from {rest}"
 
 
 @clause.register

@@ -8,7 +8,9 @@ import pandas as pd
 
 _LONGEST_TEXT = 60  # characters, beyond which a text is cut short
 _SECONDS_IN = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
-_NAMES_A_YEAR = re.compile(r"year|(?<![a-z])yr", re.IGNORECASE)
+_NAMES_A_YEAR = re.compile(
+    r"year|(?<![a-z])(yr|fy)|period|jahr|jaar|a[ñn]n?[oé]|e[xj]erc[ií]ci?[eo]", re.IGNORECASE
+)
 
 
 def show(value: Any, name: str = "") -> str:
@@ -18,11 +20,14 @@ def show(value: Any, name: str = "") -> str:
     if isinstance(value, pd.Timestamp):
         return value.isoformat(" ", "seconds").removesuffix(":00").removesuffix(" 00:00")
     if isinstance(value, float):
-        is_year = 1000 <= value < 3000 and _NAMES_A_YEAR.search(name)
-        separator = "" if is_year else ","
-        return f"{value:{separator}.{_significant_digits(value)}g}"
+        return _number(value, name)
     text = " ".join(str(value).split())
     return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
+
+
+def money(amount: float) -> str:
+    """Return an amount with its cents, as `6,396.10`, and with a third decimal if it has one."""
+    return f"{amount:,.3f}".removesuffix("0")
 
 
 def listing(values: dict[str, Any]) -> str:
@@ -42,6 +47,15 @@ def duration(span: pd.Timedelta) -> str:
     unit = next(fitting, "second")
     count = round(seconds / _SECONDS_IN[unit])
     return f"1 {unit}" if count == 1 else f"{count:,} {unit}s"
+
+
+def _number(value: float, name: str) -> str:
+    """Return a number with its thousands apart, unless it is a year."""
+    is_year = value % 1 == 0 and 1000 <= value < 3000 and _NAMES_A_YEAR.search(name)
+    separator = "" if is_year else ","
+    text = f"{value:{separator}.{_significant_digits(value)}g}"
+    # A large number with one decimal is nearly always money that ends in a zero.
+    return text + "0" if abs(value) >= 1000 and text[-2] == "." else text
 
 
 def _significant_digits(number: float) -> int:

@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from micad.schemas.facts import SharedPeriod, SharedValue
+from micad.schemas.facts import CommonFinding, SharedPeriod, SharedValue
 from micad.wording.display import listing
 from micad.wording.sentences import clause
 
@@ -16,6 +16,12 @@ def _shared_value(cause: SharedValue) -> str:
 @clause.register
 def _shared_period(cause: SharedPeriod) -> str:
     return f"{cause.variable} looks wrong, all {_when(cause.first, cause.last)}"
+
+
+@clause.register
+def _common_finding(cause: CommonFinding) -> str:
+    subject = cause.variable or "The record"
+    return f"{subject} is unusual too often to single out records (check '{cause.check}')"
 
 
 def _when(first: date, last: date | None) -> str:

@@ -3,6 +3,7 @@
 from micad.schemas.facts import (
     REFERENCE_RUN,
     AmountInflated,
+    AmountStandsOut,
     AmountTooHigh,
     ChangedDetail,
     Document,
@@ -21,7 +22,7 @@ from micad.schemas.facts import (
     UnusualForItem,
     WrongRate,
 )
-from micad.wording.display import listing, period, show
+from micad.wording.display import listing, money, period, show
 from micad.wording.sentences import clause
 from micad.wording.values import expectation
 
@@ -41,21 +42,33 @@ _RELATIONS = {
 @clause.register
 def _amount_too_high(facts: AmountTooHigh) -> str:
     amount = facts.amount
-    words = (
-        f"{amount.variable} is {show(amount.value)}; expected {expectation(amount)}, "
-        f"from {_peers(facts.peers)}"
+    return (
+        f"{amount.variable} is {money(amount.value)}; expected {expectation(amount)}, "
+        f"from {_peers(facts.peers)}{_remark_on_party(facts.peers)}"
     )
-    if facts.is_largest:
-        words += ", and none was so large"
-    return words + _remark_on_party(facts.peers)
+
+
+@clause.register
+def _amount_stands_out(facts: AmountStandsOut) -> str:
+    words = (
+        f"{facts.variable} is {money(facts.amount)}; expected about {money(facts.usual)}, from "
+        f"{_peers(facts.peers)}, of which the largest is {money(facts.ceiling)}"
+    )
+    if facts.also_apart:
+        verb = "is" if facts.also_apart == 1 else "are"
+        words += f"; {facts.also_apart} more {verb} far above those too"
+    return words
 
 
 @clause.register
 def _amount_inflated(facts: AmountInflated) -> str:
-    return (
-        f"{facts.variable} is {show(facts.amount)}; {show(facts.likelier)} would be likelier "
-        f"among {_peers(facts.peers)}{_remark_on_party(facts.peers)}"
+    words = (
+        f"{facts.variable} is {money(facts.amount)}, an uncommon size among "
+        f"{_peers(facts.peers)}{_remark_on_party(facts.peers)}"
     )
+    if facts.factor % 10 == 0:
+        words += f"; with the point moved it would be {money(facts.amount / facts.factor)}"
+    return words
 
 
 @clause.register
@@ -205,14 +218,15 @@ def base_currency_differs(taken: str, chosen: str) -> str:
 
 
 def _money(amount: float, currency: str | None) -> str:
-    """Return `1,250.5 USD`, or the amount alone where the currency has no name."""
-    return f"{show(amount)} {currency}" if currency else show(amount)
+    """Return `1,250.50 USD`, or the amount alone where the currency has no name."""
+    return f"{money(amount)} {currency}" if currency else money(amount)
 
 
 def _peers(peers: PeerPayments) -> str:
-    """Return `the 12 other payments with supplier = Capita`."""
-    which = f"with {listing({peers.variable: peers.value})}" if peers.variable else "of the ledger"
-    return f"the {peers.count:,} other payments {which}"
+    """Return `the 12 other records with supplier = Capita`."""
+    which = f"with {listing({peers.variable: peers.value})}" if peers.variable else "in all"
+    others = "reference records" if peers.of_reference else "other records"
+    return f"the {peers.count:,} {others} {which}"
 
 
 def _remark_on_party(peers: PeerPayments) -> str:

@@ -1,12 +1,23 @@
 """The wording of wrong values, and of records that are odd as a whole."""
 
 import math
+from dataclasses import replace
 
 import pandas as pd
 
-from micad.schemas.facts import Conflict, DetectorScore, Expectation, LikeConfirmed, RareRecord
+from micad.schemas.facts import (
+    BrokenFormula,
+    Conflict,
+    DatesReversed,
+    DetectorScore,
+    Expectation,
+    LikeConfirmed,
+    RareRecord,
+)
 from micad.wording.display import duration, listing, show
 from micad.wording.sentences import clause
+
+_FINEST_DECIMALS = 6  # beyond which a difference is the noise of floating point
 
 
 def expectation(cell: Expectation, *, with_range: bool = True) -> str:
@@ -73,6 +84,24 @@ def _conflict(facts: Conflict) -> str:
 
 
 @clause.register
+def _broken_formula(facts: BrokenFormula) -> str:
+    gap = show(round(abs(facts.value - facts.due), _FINEST_DECIMALS))
+    if facts.suspect:
+        exact = replace(facts.suspect, low=None, high=None)
+        return f"{wrong_value(exact)}: {facts.formula} misses {facts.total} by {gap}"
+    return (
+        f"{facts.total} is {show(facts.value)}, but {facts.formula} comes to {show(facts.due)}, "
+        f"and so misses it by {gap}"
+    )
+
+
+@clause.register
+def _dates_reversed(facts: DatesReversed) -> str:
+    span = duration(pd.Timedelta(facts.earlier_day - facts.later_day))
+    return f"{facts.later} is {facts.later_day}, {span} before {facts.earlier}, {facts.earlier_day}"
+
+
+@clause.register
 def _rare_record(facts: RareRecord) -> str:
     return f"the record is rare as a whole, in {listing(facts.values)}"
 
@@ -106,12 +135,15 @@ def _expected_gap(cell: Expectation, start: pd.Timestamp, *, with_range: bool) -
     usual, low, high = (time - start for time in (cell.expected, cell.low, cell.high))
     if low == high:
         return _offset(usual) if usual else "the same"
+    middle = f"about {_offset(usual)}" if usual else "about the same"
     if not with_range:
-        return f"about {_offset(usual)}"
+        return middle
     if low < pd.Timedelta(0) < high:
-        return f"about {_offset(usual)} ({_offset(low)} to {_offset(high)})"
+        return f"{middle} ({_offset(low)} to {_offset(high)})"
+    if not (low and high):
+        return f"{middle} (up to {_offset(low or high)})"
     shorter, longer = sorted([abs(low), abs(high)])
-    return f"about {_offset(usual)} ({duration(shorter)} to {duration(longer)})"
+    return f"{middle} ({duration(shorter)} to {duration(longer)})"
 
 
 def _offset(span: pd.Timedelta) -> str:

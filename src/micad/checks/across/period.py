@@ -17,10 +17,14 @@ from micad.schemas.recipe import Recipe
 _MOSTLY_FILLED = 0.9  # the share of records with a date, for it to tell when they came in
 _MOST_OUTSIDE = 0.05  # the share of a batch that may lie outside its period, on each side
 _FEWEST_RECORDS = 20  # so that this share is at least one record
-# How far out a date must lie: in lengths of the period, and at least in days. Late entries are
-# usual, so an early date gets more room. Chosen on the tuning tables.
+_YEAR = 365
+# How wide a gap must part a date from the rest: in lengths of the period, and at least in days.
+# Late entries are usual, so an early date gets more room. Chosen on the tuning tables.
 _PERIODS_BEFORE, _DAYS_BEFORE = 4, 180
 _PERIODS_AFTER, _DAYS_AFTER = 1.5, 60
+# No entry is years late. So a gap of these days is enough, and makes the date wrong, unless the
+# period is more than so many times as long.
+_SURE_GAP, _PERIOD_TO_SURE_GAP = 3 * _YEAR, 3
 _EVIDENCE_AT_THE_LIMIT = STRONG + 0.5  # so that a date just that far out is flagged
 
 
@@ -48,26 +52,37 @@ class PeriodCheck(CheckAcross):
         return pd.DataFrame({ROW: batch.records[ROW], DATE: batch.records[self.date]})
 
     def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
-        """Return a finding for each date beyond the limits. Evidence grows with log(distance)."""
+        """Return a finding for each date beyond a gap. Evidence grows with log(distance)."""
         records = records.dropna()
         if len(records) < _FEWEST_RECORDS:
             return Outcome(findings())
         days = records[DATE].to_numpy("datetime64[D]").astype(np.int64)
         first, last = np.quantile(days, [_MOST_OUTSIDE, 1 - _MOST_OUTSIDE], method="nearest")
-        room_before = max(_PERIODS_BEFORE * (last - first), _DAYS_BEFORE)
-        room_after = max(_PERIODS_AFTER * (last - first), _DAYS_AFTER)
-        distance = np.maximum((first - days) / room_before, (days - last) / room_after)
+        sure_gap = max(_SURE_GAP, (last - first) / _PERIOD_TO_SURE_GAP)
+        room_before = np.clip(_PERIODS_BEFORE * (last - first), _DAYS_BEFORE, sure_gap)
+        room_after = np.clip(_PERIODS_AFTER * (last - first), _DAYS_AFTER, sure_gap)
+        start = -_last_before_gap(-days, -first, room_before)
+        end = _last_before_gap(days, last, room_after)
+        distance = np.maximum((start - days) / room_before, (days - end) / room_after)
         is_outside = distance > 1
-        period = _as_date(first), _as_date(last)
+        is_sure = np.maximum(start - days, days - end)[is_outside] > sure_gap
+        period = _as_date(start), _as_date(end)
         table = findings(
             self.name,
             records[ROW][is_outside],
             _EVIDENCE_AT_THE_LIMIT + np.log(distance[is_outside]),
-            level=Level.WRONG,
+            level=np.where(is_sure, Level.WRONG.value, Level.LIKELY.value).tolist(),
             variable=self.date,
             facts=[OutsidePeriod(self.date, _as_date(day), *period) for day in days[is_outside]],
         )
         return Outcome(table)
+
+
+def _last_before_gap(days: np.ndarray, start: int, gap: float) -> int:
+    """Return the last of the `days` that is reached from `start` in steps of at most `gap`."""
+    later = np.unique(days[days >= start])
+    is_before_gap = np.append(np.diff(later) > gap, True)
+    return int(later[is_before_gap.argmax()])
 
 
 def _as_date(days_since_1970: int) -> date:

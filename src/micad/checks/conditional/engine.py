@@ -18,7 +18,7 @@ from micad.checks.conditional.parameters import P
 from micad.checks.conditional.rarity import RarityModel
 from micad.checks.conditional.rule_listing import ListedRule, list_rules
 from micad.core.encoding import Variable
-from micad.core.engine import NO_VARIABLE, Expected, Judgement
+from micad.core.engine import NO_VARIABLE, Breach, Expected, Judgement
 from micad.core.folds import content_hashes, fold_of, training_order
 from micad.core.parallel import map_in_threads
 from micad.core.plain import stored
@@ -193,6 +193,19 @@ class CalibratedEngine:
             for rule in self._listed_rules()
             if variable is None or variable in rule.variables
         }
+
+    def breaches(self, raw: np.ndarray, variables: np.ndarray) -> list[Breach | None]:
+        """Return a rule on one of `variables` that each record breaks, an identity if it can."""
+        values = np.array([feature.aspect.values(raw) for feature in self.features])
+        breaches: list[Breach | None] = [None] * len(variables)
+        for rule in sorted(self._listed_rules(), key=lambda rule: rule.is_identity):
+            actual, due = values[rule.target], rule.formula.predict(values)
+            is_broken = rule.formula.residuals(values, actual) > 1
+            for row in np.flatnonzero(is_broken & np.isin(variables, list(rule.variables))):
+                breaches[row] = Breach(
+                    rule.is_identity, rule.is_strict, *rule.sides, actual[row], due[row]
+                )
+        return breaches
 
     def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "CalibratedEngine":
         """Return a copy with other weights, for which rarity is fitted anew on `reference`."""

@@ -15,6 +15,7 @@ from micad.core.plain import stored
 VIOLATION_OUTCOMES = 2  # too little and too much, which follow the outcomes of the rates
 
 _FLOAT_ERROR = 1e-6  # the relative error that is always allowed, beside the tolerance
+_ROUNDED_FACTOR = 5e-4  # a constant factor this near to 1 is written as 1
 _UNIT_SLOPE_MARGIN = 0.2  # a slope this near to 1 can be that of a total in a rough formula
 
 
@@ -63,6 +64,13 @@ class Formula:
     def has_rates(self) -> bool:
         """True if several rates may apply, counting a rate of 0 that silences the formula."""
         return len(self.rates) > 1 or self.silent_below > 0
+
+    @property
+    def is_identity(self) -> bool:
+        """True for a plain sum or product of two inputs or more, with no rate and no constant."""
+        has_constant = abs(self.constant) > (_ROUNDED_FACTOR if self.is_product else self.tolerance)
+        is_plain = list(self.rates) == [1] and not (has_constant or self.target_adjustment)
+        return is_plain and len(self.inputs) > 1 and bool((np.abs(self.slopes) == 1).all())
 
     @property
     def tolerance_by_rate(self) -> np.ndarray:
@@ -148,14 +156,18 @@ class Formula:
         return total * np.exp(np.minimum(change / slope, MAX_EXPONENT))
 
     def text(self, target: str, names: list[str]) -> str:
-        """Return the formula as text, such as `total = bill + 1.2 x fee`.
+        """Return the formula as text, such as `total = bill + 1.2 x fee`."""
+        return " = ".join(self.sides(target, names))
+
+    def sides(self, target: str, names: list[str]) -> tuple[str, str]:
+        """Return the formula's left and right side as text.
 
         `target` is the target's name, and `names` has one for each input.
         """
         operands = map(_operand_text, names, self.input_adjustments)
         terms = sorted(zip(self.slopes, operands, strict=True), key=_reading_order)
         right_side = self._product_text(terms) if self.is_product else self._sum_text(terms)
-        return f"{_operand_text(target, self.target_adjustment)} = {right_side}{self._rates_text()}"
+        return _operand_text(target, self.target_adjustment), right_side + self._rates_text()
 
     def _residuals_by_rate(
         self, values: np.ndarray, actual: np.ndarray, relative: float

@@ -8,14 +8,23 @@ from micad.checks.conditional.features import Feature
 from micad.checks.conditional.formula import Formula
 from micad.core.encoding import Variable
 
+_HARDLY_BROKEN = 0.01  # of the reference: no more than the default false-alarm rate
+
 
 class ListedRule(NamedTuple):
     """One exact rule."""
 
-    text: str  # such as `total = bill + fee`
+    sides: tuple[str, str]  # such as `total` and `bill + fee`
     target: int  # the index of the feature on the left-hand side
     formula: Formula
     variables: set[int]  # the indices of the variables on both sides
+    is_identity: bool  # see `Breach`
+    is_strict: bool  # the same
+
+    @property
+    def text(self) -> str:
+        """The rule as an equation."""
+        return " = ".join(self.sides)
 
 
 def list_rules(
@@ -31,9 +40,13 @@ def list_rules(
     for model in models:
         if model.rule:
             formula = model.rule.formula
-            text = formula.text(names[model.target], [names[index] for index in formula.inputs])
+            sides = formula.sides(names[model.target], [names[index] for index in formula.inputs])
             involved = {features[index].variable for index in (model.target, *formula.inputs)}
-            forms.append(ListedRule(text, model.target, formula, involved))
+            members = (model.target, *formula.inputs)
+            of_numbers = all(features[index].aspect.kind == "value" for index in members)
+            is_identity = of_numbers and formula.is_identity
+            is_strict = of_numbers and formula.violated_share <= _HARDLY_BROKEN
+            forms.append(ListedRule(sides, model.target, formula, involved, is_identity, is_strict))
     # A later form of the same features replaces an earlier one.
     by_features = {
         frozenset([form.target, *form.formula.inputs]): form

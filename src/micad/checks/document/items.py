@@ -5,7 +5,17 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined, written
+from micad.checks.base import (
+    STRONG,
+    Batch,
+    Check,
+    Level,
+    Outcome,
+    Reference,
+    findings,
+    joined,
+    written,
+)
 from micad.checks.document.ranges import Ranges
 from micad.core.encoding import cell_hashes, scramble
 from micad.core.plain import stored
@@ -15,6 +25,8 @@ from micad.schemas.facts import UnusualForItem
 # By how much a value must lie beyond its item's range. Orders in bulk are ordinary. Both were
 # chosen on the tuning tables.
 _PRICE_FACTOR, _QUANTITY_FACTOR = 2.5, 30
+# A value is `likely` from so many times that factor above the usual one, among so many lines.
+_LIKELY_TIMES, _LIKELY_LINES = 3, 10
 _LEAST_EVIDENCE = STRONG - 1  # of a finding: a little less than flags a record alone
 
 
@@ -79,6 +91,7 @@ class Items(Check):
         rows = judged.index.to_numpy()
         records, values = batch.records.take(rows), values[rows]
         usual = np.sign(values) * judged["usual"].to_numpy()
+        is_likely = (values / usual > _LIKELY_TIMES * factor) & (judged["count"] >= _LIKELY_LINES)
         items = written(batch.records, self.item, rows)
         facts = [
             UnusualForItem(name, value, its_usual, item, int(lines))
@@ -90,6 +103,7 @@ class Items(Check):
             self.name,
             rows,
             judged["evidence"],
+            level=np.where(is_likely, Level.LIKELY.value, Level.UNUSUAL.value).tolist(),
             variable=name,
             facts=facts,
             expected=usual.astype(object),

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import CERTAIN, NotApplicable, Roles, findings
+from micad.checks.base import CERTAIN, Level, NotApplicable, Roles, findings
 from micad.checks.journal.lines import (
     BALANCED_SHARE,
     FEWEST_ENTRIES,
@@ -87,7 +87,9 @@ class Balance(JournalCheck):
             # One line stands for each entry, so that half of a batch is not flagged.
             leaders = leaders.assign(cause=ManyUnbalanced())
             lines = leaders
-        return findings_on_entries(self.name, lines, leaders, facts, self.amount_columns(lines))
+        return findings_on_entries(
+            self.name, lines, leaders, facts, self.amount_columns(lines), Level.WRONG
+        )
 
     def _odds_of_blame(self, lines: pd.DataFrame) -> np.ndarray:
         """Return the log odds, up to a constant, that each line should have its `mended` amount."""

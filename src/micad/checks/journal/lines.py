@@ -9,6 +9,7 @@ import pandas as pd
 from micad.checks.base import (
     Batch,
     CheckAcross,
+    Level,
     NotApplicable,
     Outcome,
     Reference,
@@ -115,6 +116,7 @@ def findings_on_entries(
     leaders: pd.DataFrame,
     facts: Sequence[Facts],
     variable: str | np.ndarray | None,
+    level: Level = Level.UNUSUAL,
 ) -> pd.DataFrame:
     """Return a finding on each line that is concerned. Those of one entry are one case.
 
@@ -141,6 +143,7 @@ def findings_on_entries(
         rows,
         leaders["evidence"].to_numpy()[places] + np.where(is_leader, _LEAD, 0),
         subject=Subject.DOCUMENT.value,
+        level=level,
         facts=[facts[place] for place in places],
         cause_facts=[causes[place] for place in places],
         at_stake=np.where(is_leader, leaders["at_stake"].to_numpy()[places], np.nan),

@@ -5,22 +5,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, NotApplicable, Roles
+from micad.checks.base import STRONG, Level, NotApplicable, Roles
 from micad.checks.journal.lines import JournalCheck, findings_on_entries, strongest_of_each_entry
 from micad.checks.journal.pairings import pair_keys
+from micad.checks.tails import LEAST_RATIO, describe_tails, tail_evidence
 from micad.core.plain import stored
 from micad.schemas.columns import ROW
 from micad.schemas.journal_facts import UnusualPosting
 
-# These were chosen on the tuning tables and on synthetic journals.
-_FEWEST_PEERS = 8
-_LEAST_RATIO = 2.5  # of an unusual size to the largest ordinary one
-_MOST_APART = 4  # of a group's largest lines, which may all be faults and must not hide each other
-_PEERS_FOR_ONE_APART = 25  # beyond the first
-_TAIL_LINES = 10  # the largest ordinary lines, whose spacing tells how heavy the tail is
-_PRIOR_SCALE = 0.4  # of that tail, in logs
-_PRIOR_LINES = 3  # the weight of that prior
-_ALLOWANCE = 0.5  # taken off the evidence, since real tails are heavier than a few lines show
+_FEWEST_PEERS = 8  # chosen on the tuning tables and on synthetic journals
 
 
 @stored
@@ -32,7 +25,7 @@ class Postings(JournalCheck):
 
     Attributes:
         keys: The hash of each group of peers.
-        groups: By name, an array with a value for each group. See `_describe_groups`.
+        groups: By name, an array with a value for each group. See `describe_tails`.
     """
 
     name = "posting"
@@ -52,7 +45,8 @@ class Postings(JournalCheck):
         members = [lines.assign(key=lines["side_key"])]
         if are_whole:
             members.append(lines.assign(key=lines["pair_key"])[lines["counter_key"] != 0])
-        groups = _describe_groups(pd.concat([table[["key", "size"]] for table in members]))
+        sizes = pd.concat([table[["key", "size"]] for table in members])
+        groups = describe_tails(sizes, _FEWEST_PEERS)
         if groups.empty:
             raise NotApplicable(f"it needs an account with {_FEWEST_PEERS} lines to learn from")
         arrays = {name: groups[name].to_numpy() for name in groups}
@@ -65,9 +59,10 @@ class Postings(JournalCheck):
         is_paired = lines["pair_key"].isin(groups.index)
         keys = np.where(is_paired, lines["pair_key"], lines["side_key"])
         judged = lines.assign(key=keys, is_paired=is_paired).join(groups, on="key", how="inner")
-        suspects = judged[judged["size"] > _LEAST_RATIO * judged["ceiling"]]
+        suspects = judged[judged["size"] > LEAST_RATIO * judged["ceiling"]]
         suspects = suspects.assign(
-            evidence=_evidence(suspects), at_stake=(suspects["size"] - suspects["median"]).round(2)
+            evidence=tail_evidence(suspects),
+            at_stake=(suspects["size"] - suspects["median"]).round(2),
         )
         leaders = strongest_of_each_entry(suspects[suspects["evidence"] > STRONG])
         facts = [
@@ -84,12 +79,12 @@ class Postings(JournalCheck):
             for line in leaders.to_dict("records")
         ]
         rows = [
-            *judged[ROW][judged["size"] > _LEAST_RATIO * judged["median"]],
+            *judged[ROW][judged["size"] > LEAST_RATIO * judged["median"]],
             *leaders["counter_row"],
         ]
         concerned = lines[lines[ROW].isin(rows)]
         return findings_on_entries(
-            self.name, concerned, leaders, facts, self.amount_columns(concerned)
+            self.name, concerned, leaders, facts, self.amount_columns(concerned), Level.LIKELY
         )
 
 
@@ -121,51 +116,3 @@ def _with_peer_keys(lines: pd.DataFrame) -> pd.DataFrame:
         side_key=side_keys,
         pair_key=pair_keys(side_keys, counter_keys),
     )
-
-
-def _describe_groups(members: pd.DataFrame) -> pd.DataFrame:
-    """Return these columns for each `key` of the lines `members` that has enough of them.
-
-    peers:  The number of lines.
-    median:  Their median size.
-    above:  How many of the largest lie apart from the rest, beyond a gap.
-    ceiling:  The largest size of the rest.
-    tail_lines, tail_scale:  Hill's estimate of the tail: the mean log excess of so many of the
-        largest ordinary lines over the next, with a prior.
-    """
-    members = members.sort_values("size", ascending=False, ignore_index=True)
-    members = members[members.groupby("key")["size"].transform("size") >= _FEWEST_PEERS]
-    keys, sizes = members["key"], members["size"]
-    by_key = sizes.groupby(keys)
-    ranks = by_key.cumcount() + 1
-    peers = by_key.transform("size")
-
-    may_be_apart = ranks <= np.minimum(1 + peers // _PEERS_FOR_ONE_APART, _MOST_APART)
-    is_over_gap = may_be_apart & (sizes > _LEAST_RATIO * by_key.shift(-1))
-    above = ranks.where(is_over_gap, 0).groupby(keys).transform("max")
-    is_tail = (ranks > above) & (ranks <= above + 1 + np.minimum(_TAIL_LINES, peers // 3))
-    tail = np.log(sizes[is_tail]).groupby(keys[is_tail])
-    excess = tail.sum() - tail.size() * tail.min()
-    tail_lines = tail.size() - 1 + _PRIOR_LINES
-    return pd.DataFrame(
-        {
-            "peers": by_key.size(),
-            "median": by_key.median(),
-            "above": above.groupby(keys).first(),
-            "ceiling": sizes[is_tail].groupby(keys[is_tail]).max(),
-            "tail_lines": tail_lines,
-            "tail_scale": (excess + _PRIOR_LINES * _PRIOR_SCALE) / tail_lines,
-        }
-    )
-
-
-def _evidence(lines: pd.DataFrame) -> pd.Series:
-    """Return -log P(a sound line lies so far above its group's ceiling), less an allowance.
-
-    One sound line in peers + 1 is the largest. Its log excess is exponential, with a scale that is
-    known from k lines, and so P(excess > x) = (1 + x / (k scale)) ** -k.
-    """
-    excess = np.log(lines["size"] / lines["ceiling"])
-    k = lines["tail_lines"]
-    of_excess = k * np.log1p(excess / (k * lines["tail_scale"]))
-    return np.log((lines["peers"] + 1) / lines["above"].clip(lower=1)) + of_excess - _ALLOWANCE

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, Batch, Check, Outcome, findings
+from micad.checks.base import STRONG, Batch, Check, Level, Outcome, findings
 from micad.checks.learnt.classifier import FeedbackClassifier
 from micad.core.encoding import record_hashes
 from micad.core.engine import Engine, Judgement
@@ -96,6 +96,7 @@ class Learnt(Check):
             self.name,
             rows,
             STRONG + term[rows] - threshold,
+            level=Level.LIKELY,
             counted=term[rows],
             about=[self._most_telling(shares) for shares in attributions],
         )

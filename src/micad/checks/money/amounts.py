@@ -12,14 +12,35 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logsumexp
 
-from micad.checks.base import STRONG, Batch, Check, NotApplicable, Outcome, Reference, findings
+from micad.checks.base import (
+    STRONG,
+    Batch,
+    CheckAcross,
+    Level,
+    NotApplicable,
+    Outcome,
+    Reference,
+    Shuffle,
+    findings,
+    written,
+)
+from micad.checks.history import DATE
 from micad.checks.money.book import LARGEST_AMOUNT
 from micad.checks.money.history_of_amounts import AmountHistory, Payments, UsualAmounts
-from micad.core.engine import NO_VARIABLE
+from micad.checks.money.standouts import PARTY, WORTH, standouts
 from micad.core.plain import stored
 from micad.core.space import weighted_sum
 from micad.data.money import Money
-from micad.schemas.facts import AmountInflated, AmountTooHigh, Expectation, Facts, PeerPayments
+from micad.schemas.columns import KEY, ROW
+from micad.schemas.facts import (
+    AmountInflated,
+    AmountStandsOut,
+    AmountTooHigh,
+    Expectation,
+    Facts,
+    PeerPayments,
+)
+from micad.schemas.recipe import Recipe
 
 _FACTORS = (10, 100, 3)  # a slipped point, or two; and for any other excess, about threefold
 _FACTOR_PRIORS = np.array([0.4, 0.3, 0.3])  # an assumption about how amounts are inflated
@@ -43,6 +64,13 @@ _SHARE_OF_ALARMS = 0.75  # of the false-alarm rate, which this check may spend
 _MONEY_WEIGHT = 0.3  # weighted testing: the evidence needed falls by this for each e-fold of money
 _CUT_BOUNDS = (STRONG - 2, STRONG + 3)  # so that the cut is no quota, and common errors do not hide
 _LEAST_EVIDENCE = STRONG - 2  # of a finding; a weaker one would add next to no points
+# For a payment that lies far above all others of its party: the evidence that this adds, and what
+# is taken off where the party was never paid for such a thing.
+_FOR_THE_GAP, _FOR_A_NEW_KIND = 2.0, 1.5
+_TAIL_DISCOUNT = 5  # of the evidence from the gap alone, since a party's other goods cost more
+
+# Further columns that are collected of each payment.
+_SCALE, _NAME, _SIGN, _GROUP = "scale", "name", "sign", "group"
 
 
 class _Description(NamedTuple):
@@ -55,13 +83,17 @@ class _Description(NamedTuple):
 
 
 @stored
-class Amount(Check):
+class Amount(CheckAcross):
     """Finds the payments that look inflated, beside those of their party and its peers.
 
+    Each record is judged against the reference. Those that also lie far above all their party's
+    other payments, in the batch and its history, are `likely`.
+
     Attributes:
-        keys: The party's column, and then the categories whose records are its peers.
+        keys: The party's column, or else the account's, and then
+            the categories whose records are its peers.
         money: How the amounts are written.
-        date: The column of dates.
+        date: The column of dates, if there is one.
         party_name: The column by which a party is shown.
         history: The reference's payments.
         unknown_parties: True if a record without a party is judged too, by its peers. Where many
@@ -72,10 +104,11 @@ class Amount(Check):
     """
 
     name = "amount"
+    remembers = True
 
     keys: list[str]
     money: Money
-    date: str
+    date: str | None
     party_name: str
     history: AmountHistory
     unknown_parties: bool
@@ -85,21 +118,23 @@ class Amount(Check):
 
     @classmethod
     def fit(cls, reference: Reference) -> Self | None:
-        """Fit the models and their cut. Return None unless the table is a ledger.
+        """Fit the models and their cut. Return None without money, and parties or accounts.
 
         Raises:
             NotApplicable: If the amount is a product of other columns, or payments are too few.
         """
         settings, roles = reference.recipe.settings, reference.roles
-        party, money, date = roles.entity, roles.money, roles.date
-        if not (party and money and date) or money.is_product:
+        # A journal's accounts have a check of their own, which knows the two sides.
+        party = roles.entity or (None if roles.record == "journal line" else roles.account)
+        money, date = roles.money, roles.date
+        if not (party and money) or money.is_product:
             return None
         if not all(
             settings.weights.get(name, 1) for name in (roles.amount, *money.amount_columns) if name
         ):
             return None
         unknown_parties = bool(reference.recipe.reference[party].isna().mean() < _FEW_BLANKS)
-        table = _payments_to_learn_from(reference, money, unknown_parties)
+        table = _payments_to_learn_from(reference, party, money, unknown_parties)
         amounts = money.paid(table)
         categories = [
             variable.name
@@ -109,7 +144,8 @@ class Amount(Check):
         logs = pd.Series(np.log(amounts.comparable), table.index)[-_MOST_LATER:]
         keys = [party, *_peer_keys(table[-_MOST_LATER:], categories, logs, party)]
         payments = Payments.of(table, keys, amounts, date)
-        payments = payments.take(np.lexsort((payments.record, table[date].to_numpy())))
+        times = table[date].to_numpy() if date else np.zeros(len(table))
+        payments = payments.take(np.lexsort((payments.record, times)))
 
         split = int((1 - _LATER_SHARE) * len(table))
         earlier = AmountHistory.fit(payments.take(np.arange(split)))
@@ -121,7 +157,7 @@ class Amount(Check):
             keys,
             money,
             date,
-            roles.entity_name or party,
+            (roles.entity and roles.entity_name) or party,
             earlier,
             unknown_parties,
             slopes,
@@ -137,14 +173,13 @@ class Amount(Check):
         return self.money.amount_columns[0]
 
     def run(self, batch: Batch) -> Outcome:
-        """Return a finding on each payment that looks inflated, unless it breaks an exact rule."""
+        """Return a finding on each payment that looks inflated."""
         has_party = batch.records[self.keys[0]].notna().to_numpy() | self.unknown_parties
         rows = np.flatnonzero(_is_payment(self.money, batch.records) & has_party)
         payments = self._payments(batch, rows)
-        statistics, factors = self._statistics(payments)
-        evidence = STRONG + statistics - self.cut
+        log_ratios, factors = self._log_ratios(payments)
+        evidence = STRONG + log_ratios + self._for_money(payments) - self.cut
         odd = np.flatnonzero(evidence > _LEAST_EVIDENCE)
-        odd = odd[~self._breaks_a_rule(batch, rows[odd])]
         stakes = payments.worth[odd] / 100 * (1 - 1 / factors[odd])
         table = findings(self.name, rows[odd], evidence[odd], variable=self.amount, at_stake=stakes)
         return Outcome(table)
@@ -157,7 +192,9 @@ class Amount(Check):
         signs = np.where(batch.records[self.amount].to_numpy()[rows] < 0, -1, 1)  # as written
         names = [name for name in {*self.keys, self.party_name} if name in batch.records]
         descriptions = [
-            self._by_peers(sign * amount, stake / scale, _unscaled(usual, scale), key_values)
+            self._by_peers(
+                sign * amount, stake / scale, _unscaled(usual, scale), key_values, batch.own
+            )
             for amount, sign, scale, stake, usual, key_values in zip(
                 amounts,
                 signs,
@@ -184,46 +221,111 @@ class Amount(Check):
             at_stake=(amounts - signs * expected) * payments.scale,
         )
 
+    @property
+    def needs(self) -> list[str]:
+        """The party, its peers' categories, the money and the date."""
+        return [*self.keys, *self.money.columns, *filter(None, [self.date])]
+
+    def collect(self, batch: Batch) -> pd.DataFrame:
+        """Return each party's payments and refunds, with what `Payments` holds of them."""
+        amounts = self.money.paid(batch.records)
+        is_usable = (np.abs(amounts.signed) <= LARGEST_AMOUNT) & np.isfinite(amounts.scale)
+        rows = np.flatnonzero(is_usable & batch.records[self.keys[0]].notna().to_numpy())
+        records, payments = batch.records.take(rows), self._payments(batch, rows)
+        shown_as = self.party_name if self.party_name in records else self.keys[0]
+        return pd.DataFrame(
+            {
+                ROW: records[ROW].to_numpy(),
+                KEY: payments.record,
+                DATE: records[self.date].array if self.date else pd.NaT,
+                PARTY: payments.groups[0],
+                WORTH: payments.cents / 100 * payments.scale,
+                _SCALE: payments.scale,
+                _NAME: written(batch.records, shown_as, rows).array,
+                _SIGN: np.where(records[self.amount] < 0, -1, 1).astype(np.int8),
+                **{f"{_GROUP} {place}": keys for place, keys in enumerate(payments.groups[1:])},
+            }
+        )
+
+    def shuffles(self) -> list[Shuffle]:
+        """Split a large batch by party."""
+        return [Shuffle(lambda table: table[PARTY].to_numpy(), self.compare)]
+
+    def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
+        """Return a finding on each payment that lies far above its party's, and looks inflated.
+
+        One that does not look so, as equal large ones do not, needs a far wider gap, and is only
+        `unusual`.
+        """
+        apart = standouts(records, history)
+        if apart.empty:
+            return Outcome(findings())
+        groups = pd.concat([apart[PARTY], apart.filter(regex=f"^{_GROUP} ")], axis=1).to_numpy().T
+        scale = apart[_SCALE].to_numpy()
+        cents = np.rint(apart[WORTH] / scale * 100).to_numpy(np.int64)
+        payments = Payments(groups, cents, scale, apart[KEY].to_numpy())
+        is_new_kind = self.history.is_new_kind(payments, len(self.keys))
+        as_inflated = self._log_ratios(payments)[0] + _FOR_THE_GAP - _FOR_A_NEW_KIND * is_new_kind
+        evidence = np.maximum(as_inflated, apart["tail_evidence"] - _TAIL_DISCOUNT)
+        levels = np.where(as_inflated > STRONG, Level.LIKELY.value, Level.UNUSUAL.value)
+        apart = apart.assign(evidence=evidence, level=levels)[evidence > STRONG]
+        facts = [self._stands_out(payment) for payment in apart.to_dict("records")]
+        table = findings(
+            self.name,
+            apart[ROW],
+            apart["evidence"],
+            level=apart["level"],
+            pattern="apart",
+            variable=self.amount,
+            facts=facts,
+            expected=[payment.usual for payment in facts],
+            at_stake=(apart[WORTH] - apart["median"]).round(2),
+        )
+        return Outcome(table)
+
+    def _stands_out(self, payment: dict[str, Any]) -> AmountStandsOut:
+        """Return the facts of one of `standouts`, with its amounts as the record writes money."""
+        amount, usual, ceiling = (
+            round(payment[_SIGN] * payment[size] / payment[_SCALE], 2)
+            for size in (WORTH, "median", "ceiling")
+        )
+        rest, party = payment["peers"] - payment["above"], payment[_NAME]
+        peers = PeerPayments(rest, self.party_name, party, self.party_name, party)
+        return AmountStandsOut(self.amount, amount, usual, ceiling, payment["above"] - 1, peers)
+
     def _payments(self, batch: Batch, rows: Any) -> Payments:
         """Return the payments of the batch's records at the places `rows`."""
         records = batch.records.take(rows)
         return Payments.of(records, self.keys, self.money.paid(records), self.date)
 
-    def _statistics(self, payments: Payments) -> tuple[np.ndarray, np.ndarray]:
-        """Return each payment's statistic, and the factor by which it is likeliest inflated.
-
-        statistic = log likelihood ratio + _MONEY_WEIGHT x log(amount / mean amount)
-        """
+    def _log_ratios(self, payments: Payments) -> tuple[np.ndarray, np.ndarray]:
+        """Return each payment's log likelihood ratio, and the factor that is likeliest."""
         places = np.arange(len(payments.cents))
         log_odds = np.empty((len(_FACTORS), len(places)))
         for chunk in np.array_split(places, len(places) // _AT_ONCE + 1):
             features = self.history.features(payments.take(chunk), _FACTORS)
             log_odds[:, chunk] = list(map(weighted_sum, self.slopes, features))
         log_odds += np.log(_FACTOR_PRIORS)[:, None]
-        money = _MONEY_WEIGHT * np.log(payments.worth / 100 / self.mean_amount)
-        return logsumexp(log_odds, axis=0) + money, np.take(_FACTORS, log_odds.argmax(axis=0))
+        return logsumexp(log_odds, axis=0), np.take(_FACTORS, log_odds.argmax(axis=0))
+
+    def _for_money(self, payments: Payments) -> np.ndarray:
+        """Return what each payment's size adds to its log likelihood ratio, in weighted testing."""
+        return _MONEY_WEIGHT * np.log(payments.worth / 100 / self.mean_amount)
 
     def _cut_for(self, later: Payments, rate: float) -> float:
         """Return the cut at which the `later` payments spend this check's share of the `rate`."""
-        statistics, _ = self._statistics(later)
+        statistics = self._log_ratios(later)[0] + self._for_money(later)
         bar_shift = np.log(_DEFAULT_RATE / rate)  # the ranker's bar moves by this
         cut = np.quantile(statistics, 1 - _SHARE_OF_ALARMS * rate) - bar_shift
         return float(np.clip(cut, *_CUT_BOUNDS))
 
-    def _breaks_a_rule(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
-        """Return True for each of `rows` that breaks an exact rule on its amount.
-
-        A broken rule tells exactly what was due. One that holds vouches for nothing, since the
-        tax and the total of an inflated amount are inflated with it.
-        """
-        place = batch.expectations.places.get(self.amount, NO_VARIABLE)
-        breaks_any = np.zeros(len(rows), bool)
-        for is_broken in batch.engine.broken_rules(batch.raw[:, rows], place).values():
-            breaks_any |= is_broken
-        return breaks_any
-
     def _by_peers(
-        self, amount: float, stake: float, usual: UsualAmounts, key_values: dict[str, Any]
+        self,
+        amount: float,
+        stake: float,
+        usual: UsualAmounts,
+        key_values: dict[str, Any],
+        own: bool,
     ) -> _Description:
         """Return the description of an amount beside the `usual` ones of its peers.
 
@@ -231,39 +333,43 @@ class Amount(Check):
             amount: As it is written, and so negative where payments are.
             stake: The part of its size that its likeliest inflation accounts for.
             key_values: The record's values in the columns `keys`.
+            own: True if the record is the reference's own.
         """
         values = {name: value for name, value in key_values.items() if not pd.isna(value)}
         party = self.party_name if self.party_name in values else self.keys[0]
         key = None if usual.key is None else [party, *self.keys[1:]][usual.key]
         value = values.get(key) if key else None
-        peers = PeerPayments(usual.payments, key, value, party, values.get(party))
+        peers = PeerPayments(usual.payments, key, value, party, values.get(party), not own)
         sign = np.sign(amount)
         if abs(amount) > usual.high:
             median = sign * usual.median
             low, high = sorted([sign * usual.low, sign * usual.high])
             expectation = Expectation(self.amount, amount, median, low, high)
-            facts = AmountTooHigh(expectation, peers, is_largest=bool(abs(amount) > usual.largest))
+            facts = AmountTooHigh(expectation, peers)
             return _Description(facts, median, low, high)
         # It is its roundness that stands out, or a tenth of it that recurs.
         likelier = amount - sign * stake
-        inflated = AmountInflated(self.amount, amount, round(likelier, 2), peers)
+        factor = round(amount / likelier)
+        inflated = AmountInflated(self.amount, amount, factor, peers)
         return _Description(inflated, likelier, np.nan, np.nan)
 
 
 def _payments_to_learn_from(
-    reference: Reference, money: Money, unknown_parties: bool
+    reference: Reference, party: str, money: Money, unknown_parties: bool
 ) -> pd.DataFrame:
     """Return the reference's dated payments. Raise NotApplicable if the check is not to run."""
     recipe, engine = reference.recipe, reference.engine
-    amount, date = money.amount_columns[0], str(reference.roles.date)
+    amount, date = money.amount_columns[0], reference.roles.date
     names = [variable.name for variable in engine.variables]
     is_converted_by_rate = money.rate and money.converted  # which vouches for no amount
     if amount in names and not is_converted_by_rate and engine.is_in_product(names.index(amount)):
         raise NotApplicable(f"'{amount}' is a product, whose factors are a closer check")
     table = recipe.longest_with([*recipe.variables, *money.columns])
-    table = table[_is_payment(money, table) & table[date].notna()]
+    table = table[_is_payment(money, table)]
+    if date:
+        table = table[table[date].notna()]
     if not unknown_parties:
-        table = table[table[reference.roles.entity].notna()]
+        table = table[table[party].notna()]
     if len(table) < _FEWEST_RECORDS:
         raise NotApplicable(f"it needs {_FEWEST_RECORDS} payments to learn from")
     return table
@@ -278,7 +384,7 @@ def _is_payment(money: Money, records: pd.DataFrame) -> np.ndarray:
 
 def _unscaled(usual: UsualAmounts, scale: float) -> UsualAmounts:
     """Return the usual amounts in the currency that has this scale."""
-    sizes = ("median", "low", "high", "largest")
+    sizes = ("median", "low", "high")
     return usual._replace(**{size: getattr(usual, size) / scale for size in sizes})
 
 

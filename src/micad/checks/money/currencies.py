@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined
+from micad.checks.base import STRONG, Batch, Check, Level, Outcome, Reference, findings, joined
 from micad.core.encoding import cell_hashes
 from micad.core.plain import stored
 from micad.data.documents import party_names
@@ -103,7 +103,13 @@ class Currencies(Check):
             for wrong in facts
         ]
         return findings(
-            self.name, rows, _RATE_EVIDENCE, variable=variables, facts=facts, at_stake=stakes[rows]
+            self.name,
+            rows,
+            _RATE_EVIDENCE,
+            level=Level.WRONG,
+            variable=variables,
+            facts=facts,
+            at_stake=stakes[rows],
         )
 
     def _having(self, rate: float) -> str | None:
@@ -139,6 +145,8 @@ class Currencies(Check):
             self.name,
             rows,
             self.change_evidence,
+            # A rate that fits the currency vouches for it.
+            level=Level.UNUSUAL if self.money.converted or self.money.rate else Level.LIKELY,
             variable=self.money.currency,
             facts=facts,
             expected=usual[rows],

@@ -48,11 +48,13 @@ class Payments:
     record: np.ndarray
 
     @classmethod
-    def of(cls, table: pd.DataFrame, keys: list[str], amounts: Amounts, date: str) -> "Payments":
+    def of(
+        cls, table: pd.DataFrame, keys: list[str], amounts: Amounts, date: str | None
+    ) -> "Payments":
         """Return the payments of a table. `keys` are its party's column and then the peer keys."""
         party, *peers = (cell_hashes(table[name]) for name in keys)
         cents = np.rint(amounts.signed * 100).astype(np.int64)
-        record = cell_hashes(table[date])
+        record = cell_hashes(table[date]) if date else np.zeros_like(party)
         # A blank party is unknown, so each such record is a party of its own.
         party = np.where(party == 0, scramble(scramble(record) ^ cents.astype(np.uint64)), party)
         crossed = [scramble(party) ^ peer for peer in peers[:_CROSSED_KEYS]]
@@ -83,7 +85,7 @@ class UsualAmounts(NamedTuple):
     Attributes:
         key: The place of the key that they share with it; None if they are the whole ledger.
         payments: How many they are.
-        low, high: Their 5% and 95% quantiles. These and `largest` are the outer edges of bins.
+        low, high: Their 5% and 95% quantiles. They are the outer edges of bins.
     """
 
     key: int | None
@@ -91,7 +93,6 @@ class UsualAmounts(NamedTuple):
     median: float
     low: float
     high: float
-    largest: float
 
 
 @stored
@@ -238,6 +239,20 @@ class AmountHistory:
             for groups, its_bin, its_copies in zip(payments.groups.T, bins, copies, strict=True)
         ]
 
+    def is_new_kind(self, payments: Payments, keys: int) -> np.ndarray:
+        """Return True for each payment whose party has others, and none in one of its categories.
+
+        Args:
+            keys: How many of the groupings are by the party or by one category alone.
+        """
+        copies = self.records[payments.record]
+        others = [
+            histograms.groups[groups] - copies
+            for histograms, groups in zip(self.histograms, payments.groups, strict=True)
+        ]
+        crossed = np.array(others)[keys:_LEDGER]
+        return (others[_PARTY] > 0) & (crossed == 0).any(axis=0)
+
     def _usual_for(self, groups: np.ndarray, keys: int, its_bin: int, copies: int) -> UsualAmounts:
         """Return the usual amounts for one payment, which has these `groups`."""
         for place in [*range(keys), _LEDGER]:
@@ -246,10 +261,10 @@ class AmountHistory:
             fewest = _FEWEST_OF_PARTY if place == _PARTY else _FEWEST_PEERS
             if len(bins) and running[-1] >= fewest:
                 break
-        quantile_bins = bins[running.searchsorted(np.array([0.5, 0.05, 0.95, 1]) * running[-1])]
-        median, low, high, largest = _amounts_at(quantile_bins + np.array([0.5, 0, 1, 1]))
+        quantile_bins = bins[running.searchsorted(np.array([0.5, 0.05, 0.95]) * running[-1])]
+        median, low, high = _amounts_at(quantile_bins + np.array([0.5, 0, 1]))
         key = None if place == _LEDGER else place
-        return UsualAmounts(key, int(running[-1]), median, low, high, largest)
+        return UsualAmounts(key, int(running[-1]), median, low, high)
 
     def _density_features(
         self, payments: Payments, factors: Sequence[int], copies: np.ndarray, others: np.ndarray

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, Subject, findings
+from micad.checks.base import STRONG, Level, Subject, findings
 from micad.checks.money.book import AMOUNT, DETAIL, Book, currency_of, party_name
 from micad.core.encoding import cell_hashes
+from micad.reading.vocabulary import is_named
 from micad.schemas.facts import ChangedDetail, FirstPayment
 
 # At a ledger's start every party is new. That lasts a third of it, within these bounds in days.
@@ -15,6 +16,7 @@ _YEAR, _MONTH = 365, 31
 # These were chosen on the tuning tables.
 _DORMANT_DAYS = 270
 _LARGE = 0.95  # the quantile of the ledger's amounts
+_MOST_FIRSTS = 0.02  # the share of payments that may be first ones, for one of them to be news
 _FIRST_PAYMENT_DISCOUNT = 1  # taken off the evidence, since most new parties are in order
 _LEAST_EVIDENCE = STRONG - 1  # of a finding: a little less than flags a record alone
 _FEWEST_BEFORE = 2  # records of a party, for a detail to have been settled
@@ -22,7 +24,7 @@ _CHANGE_EVIDENCE = STRONG + 1  # to which the log of those records is added
 
 
 def first_payments(book: Book) -> pd.DataFrame:
-    """Return findings on large payments to a new or a dormant party.
+    """Return findings on large payments to a new or a dormant party, where those are rare.
 
     evidence = -log P(a record is its party's first, or its first for long, and is so large)
     """
@@ -37,6 +39,8 @@ def first_payments(book: Book) -> pd.DataFrame:
     )
     was_dormant = (quiet_days > _DORMANT_DAYS) & ~is_yearly
     firsts = np.flatnonzero(is_settled & (is_new_party | was_dormant))
+    if len(firsts) > _MOST_FIRSTS * is_settled.sum():
+        return findings()
 
     as_large = len(firsts) - np.sort(cents[firsts]).searchsorted(cents[firsts])
     evidence = np.log(is_settled.sum() / as_large) - _FIRST_PAYMENT_DISCOUNT
@@ -93,6 +97,7 @@ def changed_details(book: Book, name: str) -> pd.DataFrame:
         book.rows(places),
         _CHANGE_EVIDENCE + np.log(records_before[is_change]),
         subject=Subject.PARTY,
+        level=Level.LIKELY if is_named(name, "bank_account") else Level.UNUSUAL,
         variable=name,
         facts=facts,
         cause_facts=facts,

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammainc
 
-from micad.checks.base import STRONG, findings, joined
+from micad.checks.base import STRONG, Level, findings, joined
 from micad.checks.history import DATE, MOST_RELATED
 from micad.checks.money.book import HAS_RATE, Book, party_name, sizes_of
 from micad.schemas.facts import SplitPurchase
@@ -98,6 +98,7 @@ def _split_findings(book: Book, places: np.ndarray, evidence: float, limit: floa
         "split",
         book.rows(places[new]),
         evidence,
+        level=Level.LIKELY,
         facts=facts,
         cause_facts=facts,
         about=[book.about] * len(new),

@@ -1,0 +1,35 @@
+"""The payments that lie far above all others of their party, in the batch and in its history."""
+
+import numpy as np
+import pandas as pd
+
+from micad.checks.tails import describe_tails, tail_evidence
+
+# The columns that are collected of each payment, and are stored as history under these names.
+PARTY = "party"  # a hash
+WORTH = "worth"  # in the base currency; negative for a refund
+
+_FEWEST_PAYMENTS = 5  # of a party, with the large one; fewer say nothing of what it may charge
+
+
+def standouts(records: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
+    """Return the `records` that lie beyond a gap above their party's other payments.
+
+    One that was refunded is left out: it has been put right. They gain the columns of
+    `describe_tails`, their `size`, and the `tail_evidence` against it.
+    """
+    parts = [part[[PARTY, WORTH]] for part in (records, history) if len(part)]
+    everything = pd.concat(parts).set_axis(["key", "size"], axis=1)
+    everything = everything[everything["key"].isin(records[PARTY])]
+    tails = describe_tails(everything[everything["size"] > 0], _FEWEST_PAYMENTS)
+
+    judged = records.assign(size=records[WORTH]).join(
+        tails[tails["above"] > 0], on=PARTY, how="inner"
+    )
+    judged = judged[judged["size"] > judged["ceiling"]]
+    refunds = everything[everything["size"] < 0]
+    refunded = pd.MultiIndex.from_arrays([refunds["key"], np.round(-refunds["size"], 2)])
+    judged = judged[
+        ~pd.MultiIndex.from_arrays([judged[PARTY], judged["size"].round(2)]).isin(refunded)
+    ]
+    return judged.assign(tail_evidence=tail_evidence(judged))

@@ -1,0 +1,150 @@
+"""How common each kind of finding is in its batch, and what follows from that.
+
+A kind is a check, a variable, a pattern, and the level that the check claims. What fires on many
+records is a fact about the table, or a change in it, and says little against any one record. So
+each level has an allowance, and only the strongest findings of a kind that exceeds it keep their
+level. Those that exceed the last allowance flag no record, and are one case together.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from micad.ranking.combine import Ranker
+from micad.schemas.facts import CommonFinding, cause_id
+from micad.schemas.findings import CERTAIN, Level, main_variables
+from micad.wording import sentence
+
+# The columns of worded findings that `Prevalence.measure` reads.
+COLUMNS = ["row", "check", "variable", "about", "pattern", "level", "cause", "held"]
+COLUMNS += ["evidence", "points"]
+_KIND = ["check", "variable", "pattern", "level"]
+
+_FEW = 10  # findings of one kind, which are never too many, however small the batch
+_DEVIATIONS = 3  # by which a Poisson count may exceed its mean, about once in a thousand batches
+# The share of a batch in which a kind may be `wrong`, and `likely`. A contradiction can be as
+# common as mistakes are. What lacks only an explanation is a habit far sooner. Both were chosen on
+# the tuning tables.
+_WRONG_SHARE, _LIKELY_SHARE = 0.03, 0.0003
+_PERVASIVE_SHARE = 0.1  # beyond which nobody would review records one by one, whatever the level
+
+
+@dataclass(frozen=True)
+class Prevalence:
+    """What the findings of each common kind need, to keep a level and to flag their records.
+
+    Attributes:
+        cuts: A row for each kind. `wrong`, `likely` and `flag` are the evidence that a finding
+            must exceed for that, which is -infinity where all of the kind may.
+    """
+
+    cuts: pd.DataFrame
+
+    @classmethod
+    def measure(
+        cls, findings: pd.DataFrame, records: int, ranker: Ranker, false_alarm_rate: float
+    ) -> "Prevalence":
+        """Count the worded `findings` on a whole batch of so many `records`."""
+        strengths = _strengths_by_kind(findings, ranker)
+        pervasive = max(_PERVASIVE_SHARE * records, _FEW)
+        limited = [
+            kind
+            for kind, evidence in strengths.items()
+            if kind[-1] == Level.UNUSUAL or len(evidence) > pervasive
+        ]
+        counts = np.array([len(strengths[kind]) for kind in limited])
+        may_flag = _allowance_to_flag(counts, false_alarm_rate * records)
+        rows = [
+            (
+                *kind,
+                _cut(evidence, _FEW + _WRONG_SHARE * records),
+                _cut(evidence, _FEW + _LIKELY_SHARE * records),
+                _cut(evidence, may_flag) if kind in limited else -np.inf,
+            )
+            for kind, evidence in strengths.items()
+        ]
+        return cls(pd.DataFrame(rows, columns=[*_KIND, "wrong", "likely", "flag"], dtype=object))
+
+    def applied(self, findings: pd.DataFrame) -> pd.DataFrame:
+        """Return worded findings with the levels that they keep, and without points if too common.
+
+        Those gain the cause of their kind, and True under the further column `is_common`.
+        """
+        kinds = _kinds(findings)
+        cuts = kinds.merge(self.cuts, on=_KIND, how="left").set_axis(findings.index)
+        evidence = findings["evidence"].mask(_is_certain(findings), np.inf)
+        falls_short = {
+            name: (evidence <= cuts[name].astype(float)) for name in ("wrong", "likely", "flag")
+        }
+        is_common = falls_short["flag"] & findings["held"].isna() & (findings["points"] > 0)
+        level = findings["level"]
+        level = level.mask((level == Level.WRONG) & falls_short["wrong"], Level.LIKELY.value)
+        level = level.mask((level == Level.LIKELY) & falls_short["likely"], Level.UNUSUAL.value)
+
+        findings = findings.assign(
+            level=level.mask(is_common, Level.UNUSUAL.value),
+            points=findings["points"].mask(is_common, 0.0),
+            is_common=is_common,
+        )
+        for (check, variable), alike in kinds[is_common].groupby(["check", "variable"]):
+            cause = CommonFinding(check, variable or None)
+            findings.loc[alike.index, ["cause", "group"]] = cause_id(cause), sentence(cause)
+        return findings
+
+
+def _kinds(findings: pd.DataFrame) -> pd.DataFrame:
+    """Return the columns that tell each finding's kind, as text without blanks."""
+    return findings.assign(variable=main_variables(findings))[_KIND].astype(object).fillna("")
+
+
+def _is_certain(findings: pd.DataFrame) -> pd.Series:
+    """Return True for each fault by definition, such as a broken rule, however many there are."""
+    return (findings["evidence"] >= CERTAIN) & findings["check"].isin(["rule", "balance"])
+
+
+def _strengths_by_kind(findings: pd.DataFrame, ranker: Ranker) -> dict[tuple, np.ndarray]:
+    """Return, by kind, the evidence of the findings that flag a record, the strongest first.
+
+    Above `unusual`, findings to which their check gave one cause count once, such as the lines of
+    a document that was entered twice.
+    """
+    shown = findings[findings["held"].isna() & (findings["points"] > 0) & ~_is_certain(findings)]
+    is_strongest = shown["points"] == shown.groupby("row")["points"].transform("max")
+    flagging = shown[is_strongest | (shown["points"] > ranker.threshold)]
+    flagging = flagging.sort_values("evidence", ascending=False, kind="stable")
+    is_repeat = flagging["cause"].notna() & flagging.duplicated(["check", "cause"])
+    flagging = flagging[~is_repeat | (flagging["level"] == Level.UNUSUAL)]
+    evidence = flagging["evidence"].to_numpy()
+    places_by_kind = _kinds(flagging).groupby(_KIND).indices
+    return {kind: evidence[places] for kind, places in places_by_kind.items()}
+
+
+def _kept(counts: np.ndarray, allowance: float) -> np.ndarray:
+    """Return how many findings of a kind keep their level, given how many there are.
+
+    kept = allowance x (allowance / count)² beyond the allowance, so the commoner, the fewer.
+    """
+    return np.minimum(counts, np.floor(allowance**3 / np.maximum(counts, 1) ** 2))
+
+
+def _cut(evidence: np.ndarray, allowance: float) -> float:
+    """Return the strongest of the sorted `evidence` that is not kept; -infinity if all is kept."""
+    kept = int(_kept(np.array(len(evidence)), allowance))
+    return float(evidence[kept]) if kept < len(evidence) else -np.inf
+
+
+def _allowance_to_flag(counts: np.ndarray, expected: float) -> float:
+    """Return the largest allowance with which kinds of these `counts` keep the false-alarm rate.
+
+    It is never under a quarter of all that the rate allows, so that many rare kinds of fault in one
+    batch do not hide each other.
+
+    Args:
+        expected: The number of false alarms at that rate.
+    """
+    budget = max(expected + _DEVIATIONS * np.sqrt(expected), _FEW)
+    for allowance in np.linspace(budget, max(budget / 4, _FEW / 2), 100):
+        if _kept(counts, allowance).sum() <= budget:
+            break
+    return float(allowance)
