@@ -50,6 +50,7 @@ class Level(StrEnum):
 
 LEVELS = [level.value for level in Level]
 BROKEN_FORMULA = "formula"  # the `pattern` of a value that breaks an exact rule
+FAR_OFF = "far off"  # and that of a number that is several times too large or too small
 
 FINDINGS = DataFrameSchema(
     {

@@ -79,8 +79,9 @@ def test_one_amount_in_twenty_times_ten_is_no_convention(books):
     spoilt = batch.assign(amount=batch["amount"].mask(batch.index.isin(rows), batch["amount"] * 10))
     result = detector.score(spoilt)
     assert result.rows["flagged"][rows].mean() >= 0.9
-    top = result.cases["row"][:5]
-    assert spoilt["amount"][top].min() >= spoilt["amount"][rows].nlargest(8).min()
+    assert spoilt.index[result.cases["row"][:5]].isin(rows).all()
+    for _, of_level in result.cases.dropna(subset="at_stake").groupby("level"):
+        assert of_level["at_stake"].abs().is_monotonic_decreasing
 
 
 def test_a_negative_is_flagged_where_the_reference_has_none(books):

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from micad.checks.base import Reference
@@ -10,6 +11,8 @@ from micad.schemas.facts import Expectation
 
 # These were chosen on the tuning tables.
 _TAIL = 0.01  # the share of a column that lies beyond each end of its usual span
+_FEWEST_COMMON = 100  # records with one number, beside that share; fewer may be copies of a fault
+_SEVERAL = 3  # times, by which a number is far off
 _FACTOR = 10  # by which a gross number exceeds the end of its expected range
 _LEAST_EXCESS = 15  # over the column's span: among small counts, 10 where 1 is usual is ordinary
 _YEARS = pd.Timedelta(days=5 * 365)  # by which a gross date misses its expected range
@@ -22,22 +25,38 @@ class GrossValues:
     Attributes:
         spans: By variable, the sizes between which nearly all its values but 0 lie. An amount that
             has parties or accounts is left out: those are its fair peers, in a check of its own.
+        common: By variable, the numbers that many records have.
     """
 
     spans: dict[str, list[float]]
+    common: dict[str, list[float]]
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
-        """Measure the spans."""
-        roles, spans = reference.roles, {}
+        """Measure the spans, and count the numbers."""
+        roles, table = reference.roles, reference.recipe.reference
+        spans, common = {}, {}
         has_peers = roles.entity or roles.account or roles.item
         of_money = roles.money.columns if roles.money and has_peers else []
         for variable in reference.engine.variables:
-            if variable.kind == "number" and variable.name not in of_money:
-                sizes = reference.recipe.reference[variable.name].abs()
-                if (sizes > 0).any():
-                    spans[variable.name] = sizes[sizes > 0].quantile([_TAIL, 1 - _TAIL]).tolist()
-        return cls(spans)
+            if variable.kind != "number":
+                continue
+            values = table[variable.name][np.isfinite(table[variable.name])]
+            counts = values.value_counts()
+            is_common = counts > max(_TAIL * len(table), _FEWEST_COMMON)
+            common[variable.name] = counts.index[is_common].tolist()
+            sizes = values[values != 0].abs()
+            if len(sizes) and variable.name not in of_money:
+                spans[variable.name] = sizes.quantile([_TAIL, 1 - _TAIL]).tolist()
+        return cls(spans, common)
+
+    def is_far_off(self, cell: Expectation) -> bool:
+        """Return True for an uncommon number that is several times off, or has the wrong sign."""
+        if not (isinstance(cell.value, float) and isinstance(cell.expected, float)):
+            return False
+        smaller = min(abs(cell.value), abs(cell.expected))
+        is_far = abs(cell.value - cell.expected) > (_SEVERAL - 1) * smaller
+        return is_far and cell.value not in self.common.get(cell.variable, [])
 
     def includes(self, cell: Expectation) -> bool:
         """Return True if a value is far from what its record calls for, and from its column too."""

@@ -10,7 +10,7 @@ from micad.checks.gross_values import GrossValues
 from micad.core.engine import NO_VARIABLE, Breach
 from micad.core.plain import stored
 from micad.schemas.facts import BrokenFormula, Conflict, Expectation, Facts, RareRecord
-from micad.schemas.findings import BROKEN_FORMULA
+from micad.schemas.findings import BROKEN_FORMULA, FAR_OFF
 
 # Below these shares of the threshold, a term is too small to be the reason for a flag.
 _WORTH_A_FINDING = 0.05  # a value's contribution
@@ -70,7 +70,7 @@ class ValueCheck(Check):
         suspects = list(zip(pairs, breaches, strict=True))
         return shown.assign(
             level=[self._level(cell, breach).value for (cell, _), breach in suspects],
-            pattern=[BROKEN_FORMULA if breach else cell.aspect for (cell, _), breach in suspects],
+            pattern=[self._pattern(cell, breach) for (cell, _), breach in suspects],
             check=["missing" if cell.value is None else self.name for cell in expectations],
             confidence=[np.nan if rival else _repair_confidence(cell) for cell, rival in pairs],
             facts=[_facts(cell, rival, breach) for (cell, rival), breach in suspects],
@@ -78,6 +78,12 @@ class ValueCheck(Check):
             about=pd.Series(about, shown.index, object),
             at_stake=_at_stake(batch, shown, breaches),
         )
+
+    def _pattern(self, cell: Expectation, breach: Breach | None) -> str:
+        """Return what tells a suspect value's kind of finding from the others on its variable."""
+        if breach:
+            return BROKEN_FORMULA
+        return FAR_OFF if self.gross.is_far_off(cell) else cell.aspect
 
     def _level(self, cell: Expectation, breach: Breach | None) -> Level:
         """Return the highest level of a suspect value, which may break a rule."""
@@ -99,7 +105,8 @@ class RarityCheck(Check):
         least = np.maximum(batch.judgement.micad_scores(), batch.threshold / _RARE_ONE_IN)
         rows = np.flatnonzero(rarity > least)
         evidence = STRONG + rarity[rows] - batch.threshold
-        return Outcome(findings(self.name, rows, evidence, counted=rarity[rows]), rarity)
+        table = findings(self.name, rows, evidence, pattern=FAR_OFF, counted=rarity[rows])
+        return Outcome(table, rarity)
 
     def describe(self, batch: Batch, shown: pd.DataFrame) -> pd.DataFrame:
         """Add the values in which each record is rare. A single one is told as a wrong value."""

@@ -13,7 +13,7 @@ from scipy.special import betainc
 from micad import wording
 from micad.ranking.documents import one_case_a_document
 from micad.schemas.columns import ROW, Column
-from micad.schemas.facts import Facts, SharedPeriod, SharedValue, cause_id
+from micad.schemas.facts import CommonFinding, Facts, SharedPeriod, SharedValue, cause_id
 from micad.schemas.findings import main_variables
 
 _FEWEST_FINDINGS = 5  # of one kind, for a group; fewer are as quickly decided one by one
@@ -62,7 +62,27 @@ def with_groups(
         records_of: Returns the batch's records with these values of ROW.
     """
     findings = _without_small_rule_groups(found.reset_index(drop=True))
-    return one_case_a_document(_with_causes(findings, columns, sample, size, records_of))
+    findings = _with_causes(findings, columns, sample, size, records_of)
+    return one_case_a_document(_one_case_a_common_kind(findings))
+
+
+def _one_case_a_common_kind(findings: pd.DataFrame) -> pd.DataFrame:
+    """Return the findings with one cause for all of a check and variable that are too common.
+
+    If they share one already, they keep it.
+    """
+    common = findings[_is_common(findings)]
+    findings = findings.copy()
+    for (check, variable), alike in common.groupby(["check", main_variables(common).fillna("")]):
+        if alike["cause"].isna().any() or alike["cause"].nunique() > 1:
+            cause = CommonFinding(check, variable or None)
+            findings.loc[alike.index, ["cause", "group"]] = cause_id(cause), wording.sentence(cause)
+    return findings
+
+
+def _is_common(findings: pd.DataFrame) -> pd.Series:
+    """Return True for each finding that is too common to flag its record. A rejected row is not."""
+    return findings.get("is_common", pd.Series(False, findings.index)).eq(True)
 
 
 def _with_causes(
@@ -108,9 +128,8 @@ def _ungrouped(findings: pd.DataFrame) -> pd.DataFrame:
     # A record that is rare as a whole goes by the variable in which it is rarest.
     rarest = main_variables(findings[findings["check"] == "rarity"])
     findings = findings.assign(variable=findings["variable"].fillna(rarest))
-    findings = findings[
-        findings["cause"].isna() & (findings["points"] > 0) & findings["variable"].notna()
-    ]
+    had_points = (findings["points"] > 0) | _is_common(findings)
+    findings = findings[findings["cause"].isna() & had_points & findings["variable"].notna()]
     sizes = findings.groupby(["check", "variable"])["row"].transform("size")
     return findings[sizes >= _FEWEST_FINDINGS][:_MOST_FINDINGS]
 

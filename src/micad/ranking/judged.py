@@ -31,7 +31,7 @@ class Judged:
             every: True if each record keeps its reason, flagged or not.
         """
         findings = prevalence.applied(self.findings)
-        is_common = findings.pop("is_common")
+        is_common = findings["is_common"]
         if not is_common.any():
             return replace(self, findings=findings)
         concerned = findings["row"].isin(findings["row"][is_common]) & findings["held"].isna()

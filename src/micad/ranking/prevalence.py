@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 
 from micad.ranking.combine import Ranker
-from micad.schemas.facts import CommonFinding, cause_id
-from micad.schemas.findings import CERTAIN, Level, main_variables
-from micad.wording import sentence
+from micad.ranking.documents import DOCUMENT_KEY
+from micad.schemas.findings import CERTAIN, FAR_OFF, Level, main_variables
 
 # The columns of worded findings that `Prevalence.measure` reads.
 COLUMNS = ["row", "check", "variable", "about", "pattern", "level", "cause", "held"]
-COLUMNS += ["evidence", "points"]
+COLUMNS += ["value", "evidence", "points", DOCUMENT_KEY]
 _KIND = ["check", "variable", "pattern", "level"]
 
 _FEW = 10  # findings of one kind, which are never too many, however small the batch
@@ -28,6 +27,7 @@ _DEVIATIONS = 3  # by which a Poisson count may exceed its mean, about once in a
 # the tuning tables.
 _WRONG_SHARE, _LIKELY_SHARE = 0.03, 0.0003
 _PERVASIVE_SHARE = 0.1  # beyond which nobody would review records one by one, whatever the level
+_FEWEST_PERVASIVE = 100  # findings; the feed check leaves so small a batch to its records
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ class Prevalence:
     ) -> "Prevalence":
         """Count the worded `findings` on a whole batch of so many `records`."""
         strengths = _strengths_by_kind(findings, ranker)
-        pervasive = max(_PERVASIVE_SHARE * records, _FEW)
+        pervasive = max(_PERVASIVE_SHARE * records, _FEWEST_PERVASIVE)
         limited = [
             kind
             for kind, evidence in strengths.items()
-            if kind[-1] == Level.UNUSUAL or len(evidence) > pervasive
+            if _comes_with_time(*kind[-2:]) or len(evidence) > pervasive
         ]
         counts = np.array([len(strengths[kind]) for kind in limited])
         may_flag = _allowance_to_flag(counts, false_alarm_rate * records)
@@ -69,7 +69,7 @@ class Prevalence:
     def applied(self, findings: pd.DataFrame) -> pd.DataFrame:
         """Return worded findings with the levels that they keep, and without points if too common.
 
-        Those gain the cause of their kind, and True under the further column `is_common`.
+        Those have True under the further column `is_common`.
         """
         kinds = _kinds(findings)
         cuts = kinds.merge(self.cuts, on=_KIND, how="left").set_axis(findings.index)
@@ -82,20 +82,24 @@ class Prevalence:
         level = level.mask((level == Level.WRONG) & falls_short["wrong"], Level.LIKELY.value)
         level = level.mask((level == Level.LIKELY) & falls_short["likely"], Level.UNUSUAL.value)
 
-        findings = findings.assign(
+        return findings.assign(
             level=level.mask(is_common, Level.UNUSUAL.value),
             points=findings["points"].mask(is_common, 0.0),
             is_common=is_common,
         )
-        for (check, variable), alike in kinds[is_common].groupby(["check", "variable"]):
-            cause = CommonFinding(check, variable or None)
-            findings.loc[alike.index, ["cause", "group"]] = cause_id(cause), sentence(cause)
-        return findings
 
 
 def _kinds(findings: pd.DataFrame) -> pd.DataFrame:
     """Return the columns that tell each finding's kind, as text without blanks."""
     return findings.assign(variable=main_variables(findings))[_KIND].astype(object).fillna("")
+
+
+def _comes_with_time(pattern: str, level: str) -> bool:
+    """Return True for a kind that an ordinary change can cause, as a new code or pay day does.
+
+    Time neither makes a table contradict itself, nor moves a number severalfold.
+    """
+    return level == Level.UNUSUAL and pattern != FAR_OFF
 
 
 def _is_certain(findings: pd.DataFrame) -> pd.Series:
@@ -106,18 +110,26 @@ def _is_certain(findings: pd.DataFrame) -> pd.Series:
 def _strengths_by_kind(findings: pd.DataFrame, ranker: Ranker) -> dict[tuple, np.ndarray]:
     """Return, by kind, the evidence of the findings that flag a record, the strongest first.
 
-    Above `unusual`, findings to which their check gave one cause count once, such as the lines of
-    a document that was entered twice.
+    The lines of one document count once. So do, in a kind that does not come with time, the copies
+    of one record and the findings of one cause, such as a payment run that was sent twice.
     """
     shown = findings[findings["held"].isna() & (findings["points"] > 0) & ~_is_certain(findings)]
     is_strongest = shown["points"] == shown.groupby("row")["points"].transform("max")
     flagging = shown[is_strongest | (shown["points"] > ranker.threshold)]
     flagging = flagging.sort_values("evidence", ascending=False, kind="stable")
-    is_repeat = flagging["cause"].notna() & flagging.duplicated(["check", "cause"])
-    flagging = flagging[~is_repeat | (flagging["level"] == Level.UNUSUAL)]
-    evidence = flagging["evidence"].to_numpy()
-    places_by_kind = _kinds(flagging).groupby(_KIND).indices
-    return {kind: evidence[places] for kind, places in places_by_kind.items()}
+    strengths = {}
+    for kind, places in _kinds(flagging).groupby(_KIND).indices.items():
+        alike = _once_for_each(flagging.take(places), DOCUMENT_KEY)
+        if not _comes_with_time(*kind[-2:]):
+            alike = _once_for_each(_once_for_each(alike, "cause"), "value", "evidence")
+        strengths[kind] = alike["evidence"].to_numpy()
+    return strengths
+
+
+def _once_for_each(findings: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """Return the first of the findings that agree in these columns, and all that have a blank."""
+    keys = findings[list(columns)]
+    return findings[~keys.duplicated() | keys.isna().any(axis=1)]
 
 
 def _kept(counts: np.ndarray, allowance: float) -> np.ndarray:
@@ -144,7 +156,7 @@ def _allowance_to_flag(counts: np.ndarray, expected: float) -> float:
         expected: The number of false alarms at that rate.
     """
     budget = max(expected + _DEVIATIONS * np.sqrt(expected), _FEW)
-    for allowance in np.linspace(budget, max(budget / 4, _FEW / 2), 100):
+    for allowance in np.linspace(budget, max(budget / 4, _FEW), 100):
         if _kept(counts, allowance).sum() <= budget:
             break
     return float(allowance)

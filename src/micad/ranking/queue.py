@@ -19,8 +19,8 @@ def queue_of(found: pd.DataFrame, scores: pd.Series) -> pd.DataFrame:
         scores: Those of the flagged records, by row.
 
     Returns:
-        The case's leading `row` and its `level` and `score`; its `cause` and `group`, which are null
-        for a record on its own; the sum `at_stake`; and all its `rows`.
+        The case's leading `row` and its `level` and `score`; its `cause` and `group`, which are
+        null for a record on its own; the sum `at_stake`; and all its `rows`.
     """
     findings = found.sort_values(["row", "points"], ascending=[True, False], kind="stable")
     members = pd.concat([_flagged_members(findings, scores), _unflagged_members(findings, scores)])

@@ -38,7 +38,10 @@ def worth_showing(findings: pd.DataFrame, wanted: np.ndarray, ranker: Ranker) ->
     flags_alone = findings["alone"] > ranker.unit
     is_strongest = ~findings["row"].duplicated()
     is_listed = wanted[findings["row"]] & (is_weighty | flags_alone | is_strongest)
-    return findings[is_listed | (findings["weight"] == 0)]
+    findings = findings[is_listed | (findings["weight"] == 0)]
+    # A check that saw a value both alone and across records says it once.
+    cells = findings.groupby(["row", "check", "variable"])["source"]
+    return findings[findings["variable"].isna() | (findings["source"] == cells.transform("first"))]
 
 
 def flag_records(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from micad.reading.rejected import read_rejected
 from micad.schemas.columns import ROW, Column
-from micad.schemas.findings import read_findings
+from micad.schemas.findings import LEVELS, read_findings
 from micad.store.records import PlainRow, pick, plain_rows
 from micad.store.runs import Run
 
@@ -54,10 +54,15 @@ def read_findings_by_row(run: Run, rows: list[int]) -> FindingsByRow:
     return findings_by_row(read_findings(path, rows=rows))
 
 
+def _precedence(finding: PlainRow) -> tuple[bool, int, float]:
+    """Return a sort key by which a record's leading finding comes first."""
+    return finding["points"] == 0, LEVELS.index(finding["level"]), -finding["points"]
+
+
 def findings_by_row(findings: pd.DataFrame) -> FindingsByRow:
     """Return a table of findings as a list for each row, strongest first."""
     by_row = defaultdict(list)
-    for finding in sorted(plain_rows(findings), key=lambda finding: -finding["points"]):
+    for finding in sorted(plain_rows(findings), key=_precedence):
         by_row[finding["row"]].append(finding)
     return by_row
 

@@ -66,7 +66,7 @@ def _amount_inflated(facts: AmountInflated) -> str:
         f"{facts.variable} is {money(facts.amount)}, an uncommon size among "
         f"{_peers(facts.peers)}{_remark_on_party(facts.peers)}"
     )
-    if facts.factor % 10 == 0:
+    if facts.factor in (10, 100):
         words += f"; with the point moved it would be {money(facts.amount / facts.factor)}"
     return words
 

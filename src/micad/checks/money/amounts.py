@@ -40,11 +40,13 @@ from micad.schemas.facts import (
     Facts,
     PeerPayments,
 )
+from micad.schemas.findings import FAR_OFF
 from micad.schemas.recipe import Recipe
 
 _FACTORS = (10, 100, 3)  # a slipped point, or two; and for any other excess, about threefold
 _FACTOR_PRIORS = np.array([0.4, 0.3, 0.3])  # an assumption about how amounts are inflated
 _EXCESS_POWERS = (0.5, 1.5)  # any other excess is its factor to a power in this range
+_FAR_OFF = min(_FACTORS)  # times the expected amount
 _SMALLEST_AMOUNT = 0.01
 _DEFAULT_RATE = 0.01  # the false_alarm_rate at which STRONG evidence flags a record
 
@@ -218,6 +220,7 @@ class Amount(CheckAcross):
             expected=expected.astype(object),
             low=np.round([description.low for description in descriptions], 2),
             high=np.round([description.high for description in descriptions], 2),
+            pattern=np.where(amounts > _FAR_OFF * np.abs(expected), FAR_OFF, ""),
             at_stake=(amounts - signs * expected) * payments.scale,
         )
 
