@@ -68,7 +68,8 @@ def test_a_blank_date_is_blank_in_the_sheet_and_in_the_database(claims):
 
 
 def test_rewording_a_reason_changes_nothing_else(orders):
-    case = orders.summary.queue[0]
+    rejected, case, *_ = orders.summary.queue
+    assert rejected.findings[0].check == "rule"
     assert case.findings[0].in_reason
     assert [rule.text for rule in case.detail.violated_rules] == ["total = net + post"]
     reworded = case.model_copy(update={"reason": "Die Summe ist falsch"})

@@ -54,7 +54,8 @@ class DateOrder(Check):
     def run(self, batch: Batch) -> Outcome:
         """Return a finding for each pair of dates that a record has reversed by a day or more."""
         pairs = zip(self.pairs, self.shares, strict=True)
-        return Outcome(joined([self._findings(batch, *pair, share) for pair, share in pairs]))
+        tables = [self._findings(batch, earlier, later, share) for (earlier, later), share in pairs]
+        return Outcome(joined(tables))
 
     def _findings(self, batch: Batch, earlier: str, later: str, share: float) -> pd.DataFrame:
         """Return the findings on one pair, each on the date that MICAD doubts more.

@@ -224,7 +224,7 @@ def _money(amount: float, currency: str | None) -> str:
 
 def _peers(peers: PeerPayments) -> str:
     """Return `the 12 other records with supplier = Capita`."""
-    which = f"with {listing({peers.variable: peers.value})}" if peers.variable else "in all"
+    which = f"with {listing({peers.variable: peers.value})}" if peers.variable else "of the ledger"
     others = "reference records" if peers.of_reference else "other records"
     return f"the {peers.count:,} {others} {which}"
 
