@@ -296,7 +296,9 @@ class Vocabulary:
         band = [count / 2, 2 * count - 1]
         sound = np.diff(self.sound_counts.searchsorted(band, "right")).item()
         suspects = np.diff(self.suspect_counts.searchsorted(band, "right")).item()
-        return max(1 - crowding * (sound + 0.5) / max(suspects, 1), 0.0)
+        # An edit that is rarer among true values makes up as small a part of the suspects.
+        alike = suspects * min(crowding / max(self.crowding, _WORD_CROWDING), 1)
+        return max(1 - crowding * (sound + 0.5) / max(alike, 1), 0.0)
 
 
 @stored
