@@ -5,7 +5,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import STRONG, Batch, CheckAcross, Outcome, Reference, Shuffle, findings
+from micad.checks.base import (
+    STRONG,
+    Batch,
+    CheckAcross,
+    Level,
+    Outcome,
+    Reference,
+    Shuffle,
+    findings,
+)
 from micad.checks.history import related
 from micad.core.plain import stored
 from micad.schemas.columns import ROW
@@ -121,6 +130,8 @@ def _findings_on(repeats: pd.DataFrame, records: int) -> pd.DataFrame:
         "duplicate",
         repeats["row"],
         STRONG + np.log(2 + limit / len(repeats)),
+        level=Level.LIKELY,
+        pattern="record",
         related=[[related({ROW: row})] for row in first_rows],
         facts=[RepeatedRecord(row) for row in first_rows],
         cause_facts=[SameRecord(row) for row in first_rows],

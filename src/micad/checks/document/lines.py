@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from micad.checks.base import Subject, findings
+from micad.checks.base import STRONG, Subject, findings
 from micad.checks.money.book import (
     AMOUNT,
     DOCUMENT,
@@ -36,7 +36,9 @@ class Documents:
     Lines that hold each of their contents twice or more are so many copies of one document.
 
     Args:
-        by_invoice: True to part a document that holds several invoice numbers, as a cheque may.
+        by_invoice: True for the finest parts that may be duplicates. Then a document's lines that
+            are all alike are copies too.
+        numbers_invoices: True if each reference in a document, such as a cheque, is such a part.
 
     Attributes:
         book: The lines.
@@ -44,13 +46,15 @@ class Documents:
         size: How many lines each line's document has.
     """
 
-    def __init__(self, book: Book, by_invoice: bool = False) -> None:
+    def __init__(
+        self, book: Book, by_invoice: bool = False, numbers_invoices: bool = False
+    ) -> None:
         self.book = book
         self.code = self._by_number()
-        if by_invoice:
+        if by_invoice and book.roles.document and numbers_invoices:
             self.code = codes_of(self.code, pd.factorize(book.table[REFERENCE])[0])
         if self.code.max() + 1 < len(book):
-            self.code = codes_of(self.code, self._copy_numbers())
+            self.code = codes_of(self.code, self._copy_numbers(by_invoice))
         self.size = sizes_of(self.code)
 
     @cached_property
@@ -90,8 +94,7 @@ class Documents:
             LINES: self.size[leaders],
             LARGEST_LINE: book.cents[leaders],
         }
-        table, is_new = book.table.take(leaders).assign(**columns), book.new[leaders]
-        return Book(book.roles, table[is_new], table[~is_new])
+        return book.take(leaders, **columns)
 
     def named(self, total: dict[str, Any]) -> Document:
         """Return how the document is shown, given its record of `totals`."""
@@ -103,51 +106,47 @@ class Documents:
     def findings(
         self, check: str, code: int, evidence: float, facts: Facts, stake: float, **fields: Any
     ) -> pd.DataFrame:
-        """Return one finding about a document on each of its lines in the batch.
-
-        The leading line carries all that is at `stake`, so that the case ranks by the whole. Of a
-        trifle, which is held back, the other lines get no finding.
-        """
-        book, order = self.book, self._in_order
-        start, end = self._codes_in_order.searchsorted([code, code + 1])
-        lines = order[start:end][book.new[order[start:end]]]
-        if abs(stake) < book.roles.materiality:
-            lines = lines[:1]
-        stakes = np.full(len(lines), np.nan)
-        stakes[0] = stake
-        return findings(
+        """Return one finding about a document, `on_all_lines` of it."""
+        found = findings(
             check,
-            book.rows(lines),
+            [0],
             evidence,
             subject=Subject.DOCUMENT,
             facts=facts,
             cause_facts=facts,
-            about=[book.about] * len(lines),
-            at_stake=stakes,
-            **{name: [value] * len(lines) for name, value in fields.items()},
+            about=[self.book.about],
+            at_stake=stake,
+            **{name: [value] for name, value in fields.items()},
         )
+        return self.on_all_lines(found, np.array([code]))
 
     def on_all_lines(self, found: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
-        """Return findings on the documents with these `codes`, as `findings` does for one."""
-        book = self.book
-        new_lines = self._in_order[book.new[self._in_order]]
-        starts = self.code[new_lines].searchsorted(codes)
-        counts = self.code[new_lines].searchsorted(codes + 1) - starts
-        counts[found["at_stake"].abs() < book.roles.materiality] = 1
+        """Return each finding on all the batch's lines of the document with its entry of `codes`.
+
+        The leading line carries all that is at stake, so that the case ranks by the whole. Of a
+        trifle, which is held back, the other lines get no finding.
+        """
+        lines, their_codes = self._new_lines
+        starts = their_codes.searchsorted(codes)
+        counts = their_codes.searchsorted(codes + 1) - starts
+        counts[found["at_stake"].abs() < self.book.roles.materiality] = 1
         found = found.take(np.arange(len(found)).repeat(counts)).reset_index(drop=True)
         line = np.arange(len(found)) - (counts.cumsum() - counts).repeat(counts)
-        rows = book.rows(new_lines[starts.repeat(counts) + line])
+        rows = self.book.rows(lines[starts.repeat(counts) + line])
         return found.assign(row=rows, at_stake=found["at_stake"].where(line == 0))
 
     @cached_property
     def _in_order(self) -> np.ndarray:
         """The places of the lines by document; within one, the new and then the large first."""
+        if self.size.max() == 1:
+            return np.argsort(self.code, kind="stable")
         return np.lexsort((-self.book.cents, ~self.book.new, self.code))
 
     @cached_property
-    def _codes_in_order(self) -> np.ndarray:
-        """The documents of the lines `_in_order`."""
-        return self.code[self._in_order]
+    def _new_lines(self) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the batch's lines `_in_order`, and their documents."""
+        lines = self._in_order[self.book.new[self._in_order]]
+        return lines, self.code[lines]
 
     @cached_property
     def _contents(self) -> np.ndarray:
@@ -162,14 +161,23 @@ class Documents:
         numbers = np.where(numbers < 0, -1 - np.arange(len(book)), numbers)
         return codes_of(book.party, book.day, book.currency, numbers)
 
-    def _copy_numbers(self) -> np.ndarray:
-        """Return which copy of its document each line belongs to, from 0."""
+    def _copy_numbers(self, by_invoice: bool) -> np.ndarray:
+        """Return which copy of its document each line belongs to, from 0.
+
+        Where documents often hold an item twice, all items of one may do so by chance.
+        """
         content = codes_of(self.code, self._contents)
         repeats = sizes_of(content)
         copies = np.zeros(self.code.max() + 1, np.int64)
         np.gcd.at(copies, self.code, repeats)
         copies = copies[self.code]
-        if self.book.roles.document:  # there, lines that are all alike are one document
-            copies = np.where(repeats == sizes_of(self.code), 1, copies)
+
+        party, items = self.book.party, sizes_of(self.code, 1 / repeats).round()
+        is_doubled = repeats > copies
+        doubled = np.maximum(sizes_of(party, is_doubled) / sizes_of(party), is_doubled.mean())
+        is_one = doubled**items > np.exp(-STRONG)
+        if self.book.roles.document and not by_invoice:
+            is_one |= items == 1
+        copies = np.where(is_one, 1, copies)
         occurrence = pd.Series(content).groupby(content).cumcount().to_numpy()
         return occurrence // (repeats // copies)

@@ -1,5 +1,6 @@
 """A ledger's batch and its history as one table in order of time, which its checks share."""
 
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -56,11 +57,9 @@ class Book:
         self.table = table.take(order).reset_index(drop=True)
         self.new = order >= len(history)
         self.party, self.names = parties_of(self.table[PARTY])
-        self.cents = np.rint(self.table[AMOUNT].to_numpy() * 100).astype(np.int64)
-        self.worth = self.cents
+        self._read_amounts()
         self.currency = np.zeros(len(order), np.int64)
         if roles.money and CURRENCY in table:
-            self.worth = self.cents * self.table[SCALE].fillna(1).to_numpy(float)
             base = roles.money.base_currency
             codes = pd.concat([pd.Series([base], dtype="str"), self.table[CURRENCY].fillna(base)])
             self.currency = pd.factorize(codes)[0][1:]
@@ -68,6 +67,26 @@ class Book:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    def take(self, places: np.ndarray, **columns: np.ndarray) -> "Book":
+        """Return the records at these ascending places, with some `columns` added or replaced."""
+        book = copy(self)
+        for cached in ("by_party", "previous", "_columns"):
+            vars(book).pop(cached, None)
+        book.table = self.table.take(places).reset_index(drop=True).assign(**columns)
+        book.new, book.day = self.new[places], self.day[places]
+        book.currency = self.currency[places]
+        book.party, parties = pd.factorize(self.party[places])
+        book.names = self.names[parties]
+        book._read_amounts()
+        return book
+
+    def _read_amounts(self) -> None:
+        """Set `cents` and `worth` from the table."""
+        self.cents = np.rint(self.table[AMOUNT].to_numpy() * 100).astype(np.int64)
+        self.worth = self.cents
+        if self.roles.money and CURRENCY in self.table:
+            self.worth = self.cents * self.table[SCALE].fillna(1).to_numpy(float)
 
     @property
     def about(self) -> list[str]:
@@ -139,8 +158,8 @@ def parties_of(written: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 def codes_of(*columns: np.ndarray) -> np.ndarray:
     """Return a code from 0 for each record, which is equal where all these columns are."""
-    codes = np.zeros(len(columns[0]), np.int64)
-    for values in columns:
+    codes = pd.factorize(columns[0])[0]
+    for values in columns[1:]:
         value_codes, distinct = pd.factorize(values)
         codes = pd.factorize(codes * len(distinct) + value_codes)[0]
     return codes

@@ -87,15 +87,18 @@ def reference_weight(
 
     u = P(the amount recurs) x P(so close a number, among this party's other pairs). Those are its
     consecutive records, and its pairs of equal amounts. So the next number in a sequence, or a
-    suffix that the party often uses, is no evidence.
+    suffix that the party often uses, is no evidence. Unrelated numbers get -infinity.
     """
+    is_related = (pairs["relation"] != Relation.DIFFERENT).to_numpy()
+    if not is_related.any():
+        return np.full(len(pairs), -np.inf)
     m_day = np.where(pairs["same_day"], _M_SAME_DAY, 1 - _M_SAME_DAY)
     m = _M_RELATION[pairs["relation"]] * m_day
     so_close = np.maximum(
         _rate_among_consecutive(book, references, pairs), _rate_among_equal(book, blocks, pairs)
     )
     u = _chance_to_recur(book, blocks, pairs) * so_close * _shape_factor(book, references, pairs)
-    return np.log(m / np.minimum(u, 1))
+    return np.where(is_related, np.log(m / np.minimum(u, 1)), -np.inf)
 
 
 def coincidence_weight(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
@@ -134,13 +137,15 @@ def same_lines_weight(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np
     first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
     bills = bills_of(book)
     counts = book.table[LINES].where(book.table[DISTINCT_AMOUNTS] > 1, 1).to_numpy()
+    if not (sizes_of(bills, counts)[second] >= _SEVERAL).any():
+        return np.full(len(pairs), -np.inf)
     lines = codes_of(np.where(blocks >= 0, blocks, -1 - bills), book.table[AMOUNTS].to_numpy())
     is_whole = sizes_of(bills, sizes_of(lines) == 1) == 0
     is_twin = (lines[first] == lines[second]) & (sizes_of(lines)[second] == 2) & is_whole[second]
     is_twin &= book.day[second] - book.day[first] <= _LAG_DAYS[-1]
     # Equal amounts on one day, with other details, are the shares of one bill.
     is_twin &= (pairs["same_details"] | ~pairs["same_day"]).to_numpy()
-    together = sizes_of(bills[second], is_twin)
+    together = sizes_of(bills, 1 / sizes_of(codes_of(bills, lines)))[second].round()
     is_telling = is_twin & (sizes_of(bills[second], is_twin * counts[second]) >= _SEVERAL)
 
     share = 1 / sizes_of(bills)  # with which each bill counts once
@@ -154,7 +159,7 @@ def same_lines_weight(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np
     # Where a party has a list of prices, several separate payments recur together by chance.
     recurring, amounts = _other_amounts(book, blocks, second)
     by_prices = (np.maximum(recurring - (together - 1), 0) / (amounts + _PRIOR_RECORDS)) ** together
-    by_prices[together < _SEVERAL] = 0
+    by_prices[sizes_of(bills)[second] == 1] = 0
     u = np.maximum(np.maximum(sound / (others + _PRIOR_RECORDS), by_prices), _LEAST_RATE)
     return np.where(is_telling, -np.log(u), -np.inf)
 

@@ -14,7 +14,7 @@ from micad.checks.money import duplicate_weights as weights
 from micad.checks.money.book import Book, block_sizes, codes_of, neighbours, sizes_of
 from micad.checks.money.payment_runs import NO_RUN, runs_sent_twice
 from micad.checks.money.references import References, Relation
-from micad.checks.money.same_invoice import is_period, is_same_invoice
+from micad.checks.money.same_invoice import is_period, is_same_invoice, may_be_items
 from micad.checks.text.neighbours import Neighbours
 from micad.checks.text.slips import is_slip
 
@@ -121,10 +121,9 @@ def _weighed(
 ) -> pd.DataFrame:
     """Return the pairs, each with the `evidence`, `level` and `pattern` of its strongest sign."""
     against = weights.other_details_weight(pairs) + weights.different_number_weight(pairs)
-    by_number = weights.reference_weight(invoices, references, blocks, pairs)
     signs = {
         "invoice": np.where(pairs["same_invoice"], weights.SAME_INVOICE, -np.inf),
-        "number": np.where(pairs["relation"] == Relation.DIFFERENT, -np.inf, by_number),
+        "number": weights.reference_weight(invoices, references, blocks, pairs),
         "lines": weights.same_lines_weight(invoices, blocks, pairs),
         "amount": weights.coincidence_weight(invoices, blocks, pairs),
     }
@@ -132,7 +131,7 @@ def _weighed(
     evidence = np.max(list(signs.values()), axis=0) + against
     pairs = pairs.assign(pattern=np.select(holds, list(signs), "amount"))
 
-    is_likely = (evidence > STRONG) & ~_has_ordinary_reading(invoices, pairs)
+    is_likely = (evidence > STRONG) & ~_has_ordinary_reading(invoices, references, blocks, pairs)
     is_wrong = _is_beyond_doubt(references, blocks, pairs) & numbers_invoices
     level = np.select(
         [is_wrong, is_likely], [Level.WRONG.value, Level.LIKELY.value], Level.UNUSUAL.value
@@ -154,16 +153,23 @@ def _is_beyond_doubt(references: References, blocks: np.ndarray, pairs: pd.DataF
     return pairs["same_invoice"] & pairs["same_details"] & is_number & ~is_fee
 
 
-def _has_ordinary_reading(book: Book, pairs: pd.DataFrame) -> pd.Series:
+def _has_ordinary_reading(
+    book: Book, references: References, blocks: np.ndarray, pairs: pd.DataFrame
+) -> pd.Series:
     """Return True for each pair that a reader could take for two bills, however rare it is."""
     pattern, relation = pairs["pattern"], pairs["relation"]
     days = book.day[pairs["second"]] - book.day[pairs["first"]]
     is_unrelated = (relation == Relation.DIFFERENT) & ~pairs["blank"]
     has_own_number = is_unrelated | (relation == Relation.NEXT)
-    is_instalment = (pattern == "number") & (relation <= Relation.SUFFIXED) & is_period(days)
-    is_same_price = (pattern == "amount") & (is_period(days) | ~pairs["same_details"])
+    is_series = (relation < Relation.SUFFIXED) & (block_sizes(blocks)[pairs["second"]] > 2)
+    is_part = is_series | (relation == Relation.SUFFIXED)
+    is_instalment = (pattern == "number") & is_part & is_period(days)
+    recurs = block_sizes(blocks) > 1
+    is_a_price = sizes_of(codes_of(book.cents), recurs)[pairs["second"]] > 2
+    is_same_price = (pattern == "amount") & (is_a_price | is_period(days) | ~pairs["same_details"])
     is_ordered_again = (pattern == "lines") & (days > weights.LONGEST_MONTH)
-    return has_own_number | is_instalment | is_same_price | is_ordered_again
+    are_items = may_be_items(book, references, pairs)
+    return has_own_number | is_instalment | is_same_price | is_ordered_again | are_items
 
 
 def _candidates(

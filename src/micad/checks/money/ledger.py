@@ -179,8 +179,8 @@ class LedgerCheck(CheckAcross):
             return Outcome(paid_twice(book, references, pairs[0], has_ids))
 
         documents = invoices = Documents(book)
-        if self.roles.document and self.numbers_invoices:
-            invoices = Documents(book, by_invoice=True)
+        if self.roles.document:
+            invoices = Documents(book, by_invoice=True, numbers_invoices=self.numbers_invoices)
         invoices_twice = entered_twice(invoices, references, self.numbers_invoices, has_ids)
         pairs.append(pairs_of_lines(invoices, references))
         lines_twice = paid_twice(book, references, pd.concat(pairs), has_ids)

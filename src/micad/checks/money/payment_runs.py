@@ -5,6 +5,7 @@ import pandas as pd
 
 from micad.checks.money.book import Book, block_sizes, codes_of, sizes_of
 from micad.checks.money.references import Relation
+from micad.checks.money.same_invoice import is_period
 
 NO_RUN = -1
 
@@ -28,20 +29,25 @@ def runs_sent_twice(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np.n
     first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
     sizes = block_sizes(blocks)
     is_copy = pairs["same_details"] & (pairs["blank"] | (pairs["relation"] == Relation.SAME))
-    is_soon = book.day[second] - book.day[first] < _FORTNIGHT
-    is_unexpected = (sizes[second] == 2) & _amounts_vary(book, sizes)[second] & is_soon
+    lags = book.day[second] - book.day[first]
+    may_be_due = is_period(lags)
+    is_pair = sizes[second] == 2
+    is_unexpected = (
+        is_pair & (lags < _FORTNIGHT) & (_amounts_vary(book, sizes)[second] | ~may_be_due)
+    )
     is_telling = pairs["same_invoice"] | (is_copy & pairs["blank"] & is_unexpected)
     is_one_off = sizes == 1
     is_one_off[first[is_telling]] = is_one_off[second[is_telling]] = True
     position = np.cumsum(is_one_off)
 
+    may_join = is_copy & (is_pair | ~may_be_due)
     days = codes_of(book.day[first], book.day[second])
     # Invoices from all over the ledger are a run too, if their copies lie together.
     for places, counts in ((second, pairs["same_invoice"]), (first, is_telling)):
         for members in _stretches(np.flatnonzero(counts & (runs == NO_RUN)), position[places]):
             if len(np.unique(book.party[second[members]])) >= _FEWEST_PARTIES:
                 run = runs.max() + 1
-                runs[is_copy & np.isin(days, days[members]) & (runs == NO_RUN)] = run
+                runs[may_join & np.isin(days, days[members]) & (runs == NO_RUN)] = run
                 runs[members] = run
     return runs
 

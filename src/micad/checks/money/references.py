@@ -16,7 +16,7 @@ _COUNTER_DIGITS = 2  # the last characters, in which consecutive numbers mostly 
 # A sum of these over a number's first characters is the same for any order of them.
 _CHARACTER_WEIGHTS = np.random.default_rng(0).integers(2**26, size=256, dtype=np.int32)
 _SUMMED_CHARACTERS = 24
-# What clerks key where a bill has no number: a word, or a date such as 2026-03-01, 1/3/26 or MAR-26.
+# What is keyed for a bill without a number: a word, or a date such as 2026-03-01, 1/3/26 or MAR-26.
 _NO_NUMBER = r"\D*|\d{4}-\d\d-\d\d.*|\d\d?[-/.]\d\d?[-/.](20)?\d\d\D*|[A-Z]{3}-\d\d"
 
 
@@ -56,6 +56,7 @@ class References:
 
         # The digits alone.
         self._digits = numbers.str.replace(r"\D+", "", regex=True).str.lstrip("0")
+        self._has_digits = (self._digits != "").to_numpy()
         self._digit_codes = pd.factorize(self._digits)[0]
 
         # The bare form with digits for the letters that look like them.
@@ -134,7 +135,7 @@ class References:
         texts, other_texts = self._bare_objects[one], self._bare_objects[other]
         edits = cpdist(texts, other_texts, scorer=OSA.distance, workers=-1, dtype=np.int32)
         only_adds = edits == np.abs(self._lengths[one] - self._lengths[other])
-        has_digits = (self._digits != "").to_numpy()[one]
+        has_digits = self._has_digits[one]
         same_digits = has_digits & (self._digit_codes[one] == self._digit_codes[other])
         relations = np.full(len(one), Relation.DIFFERENT)
         near = np.flatnonzero((edits == 1) | only_adds | same_digits)

@@ -33,12 +33,12 @@ def is_same_invoice(book: Book, references: References, pairs: pd.DataFrame) -> 
     recurring = sizes_of(book.party, share * (days["periods"] > 0).to_numpy())
     single = sizes_of(book.party, share * (references.known & (days["count"] == 1).to_numpy()))
     series = sizes_of(book.party, share * is_series.to_numpy())
-    pays_instalments = (recurring > single) | (series > HABIT_SHARE * single)
+    pays_instalments = (recurring.round() >= single.round()) | (series > HABIT_SHARE * single)
     is_instalment = pays_instalments[second] & is_period(book.day[second] - book.day[first])
 
     is_same_number = pairs["relation"].isin([Relation.SAME, Relation.REFORMATTED]).to_numpy()
     is_explained = is_standing[first] | is_standing[second] | is_instalment
-    return is_same_number & ~is_explained & ~_may_be_lines(book, references, pairs)
+    return is_same_number & ~is_explained & ~may_be_items(book, references, pairs)
 
 
 def is_period(days: np.ndarray) -> np.ndarray:
@@ -46,22 +46,19 @@ def is_period(days: np.ndarray) -> np.ndarray:
     return ((days > 0) & (days % _WEEK == 0)) | (days >= _SHORTEST_MONTH)
 
 
-def _may_be_lines(book: Book, references: References, pairs: pd.DataFrame) -> np.ndarray:
-    """Return True for each pair of one day that may be two equal items on one bill."""
+def may_be_items(book: Book, references: References, pairs: pd.DataFrame) -> np.ndarray:
+    """Return True for each pair of one day that may be two equal items, such as two tickets."""
     first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
     has_lines = book.table[LINES].to_numpy() > 1
     is_itemised = (sizes_of(book.party, has_lines) > 0) | (has_lines.mean() > _ITEMISED_SHARE)
     is_one_entry = (pairs["relation"] == Relation.SAME).to_numpy()
     if book.roles.document:
-        documents = pd.factorize(book.table[DOCUMENT])[0]
-        is_one_entry = is_one_entry & (documents[first] == documents[second])
-    is_doubtful = ~pairs["same_details"].to_numpy() | ~references.is_number[second]
-    are_items = is_doubtful | (is_one_entry & is_itemised[second])
-    return (
-        pairs["same_day"].to_numpy()
-        & (book.table[DISTINCT_AMOUNTS].to_numpy()[second] == 1)
-        & are_items
-    )
+        documents = book.table[DOCUMENT].array
+        is_one_entry = documents.take(first) == documents.take(second)
+    is_dated = references.known[second] & ~references.is_number[second]
+    are_items = ~pairs["same_details"] | is_dated | (is_one_entry & is_itemised[second])
+    has_one_amount = book.table[DISTINCT_AMOUNTS].to_numpy()[second] == 1
+    return (pairs["same_day"] & has_one_amount & are_items).to_numpy()
 
 
 def _payment_days(book: Book, references: References, payments: np.ndarray) -> pd.DataFrame:
