@@ -116,6 +116,20 @@ def test_old_invoices_that_come_again_on_one_day_are_a_run():
     assert len(found) == 45 and found["cause"].nunique() == 1
 
 
+def test_a_run_takes_in_no_pair_of_other_days():
+    fares = unnumbered()[310:311].assign(amount=512.34)
+    table = pd.concat([unnumbered()[:310], fares, fares, unnumbered()[310:]])
+    found = duplicates(table, later(unnumbered()[300:330], 2)).query("pattern == 'run'")
+    assert found["row"].tolist() == list(range(COUNT + 2, COUNT + 32))
+
+
+def test_a_run_on_its_own_day_takes_in_no_equal_payments_from_elsewhere():
+    table = unnumbered().assign(date=lambda t: t["date"].dt.to_period("M").dt.start_time)
+    fares = pd.concat([table[280:281].assign(amount=512.34)] * 3)
+    found = duplicates(fares, table, table[320:350]).query("pattern == 'run'")
+    assert found["row"].tolist() == list(range(COUNT + 3, COUNT + 33))
+
+
 def test_a_run_holds_its_standing_payments_too():
     table = pd.concat([bills(), rents(8)], ignore_index=True)
     run = table[table["date"].between("2025-04-27", "2025-05-04")]
@@ -144,6 +158,8 @@ def test_the_same_invoice_is_wrong_however_many_there_are():
 
 def test_all_invoices_of_one_party_again_are_duplicates():
     own = bills()[bills()["vendor"] == bills()["vendor"][0]]
+    found = duplicates(bills(), own.assign(date=pd.Timestamp("2025-12-01")))
+    assert len(found) == len(own) and "run" not in set(found["pattern"])
     assert levels(bills(), later(own, 12)) == ["wrong"] * len(own)
 
 
@@ -187,6 +203,11 @@ def test_instalments_under_one_number_are_not_the_same_invoice(days):
     assert "invoice" not in set(duplicates(bills(), *copies)["pattern"])
 
 
+def test_a_series_of_monthly_instalments_is_at_most_unusual():
+    copies = [later(bills()[300:301], day) for day in (30, 61)]
+    assert set(levels(bills(), *copies)) <= {"unusual"}
+
+
 def test_a_partys_instalments_explain_its_second_payment_under_a_new_number():
     rent = rents(4).query("vendor == 'Landlord AAAAA'")
     new_lease = rent[:2].assign(invoice_no="N424242", amount=1999.5)
@@ -196,19 +217,36 @@ def test_a_partys_instalments_explain_its_second_payment_under_a_new_number():
 
 def test_a_standing_reference_tells_no_invoice():
     amounts = [81.5, 93.2, 81.5, 77.1, 64.9]
-    account = bills()[:50:10].assign(vendor="Water Board", invoice_no="N424242", amount=amounts)
+    account = bills()[:75:15].assign(vendor="Water Board", invoice_no="N424242", amount=amounts)
     assert "wrong" not in levels(bills(), account)
 
 
 def test_equal_lines_are_not_surely_a_duplicate_where_invoices_have_lines():
     second_lines = bills()[:200].assign(amount=lambda table: table["amount"] + 0.01)
-    assert set(levels(bills(), second_lines, bills()[300:301])) <= {"unusual"}
+    newcomer = bills()[300:301].assign(vendor="Lone Supplier", invoice_no="N424242", amount=512.34)
+    assert set(levels(bills(), second_lines, newcomer, newcomer)) <= {"unusual"}
+
+
+def test_an_invoice_of_several_lines_is_doubled_even_where_invoices_have_lines():
+    second_lines = bills()[:200].assign(amount=lambda table: table["amount"] + 0.01)
+    assert levels(bills(), second_lines, bills()[:1], second_lines[:1]) == ["wrong"] * 2
+
+
+def test_equal_shares_of_one_invoice_on_two_vouchers_are_no_likely_duplicate():
+    table = bills().assign(voucher=[f"V{row:04}" for row in range(COUNT)])
+    share = table[300:301].assign(voucher="V9999", department="Libraries")
+    assert set(levels(table, share, document="voucher")) <= {"unusual"}
 
 
 def test_a_line_of_an_invoice_that_is_paid_again_by_itself():
     second_line = bills()[300:301].assign(amount=512.34)
     found = duplicates(bills(), second_line, later(second_line, 5))
     assert found[["row", "level"]].to_numpy().tolist() == [[COUNT + 1, "likely"]]
+
+
+def test_a_standing_charge_under_an_account_number_is_no_line_paid_again():
+    charge = bills()[300:301].assign(amount=512.34)
+    assert levels(bills(), charge, later(charge, 30), later(charge, 61, amount=77.7)) == []
 
 
 def test_an_invoice_is_known_again_among_others_on_a_cheque():
@@ -250,6 +288,20 @@ def test_an_amount_twice_without_a_number(days, level):
     assert levels(unnumbered(), later(unnumbered()[300:330:10], days)) == [level] * 3
 
 
+def test_an_amount_twice_with_a_sign_of_two_bills_is_unusual():
+    bill = bills()[300:301].assign(invoice_no="N987650", amount=2_772_156.62)
+    assert levels(bills(), bill, later(bill, 1, invoice_no="N424242")) == ["unusual"]
+    payment = bill.drop(columns="invoice_no")
+    assert levels(unnumbered(), payment, later(payment, 1, department="Zoo")) == ["unusual"]
+
+
+@pytest.mark.parametrize(("days", "level"), [(3, "likely"), (30, "unusual")])
+def test_an_amount_again_under_a_misspelt_name(days, level):
+    payment = unnumbered()[300:301].assign(vendor="Harbour Lighting", amount=512.34)
+    again = later(payment, days, vendor="Harbour Ligthing")
+    assert levels(unnumbered(), payment, again) == [level]
+
+
 def test_a_round_amount_twice_is_no_sign():
     payment = unnumbered()[300:301].assign(amount=3000.0)
     assert levels(unnumbered(), payment, later(payment, 1)) == []
@@ -277,6 +329,17 @@ def test_several_payments_of_one_day_that_come_again_are_one_case():
     }
 
 
+def test_payments_that_recur_for_a_reason_are_no_bill_again():
+    lines = unnumbered()[300:303].assign(vendor="Lone Supplier", amount=[512.34, 623.46, 734.58])
+    prices = unnumbered()[:120:10].assign(vendor="Lone Supplier", amount=[11.5, 12.5, 13.5] * 4)
+    for others in (
+        [lines.assign(department="Zoo")],  # shares of two departments
+        [later(lines, 12), later(lines[:1], 12, amount=77.7)],  # a part of another bill
+        [later(lines, 12), prices],
+    ):
+        assert "lines" not in set(duplicates(unnumbered(), lines, *others)["pattern"])
+
+
 def orders():
     """The bills as orders of three lines, of which the vendor has no number."""
     table = unnumbered().assign(vendor=lambda t: t["vendor"][::3].repeat(3).to_numpy())
@@ -289,6 +352,12 @@ def test_documents_with_the_same_lines_are_found_however_many_parties_have_them(
     again = table[table["order"].isin(table.drop_duplicates("vendor")["order"][::2])]
     again = later(again, days, order="X" + again["order"])
     assert levels(table, again, document="order") == [level] * len(again)
+
+
+def test_two_documents_of_a_busy_party_again_are_no_habit():
+    table = orders().assign(vendor=lambda t: t["vendor"].where(t.index >= 150, "Busy Works"))
+    again = later(table[30:36], 12, order="X" + table["order"][30:36])
+    assert set(duplicates(table, again, document="order")["pattern"]) == {"lines"}
 
 
 def test_a_party_with_standing_orders_may_repeat_a_document():

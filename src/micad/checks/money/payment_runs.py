@@ -10,7 +10,7 @@ from micad.checks.money.same_invoice import is_period
 NO_RUN = -1
 
 # Fewer payments are as quickly decided one by one, and those of fewer parties are their own habit.
-_FEWEST_PAYMENTS, _FEWEST_PARTIES = 10, 5
+_FEWEST_PAYMENTS, _FEWEST_PARTIES = 10, 3
 # Without invoice numbers, a run that comes again after so many days may be the next instalment.
 _FORTNIGHT = 14
 
@@ -25,31 +25,49 @@ def runs_sent_twice(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np.n
         blocks: A code for each record, which is equal for one party's payments of one amount.
         pairs: All pairs of those blocks, with `same_invoice`.
     """
-    runs = np.full(len(pairs), NO_RUN)
     first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
-    sizes = block_sizes(blocks)
+    sizes, lags = block_sizes(blocks), book.day[second] - book.day[first]
     is_copy = pairs["same_details"] & (pairs["blank"] | (pairs["relation"] == Relation.SAME))
-    lags = book.day[second] - book.day[first]
-    may_be_due = is_period(lags)
-    is_pair = sizes[second] == 2
-    is_unexpected = (
-        is_pair & (lags < _FORTNIGHT) & (_amounts_vary(book, sizes)[second] | ~may_be_due)
+    is_twice, may_be_due = sizes[second] == 2, is_period(lags)
+    is_unexpected = ~may_be_due | _amounts_vary(book, sizes)[second]
+    is_telling = pairs["same_invoice"] | (
+        is_copy & pairs["blank"] & is_twice & is_unexpected & (lags < _FORTNIGHT)
     )
-    is_telling = pairs["same_invoice"] | (is_copy & pairs["blank"] & is_unexpected)
-    is_one_off = sizes == 1
-    is_one_off[first[is_telling]] = is_one_off[second[is_telling]] = True
-    position = np.cumsum(is_one_off)
+    may_join = (is_copy & (is_twice | ~may_be_due)).to_numpy()
 
-    may_join = is_copy & (is_pair | ~may_be_due)
-    days = codes_of(book.day[first], book.day[second])
+    runs = np.full(len(pairs), NO_RUN)
     # Invoices from all over the ledger are a run too, if their copies lie together.
     for places, counts in ((second, pairs["same_invoice"]), (first, is_telling)):
-        for members in _stretches(np.flatnonzero(counts & (runs == NO_RUN)), position[places]):
-            if len(np.unique(book.party[second[members]])) >= _FEWEST_PARTIES:
-                run = runs.max() + 1
-                runs[may_join & np.isin(days, days[members]) & (runs == NO_RUN)] = run
+        is_one_off = sizes == 1
+        is_one_off[places[is_telling]] = True
+        positions = np.cumsum(is_one_off)[places]
+        for members in _stretches(np.flatnonzero(counts & (runs == NO_RUN)), positions):
+            # A run goes out again on one day, or each of its days after one lag.
+            members = members[_is_shared(book.day[second[members]]) | _is_shared(lags[members])]
+            parties = len(np.unique(book.party[second[members]]))
+            if len(members) >= _FEWEST_PAYMENTS and parties >= _FEWEST_PARTIES:
+                # A stretch on the days of an earlier one is a further part of its run.
+                run = runs[members].max() if (runs[members] != NO_RUN).any() else runs.max() + 1
+                runs[may_join & (runs == NO_RUN) & _are_beside(book, first, second, members)] = run
                 runs[members] = run
     return runs
+
+
+def _are_beside(
+    book: Book, first: np.ndarray, second: np.ndarray, members: np.ndarray
+) -> np.ndarray:
+    """Return True for each pair of places that has the two days of one of the pairs `members`.
+
+    Equal payments on one day are common, so such a pair's copy must also lie among theirs.
+    """
+    days = codes_of(book.day[first], book.day[second])
+    is_among = (second >= second[members].min()) & (second <= second[members].max())
+    return np.isin(days, days[members]) & (is_among | (book.day[first] != book.day[second]))
+
+
+def _is_shared(values: np.ndarray) -> np.ndarray:
+    """Return True for each value that at least half of them share."""
+    return 2 * sizes_of(codes_of(values)) >= len(values)
 
 
 def _amounts_vary(book: Book, sizes: np.ndarray) -> np.ndarray:
@@ -65,10 +83,8 @@ def _stretches(pairs: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
     """
     pairs = pairs[np.argsort(positions[pairs], kind="stable")]
     breaks = np.flatnonzero(np.diff(positions[pairs]) > _FEWEST_PAYMENTS) + 1
-    stretches = []
-    for members in np.split(pairs, breaks):
-        if len(members) >= _FEWEST_PAYMENTS:
-            filled = np.unique(positions[members])
-            if len(filled) >= _FEWEST_PAYMENTS and 2 * len(filled) >= np.ptp(filled) + 1:
-                stretches.append(members)
-    return stretches
+    return [
+        members
+        for members in np.split(pairs, breaks)
+        if len(members) >= _FEWEST_PAYMENTS and 2 * len(members) > np.ptp(positions[members])
+    ]

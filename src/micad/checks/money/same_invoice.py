@@ -12,7 +12,7 @@ from micad.checks.money.book import DOCUMENT, Book, codes_of, sizes_of
 from micad.checks.money.duplicate_weights import HABIT_SHARE
 from micad.checks.money.references import References, Relation
 
-_WEEK = 7
+_WEEK, _MONTH = 7, 30.4
 _SHORTEST_MONTH = 25  # days between two monthly payments, where holidays move both
 _MOST_COPIES = 4  # days on which one invoice may be paid by mistake; more make a series
 _ITEMISED_SHARE = 0.01  # of invoices with several lines, from which any party's may have them
@@ -29,11 +29,12 @@ def is_same_invoice(book: Book, references: References, pairs: pd.DataFrame) -> 
     is_standing = has_other_amounts | is_series.to_numpy()
 
     # Two instalments look like a duplicate, so the party's other numbers decide.
-    share = 1 / sizes_of(invoices)  # with which each number counts once
-    recurring = sizes_of(book.party, share * (days["periods"] > 0).to_numpy())
-    single = sizes_of(book.party, share * (references.known & (days["count"] == 1).to_numpy()))
+    share = references.known / sizes_of(invoices)  # with which each number counts once
+    numbers = sizes_of(book.party, share).round()
+    same_term = codes_of(book.party, (days["span"] / _MONTH).round().to_numpy())
+    recurring = sizes_of(same_term, share * (days["periods"] > 0).to_numpy()).round()
     series = sizes_of(book.party, share * is_series.to_numpy())
-    pays_instalments = (recurring.round() >= single.round()) | (series > HABIT_SHARE * single)
+    pays_instalments = (2 * recurring >= numbers) | (series > HABIT_SHARE * numbers)
     is_instalment = pays_instalments[second] & is_period(book.day[second] - book.day[first])
 
     is_same_number = pairs["relation"].isin([Relation.SAME, Relation.REFORMATTED]).to_numpy()
@@ -64,13 +65,17 @@ def may_be_items(book: Book, references: References, pairs: pd.DataFrame) -> np.
 def _payment_days(book: Book, references: References, payments: np.ndarray) -> pd.DataFrame:
     """Return, for each record, on how many days its code of `payments` occurs, as `count`.
 
-    `periods` is how many of the gaps between those days are periods. A record without an invoice
-    number has no gaps.
+    `span` is the days from the first to the last, and `periods` how many of the gaps between are
+    periods. A record without an invoice number has no gaps.
     """
     order = np.argsort(payments, kind="stable")
     is_followed = (np.diff(payments[order]) == 0) & references.known[order[1:]]
     gaps = np.zeros(len(book), np.int64)
     gaps[order[1:]] = np.where(is_followed, np.diff(book.day[order]), 0)
     return pd.DataFrame(
-        {"count": 1 + sizes_of(payments, gaps > 0), "periods": sizes_of(payments, is_period(gaps))}
+        {
+            "count": 1 + sizes_of(payments, gaps > 0),
+            "span": sizes_of(payments, gaps),
+            "periods": sizes_of(payments, is_period(gaps)),
+        }
     )
