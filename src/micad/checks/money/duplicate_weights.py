@@ -5,7 +5,7 @@ record of this party has such a twin, so that agreement counts for as much as it
 
 Each weight takes a table from `pair_table`, and returns a value for each pair. `blocks` has a
 code for each record of the book, which is equal for one party's payments of one amount, and -1
-for a refund. Where 2 is taken from a count, it is the pair's own two records.
+for a record that is not compared. Where 2 is taken from a count, it is the pair's own two records.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from micad.checks.document.lines import AMOUNTS, DISTINCT_AMOUNTS, LINES
 from micad.checks.money.book import REST, Book, block_sizes, codes_of, sizes_of
 from micad.checks.money.references import References, Relation
 
@@ -29,22 +28,21 @@ _M_BY_RELATION = {
     Relation.NEXT: 0.03,
 }
 _M_RELATION = np.array([_M_BY_RELATION[relation] for relation in Relation])
-LONGEST_MONTH = 35  # days between two monthly payments
+LONGEST_MONTH, QUARTER = 35, 90  # days between two monthly payments, and two quarterly ones
 # Up to so many days apart: one payment run, a week, sooner than monthly, monthly, a quarter.
-_LAG_DAYS = np.array([0, 7, 24, LONGEST_MONTH, 90])
+_LAG_DAYS = np.array([0, 7, 24, LONGEST_MONTH, QUARTER])
 _M_LAG = np.array([0.25, 0.2, 0.2, 0.1, 0.2, 0.05])  # the last is for any later
 _M_SAME_DAY = _M_LAG[0]
 _M_OTHER_PARTY = 0.05
 _M_OTHER_DETAILS = 0.2  # that the other columns differ
 
 # The rest were chosen on the tuning tables.
-_LEAST_RATE = 1e-4  # the floor of u, which caps the evidence
+LEAST_RATE = 1e-4  # the floor of u, which caps the evidence
 _SMALL_BLOCK = 3  # records of one party and amount
-_PRIOR_RECORDS = 5.0  # the worth of the whole ledger in a party's rates
+PRIOR_RECORDS = 5.0  # the worth of the whole ledger in a party's rates
 _DUPLICATE_SHARE = 0.01  # of a ledger's records that may be true duplicates, and are kept out of u
 HABIT_SHARE = 0.1  # of a party's bills; more that repeat are its habit, and fewer may be duplicates
 _MOST_DISCOUNT = 10  # the factor by which a rate may fall for the true duplicates in it
-_SEVERAL = 3  # lines, from which those of a bill say more than its total
 _SIZE_BAND = 0.5  # the width in log(amount) of the payments that are of one size
 _ROUND_CENTS = 1000  # a multiple of this is a round amount
 # For one invoice under two parties: what is added to the other users of its number and of its
@@ -52,7 +50,7 @@ _ROUND_CENTS = 1000  # a multiple of this is a round amount
 _NUMBER_PRIOR, _AMOUNT_PRIOR, _COMMON_AMOUNT = 0.01, 0.1, 50
 _CHANCE_PAIRS_ONE_IN = 100  # u is at least the ledger's rate of such pairs, over this
 
-SAME_INVOICE = float(np.log(1 / _LEAST_RATE))  # the evidence of what has no sound explanation
+SAME_INVOICE = float(np.log(1 / LEAST_RATE))  # the evidence of what has no sound explanation
 
 _PATTERNS = 4 * len(Relation)  # by relation, by whether the shapes differ, and by same day
 
@@ -119,58 +117,10 @@ def coincidence_weight(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> n
     in_ledger = sizes_of(patterns, is_twice) / (sizes_of(kinds)[second] + 1)
     in_ledger = np.maximum(in_ledger - _DUPLICATE_SHARE * m, in_ledger / _MOST_DISCOUNT)
 
-    recurring, others = _other_amounts(book, blocks, second)
-    habit = (recurring * m + _PRIOR_RECORDS * in_ledger) / (others + _PRIOR_RECORDS)
+    recurring, others = other_amounts(book, blocks, second)
+    habit = (recurring * m + PRIOR_RECORDS * in_ledger) / (others + PRIOR_RECORDS)
     u = habit + _chance_of_equal_cents(book, steps, second) * m
-    return np.where(is_twice, np.log(m / np.maximum(u, _LEAST_RATE * m)), -np.inf)
-
-
-def same_lines_weight(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
-    """Return the evidence from a bill whose several amounts all come again; else -infinity.
-
-    u is the share of the party's other such bills that repeat earlier ones, so that standing
-    orders pass.
-
-    Args:
-        book: `Documents.totals`.
-    """
-    first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
-    bills = bills_of(book)
-    counts = book.table[LINES].where(book.table[DISTINCT_AMOUNTS] > 1, 1).to_numpy()
-    if not (sizes_of(bills, counts)[second] >= _SEVERAL).any():
-        return np.full(len(pairs), -np.inf)
-    lines = codes_of(np.where(blocks >= 0, blocks, -1 - bills), book.table[AMOUNTS].to_numpy())
-    is_whole = sizes_of(bills, sizes_of(lines) == 1) == 0
-    is_twin = (lines[first] == lines[second]) & (sizes_of(lines)[second] == 2) & is_whole[second]
-    is_twin &= book.day[second] - book.day[first] <= _LAG_DAYS[-1]
-    # Equal amounts on one day, with other details, are the shares of one bill.
-    is_twin &= (pairs["same_details"] | ~pairs["same_day"]).to_numpy()
-    together = sizes_of(bills, 1 / sizes_of(codes_of(bills, lines)))[second].round()
-    is_telling = is_twin & (sizes_of(bills[second], is_twin * counts[second]) >= _SEVERAL)
-
-    share = 1 / sizes_of(bills)  # with which each bill counts once
-    others = sizes_of(book.party, share * (sizes_of(bills, counts) >= _SEVERAL))[second] - 1
-    repeats = []
-    for alike in (codes_of(lines, book.table[REST].to_numpy()), lines):
-        repeated = sizes_of(bills, pd.Series(alike).duplicated().to_numpy() * counts)
-        repeats.append(sizes_of(book.party, share * is_whole * (repeated >= _SEVERAL))[second] - 1)
-    # Some of the exact repeats may be duplicates themselves.
-    sound = np.where(pairs["same_details"], repeats[0] - HABIT_SHARE * others, repeats[1])
-    # Where a party has a list of prices, several separate payments recur together by chance.
-    recurring, amounts = _other_amounts(book, blocks, second)
-    by_prices = (np.maximum(recurring - (together - 1), 0) / (amounts + _PRIOR_RECORDS)) ** together
-    by_prices[sizes_of(bills)[second] == 1] = 0
-    u = np.maximum(np.maximum(sound / (others + _PRIOR_RECORDS), by_prices), _LEAST_RATE)
-    return np.where(is_telling, -np.log(u), -np.inf)
-
-
-def bills_of(book: Book) -> np.ndarray:
-    """Return a code for each of `Documents.totals`, which is equal for those that may be one bill.
-
-    In a ledger that numbers no documents, those are a party's records of one day.
-    """
-    is_numbered = book.roles.document or book.roles.reference
-    return np.arange(len(book)) if is_numbered else codes_of(book.party, book.day)
+    return np.where(is_twice, np.log(m / np.maximum(u, LEAST_RATE * m)), -np.inf)
 
 
 def different_number_weight(pairs: pd.DataFrame) -> np.ndarray:
@@ -238,7 +188,7 @@ class _PatternCounts(NamedTuple):
         """Return the rate of each pair's pattern over all parties, less so many `duplicates`."""
         count = self.by_pattern.sum(axis=0)[_patterns(pairs)]
         total = self.by_day.sum(axis=0)[pairs["same_day"].to_numpy(int)]
-        return np.maximum((count - duplicates) / (total + 1), _LEAST_RATE)
+        return np.maximum((count - duplicates) / (total + 1), LEAST_RATE)
 
 
 def _patterns(pairs: pd.DataFrame) -> np.ndarray:
@@ -251,7 +201,7 @@ def _rate_among_consecutive(book: Book, references: References, pairs: pd.DataFr
     """Return how often each pair's pattern occurs among its party's consecutive payments."""
     counts = _PatternCounts.of(book, _consecutive_pairs(book, references))
     count, total = counts.of_party(book, pairs)
-    return (count + _PRIOR_RECORDS * counts.overall_rate(pairs)) / (total + _PRIOR_RECORDS)
+    return (count + PRIOR_RECORDS * counts.overall_rate(pairs)) / (total + PRIOR_RECORDS)
 
 
 def _consecutive_pairs(book: Book, references: References) -> pd.DataFrame:
@@ -290,7 +240,7 @@ def _rate_among_equal(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np
     count, total = counts.of_party(book, pairs)
     party_duplicates = 2 + duplicate_rate * (sizes_of(book.party)[second] - 2)
     sound = np.maximum(count - party_duplicates, 0)
-    return (sound + _PRIOR_RECORDS * overall) / (total - 1 + _PRIOR_RECORDS)
+    return (sound + PRIOR_RECORDS * overall) / (total - 1 + PRIOR_RECORDS)
 
 
 def _chance_to_recur(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
@@ -299,7 +249,7 @@ def _chance_to_recur(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np.
     recurs = _recurs(blocks)
     recurring = np.maximum(sizes_of(book.party, recurs)[second] - 2, 0)
     others = sizes_of(book.party)[second] - 2
-    share = (recurring + _PRIOR_RECORDS * recurs.mean() / 2) / (others + _PRIOR_RECORDS)
+    share = (recurring + PRIOR_RECORDS * recurs.mean() / 2) / (others + PRIOR_RECORDS)
     size = block_sizes(blocks)[second]
     chance = np.where(size > 2, 1, np.minimum(share, 1))
     # A reformatted number matches at most one record; a typo can match any in the block.
@@ -317,7 +267,7 @@ def _shape_factor(book: Book, references: References, pairs: pd.DataFrame) -> np
     return np.sqrt(np.minimum(first, second) / np.maximum(first, second))
 
 
-def _other_amounts(
+def other_amounts(
     book: Book, blocks: np.ndarray, places: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return how many other amounts of each record's party recur, and how many it has in all."""

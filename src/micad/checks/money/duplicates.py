@@ -15,6 +15,7 @@ from micad.checks.money.book import Book, block_sizes, codes_of, neighbours, siz
 from micad.checks.money.payment_runs import NO_RUN, runs_sent_twice
 from micad.checks.money.references import References, Relation
 from micad.checks.money.same_invoice import is_period, is_same_invoice, may_be_items
+from micad.checks.money.same_lines import bills_of, same_lines_weight
 from micad.checks.text.neighbours import Neighbours
 from micad.checks.text.slips import is_slip
 
@@ -24,7 +25,6 @@ _LEAST_EVIDENCE = STRONG - 1  # of a finding: a little less than flags a record 
 # One amount under two spellings of a party. These were chosen on the tuning tables.
 _RARE_SPELLING = 2  # records, up to which a party's name may be a slip
 _SHORTEST_NAME = 6  # characters; shorter names are close by chance
-_RESPELT_DAYS = 90
 
 
 def pairs_within(invoices: Book, references: References, numbers_invoices: bool) -> pd.DataFrame:
@@ -49,7 +49,7 @@ def pairs_within(invoices: Book, references: References, numbers_invoices: bool)
     pairs = pairs[(blocks[pairs["first"]] >= 0) & (blocks[pairs["second"]] >= 0)]
     pairs = _weighed(invoices, references, blocks, pairs, numbers_invoices)
     # The several records of one bill are decided together, as those of a run are.
-    bills = len(in_run) + weights.bills_of(invoices)[pairs["second"]]
+    bills = len(in_run) + bills_of(invoices)[pairs["second"]]
     pairs["run"] = np.where(pairs["pattern"] == "lines", bills, NO_RUN)
     return pd.concat([of_runs, pairs])
 
@@ -124,7 +124,7 @@ def _weighed(
     signs = {
         "invoice": np.where(pairs["same_invoice"], weights.SAME_INVOICE, -np.inf),
         "number": weights.reference_weight(invoices, references, blocks, pairs),
-        "lines": weights.same_lines_weight(invoices, blocks, pairs),
+        "lines": same_lines_weight(invoices, blocks, pairs),
         "amount": weights.coincidence_weight(invoices, blocks, pairs),
     }
     holds = [weight + against > STRONG for weight in signs.values()]
@@ -207,7 +207,7 @@ def _respelt_pairs(book: Book, references: References) -> pd.DataFrame:
     is_respelt = (
         (book.party[first] != book.party[second])
         & (block_sizes(blocks)[second] == 2)
-        & (book.day[second] - book.day[first] <= _RESPELT_DAYS)
+        & (book.day[second] - book.day[first] <= weights.QUARTER)
     )
     pairs = weights.pair_table(book, references, first[is_respelt], second[is_respelt])
     return pairs.assign(evidence=weights.SAME_INVOICE + weights.different_number_weight(pairs))

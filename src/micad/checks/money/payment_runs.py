@@ -9,7 +9,7 @@ from micad.checks.money.same_invoice import is_period
 
 NO_RUN = -1
 
-# Fewer payments are as quickly decided one by one, and those of fewer parties are their own habit.
+# Fewer payments are as quickly decided one by one, and one or two parties may just have a habit.
 _FEWEST_PAYMENTS, _FEWEST_PARTIES = 10, 3
 # Without invoice numbers, a run that comes again after so many days may be the next instalment.
 _FORTNIGHT = 14
