@@ -480,7 +480,7 @@ class AmountStandsOut(Facts):
 
     Attributes:
         usual: The median of them.
-        ceiling: The largest of the rest, which `peers` counts.
+        ceiling: The largest of the rest.
         also_apart: How many others lie beyond the same gap.
     """
 
@@ -494,11 +494,10 @@ class AmountStandsOut(Facts):
 
 @dataclass(frozen=True)
 class AmountInflated(Facts):
-    """An amount lies within its peers' range, but looks like a `factor` times another."""
+    """An amount lies within its peers' range, but at a size that few of them have."""
 
     variable: str
     amount: float
-    factor: int
     peers: PeerPayments
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from micad.checks.base import STRONG, Batch, Check, Level, Outcome, Reference, findings, joined
 from micad.checks.text.columns import checked_columns
 from micad.core.plain import stored
+from micad.reading.vocabulary import is_named
 from micad.schemas.facts import DatesReversed
 
 _MOST_DATES = 12  # columns that are tried in pairs, which bounds the time
@@ -16,6 +17,7 @@ _FEWEST_IN_ORDER = 100  # records, so that an order is known to hold in 99 of 10
 # One date follows another if it comes first in at most this share as many records as it comes
 # later. It was chosen on the tuning tables.
 _MOST_REVERSED = 0.01
+_AHEAD_DAYS = 92  # a bill may be paid or entered a quarter ahead of the date that it bears
 
 
 @stored
@@ -67,15 +69,17 @@ class DateOrder(Check):
         first = batch.records[earlier].to_numpy("datetime64[D]")
         second = batch.records[later].to_numpy("datetime64[D]")
         rows = np.flatnonzero(second < first)
-        evidence = np.log((first[rows] - second[rows]).astype(int) / share)
-        rows, evidence = rows[evidence > STRONG], evidence[evidence > STRONG]
+        days = (first[rows] - second[rows]).astype(int)
+        evidence = np.log(days / share)
+        rows, days, evidence = (values[evidence > STRONG] for values in (rows, days, evidence))
+        is_impossible = (days > _AHEAD_DAYS) | is_named(later, "ending")
         places, doubts = batch.expectations.places, batch.judgement.evidence
         blames_earlier = doubts[places[earlier], rows] > doubts[places[later], rows]
         return findings(
             self.name,
             rows,
             evidence,
-            level=Level.WRONG,
+            level=np.where(is_impossible, Level.WRONG.value, Level.UNUSUAL.value).tolist(),
             variable=np.where(blames_earlier, earlier, later).tolist(),
             about=[[earlier, later]] * len(rows),
             facts=[

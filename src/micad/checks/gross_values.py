@@ -11,7 +11,7 @@ from micad.schemas.facts import Expectation
 
 # These were chosen on the tuning tables.
 _TAIL = 0.01  # the share of a column that lies beyond each end of its usual span
-_FEWEST_COMMON = 100  # records with one number, beside that share; fewer may be copies of a fault
+_FEWEST_COMMON, _COMMON_SHARE = 20, 0.002  # different records with one number, for it to be common
 _SEVERAL = 3  # times, by which a number is far off
 _FACTOR = 10  # by which a gross number exceeds the end of its expected range
 _LEAST_EXCESS = 15  # over the column's span: among small counts, 10 where 1 is usual is ordinary
@@ -34,7 +34,8 @@ class GrossValues:
     @classmethod
     def fit(cls, reference: Reference) -> Self:
         """Measure the spans, and count the numbers."""
-        roles, table = reference.roles, reference.recipe.reference
+        roles, recipe = reference.roles, reference.recipe
+        table = recipe.reference[recipe.variables].drop_duplicates()
         spans, common = {}, {}
         has_peers = roles.entity or roles.account or roles.item
         of_money = roles.money.columns if roles.money and has_peers else []
@@ -43,7 +44,7 @@ class GrossValues:
                 continue
             values = table[variable.name][np.isfinite(table[variable.name])]
             counts = values.value_counts()
-            is_common = counts > max(_TAIL * len(table), _FEWEST_COMMON)
+            is_common = counts >= max(_COMMON_SHARE * len(table), _FEWEST_COMMON)
             common[variable.name] = counts.index[is_common].tolist()
             sizes = values[values != 0].abs()
             if len(sizes) and variable.name not in of_money:

@@ -13,11 +13,11 @@ import pandas as pd
 
 from micad.ranking.combine import Ranker
 from micad.ranking.documents import DOCUMENT_KEY
-from micad.schemas.findings import CERTAIN, FAR_OFF, Level, main_variables
+from micad.schemas.findings import CERTAIN, FAR_OFF, Level, Subject, main_variables
 
 # The columns of worded findings that `Prevalence.measure` reads.
 COLUMNS = ["row", "check", "variable", "about", "pattern", "level", "cause", "held"]
-COLUMNS += ["value", "evidence", "points", DOCUMENT_KEY]
+COLUMNS += ["subject", "value", "evidence", "points", DOCUMENT_KEY]
 _KIND = ["check", "variable", "pattern", "level"]
 
 _FEW = 10  # findings of one kind, which are never too many, however small the batch
@@ -110,7 +110,7 @@ def _is_certain(findings: pd.DataFrame) -> pd.Series:
 def _strengths_by_kind(findings: pd.DataFrame, ranker: Ranker) -> dict[tuple, np.ndarray]:
     """Return, by kind, the evidence of the findings that flag a record, the strongest first.
 
-    The lines of one document count once. So do, in a kind that does not come with time, the copies
+    A finding on all the lines of a document counts once. So do, in a kind that does not come with time, the copies
     of one record and the findings of one cause, such as a payment run that was sent twice.
     """
     shown = findings[findings["held"].isna() & (findings["points"] > 0) & ~_is_certain(findings)]
@@ -119,7 +119,9 @@ def _strengths_by_kind(findings: pd.DataFrame, ranker: Ranker) -> dict[tuple, np
     flagging = flagging.sort_values("evidence", ascending=False, kind="stable")
     strengths = {}
     for kind, places in _kinds(flagging).groupby(_KIND).indices.items():
-        alike = _once_for_each(flagging.take(places), DOCUMENT_KEY)
+        alike = flagging.take(places)
+        if alike["subject"].iloc[0] == Subject.DOCUMENT:
+            alike = _once_for_each(alike, DOCUMENT_KEY)
         if not _comes_with_time(*kind[-2:]):
             alike = _once_for_each(_once_for_each(alike, "cause"), "value", "evidence")
         strengths[kind] = alike["evidence"].to_numpy()

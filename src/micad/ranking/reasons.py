@@ -22,10 +22,10 @@ def in_reason(findings: pd.DataFrame, explained: np.ndarray) -> np.ndarray:
     rows, facts = findings["row"].to_numpy(), findings["facts"].to_numpy()
     strongest = findings.groupby("row")["points"].transform("first")
     is_strong = (findings["points"] >= LEAST_SHARE_IN_REASON * strongest).to_numpy()
-    # That a record is rare adds nothing to a finding that says why.
-    is_strong = (
-        is_strong & ~((findings["check"] == "rarity") & findings["row"].duplicated()).to_numpy()
-    )
+    # One wrong value makes its record rare and its neighbours odd, which is not worth saying.
+    is_lower = findings["level"] != findings.groupby("row")["level"].transform("first")
+    is_echo = (findings["check"] == "rarity") | (findings["counted"].notna() & is_lower)
+    is_strong = is_strong & ~(is_echo & findings["row"].duplicated()).to_numpy()
     chosen = np.zeros(len(findings), bool)
     facts_by_row: dict[int, list[Facts]] = defaultdict(list)
     for place in np.flatnonzero(explained[rows] & is_strong):

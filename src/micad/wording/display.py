@@ -9,7 +9,7 @@ import pandas as pd
 _LONGEST_TEXT = 60  # characters, beyond which a text is cut short
 _SECONDS_IN = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 _NAMES_A_YEAR = re.compile(
-    r"year|(?<![a-z])(yr|fy)|period|jahr|jaar|a[ñn]n?[oé]|e[xj]erc[ií]ci?[eo]", re.IGNORECASE
+    r"year|(?<![a-z])(yr|fy)|built|period|jahr|jaar|a[ñn]n?[oé]|e[xj]erc[ií]ci?[eo]", re.IGNORECASE
 )
 
 

@@ -50,25 +50,19 @@ def _amount_too_high(facts: AmountTooHigh) -> str:
 
 @clause.register
 def _amount_stands_out(facts: AmountStandsOut) -> str:
-    words = (
+    which = f"all but {facts.also_apart} are up to" if facts.also_apart else "the largest is"
+    return (
         f"{facts.variable} is {money(facts.amount)}; expected about {money(facts.usual)}, from "
-        f"{_peers(facts.peers)}, of which the largest is {money(facts.ceiling)}"
+        f"{_peers(facts.peers)}, of which {which} {money(facts.ceiling)}"
     )
-    if facts.also_apart:
-        verb = "is" if facts.also_apart == 1 else "are"
-        words += f"; {facts.also_apart} more {verb} far above those too"
-    return words
 
 
 @clause.register
 def _amount_inflated(facts: AmountInflated) -> str:
-    words = (
+    return (
         f"{facts.variable} is {money(facts.amount)}, an uncommon size among "
         f"{_peers(facts.peers)}{_remark_on_party(facts.peers)}"
     )
-    if facts.factor in (10, 100):
-        words += f"; with the point moved it would be {money(facts.amount / facts.factor)}"
-    return words
 
 
 @clause.register

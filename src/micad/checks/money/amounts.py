@@ -27,7 +27,7 @@ from micad.checks.base import (
 from micad.checks.history import DATE
 from micad.checks.money.book import LARGEST_AMOUNT
 from micad.checks.money.history_of_amounts import AmountHistory, Payments, UsualAmounts
-from micad.checks.money.standouts import PARTY, WORTH, standouts
+from micad.checks.money.standouts import FEWEST_PAYMENTS, PARTY, WORTH, gap_evidence, standouts
 from micad.core.plain import stored
 from micad.core.space import weighted_sum
 from micad.data.money import Money
@@ -66,9 +66,6 @@ _SHARE_OF_ALARMS = 0.75  # of the false-alarm rate, which this check may spend
 _MONEY_WEIGHT = 0.3  # weighted testing: the evidence needed falls by this for each e-fold of money
 _CUT_BOUNDS = (STRONG - 2, STRONG + 3)  # so that the cut is no quota, and common errors do not hide
 _LEAST_EVIDENCE = STRONG - 2  # of a finding; a weaker one would add next to no points
-# For a payment that lies far above all others of its party: the evidence that this adds, and what
-# is taken off where the party was never paid for such a thing.
-_FOR_THE_GAP, _FOR_A_NEW_KIND = 2.0, 1.5
 _TAIL_DISCOUNT = 5  # of the evidence from the gap alone, since a party's other goods cost more
 
 # Further columns that are collected of each payment.
@@ -193,6 +190,7 @@ class Amount(CheckAcross):
         amounts = payments.cents / 100
         signs = np.where(batch.records[self.amount].to_numpy()[rows] < 0, -1, 1)  # as written
         names = [name for name in {*self.keys, self.party_name} if name in batch.records]
+        usuals = self.history.usual(payments, len(self.keys))
         descriptions = [
             self._by_peers(
                 sign * amount, stake / scale, _unscaled(usual, scale), key_values, batch.own
@@ -202,7 +200,7 @@ class Amount(CheckAcross):
                 signs,
                 payments.scale,
                 shown["at_stake"],
-                self.history.usual(payments, len(self.keys)),
+                usuals,
                 batch.records[names].take(rows).to_dict("records"),
                 strict=True,
             )
@@ -215,12 +213,17 @@ class Amount(CheckAcross):
                     descriptions[place] = _Description(cell, cell.expected, cell.low, cell.high)
 
         expected = np.round([description.expected for description in descriptions], 2)
+        # Beside other parties' payments alone, a large one may be of a new kind.
+        is_known = np.array(
+            [usual.key == 0 and usual.payments >= FEWEST_PAYMENTS for usual in usuals]
+        )
+        is_far_off = is_known & (amounts > _FAR_OFF * np.abs(expected))
         return shown.assign(
             facts=[description.facts for description in descriptions],
             expected=expected.astype(object),
             low=np.round([description.low for description in descriptions], 2),
             high=np.round([description.high for description in descriptions], 2),
-            pattern=np.where(amounts > _FAR_OFF * np.abs(expected), FAR_OFF, ""),
+            pattern=np.where(is_far_off, FAR_OFF, ""),
             at_stake=(amounts - signs * expected) * payments.scale,
         )
 
@@ -268,7 +271,7 @@ class Amount(CheckAcross):
         cents = np.rint(apart[WORTH] / scale * 100).to_numpy(np.int64)
         payments = Payments(groups, cents, scale, apart[KEY].to_numpy())
         is_new_kind = self.history.is_new_kind(payments, len(self.keys))
-        as_inflated = self._log_ratios(payments)[0] + _FOR_THE_GAP - _FOR_A_NEW_KIND * is_new_kind
+        as_inflated = self._log_ratios(payments)[0] + gap_evidence(apart, is_new_kind)
         evidence = np.maximum(as_inflated, apart["tail_evidence"] - _TAIL_DISCOUNT)
         levels = np.where(as_inflated > STRONG, Level.LIKELY.value, Level.UNUSUAL.value)
         apart = apart.assign(evidence=evidence, level=levels)[evidence > STRONG]
@@ -292,8 +295,8 @@ class Amount(CheckAcross):
             round(payment[_SIGN] * payment[size] / payment[_SCALE], 2)
             for size in (WORTH, "median", "ceiling")
         )
-        rest, party = payment["peers"] - payment["above"], payment[_NAME]
-        peers = PeerPayments(rest, self.party_name, party, self.party_name, party)
+        others, party = payment["peers"] - 1, payment[_NAME]
+        peers = PeerPayments(others, self.party_name, party, self.party_name, party)
         return AmountStandsOut(self.amount, amount, usual, ceiling, payment["above"] - 1, peers)
 
     def _payments(self, batch: Batch, rows: Any) -> Payments:
@@ -352,8 +355,7 @@ class Amount(CheckAcross):
             return _Description(facts, median, low, high)
         # It is its roundness that stands out, or a tenth of it that recurs.
         likelier = amount - sign * stake
-        factor = round(amount / likelier)
-        inflated = AmountInflated(self.amount, amount, factor, peers)
+        inflated = AmountInflated(self.amount, amount, peers)
         return _Description(inflated, likelier, np.nan, np.nan)
 
 
