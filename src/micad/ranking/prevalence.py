@@ -110,8 +110,8 @@ def _is_certain(findings: pd.DataFrame) -> pd.Series:
 def _strengths_by_kind(findings: pd.DataFrame, ranker: Ranker) -> dict[tuple, np.ndarray]:
     """Return, by kind, the evidence of the findings that flag a record, the strongest first.
 
-    A finding on all the lines of a document counts once. So do, in a kind that does not come with time, the copies
-    of one record and the findings of one cause, such as a payment run that was sent twice.
+    A finding on all the lines of a document counts once. So do, in a kind that does not come with
+    time, the copies of one record and the findings of one cause, such as a run sent twice.
     """
     shown = findings[findings["held"].isna() & (findings["points"] > 0) & ~_is_certain(findings)]
     is_strongest = shown["points"] == shown.groupby("row")["points"].transform("max")

@@ -270,8 +270,8 @@ class Amount(CheckAcross):
         scale = apart[_SCALE].to_numpy()
         cents = np.rint(apart[WORTH] / scale * 100).to_numpy(np.int64)
         payments = Payments(groups, cents, scale, apart[KEY].to_numpy())
-        is_new_kind = self.history.is_new_kind(payments, len(self.keys))
-        as_inflated = self._log_ratios(payments)[0] + gap_evidence(apart, is_new_kind)
+        shares_alike = self.history.shares_alike(payments, len(self.keys))
+        as_inflated = self._log_ratios(payments)[0] + gap_evidence(apart, shares_alike)
         evidence = np.maximum(as_inflated, apart["tail_evidence"] - _TAIL_DISCOUNT)
         levels = np.where(as_inflated > STRONG, Level.LIKELY.value, Level.UNUSUAL.value)
         apart = apart.assign(evidence=evidence, level=levels)[evidence > STRONG]

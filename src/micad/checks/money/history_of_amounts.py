@@ -239,8 +239,10 @@ class AmountHistory:
             for groups, its_bin, its_copies in zip(payments.groups.T, bins, copies, strict=True)
         ]
 
-    def is_new_kind(self, payments: Payments, keys: int) -> np.ndarray:
-        """Return True for each payment whose party has others, and none in one of its categories.
+    def shares_alike(self, payments: Payments, keys: int) -> np.ndarray:
+        """Return the share of each payment's party's others that are in its rarest category.
+
+        It is 1 where the party has no others, or the ledger no categories.
 
         Args:
             keys: How many of the groupings are by the party or by one category alone.
@@ -250,8 +252,8 @@ class AmountHistory:
             histograms.groups[groups] - copies
             for histograms, groups in zip(self.histograms, payments.groups, strict=True)
         ]
-        crossed = np.array(others)[keys:_LEDGER]
-        return (others[_PARTY] > 0) & (crossed == 0).any(axis=0)
+        alike = np.min([others[_PARTY], *others[keys:_LEDGER]], axis=0)
+        return np.where(others[_PARTY] > 0, alike / np.maximum(others[_PARTY], 1), 1.0)
 
     def _usual_for(self, groups: np.ndarray, keys: int, its_bin: int, copies: int) -> UsualAmounts:
         """Return the usual amounts for one payment, which has these `groups`."""

@@ -13,10 +13,14 @@ FEWEST_PAYMENTS = 5  # of a party, with the large one; fewer say nothing of what
 
 # What a gap adds to the evidence that an amount is inflated. All were chosen on the tuning tables,
 # and on model-labelled cases of them.
-_FOR_THE_GAP, _WIDEST_GAP = 1.5, 10  # for each e-fold of the gap; a wider one is other goods
-_FOR_THE_PEERS, _USUAL_PEERS = 0.5, 10  # for each e-fold of the party's payments, from so many
-_FOR_COMPANY = -1.5  # for each e-fold of the payments beyond the gap
-_FOR_A_NEW_KIND = -3.0  # where the party was never paid under one of the record's categories
+_WIDE_GAP, _MANY_PAYMENTS = 10, 10  # it takes one or the other to know what a party cannot charge
+_AT_BOTH = 2.0  # the evidence of just that gap, among just so many
+_FOR_THE_GAP = 1.5  # for each e-fold of the gap, up to a wide one
+_FOR_THE_PAYMENTS = 0.5  # for each e-fold of the party's payments
+_FOR_COMPANY = -3.0  # for each e-fold of the payments beyond the gap
+# A payment is for other goods, as a truck is beside its parts, if none of the party's shares one
+# of its categories; or if few do, and the gap is far too wide for a slip.
+_FOR_OTHER_GOODS, _FEW_SHARE, _FAR_TOO_WIDE = -3.0, 0.2, 20
 
 
 def standouts(records: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
@@ -42,13 +46,19 @@ def standouts(records: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
     return judged.assign(tail_evidence=tail_evidence(judged))
 
 
-def gap_evidence(apart: pd.DataFrame, is_new_kind: np.ndarray) -> np.ndarray:
-    """Return what the place of each of `standouts` among its party's payments says against it."""
-    gap = np.minimum(apart["size"] / apart["ceiling"], _WIDEST_GAP)
+def gap_evidence(apart: pd.DataFrame, shares_alike: np.ndarray) -> np.ndarray:
+    """Return what the place of each of `standouts` among its party's payments says against it.
+
+    Args:
+        shares_alike: The share of each one's party's other payments that are of its categories.
+    """
+    gap, payments = apart["size"] / apart["ceiling"], apart["peers"]
+    is_other_goods = (shares_alike == 0) | ((shares_alike < _FEW_SHARE) & (gap > _FAR_TOO_WIDE))
     evidence = (
-        _FOR_THE_GAP * np.log(gap)
-        + _FOR_THE_PEERS * np.log(apart["peers"] / _USUAL_PEERS)
+        _AT_BOTH
+        + _FOR_THE_GAP * np.log(np.minimum(gap / _WIDE_GAP, 1))
+        + _FOR_THE_PAYMENTS * np.log(payments / _MANY_PAYMENTS)
         + _FOR_COMPANY * np.log(apart["above"])
-        + _FOR_A_NEW_KIND * is_new_kind
+        + _FOR_OTHER_GOODS * is_other_goods
     )
-    return evidence.to_numpy()
+    return np.where((gap >= _WIDE_GAP) | (payments >= _MANY_PAYMENTS), evidence, -np.inf)
