@@ -263,14 +263,6 @@ class StrayText(Facts):
 
 
 @dataclass(frozen=True)
-class HabitualText(Facts):
-    """The cause of stray texts that fill much of their column."""
-
-    variable: str
-    column_kind: str
-
-
-@dataclass(frozen=True)
 class StandIn(Facts):
     """A number such as 999 stands for "no value"."""
 
@@ -334,13 +326,6 @@ class Garbled(Facts):
 
 
 @dataclass(frozen=True)
-class GarbledColumn(Facts):
-    """The cause of garbled texts that fill much of their column."""
-
-    variable: str
-
-
-@dataclass(frozen=True)
 class OddUnit(Facts):
     """A number is not written with its column's `usual` unit, which is empty if there is none."""
 
@@ -350,8 +335,8 @@ class OddUnit(Facts):
 
 
 @dataclass(frozen=True)
-class MixedUnits(Facts):
-    """The cause of odd units that are common enough to be a matter of style."""
+class MixedStyles(Facts):
+    """The cause of units left off, and of one name's usual spellings. Both are matters of style."""
 
     variable: str
 

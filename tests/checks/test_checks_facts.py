@@ -83,7 +83,7 @@ def test_a_cause_is_known_by_its_fields():
     assert cause == "fdb5636574bb2f7c"  # the same in every process
     assert cause == facts.cause_id(facts.PaidMoreThanOnce(0.1 + 0.2, " Kier  Build"))
     assert cause != facts.cause_id(facts.PaidMoreThanOnce(0.31, "Kier Build"))
-    assert facts.cause_id(facts.MixedUnits("mass")) != facts.cause_id(facts.GarbledColumn("mass"))
+    assert facts.cause_id(facts.MixedStyles("mass")) != facts.cause_id(facts.ReadyMade("mass"))
 
 
 def test_a_later_sentence_of_a_reason_keeps_the_case_of_a_columns_name():

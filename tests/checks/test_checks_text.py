@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from micad import Detector
+from micad.checks.text.spelling import _once_a_document
 
 SLIPS = {
     10: ("units", "twelve", "type", None),
@@ -119,3 +120,30 @@ def test_a_record_gets_the_same_findings_in_any_batch(judged):
 def test_only_what_contradicts_the_table_is_wrong(judged):
     levels = judged[2].findings.drop_duplicates("row").set_index("row")["level"]
     assert list(levels[[10, 90, 20, 60]]) == ["wrong", "likely", "unusual", "unusual"]
+
+
+def test_text_that_may_be_meant_is_only_unusual(orders):
+    table = orders().assign(folio=np.random.default_rng(0).integers(1, 400, 600)).astype(str)
+    table.loc[:7, "folio"] = [f"{number}B" for number in range(8)]
+    table.loc[10:12, "price"] = "not yet agreed"
+    table.loc[13, "price"] = "twelve"
+    found = Detector(id="order_id").fit_score(table).findings.query("check == 'type'")
+    assert len(found) == 12
+    assert list(found["row"][found["level"] != "unusual"]) == [13]
+
+
+def test_the_usual_spellings_of_names_are_one_case_that_flags_nothing(orders):
+    table = orders()
+    table.loc[::2, "supplier"] = table["supplier"][::2] + " Ltd"
+    result = Detector(id="order_id").fit_score(table)
+    found = result.findings.query("check == 'spelling'")
+    assert len(found) > 200 and found["cause"].nunique() == 1
+    assert result.rows["flagged"].mean() < 0.02
+    assert result.corrected.equals(table)
+
+
+def test_a_slip_that_the_lines_of_one_document_copy_counts_once(orders):
+    table = orders(1200).assign(invoice=[f"D{k // 30:04}" for k in range(1200)])
+    table["supplier"] = np.repeat(["Eversheds"] * 20 + ["Capita"] * 19 + ["Eversehds"], 30)
+    vocabulary = _once_a_document(table, "supplier", "invoice").value_counts()
+    assert vocabulary.to_dict() == {"Eversheds": 20, "Capita": 19, "Eversehds": 1}

@@ -3,11 +3,9 @@
 from micad.schemas.facts import (
     BrokenDependency,
     Garbled,
-    GarbledColumn,
-    HabitualText,
     LostZeros,
     Misspelt,
-    MixedUnits,
+    MixedStyles,
     NoValue,
     OddUnit,
     StandIn,
@@ -30,11 +28,6 @@ _MISSPELLINGS = {
 @clause.register
 def _stray_text(facts: StrayText) -> str:
     return f"{facts.variable} is '{show(facts.text)}', which is not a {facts.column_kind}"
-
-
-@clause.register
-def _habitual_text(cause: HabitualText) -> str:
-    return f"{cause.variable} often holds text, which is not a {cause.column_kind}"
 
 
 @clause.register
@@ -77,18 +70,13 @@ def _garbled(facts: Garbled) -> str:
 
 
 @clause.register
-def _garbled_column(cause: GarbledColumn) -> str:
-    return f"{cause.variable} holds garbled characters"
-
-
-@clause.register
 def _odd_unit(facts: OddUnit) -> str:
     usually = f"is written with '{show(facts.usual)}'" if facts.usual else "has no unit"
     return f"{facts.variable} is {show(facts.value)}, which {usually} elsewhere"
 
 
 @clause.register
-def _mixed_units(cause: MixedUnits) -> str:
+def _mixed_styles(cause: MixedStyles) -> str:
     return f"{cause.variable} is written in several ways"
 
 

@@ -10,7 +10,6 @@ from rapidfuzz.distance import OSA
 from rapidfuzz.process import cdist
 
 from micad.checks.base import STRONG, Level, findings, joined
-from micad.checks.text.columns import PERVASIVE
 from micad.checks.text.shapes import SCHEMES, SHORTEST_CHECKED, passes, shapes_of
 from micad.core.plain import stored
 from micad.schemas.facts import Facts, LostZeros, WrongCheckDigit, WrongShape
@@ -24,6 +23,8 @@ _SCHEME_SAMPLE = 2000  # codes on which the check digits are tried; it bounds th
 _FEWEST_CODES = 20  # different ones, from which a column has a form
 _USUAL = 0.6  # the share of a column that its form must cover, so that a third may be dirty
 _MAIN_SHAPES = 3  # that may cover this share together
+_SHAPE_IN_USE = 0.05  # the share of a column from which any shape is sound
+_LONG_TAIL = 0.1  # the share from which many rare shapes are natural
 _FEWEST_REPEATS = 3  # of a code, or of a shape that no slip makes, for that shape to be sound
 _NEARLY_ALL = 0.95  # of the different codes; where fewer pass, the others may follow another rule
 _COUNTING_GAPS = 20  # mean gaps by which the lowest number may miss a power of ten
@@ -79,7 +80,7 @@ class Form:
         # Where no one shape prevails, any code that recurs is a true one.
         typical_repeats = usual_codes.median() if shares.iloc[-1] >= _USUAL else 0
         recurs = by_shape["most_repeats"] >= max(_FEWEST_REPEATS, typical_repeats / 2)
-        is_sound = recurs | (shares > PERVASIVE / 2)
+        is_sound = recurs | (shares > _SHAPE_IN_USE)
         is_foreign = ~_are_slips(by_shape.index, by_shape.index[is_sound].tolist() or [usual])
         has_digit = by_shape.index.str.contains("9")
         codes_recur = by_shape["records"] >= 2 * by_shape["codes"]
@@ -155,9 +156,7 @@ class Form:
             is_foreign = ~_are_slips(pd.Index(shapes), [self.usual])
             evidence[is_foreign] = min(-np.log(self.foreign_share), _EVIDENCE)
         facts = [WrongShape(name, text, self.usual) for text in texts]
-        return findings(
-            "format", texts.index, evidence, variable=name, facts=facts, pattern="shape"
-        )
+        return findings("format", texts.index, evidence, variable=name, facts=facts, pattern=shapes)
 
     def _lost_zeros(self, name: str, short: pd.Series) -> pd.DataFrame:
         """Return the findings on codes that are too `short`, with their zeros restored."""
@@ -244,4 +243,4 @@ def _counts_up(codes: pd.Index) -> bool:
 def _is_a_long_tail(shares: pd.Series, usual: str) -> bool:
     """Return True if the other shapes, with these shares, are too many to be mistakes."""
     are_many = len(shares) > min(_SHAPES_PER_CHARACTER * len(usual), _MOST_WRONG_SHAPES)
-    return bool(are_many and (len(usual) < _SHORT_CODE or shares.sum() > PERVASIVE))
+    return bool(are_many and (len(usual) < _SHORT_CODE or shares.sum() > _LONG_TAIL))

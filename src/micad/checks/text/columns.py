@@ -4,10 +4,6 @@ from collections.abc import Sequence
 
 from micad.schemas.recipe import Recipe
 
-# The share of a column from which a fault is one case for all its cells, and flags no record.
-# Nobody would review a tenth of a table record by record.
-PERVASIVE = 0.1
-
 
 def checked_columns(recipe: Recipe, kinds: Sequence[str]) -> list[str]:
     """Return the columns of these kinds that are neither ignored, broken nor of weight 0."""

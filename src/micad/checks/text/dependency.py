@@ -172,9 +172,9 @@ def _differences(
         evidence[is_blank] = np.minimum(evidence[is_blank], -np.log(dependency.blank_share))
     facts = _facts(batch, dependency, rows, groups)
     is_slipped = _are_slips(batch, dependency, rows, facts)
-    is_slipped &= dependency.runner_up[groups] < _ESTABLISHED_REPEATS
+    agreeing, runner_up = dependency.top[groups], dependency.runner_up[groups]
+    is_slipped &= (runner_up < _ESTABLISHED_REPEATS) | (agreeing > _OVERWHELMING_FACTOR * runner_up)
     is_no_true_value = np.where(is_blank, dependency.is_look_up, is_slipped)
-    agreeing = dependency.top[groups]
     by_succession = (agreeing + 1) / (agreeing + 2)  # that one more record has the key's value
     confidence = certainty * np.where(is_no_true_value, by_succession, _MAY_BE_AN_EXCEPTION)
     return findings(

@@ -22,11 +22,11 @@ from micad.checks.base import (
 )
 from micad.checks.conventions import is_foretold
 from micad.checks.text.code_forms import Form, format_findings
-from micad.checks.text.columns import PERVASIVE, checked_columns
+from micad.checks.text.columns import checked_columns
 from micad.checks.text.shapes import shapes_of
 from micad.core.plain import stored
 from micad.schemas.columns import ROW, written_name
-from micad.schemas.facts import Facts, Garbled, GarbledColumn, MixedUnits, OddUnit
+from micad.schemas.facts import Facts, Garbled, MixedStyles, OddUnit
 from micad.schemas.recipe import Recipe
 
 _GARBLED = "|".join(
@@ -39,55 +39,49 @@ _GARBLED = "|".join(
     ]
 )
 _UNGARBLED_CONFIDENCE = 0.97  # a judgement: undoing an encoding seldom gives a clean wrong text
-_RARE_UNIT = 0.01  # the share of the reference under which a unit is a mistake, and no style
 _MOST_CODES = 200_000  # the newest records on which a category's form is fitted
 # The share of a batch from which a new shape of id is a new series. Where ids begin with zeros it
-# is higher than PERVASIVE, since a spreadsheet can strip those from many.
-_NEW_SERIES_WITH_ZEROS = 0.5
+# is higher, since a spreadsheet can strip those from many.
+_NEW_SERIES, _NEW_SERIES_WITH_ZEROS = 0.1, 0.5
 
 
 @stored
 class Format(Check):
-    """Finds codes of the wrong form, garbled text and odd units. Each attribute is by column.
+    """Finds codes of the wrong form, garbled text and odd units.
 
     Attributes:
-        forms: For the categories that hold codes.
-        unit_shares: For numbers, the share of the reference with each unit, the usual one first.
-            A number without a unit has an empty one.
-        garbled_shares: For text, the share of the reference that is garbled.
+        forms: By column, for the categories that hold codes.
+        units: By column of numbers, its units in the reference, the usual one first. A number
+            without a unit has an empty one.
+        texts: The names of the columns of text.
     """
 
     name = "format"
 
     forms: dict[str, Form]
-    unit_shares: dict[str, dict[str, float]]
-    garbled_shares: dict[str, float]
+    units: dict[str, list[str]]
+    texts: list[str]
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
-        """Learn the forms of codes, the units of numbers, and how much text is garbled."""
+        """Learn the forms of codes and the units of numbers."""
         recipe, table = reference.recipe, reference.recipe.reference
-        unit_shares = {
-            name: _units(table, name).value_counts(normalize=True).to_dict()
+        units = {
+            name: _units(table, name).value_counts().index.tolist()
             for name in checked_columns(recipe, ("number",))
             if written_name(name) in table
         }
-        garbled_shares = {
-            name: float(_is_garbled(table[name]).mean())
-            for name in checked_columns(recipe, ("category", "text"))
-        }
-        return cls(_fit_forms(reference, "category"), unit_shares, garbled_shares)
+        texts = checked_columns(recipe, ("category", "text"))
+        return cls(_fit_forms(reference, "category"), units, texts)
 
     def run(self, batch: Batch) -> Outcome:
         """Return a finding for each cell that breaks its column's form."""
         records = batch.records
         tables = [form.findings(name, records[name]) for name, form in self.forms.items()]
-        for name, share in self.garbled_shares.items():
-            if name in records:
-                tables.append(_garbled_texts(name, records[name], share))
-        for name, shares in self.unit_shares.items():
-            if shares and written_name(name) in records and _may_have_units(records, name, shares):
-                tables.append(_odd_units(records, name, shares))
+        tables += [_garbled_texts(name, records[name]) for name in self.texts if name in records]
+        for name, units in self.units.items():
+            if units and written_name(name) in records and _may_have_units(records, name, units):
+                tables.append(_odd_units(records, name, units))
         return Outcome(joined(tables))
 
 
@@ -120,7 +114,7 @@ class Identifiers(CheckAcross):
             if name in records:
                 texts = records[name].set_axis(records[ROW])
                 shares = shapes_of(texts).value_counts(normalize=True)
-                is_series = shares > (_NEW_SERIES_WITH_ZEROS if form.zeros else PERVASIVE)
+                is_series = shares > (_NEW_SERIES_WITH_ZEROS if form.zeros else _NEW_SERIES)
                 tables.append(form.allowing(shares.index[is_series]).findings(name, texts))
         return Outcome(joined(tables))
 
@@ -160,14 +154,13 @@ def _shape_follows_party(reference: Reference, name: str, usual: str) -> bool:
     return is_foretold(filled[[party]], is_unusual)
 
 
-def _garbled_texts(name: str, texts: pd.Series, usual_share: float) -> pd.DataFrame:
-    """Return the findings on a column's garbled texts; as one case if its `usual_share` is high."""
+def _garbled_texts(name: str, texts: pd.Series) -> pd.DataFrame:
+    """Return the findings on a column's garbled texts."""
     garbled = texts[_is_garbled(texts)]
     if garbled.empty:
         return findings()
     mended = garbled.map(_ungarbled)
     mended = mended.mask(_is_garbled(mended))
-    is_pervasive = usual_share > PERVASIVE
     return format_findings(
         name,
         garbled.index,
@@ -175,8 +168,6 @@ def _garbled_texts(name: str, texts: pd.Series, usual_share: float) -> pd.DataFr
         pattern="garbled",
         expected=mended,
         confidence=np.where(mended.isna(), np.nan, _UNGARBLED_CONFIDENCE),
-        weight=0.0 if is_pervasive else 1.0,
-        cause_facts=GarbledColumn(name) if is_pervasive else None,
     )
 
 
@@ -202,28 +193,27 @@ def _units(records: pd.DataFrame, name: str) -> pd.Series:
     return units.str.lower().reindex(texts.index, fill_value="")
 
 
-def _may_have_units(records: pd.DataFrame, name: str, shares: dict[str, float]) -> bool:
+def _may_have_units(records: pd.DataFrame, name: str, known: list[str]) -> bool:
     """Return False if a quick look shows that neither the reference nor the records have units."""
-    if any(unit != "" for unit in shares):
+    if any(unit != "" for unit in known):
         return True
     return bool(records[written_name(name)].str.contains(r"[^\d.,\-]").any())
 
 
-def _odd_units(records: pd.DataFrame, name: str, shares: dict[str, float]) -> pd.DataFrame:
-    """Return the findings on numbers that lack their column's usual unit.
+def _odd_units(records: pd.DataFrame, name: str, known: list[str]) -> pd.DataFrame:
+    """Return the findings on numbers that lack their column's usual unit, the first one `known`.
 
-    A rare unit flags its record. One that recurs, or a unit left off, is a matter of style, and
-    all of those are one case.
+    A unit that was left off is a matter of style. All of those are one case, and flag no record.
     """
-    usual = next(iter(shares))
+    usual = known[0]
     units = _units(records, name)
     # Where the reference always had one unit, a bare number is taken to be in it.
-    odd = units[(units != usual) & ((units != "") | (len(shares) > 1))]
+    odd = units[(units != usual) & ((units != "") | (len(known) > 1))]
     if odd.empty:
         return findings()
-    is_rare = (odd.map(shares).fillna(0) < _RARE_UNIT).to_numpy(bool) & (odd != "").to_numpy()
+    is_left_off = (odd == "").to_numpy()
     texts = written(records, name, odd.index)
     facts: list[Facts] = [OddUnit(name, text, usual) for text in texts]
-    table = format_findings(name, texts.index, facts, pattern="unit")
-    style = table[~is_rare].assign(weight=0.0, cause_facts=MixedUnits(name))
-    return joined([table[is_rare], style])
+    table = format_findings(name, texts.index, facts, pattern=odd)
+    style = table[is_left_off].assign(weight=0.0, cause_facts=MixedStyles(name))
+    return joined([table[~is_left_off], style])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined
 from micad.checks.conventions import is_foretold
-from micad.checks.text.columns import PERVASIVE, checked_columns
+from micad.checks.text.columns import checked_columns
 from micad.core.engine import Engine
 from micad.core.plain import stored
 from micad.core.variables import categories, filled_numbers, kind_of
@@ -22,7 +22,7 @@ WORDS_FOR_NO_VALUE = re.compile(
 _RUNS_OF_NINES = [sign * (10.0**length - 1) for length in range(2, 10) for sign in (1, -1)]
 _NUMBERS_FOR_NO_VALUE = np.array([0, -1, *_RUNS_OF_NINES])
 
-_LEAST_EVIDENCE = STRONG + 2  # so that a stand-in is flagged, however often the reference has it
+_LIES_APART = STRONG + 2  # the least evidence against a stand-in, however common it is
 
 # These were chosen on the tuning tables.
 _RARE = 0.005  # the share up to which a blank or `unknown` is no habit of its column
@@ -122,15 +122,15 @@ class Missing(Check):
     ) -> pd.DataFrame:
         """Return findings on the `chosen` records. This `share` of the reference is like them."""
         half_a_record = 0.5 / len(batch.recipe.reference)
+        rarity = -np.log(max(share, half_a_record))
         return findings(
             self.name,
             np.flatnonzero(chosen),
-            max(_LEAST_EVIDENCE, -np.log(max(share, half_a_record))),
+            max(rarity, _LIES_APART) if isinstance(facts, StandIn) else rarity,
             variable=facts.variable,
             facts=facts,
             cause_facts=facts,
             pattern=str(facts.value if isinstance(facts, StandIn) else facts.word or ""),
-            weight=1.0 if share < PERVASIVE else 0.0,
         )
 
 

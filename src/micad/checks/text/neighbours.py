@@ -6,6 +6,7 @@ from rapidfuzz.distance import OSA
 from rapidfuzz.process import cpdist
 
 _CHARACTERS_PER_EDIT = 4  # a value may be one edit away for each so many, and always one
+_RIVAL_ONE_IN = 10  # a known value that is so much rarer than another is no rival to it
 # These bound the time and the memory.
 _FEW = 250  # known values, up to which all are compared
 _WINDOW = 6  # known values on each side of a value, in each order
@@ -32,7 +33,7 @@ class Neighbours:
         Returns:
             The place of the `value`; that of its known `target`; the `edits` between them, which
             are insertions, deletions, substitutions and transpositions; and the number of `rivals`
-            that are as close, the target included. Of those, the commonest is the target.
+            that are as close and not far rarer, the target included, which is the commonest.
         """
         if least is None:
             least = np.full(len(values), -np.inf)
@@ -41,9 +42,11 @@ class Neighbours:
             for start in range(0, max(len(values), 1), _AT_ONCE)
         ]
         # This sorts each value's best pair first, and drops a pair that both orders gave.
-        value, edits, _, target = np.unique(np.hstack(chunks), axis=1)
+        value, edits, negative_count, target = np.unique(np.hstack(chunks), axis=1)
         _, best, owner = np.unique(value, return_index=True, return_inverse=True)
-        rivals = np.bincount(owner[edits == edits[best][owner]])
+        is_as_close = edits == edits[best][owner]
+        is_common_enough = _RIVAL_ONE_IN * negative_count <= negative_count[best][owner]
+        rivals = np.bincount(owner[is_as_close & is_common_enough])
         return pd.DataFrame(
             {"value": value[best], "target": target[best], "edits": edits[best], "rivals": rivals}
         )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import STRONG, Batch, Check, Outcome, Reference, findings, joined
-from micad.checks.text.columns import PERVASIVE, checked_columns
+from micad.checks.text.columns import checked_columns
 from micad.checks.text.common_words import CommonWords
 from micad.checks.text.neighbours import Neighbours
 from micad.checks.text.slips import (
@@ -22,7 +22,7 @@ from micad.checks.text.slips import (
 )
 from micad.core.plain import stored
 from micad.core.variables import categories
-from micad.schemas.facts import Misspelling, Misspelt, MixedUnits
+from micad.schemas.facts import Misspelling, Misspelt, MixedStyles
 
 _CROWDING_SAMPLE = 2000  # the commonest values, on which crowding is measured; it bounds the time
 
@@ -60,14 +60,14 @@ class Suspect:
 
     Attributes:
         confidence: The chance that `source` is the right repair.
-        flags: False if the value is so common that it is a matter of style.
+        is_style: True for another spelling that is too common to be anyone's error.
     """
 
     how: Misspelling
     source: str
     evidence: float
     confidence: float
-    flags: bool
+    is_style: bool
 
 
 @stored
@@ -258,20 +258,18 @@ class Vocabulary:
             crowding = self._crowding_like(values[place], count, source)
             room = max(1 - crowding, _LEAST_ROOM)
             evidence = float(np.log(0.5 * total / as_rare * room / crowding))
-            flags = bool(count < PERVASIVE * total)
+            is_style = False
             if source.how == "variant":
-                # It is the same name, but only a rare spelling is anyone's error.
-                is_much_rarer = bool(self.counts[source.place] >= _VARIANT_COMMONER * count)
-                flags = flags and evidence > STRONG and is_much_rarer
+                is_much_rarer = self.counts[source.place] >= _VARIANT_COMMONER * count
+                is_style = not (evidence > STRONG and is_much_rarer)
                 evidence = max(evidence, _VARIANT_EVIDENCE)
-                rivals = 1 if flags else 2  # either of two usual spellings may be the wanted one
+                rivals = 2 if is_style else 1  # either of two usual spellings may be the wanted one
             chance = self._chance_misspelt(count, crowding)
             if count > 1 and chance < 0.5 and source.how != "variant":
                 continue  # a value that recurs has the benefit of the doubt
-            if flags or evidence > STRONG:
-                confidence = min(chance, room) * (_ONLY_SOURCE if rivals == 1 else 1 / rivals)
-                spelling = self.spellings[source.place]
-                suspects[values[place]] = Suspect(source.how, spelling, evidence, confidence, flags)
+            confidence = min(chance, room) * (_ONLY_SOURCE if rivals == 1 else 1 / rivals)
+            spelling = self.spellings[source.place]
+            suspects[values[place]] = Suspect(source.how, spelling, evidence, confidence, is_style)
         return suspects
 
     def _crowding_like(self, value: str, count: int, source: _Source) -> float:
@@ -334,7 +332,7 @@ class Spelling(Check):
         suspects = {}
         if name in self.common_words:
             for key, slip in self.common_words[name].slips_in(spellings).items():
-                suspects[key] = Suspect("slip", slip.mended, slip.evidence, slip.confidence, True)
+                suspects[key] = Suspect("slip", slip.mended, slip.evidence, slip.confidence, False)
         if name in self.vocabularies:
             for key, suspect in self.vocabularies[name].look_up(list(spellings)).items():
                 if key not in suspects or suspect.evidence > STRONG:
@@ -352,16 +350,15 @@ class Spelling(Check):
             if key in suspects:
                 suspect = suspects[key]
                 facts = Misspelt(name, spelling, suspect.source, suspect.how)
-                is_style = suspect.how == "variant" and not suspect.flags
                 fields_by_code[code] = {
                     "check": "format" if suspect.how == "cut" else self.name,
                     "pattern": suspect.how,
                     "facts": facts,
-                    "cause_facts": MixedUnits(name) if is_style else facts,
+                    "cause_facts": MixedStyles(name) if suspect.is_style else facts,
                     "expected": suspect.source,
                     "evidence": suspect.evidence,
                     "confidence": suspect.confidence,
-                    "weight": 1.0 if suspect.flags else 0.0,
+                    "weight": 0.0 if suspect.is_style else 1.0,
                 }
         by_code = pd.DataFrame(list(fields_by_code.values()), index=list(fields_by_code))
         rows = np.flatnonzero(np.isin(codes, by_code.index))

@@ -13,21 +13,23 @@ from micad.checks.base import (
     Level,
     Outcome,
     Reference,
+    Roles,
     findings,
     joined,
     written,
 )
-from micad.checks.text.columns import PERVASIVE
 from micad.checks.text.missing import WORDS_FOR_NO_VALUE
 from micad.core.plain import stored
+from micad.data.amount_roles import is_money
 from micad.reading import stray_cells
-from micad.schemas.facts import HabitualText, StrayText
+from micad.schemas.facts import StrayText
 
 _EVIDENCE = STRONG + 6  # an unreadable cell is nearly always a fault, though no rule says so
 # A note is a convention if this share of the reference has it, and so many records. These are the
 # bounds that refunds and nominal prices have.
 _MIN_NOTE_SHARE = 0.01
 _MIN_NOTE_RECORDS = 8
+_MIN_PHRASE_RECORDS = 3  # from which several words are what some program writes, and no slip
 _WORD = r"[^\W\d_]{2,}"
 # The outline of a note, which is no attempt to write a value as `about 9` and `9o9` are.
 _NOTE = re.compile(
@@ -42,32 +44,44 @@ class Type(Check):
     """Finds the cells that could not be read as their column's numbers or dates.
 
     Attributes:
-        habits: For each such column, the outlines of the texts that fill much of it, and of the
-            notes that recur in it.
+        notes: For each such column, the outlines of its standard notes, which are no findings.
+        phrases: The same of rarer remarks in several words that recur, which are merely unusual.
+        mixed: The columns of whole numbers with so much text that they may hold codes.
     """
 
     name = "type"
 
-    habits: dict[str, list[str]]
+    notes: dict[str, list[str]]
+    phrases: dict[str, list[str]]
+    mixed: list[str]
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
-        """Learn which stray texts are habits of their column."""
+        """Learn which stray texts recur in each column."""
         table = reference.recipe.reference
-        habits = {
-            column.name: _habits(table, column.name)
-            for column in reference.recipe.columns
-            if column.role == "variable" and column.kind in ("number", "date")
-        }
-        return cls(habits)
+        usual_count = max(_MIN_NOTE_SHARE * len(table), _MIN_NOTE_RECORDS)
+        notes, phrases, mixed = {}, {}, []
+        for column in reference.recipe.columns:
+            if column.role != "variable" or column.kind not in ("number", "date"):
+                continue
+            name = column.name
+            counts = _count_outlines(table, name)
+            remarks = {outline: count for outline, count in counts.items() if _is_note(outline)}
+            notes[name] = [outline for outline, count in remarks.items() if count >= usual_count]
+            phrases[name] = [
+                outline
+                for outline, count in remarks.items()
+                if count >= _MIN_PHRASE_RECORDS and " " in outline
+            ]
+            others = sum(count for outline, count in counts.items() if outline not in notes[name])
+            if others >= usual_count and _may_be_codes(table[name], reference.roles):
+                mixed.append(name)
+        return cls(notes, phrases, mixed)
 
     def run(self, batch: Batch) -> Outcome:
-        """Return a finding for each stray text but the column's standard notes.
-
-        Texts that fill much of a column are one case, and flag no record.
-        """
+        """Return a finding for each stray text but the column's standard notes."""
         kinds = {column.name: column.kind for column in batch.recipe.columns}
-        tables = [self._stray_texts(batch.records, name, kinds[name]) for name in self.habits]
+        tables = [self._stray_texts(batch.records, name, kinds[name]) for name in self.notes]
         return Outcome(joined(tables))
 
     def _stray_texts(self, records: pd.DataFrame, name: str, kind: str) -> pd.DataFrame:
@@ -75,39 +89,36 @@ class Type(Check):
         rows = np.flatnonzero(stray_cells(records, name))
         if not len(rows):
             return findings()
-        habits = self.habits[name]
         texts = written(records, name, rows)
         outlines = _outlines(texts)
-        standard_notes = [habit for habit in habits if _is_note(habit)]
-        is_fault = ~outlines.isin(standard_notes).to_numpy()
-        is_habit = outlines.isin(habits).to_numpy()[is_fault]
+        is_fault = ~outlines.isin(self.notes[name]).to_numpy()
+        may_be_meant = outlines[is_fault].isin(self.phrases[name]) | (name in self.mixed)
         faults = texts[is_fault].tolist()
         facts = {text: StrayText(name, text, kind) for text in set(faults)}
-        cause = HabitualText(name, kind)
         return findings(
             self.name,
             rows[is_fault],
             _EVIDENCE,
-            level=Level.WRONG,
+            level=np.where(may_be_meant, Level.UNUSUAL.value, Level.WRONG.value).tolist(),
             variable=name,
             facts=[facts[text] for text in faults],
-            cause_facts=[cause if habitual else None for habitual in is_habit],
-            weight=np.where(is_habit, 0.0, 1.0),
         )
 
 
-def _habits(table: pd.DataFrame, name: str) -> list[str]:
-    """Return the outlines of a column's recurring notes, and of texts that fill much of it."""
+def _count_outlines(table: pd.DataFrame, name: str) -> dict[str, int]:
+    """Return how many of a column's stray texts have each outline."""
     is_stray = stray_cells(table, name)
     if not is_stray.any():
-        return []
-    min_notes = max(_MIN_NOTE_SHARE * len(table), _MIN_NOTE_RECORDS)
-    counts = _outlines(written(table, name, is_stray)).value_counts()
-    return [
-        outline
-        for outline, count in counts.items()
-        if count > PERVASIVE * len(table) or (count >= min_notes and _is_note(outline))
-    ]
+        return {}
+    return _outlines(written(table, name, is_stray)).value_counts().to_dict()
+
+
+def _may_be_codes(values: pd.Series, roles: Roles) -> bool:
+    """Return True for a column of whole numbers that are not known to be money or quantities."""
+    name = str(values.name)
+    if values.dtype.kind == "M" or is_money(name) or name in (roles.amount, roles.quantity):
+        return False
+    return bool((values.dropna() % 1 == 0).all())
 
 
 def _is_note(outline: str) -> bool:
