@@ -16,6 +16,7 @@ from micad.schemas.columns import ROW, Column
 from micad.schemas.facts import CommonFinding, Facts, SharedPeriod, SharedValue, cause_id
 from micad.schemas.findings import main_variables
 
+_KIND = ["check", "variable", "level"]
 _FEWEST_FINDINGS = 5  # of one kind, for a group; fewer are as quickly decided one by one
 _FEWEST_BROKEN = 10  # the same for one of the user's own rules, whose every breach matters
 _MOST_FINDINGS = 20_000  # that are searched for a cause, which bounds the time
@@ -51,7 +52,7 @@ def with_groups(
 ) -> pd.DataFrame:
     """Return the findings, with a `cause` and a `group` also where their check gave none.
 
-    Findings of one check on one variable have one cause where they have the same wrong value, or
+    Findings of one check, variable and level have one cause where they have the same wrong value, or
     share a category or a stretch of time far more than the batch's records do. What is left on the
     lines of one document is one case.
 
@@ -106,7 +107,7 @@ def _with_causes(
     }
     search = _CauseSearch(kinds, sample, size / len(sample))
     causes, groups = findings["cause"].astype(object), findings["group"].astype(object)
-    for (_, variable), alike in ungrouped.groupby(["check", "variable"]):
+    for (_, variable, _), alike in ungrouped.groupby(_KIND):
         their_records = records.reindex(alike["row"]).set_axis(alike.index)
         for members, cause in search.causes(their_records, variable):
             causes[members] = cause_id(cause)
@@ -130,7 +131,7 @@ def _ungrouped(findings: pd.DataFrame) -> pd.DataFrame:
     findings = findings.assign(variable=findings["variable"].fillna(rarest))
     had_points = (findings["points"] > 0) | _is_common(findings)
     findings = findings[findings["cause"].isna() & had_points & findings["variable"].notna()]
-    sizes = findings.groupby(["check", "variable"])["row"].transform("size")
+    sizes = findings.groupby(_KIND)["row"].transform("size")
     return findings[sizes >= _FEWEST_FINDINGS][:_MOST_FINDINGS]
 
 

@@ -1,0 +1,237 @@
+"""Levels: what is wrong comes first, and what is common is a fact about the table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from micad import Detector
+from micad.ranking.combine import Ranker
+from micad.ranking.documents import DOCUMENT_KEY
+from micad.ranking.prevalence import Prevalence
+from micad.schemas.findings import FAR_OFF, LEVELS, findings, level_ranks
+
+RANKER = Ranker(threshold=2.0, bar=5.0, scores=np.empty(0))
+
+
+def trips(rows=2000, seed=0, start="2024-01-01"):
+    """Sound synthetic claims for travel, booked on Tuesdays."""
+    random = np.random.default_rng(seed)
+    person = random.integers(0, 40, rows)
+    left = pd.Timestamp(start) + pd.to_timedelta(np.sort(random.integers(0, 52, rows)) * 7 + 1, "D")
+    fares = (np.exp(5 + person / 20) * random.lognormal(0, 0.3, rows)).round(2)
+    hotel = (np.exp(4 + person / 20) * random.lognormal(0, 0.3, rows)).round(2)
+    return pd.DataFrame(
+        {
+            "employee": [f"Person {chr(65 + k % 26) * 3}{chr(97 + k // 26) * 3}" for k in person],
+            "unit": np.array(["north", "south", "east", "west"])[person % 4],
+            "start_date": left,
+            "end_date": left + pd.to_timedelta(random.integers(1, 9, rows), "D"),
+            "kilometres": random.lognormal(6, 0.3, rows).round(),
+            "fares": fares,
+            "hotel": hotel,
+            "total": (fares + hotel).round(2),
+        }
+    )
+
+
+def scaled(table, rows, factor):
+    money = ["fares", "hotel", "total"]
+    table.loc[rows, money] = (table.loc[rows, money] * factor).round(2)
+
+
+def case_of(result, row):
+    (case,) = result.cases[result.cases["rows"].map(lambda rows: row in rows)].itertuples()
+    return case
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return Detector().fit(trips())
+
+
+@pytest.fixture
+def later():
+    return trips(1000, seed=1, start="2024-12-30")
+
+
+@pytest.fixture(scope="module")
+def faulty():
+    table = trips()
+    table.loc[10, "total"] += 452
+    table.loc[20, "end_date"] = table["start_date"][20] - pd.Timedelta(days=3)
+    table.loc[30, ["start_date", "end_date"]] -= pd.DateOffset(years=10)
+    scaled(table, [40], 10)
+    table.loc[50, "kilometres"] *= 1000
+    table.loc[60, "unit"] = "north" if table["unit"][60] != "north" else "south"
+    table.loc[70, "total"] += 0.2
+    return Detector().fit_score(table)
+
+
+def test_a_sound_table_has_no_case_that_is_wrong_or_likely(fitted, later):
+    assert set(fitted.score(later).cases["level"]) <= {"unusual"}
+
+
+def test_each_kind_of_fault_has_its_level(faulty):
+    levels = [case_of(faulty, row).level for row in (10, 20, 30, 40, 50, 60)]
+    assert levels == ["wrong", "wrong", "wrong", "likely", "likely", "unusual"]
+
+
+def test_the_queue_is_by_level_and_then_by_money(faulty):
+    cases = faulty.cases
+    assert (np.diff(level_ranks(cases["level"])) >= 0).all()
+    for _, of_level in cases.dropna(subset="at_stake").groupby("level"):
+        assert of_level["at_stake"].abs().is_monotonic_decreasing
+    assert set(cases["row"][:2]) == {20, 30}  # which cannot be priced
+
+
+def test_a_broken_total_says_by_how_much_and_a_trifle_is_no_case(faulty):
+    case = case_of(faulty, 10)
+    assert "by 452" in case.reason
+    assert case.at_stake == pytest.approx(452)
+    assert not faulty.rows["flagged"][70]
+
+
+def test_reversed_dates_are_told_as_such(faulty):
+    assert "3 days before start_date" in case_of(faulty, 20).reason
+
+
+def test_a_bill_paid_a_few_days_ahead_is_only_unusual():
+    table = trips().rename(columns={"start_date": "billed_on", "end_date": "paid_on"})
+    table.loc[20, "paid_on"] = table["billed_on"][20] - pd.Timedelta(days=3)
+    table.loc[21, "paid_on"] -= pd.Timedelta(days=150)
+    result = Detector().fit_score(table)
+    assert [case_of(result, row).level for row in (20, 21)] == ["unusual", "wrong"]
+
+
+def test_a_wrong_year_is_found_in_a_table_of_many_years():
+    table = pd.concat([trips(200, year, f"{2010 + year}-01-04") for year in range(10)])
+    table = table.drop(columns="end_date").reset_index(drop=True)
+    table.loc[5, "start_date"] -= pd.DateOffset(years=7)
+    assert Detector().fit_score(table).findings.query("check == 'period'")["row"].tolist() == [5]
+
+
+def test_a_year_typed_as_2207_is_near_the_top():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"year_built": random.integers(1900, 2010, 1500).astype(float)})
+    table["garage_year"] = np.minimum(table["year_built"] + random.integers(0, 9, 1500), 2010)
+    table.loc[5] = 2006, 2207
+    first = Detector().fit_score(table).cases.iloc[0]
+    assert (first["row"], first["level"]) == (5, "likely")
+    assert first["reason"].startswith("garage_year is 2207; expected")
+
+
+def test_a_new_pay_day_is_one_case_and_hides_no_overpayment(fitted, later):
+    later[["start_date", "end_date"]] += pd.Timedelta(days=1)
+    scaled(later, [7], 100)
+    result = fitted.score(later)
+    assert result.rows["flagged"].mean() < 0.02
+    first, last = result.cases.iloc[0], result.cases.iloc[-1]
+    assert (first["rows"], first["level"]) == ([7], "likely")
+    assert "Wednesday" not in first["reason"]
+    assert len(last["rows"]) > 950
+    assert 7 not in last["rows"]
+    assert not result.rows["flagged"][last["rows"]].any()
+    assert (result.rows["reason"][last["rows"]] == "").all()
+    terms = result.rows[["micad_score", "rarity", "other"]].sum(axis=1)
+    assert np.allclose(terms, result.rows["score"])
+
+
+def test_the_same_oddity_in_one_record_is_flagged(fitted, later):
+    later.loc[3, ["start_date", "end_date"]] += pd.Timedelta(days=1)
+    assert "Wednesday" in fitted.score(later).rows["reason"][3]
+
+
+def test_large_bills_of_the_same_batch_explain_each_other(fitted, later):
+    rows = later.index[later["employee"] == later["employee"][0]]
+    alone = later.copy()
+    scaled(alone, rows[:1], 10)
+    scaled(later, rows[:12], 10)
+    assert case_of(fitted.score(alone), 0).level == "likely"
+    assert case_of(fitted.score(later), 0).level == "unusual"
+
+
+def test_a_large_payment_that_was_refunded_is_not_likely(fitted, later):
+    scaled(later, [0], 10)
+    refunded = pd.concat([later, later[:1]], ignore_index=True)
+    scaled(refunded, [len(later)], -1)
+    assert case_of(fitted.score(refunded), 0).level == "unusual"
+
+
+def test_other_goods_are_not_likely():
+    table = trips()
+    table["account"] = np.where(table.index % 50 == 0, "relocation", "travel")
+    of_person = table.index[table["employee"] == table["employee"][1]]
+    table.loc[of_person, "account"] = "travel"
+    scaled(table, table.index[table["account"] == "relocation"], 12)
+    scaled(table, [1], 12)
+    assert case_of(Detector().fit_score(table), 1).level == "likely"
+    table.loc[1, "account"] = "relocation"
+    cases = Detector().fit_score(table).cases
+    assert 1 not in cases["row"][cases["level"] != "unusual"].tolist()
+
+
+def test_three_equal_outliers_are_all_found():
+    table = trips()
+    rows = table.index[table["employee"] == table["employee"][0]][[3, 20, 40]]
+    table.loc[rows, ["fares", "hotel", "total"]] = 30_000.1, 20_000.2, 50_000.3
+    result = Detector().fit_score(table)
+    assert result.rows["flagged"][rows].all()
+    assert "of which all but 2 are up to" in result.rows["reason"][rows[0]]
+
+
+def test_a_first_payment_is_no_news_where_new_parties_are_common():
+    table = trips()[["employee", "start_date", "total"]].set_axis(
+        ["vendor", "date", "amount"], axis=1
+    )
+    table.loc[1900, ["vendor", "amount"]] = "Newcomer Ltd", 90_000.5
+
+    def first_payments():
+        return Detector().fit_score(table).findings.query("check == 'history'")["row"].tolist()
+
+    assert first_payments() == [1900]
+    table.loc[5::10, "vendor"] = [f"Firm {k * 7919}" for k in range(200)]
+    assert first_payments() == []
+
+
+def weighed(counts, records=10_000, **fields):
+    """Return findings of as many kinds as `counts`, after the prevalence among them is applied."""
+    variables = np.repeat([f"v{k}" for k in range(len(counts))], counts).tolist()
+    rows = np.arange(len(variables))
+    table = findings("value", rows, 6 + rows / 1e6, variable=variables, **fields)
+    table = table.assign(points=3.0, value=rows.astype(str), cause=None, held=None)
+    table[DOCUMENT_KEY] = None
+    return Prevalence.measure(table, records, RANKER, 0.01).applied(table)
+
+
+def test_a_kind_keeps_its_level_while_it_is_rare():
+    assert set(weighed([12], level="likely")["level"]) == {"likely"}
+    assert set(weighed([200], level="wrong")["level"]) == {"wrong"}
+    common = weighed([20], level="likely")
+    assert 0 < (common["level"] == "likely").sum() < 12
+    assert common["level"].iloc[-1] == "likely"  # the strongest
+    assert (weighed([900], level="wrong")["level"] == "wrong").sum() < 50
+
+
+def test_numbers_that_are_far_off_flag_until_they_pervade_the_batch():
+    assert (weighed([500])["points"] > 0).sum() < 20
+    assert (weighed([500], pattern=FAR_OFF)["points"] > 0).all()
+    assert (weighed([3000], pattern=FAR_OFF)["points"] > 0).sum() < 20
+
+
+def test_kinds_share_the_false_alarms():
+    assert (weighed([100])["points"] > 0).all()
+    assert (weighed([100, 100, 100])["points"] > 0).sum() <= 130
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.lists(st.integers(1, 2000), min_size=1, max_size=4), st.sampled_from(LEVELS))
+def test_weighing_raises_no_level_and_keeps_the_strongest(counts, level):
+    table = weighed(counts, level=level)
+    assert (level_ranks(table["level"]) >= LEVELS.index(level)).all()
+    for _, kind in table.groupby("variable"):
+        assert (np.diff(level_ranks(kind["level"])) <= 0).all()
+        assert kind["points"].is_monotonic_increasing
+    if level == "unusual":
+        assert (table["points"] > 0).sum() <= 130
