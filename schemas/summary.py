@@ -125,6 +125,7 @@ class Summary(About):
     materiality: float = 0.0
     roles: dict[str, str | None] = {}  # what a `record` is, and the column of each role
     money: str | None = None  # what money at stake is counted in: `Money.name`
+    money_columns: list[str] = []  # those whose values are sums of money
     rows: RowCounts
     false_alarms: Alarms
     feed: FeedState

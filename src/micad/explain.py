@@ -175,7 +175,12 @@ def _cases_from_model(run: Run, summary: Summary, records: "pd.DataFrame") -> li
     twins = pick(run.work / "records.parquet", ROW, twin_rows(findings))
 
     builder = CaseBuilder(
-        findings, scores_by_row(scores), [records, twins], model.recipe.columns, model.recipe.id
+        findings,
+        scores_by_row(scores),
+        [records, twins],
+        model.recipe.columns,
+        model.recipe.id,
+        summary.money_columns,
     )
     cells = _main_cells(stored_cells(judged.cells, records))
     explainer = CaseExplainer(model, builder, records, cells, own=summary.own, detailed=len(rows))

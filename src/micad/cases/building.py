@@ -1,13 +1,13 @@
 """The one builder of cases. It works from findings, scores and values, and runs no model."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import pandas as pd
 
-from micad.cases.values import ids_by_row, shown_values
+from micad.cases.values import ids_by_row, shown_values, with_cents
 from micad.schemas.cases import LEVEL_NAMES, Case, Detail, Finding, LevelName, RecordValue, Related
 from micad.schemas.columns import ROW, Column
 from micad.store.listed import FindingsByRow
@@ -83,6 +83,7 @@ class CaseBuilder:
             none.
         tables: The records, with ROW, and the twins that their findings name. Without any, the
             cases have no ids and no values.
+        money_columns: Those whose values are shown with their cents.
 
     Attributes:
         values: The text of each record's values, by row and column.
@@ -96,7 +97,9 @@ class CaseBuilder:
         tables: Iterable[pd.DataFrame] = (),
         columns: Iterable[Column] = (),
         id_column: str | None = None,
+        money_columns: Collection[str] = (),
     ) -> None:
+        self.money_columns = money_columns
         self.findings = findings
         self.scores = scores
         self.values: dict[int, dict[str, str]] = {}
@@ -104,7 +107,8 @@ class CaseBuilder:
         self._id_column = id_column
         columns = list(columns)
         for table in tables:
-            self.values.update(zip(table[ROW], shown_values(columns, table), strict=True))
+            shown = shown_values(columns, table, money_columns)
+            self.values.update(zip(table[ROW], shown, strict=True))
             self.ids.update(ids_by_row(table, id_column))
 
     def for_record(self, row: int) -> Case:
@@ -140,7 +144,9 @@ class CaseBuilder:
             case = in_queue.model_copy(update={"members": [], "size": 1})
         else:
             case = self._case_in(entry, row, findings)
-        if findings and not entry.is_quiet_group:
+        if entry.is_quiet_group:
+            case.at_stake = None  # as in its run's queue, where it follows the cases with money
+        elif findings:
             variables = {finding["variable"] for finding in findings}
             # A cell's points go to one of its findings, and another may know the money.
             case.at_stake = money_at_stake(
@@ -153,7 +159,7 @@ class CaseBuilder:
         return case
 
     def raising_findings(self, entry: QueueEntry, row: int) -> list[PlainRow]:
-        """Return the findings for which a record is in this case, strongest first."""
+        """Return the findings for which a record is in this case, the leading one first."""
         findings = self.findings[row]
         if entry.is_random:
             return []
@@ -215,6 +221,7 @@ class CaseBuilder:
     def _related(self, other: dict[str, Any]) -> Related:
         """Return a record that a finding names; one of this batch with all its values."""
         values, id = json.loads(other["values"] or "{}"), other["id"]
+        values |= {name: with_cents(values[name]) for name in self.money_columns if name in values}
         if not other["run"]:
             values = self.values.get(other["row"], values)
             id = values.get(self._id_column) if self._id_column else None

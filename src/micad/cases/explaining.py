@@ -230,7 +230,7 @@ class CaseExplainer:
         comparables = Comparables(self._model)
         nearest = [self._find_comparables(comparables, place) for place in self._detailed]
         table = comparables.table.take(np.concatenate(nearest))
-        records = iter(shown_values(self._model.recipe.columns, table))
+        records = iter(shown_values(self._model.recipe.columns, table, self._builder.money_columns))
         return [list(islice(records, len(places))) for places in nearest]
 
     def _find_comparables(self, comparables: Comparables, place: int) -> np.ndarray:

@@ -1,5 +1,8 @@
 """A record's values and its id, as a case shows them."""
 
+import re
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
@@ -8,9 +11,12 @@ from micad.schemas.findings import as_text
 from micad.wording import show
 
 _INTERNAL_COLUMNS = (ROW, LABEL, CAUSE, CAUSE_COLUMN)
+_LACKS_CENTS = re.compile(r"-?\d[\d,]*(\.\d)?")
 
 
-def shown_values(columns: list[Column], records: pd.DataFrame) -> list[dict[str, str]]:
+def shown_values(
+    columns: list[Column], records: pd.DataFrame, money_columns: Collection[str]
+) -> list[dict[str, str]]:
     """Return each record's values as they read best, by column.
 
     A cell that could not be read is given as it was written, and an id with all its characters.
@@ -28,7 +34,17 @@ def shown_values(columns: list[Column], records: pd.DataFrame) -> list[dict[str,
             texts[name] = [as_text(value) or "blank" for value in values]
         else:
             texts[name] = [show(value, name) for value in values]
+        if name in money_columns:
+            texts[name] = list(map(with_cents, texts[name]))
     return [dict(zip(texts, row, strict=True)) for row in zip(*texts.values(), strict=True)]
+
+
+def with_cents(shown: str) -> str:
+    """Return a shown number with at least two decimals, as `96.10`; any other text as it is."""
+    if not _LACKS_CENTS.fullmatch(shown):
+        return shown
+    whole, _, decimals = shown.partition(".")
+    return f"{whole}.{decimals:0<2}"
 
 
 def ids_by_row(records: pd.DataFrame, id_column: str | None) -> dict[int, str | None]:

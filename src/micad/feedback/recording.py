@@ -78,7 +78,12 @@ class Recorder:
         self._entries = with_other_findings(entries, listed, summary.threshold)
         self._entries += [QueueEntry([row]) for row in summary.random_rows]
         self._builder = CaseBuilder(
-            listed.findings, listed.scores, listed.tables, columns, summary.id
+            listed.findings,
+            listed.scores,
+            listed.tables,
+            columns,
+            summary.id,
+            summary.money_columns,
         )
         self._cells = {row: _filter_cells(listed.values[row], columns) for row in rows}
         self._shapes: dict[int, str] = {}

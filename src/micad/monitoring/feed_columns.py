@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from micad.core.variables import as_table, categories, kind_of, numbers
+from micad.wording import show
 
 MIN_VALUES = 20  # the fewest values on which a rule will judge
 
@@ -74,7 +75,7 @@ class ColumnPair:
             return f"'{self.spelling(value)}'"
         if self.kind == "date":
             return str(np.datetime64(int(np.floor(value)), "D"))
-        return f"{value:,.10g}"
+        return show(float(value), self.name)
 
 
 def pair_columns(reference: pd.DataFrame, batch: pd.DataFrame) -> list[ColumnPair]:

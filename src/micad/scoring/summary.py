@@ -82,6 +82,7 @@ def summarise(
         entered=fitted.roles.entered,
         currency=fitted.roles.currency,
         money=fitted.roles.money.name if fitted.roles.money else None,
+        money_columns=_money_columns(model),
         opening=opening_sentence(fitted.roles.as_dict()),
         rows=rows,
         threshold=fitted.ranker.threshold,
@@ -130,7 +131,12 @@ def _first_cases(
     scored_leads = [row for row in leads if row not in rejected_rows]
     scores = scores_by_row(pick(folder / "scores.parquet", "row", scored_leads))
     builder = CaseBuilder(
-        findings, scores, [records, rejected], model.recipe.columns, model.recipe.id
+        findings,
+        scores,
+        [records, rejected],
+        model.recipe.columns,
+        model.recipe.id,
+        _money_columns(model),
     )
 
     cell_files = sorted(parts.folder.glob("*-cells.parquet"))
@@ -143,6 +149,15 @@ def _first_cases(
         detailed=min(_MOST_DETAILED_CASES, _MOST_DETAILED_VALUES // len(model.recipe.columns) + 1),
     )
     return [explainer.explained(builder.for_queue(entry)) for entry in entries]
+
+
+def _money_columns(model: Model) -> list[str]:
+    """Return the columns whose values are sums of money."""
+    money = model.fitted.roles.money
+    if money is None:
+        return []
+    names = (money.amount, money.debit, money.credit, money.unit_price, money.converted)
+    return [name for name in names if name]
 
 
 def _false_alarms(model: Model, rows: RowCounts, queue: pd.DataFrame) -> Alarms:

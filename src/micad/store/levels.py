@@ -6,8 +6,7 @@ verdict updates it: the mean of a beta posterior. Each time that share is halved
 cases go down a tier. Each time the share that is not worth opening is halved, they go up one.
 """
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
 from sqlite3 import Row
 from typing import NamedTuple
 
@@ -72,27 +71,29 @@ def place_cases(database: Database, cases: list[int]) -> None:
 
     A decided case stands where its run put it, so that undoing a verdict restores the queue.
     """
-    for level, tier in _UNMOVED_TIERS.items():
-        where = f"id {AMONG} and raised_level = ? and not {_IS_OPEN}"
-        _set_tier(database, tier, where, cases, level)
-    kinds = database.rows(
-        "select distinct feed, kind, variable from cases"
+    changed: dict[tuple[str, ...], list[Row]] = defaultdict(list)
+    for case in database.rows(
+        f"select id, feed, kind, variable, raised_level, {_IS_OPEN} as is_open from cases"
         f" where id {AMONG} and raised_level is not null",
         cases,
-    )
-    for kind in kinds:
+    ):
+        changed[_kind_of(case)].append(case)
+    for kind, of_kind in changed.items():
         verdicts = _verdicts_on(database, kind)
-        for level in _UNMOVED_TIERS:
-            where = f"{_OF_KIND} and raised_level = ? and {_IS_OPEN}"
-            _set_tier(database, verdicts.tier(level), where, *kind, level)
+        for level, unmoved in _UNMOVED_TIERS.items():
+            ours = [case for case in of_kind if case["raised_level"] == level]
+            opened = [case["id"] for case in ours if case["is_open"]]
+            decided = [case["id"] for case in ours if not case["is_open"]]
+            _move_kind(database, kind, level, verdicts.tier(level), but=opened)
+            _set_tier(database, verdicts.tier(level), f"id {AMONG}", opened)
+            _set_tier(database, unmoved, f"id {AMONG}", decided)
 
 
 def tier_if_open(database: Database, case: Row) -> int:
     """Return the tier that a row of `cases` has while it is open, with the verdicts as they are."""
     if case["raised_level"] is None:
         return case["tier"]
-    verdicts = _verdicts_on(database, (case["feed"], case["kind"], case["variable"]))
-    return verdicts.tier(case["raised_level"])
+    return _verdicts_on(database, _kind_of(case)).tier(case["raised_level"])
 
 
 def move_of(database: Database, case: Row) -> Move | None:
@@ -102,12 +103,17 @@ def move_of(database: Database, case: Row) -> Move | None:
     steps = min(case["tier"], _UNMOVED_TIERS["wrong"]) - _UNMOVED_TIERS[case["raised_level"]]
     if not steps:
         return None
-    verdicts = _verdicts_on(database, (case["feed"], case["kind"], case["variable"]))
+    verdicts = _verdicts_on(database, _kind_of(case))
     return Move(steps > 0, verdicts.confirmed.total(), verdicts.dismissed.total())
 
 
-def _verdicts_on(database: Database, kind: Iterable[str]) -> KindVerdicts:
-    """Return the verdicts on a kind: a feed, a check and a variable. A group counts once."""
+def _kind_of(case: Row) -> tuple[str, ...]:
+    """Return a case's feed, leading check and variable."""
+    return case["feed"], case["kind"], case["variable"]
+
+
+def _verdicts_on(database: Database, kind: tuple[str, ...]) -> KindVerdicts:
+    """Return the verdicts on a kind. A group counts once."""
     query = f"select raised_level, count(*) from cases where {_OF_KIND} and status = ? and size > 0"
     confirmed, dismissed = (
         Counter(database.pairs(f"{query} group by raised_level", *kind, status))
@@ -116,14 +122,24 @@ def _verdicts_on(database: Database, kind: Iterable[str]) -> KindVerdicts:
     return KindVerdicts(confirmed, dismissed)
 
 
+def _move_kind(
+    database: Database, kind: tuple[str, ...], level: str, tier: int, but: list[int]
+) -> None:
+    """Put a kind's open cases of one level into a tier, `but` for those that have just changed.
+
+    They all stand in the same, so one of them tells whether anything needs writing.
+    """
+    where = f"{_OF_KIND} and raised_level = ? and {_IS_OPEN} and id not {AMONG}"
+    current = database.value(f"select tier from cases where {where} limit 1", *kind, level, but)
+    if current is not None and min(current, _UNMOVED_TIERS["wrong"]) != tier:
+        _set_tier(database, tier, where, *kind, level, but)
+
+
 def _set_tier(database: Database, tier: int, where: str, *values: object) -> None:
-    """Put the cases that meet an SQL condition into a tier. Those in it already are not written."""
+    """Put the cases that meet an SQL condition into a tier. A wrong one may go above it."""
     own = f"{tier} + (stake = 0)" if tier == _UNMOVED_TIERS["wrong"] else f"{tier}"
-    database.do(
-        f"update cases set tier = {own}, level = ? where {where} and tier != {own}",
-        TIER_LEVELS[tier],
-        *values,
-    )
+    changes = f"tier = {own}, level = '{TIER_LEVELS[tier]}'"
+    database.do(f"update cases set {changes} where {where}", *values)
 
 
 def _halvings(expected: int, seen: int) -> int:

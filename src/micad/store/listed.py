@@ -7,12 +7,15 @@ from functools import cached_property
 import pandas as pd
 
 from micad.reading.rejected import read_rejected
+from micad.schemas.cases import LEVEL_NAMES
 from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import LEVELS, read_findings
 from micad.store.records import PlainRow, pick, plain_rows
 from micad.store.runs import Run
 
-FindingsByRow = dict[int, list[PlainRow]]  # strongest first; an empty list for a row with none
+FindingsByRow = dict[
+    int, list[PlainRow]
+]  # the leading one first; an empty list for a row with none
 
 
 class Listed:
@@ -60,11 +63,16 @@ def _precedence(finding: PlainRow) -> tuple[bool, int, float]:
 
 
 def findings_by_row(findings: pd.DataFrame) -> FindingsByRow:
-    """Return a table of findings as a list for each row, strongest first."""
+    """Return a table of findings as a list for each row, with the leading one first."""
     by_row = defaultdict(list)
     for finding in sorted(plain_rows(findings), key=_precedence):
         by_row[finding["row"]].append(finding)
     return by_row
+
+
+def _precedence(finding: PlainRow) -> tuple[bool, int, float]:
+    """Return the key that sorts the findings with points by level, and then the strongest first."""
+    return not finding["points"], LEVEL_NAMES.index(finding["level"]), -finding["points"]
 
 
 def scores_by_row(scores: pd.DataFrame) -> dict[int, PlainRow]:

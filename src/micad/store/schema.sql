@@ -134,8 +134,7 @@ create table if not exists cases (
     tier integer not null default -1
 );
 create index if not exists cases_by_checks on cases (feed, checks);
-create index if not exists cases_by_kind
-    on cases (feed, kind, variable, status, raised_level, size, tier, stake);
+create index if not exists cases_by_kind on cases (feed, kind, variable, status, raised_level, size);
 create index if not exists cases_by_tier
     on cases (tier, stake, score, -id, size, kind, status, checks, feed);
 create index if not exists cases_by_stake
