@@ -187,7 +187,7 @@ def test_a_group_does_not_join_a_members_case_of_another_kind(desk):
     ("counts", "line"),
     [
         ((2, 3, 1200), "5 cases to check (2 wrong, 3 likely), and 1,200 only unusual"),
-        ((1, 0, 0), "1 case to check (1 wrong)"),
+        ((1, 0, 0), "1 case to check (1 wrong, 0 likely)"),
         ((0, 0, 1), "No record looks wrong; 1 case is only unusual"),
     ],
 )

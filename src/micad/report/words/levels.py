@@ -21,8 +21,8 @@ def levels_line(counts: Mapping[LevelName, int]) -> str:
         verb = "is" if unusual == 1 else "are"
         rest = f"; {counted(unusual, 'case')} {verb} only unusual" if unusual else ""
         return f"No record looks wrong{rest}"
-    parts = [f"{counts[level]:,} {level}" for level in ("wrong", "likely") if counts[level]]
-    line = f"{counted(to_check, 'case')} to check ({', '.join(parts)})"
+    parts = f"{counts['wrong']:,} wrong, {counts['likely']:,} likely"
+    line = f"{counted(to_check, 'case')} to check ({parts})"
     return f"{line}, and {unusual:,} only unusual" if unusual else line
 
 
