@@ -1,6 +1,7 @@
 """Cases are built in one place, from fields, and those of earlier formats are completed."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 from micad import Detector, synthetic
 from micad.cases.repairs import offered_repair
+from micad.cases.values import with_cents
 from micad.report import words
 from micad.schemas.cases import Case, RecordValue, Rule
 from micad.scoring import steps
@@ -85,6 +87,23 @@ def test_a_repair_is_offered_by_exactness_and_not_by_wording(orders, expected, e
     assert offered_repair(case) == ((finding.variable, expected) if exact else None)
 
 
+def test_a_guess_that_the_reason_leaves_out_is_no_repair(orders):
+    case = orders.summary.queue[0].model_copy(deep=True)
+    (finding,) = case.findings = case.findings[:1]
+    finding.expected, finding.confidence, finding.in_reason = "12", None, False
+    case.suspects = [RecordValue(name=finding.variable, text="x", expected="12", exact=True)]
+    assert offered_repair(case) is None
+
+
+def test_sums_of_money_have_their_cents(orders):
+    for case in orders.summary.queue:
+        (total,) = [value.text for value in case.detail.record if value.name == "total"]
+        assert re.fullmatch(r"[\d,]+\.\d\d", total)
+    shown = [with_cents(text) for text in ("-96.1", "1,200", "0.125", "blank")]
+    assert shown == ["-96.10", "1,200.00", "0.125", "blank"]
+    assert [words.money(sum) for sum in (6396.1, -5, -0.001)] == ["+6,396.10", "-5.00", "0.00"]
+
+
 def test_the_detector_groups_a_sampled_table_as_the_stages_do(tmp_path, run_stages, monkeypatch):
     monkeypatch.setattr(steps, "_SAMPLE_ROWS", 300)
     table = synthetic.claims(1500)[0]
@@ -111,6 +130,7 @@ def test_cases_of_format_2_show_and_offer_what_they_did(tmp_path):
         assert {suspect.exact for suspect in suspects} == {True, False}
         assert not any(s.exact for s in suspects if s.expected.startswith("about "))
         assert any(map(offered_repair, cases))
+        assert all(case.level for case in cases if case.flagged)
         assert all(case.findings[0].in_reason for case in cases if case.flagged)
 
 

@@ -10,11 +10,12 @@ from sklearn.metrics import roc_auc_score
 
 from micad.config import parse_settings
 from micad.model_files import load_model
-from micad.ranking.alarms import false_alarms
+from micad.ranking.alarms import among_flags, false_alarms
 from micad.report import charts, words
 from micad.report.page import render_page
-from micad.report.terminal import summary_lines
+from micad.report.terminal import case_lines, summary_lines
 from micad.schemas.recipe import HELD_OUT
+from micad.schemas.summary import Alarms
 from micad.scoring import tally
 from micad.store.ids import id_texts
 from micad.store.records import pick
@@ -176,6 +177,34 @@ def test_false_alarms_are_bracketed():
     assert found.low == pytest.approx((sound > 6).sum(), rel=0.25)
     assert found.high == pytest.approx((sound > 6).sum() + 250, abs=1)
     assert false_alarms(known, 6.0, 0.001, 1000).high == pytest.approx(1)
+
+
+def test_any_flag_that_is_only_unusual_may_be_a_false_alarm():
+    expected = Alarms(low=20, high=47)
+    assert among_flags(expected, 2744, unusual=2700, likely=40) == Alarms(low=20, high=2700)
+    assert among_flags(expected, 300, unusual=0, likely=100) == expected
+    assert among_flags(expected, 30, unusual=0, likely=0) == Alarms(low=0, high=30)
+
+
+def test_no_batch_with_a_wrong_case_is_quiet(nights):
+    levels = {"wrong": 1, "likely": 0, "unusual": 0}
+    summary = nights.quiet.summary.model_copy(update={"levels": levels})
+    assert words.headline(summary).startswith("1 case to check")
+
+
+def test_the_terminal_and_explain_give_the_level(orders):
+    first = orders.summary.queue[0]
+    lines = summary_lines(orders.summary, orders.run.folder)
+    assert [first.level, first.name] in [line.split()[:2] for line in lines]
+    assert any(
+        line.startswith(f"Level: {first.level}") for line in case_lines(first, orders.summary)
+    )
+
+
+def test_equal_payments_are_one_larger_dot():
+    others = [("2025-01-01", 5.0)] * 3 + [("2025-01-02", 5.0)]
+    thrice, once, _ = charts.history_chart("", others, ("2025-01-03", 50.0)).dots
+    assert thrice.width > once.width and thrice.title == "2025-01-01: 5.00, 3 times"
 
 
 def test_picking_spans_parts_and_keeps_long_ids(tmp_path):

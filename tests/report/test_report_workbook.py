@@ -24,6 +24,11 @@ def test_the_sheet_has_the_queue_a_random_sample_and_keys(orders):
     assert (choice.formula1, str(choice.sqref)) == ('"anomaly,normal"', "B2:B39")
 
 
+def test_each_case_has_its_level(orders):
+    levels = [row["level"].value for row in read(orders.run)[2]]
+    assert levels == [case.level for case in orders.summary.queue] + [None] * 20
+
+
 def test_suspect_cells_are_shaded(orders):
     _, _, rows = read(orders.run)
     for row, case in zip(rows, orders.summary.queue, strict=False):

@@ -19,6 +19,7 @@ from micad.store import batches, decisions, users
 from micad.store.corrections import accepted_corrections
 from micad.store.exceptions import list_exceptions
 from micad.store.files import checksum, read_json
+from micad.store.old_cases import level_of_check
 from micad.store.workspace import Workspace
 
 # Dies as a kill would, just before the migration's Nth change to a file or a table. Prints how
@@ -82,6 +83,10 @@ def assert_whole(project):
             del record["keys"]
     with workspace.database() as database:
         assert shown_cases(database) == expected["cases"]
+        levels = database.pairs("select kind, level from cases")
+        assert levels.pop("sample") is None
+        assert levels == {check: level_of_check(check) for check in levels}
+        assert not database.value("select count(*) from cases where (level is null) != (tier < 0)")
         stored = [dict(row) for row in list_exceptions(database, ["default"])]
         assert stored == [{**row, "feed": "default"} for row in expected["exceptions"]]
         assert users.user_names(database) == expected["users"]
@@ -193,4 +198,7 @@ def test_the_watermark_the_learnt_model_and_the_published_table_go_on(tmp_path, 
     assert "learnt" in Detector.load(project / "out").score(pd.read_csv("extra.csv")).rows
     with closing(sqlite3.connect(project / "findings.db")) as published:
         exported = set(published.execute("select feed, run from micad_findings"))
+        query = "select distinct level from micad_findings where run = ?"
+        levels = {level for (level,) in published.execute(query, [outcome.run.name])}
+    assert levels and levels <= {"wrong", "likely", "unusual"}
     assert exported == {("default", run.name) for run in (*nights, unfinished, outcome.run)}
