@@ -1,5 +1,6 @@
 """A workspace with two nights of a synthetic ledger, and the app on a copy of it."""
 
+import itertools
 import re
 import shutil
 from contextlib import ExitStack
@@ -53,11 +54,18 @@ def serving(home, settings):
 
 @pytest.fixture
 def cases(home):
-    """`cases(check="duplicate")`: the first page of the queue, from the database."""
+    """`cases(check="duplicate")`: the queue, from the database."""
 
     def cases(**view):
         with home.database() as database:
-            return queue.queue_page(database, queue.QueueView(**view), ["default"])[0]
+            found = []
+            for page in itertools.count(1):
+                rows, _ = queue.queue_page(
+                    database, queue.QueueView(**view, page=page), ["default"]
+                )
+                found += rows
+                if len(rows) < queue.PAGE:
+                    return found
 
     return cases
 

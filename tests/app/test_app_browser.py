@@ -65,9 +65,9 @@ def test_a_morning_by_keyboard_alone(page, home, cases):
     assert [case["name"] for case in cases(status="follow up", assignee="bo")] == [second]
 
     go(page, "q")
-    fill(page, "/", "1010101")
+    fill(page, "/", f"{second} {cases(status='follow up')[0]['day']}")
     go(page, "Enter")
-    assert "q=1010101" in page.url
+    assert f"q={second}" in page.url
     assert page.locator(".queue .state .note").all_text_contents() == ["bo"]
 
 
@@ -116,7 +116,7 @@ def test_every_page_fits_a_phone(page, home, cases):
 
 
 def test_trends_add_up(page, cases):
-    page.goto(f"/cases/{cases()[0]['id']}")
+    page.goto(f"/cases/{cases(check='amount')[0]['id']}?check=amount")
     for key in "ccd":
         go(page, key)
     page.goto(f"/cases/{cases(status='sample')[0]['id']}?status=sample")

@@ -32,7 +32,11 @@ def _orders(rows, seed):
 def _finished(run, table):
     scores = pd.read_parquet(run.folder / "scores.parquet").set_index("row")
     out = run.folder.parent.parent
-    return SimpleNamespace(run=run, out=out, table=table, scores=scores, summary=run.summary())
+    summary = run.summary()
+    scored = [case for case in summary.queue if case.row in scores.index]  # less rejected rows
+    return SimpleNamespace(
+        run=run, out=out, table=table, scores=scores, summary=summary, scored=scored
+    )
 
 
 @pytest.fixture(scope="session")

@@ -41,6 +41,7 @@ def test_another_machine_gets_ids_and_names_but_no_value(orders):
     assert not re.search("twine|canvas|lantern|several|expected|At stake|off by", text)
     for case in orders.summary.queue:
         assert f"| {case.id} | {case.score:.1f} | {case.top_variable} |\n" in text
+    for case in orders.scored:
         assert f" {case.suspects[0].text} " not in text.replace(f" {case.score:.1f} ", "")
 
 

@@ -80,7 +80,7 @@ def test_rewording_a_reason_changes_nothing_else(orders):
 
 @pytest.mark.parametrize(("expected", "exact"), [("a la carte", True), ("12", False)])
 def test_a_repair_is_offered_by_exactness_and_not_by_wording(orders, expected, exact):
-    case = orders.summary.queue[0].model_copy(deep=True)
+    case = orders.scored[0].model_copy(deep=True)
     finding = case.findings[0]
     finding.expected, finding.confidence = expected, None
     case.suspects = [RecordValue(name=finding.variable, text="x", expected=expected, exact=exact)]
@@ -88,7 +88,7 @@ def test_a_repair_is_offered_by_exactness_and_not_by_wording(orders, expected, e
 
 
 def test_a_guess_that_the_reason_leaves_out_is_no_repair(orders):
-    case = orders.summary.queue[0].model_copy(deep=True)
+    case = orders.scored[0].model_copy(deep=True)
     (finding,) = case.findings = case.findings[:1]
     finding.expected, finding.confidence, finding.in_reason = "12", None, False
     case.suspects = [RecordValue(name=finding.variable, text="x", expected="12", exact=True)]
@@ -135,7 +135,7 @@ def test_cases_of_format_2_show_and_offer_what_they_did(tmp_path):
 
 
 def test_an_old_case_keeps_the_broken_rules_that_name_a_suspect(orders):
-    case = orders.summary.queue[0]
+    case = orders.scored[0]
     rules = [*case.detail.violated_rules, Rule(text="subtotal = 2 units", holds=1.0)]
     old = case.model_dump(mode="json", exclude={"detail": {"violated_rules"}})
     old["detail"]["broken_rules"] = [rule.text for rule in rules]

@@ -8,7 +8,7 @@ from micad.store.workspace import Workspace
 
 
 def test_a_flagged_record_reads_as_on_the_page(orders):
-    first = orders.summary.queue[0]
+    first = orders.scored[0]
     assert explain(Workspace(orders.out).feed(), first.id)[1] == [first]
 
 
@@ -65,7 +65,7 @@ def test_a_record_that_the_last_run_rejected_gets_no_older_answer(orders, run_st
 
 
 def test_the_command_prints_a_case_without_loading_pandas_or_prefect(orders, micad):
-    first = orders.summary.queue[0]
+    first = orders.scored[0]
     done = micad(
         "explain", first.id, "--out", ".", cwd=orders.out, env={"PYTHONPROFILEIMPORTTIME": "1"}
     )

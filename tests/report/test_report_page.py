@@ -89,7 +89,7 @@ def test_sections_with_nothing_to_say_are_left_out(browser, nights):
 
 def test_what_was_learnt_is_a_term_and_can_be_negative(browser, orders, tmp_path):
     summary = orders.summary.model_copy(deep=True)
-    case = summary.queue[0]
+    summary.queue = [case := orders.scored[0].model_copy(deep=True)]
     case.terms.append(Term(name="Learnt from verdicts", kind="learnt", points=-2))
     case.score -= 2
     (tmp_path / "report.html").write_text(render_page(summary))
@@ -101,7 +101,7 @@ def test_what_was_learnt_is_a_term_and_can_be_negative(browser, orders, tmp_path
 
 
 def test_a_long_queue_of_wide_records_stays_under_5_mb(orders):
-    case = orders.summary.queue[0].model_copy(deep=True)
+    case = orders.scored[0].model_copy(deep=True)
     case.detail.record = [
         RecordValue(name=f"a long name {k}" * 3, text="9" * 60) for k in range(200)
     ]

@@ -89,18 +89,17 @@ def test_the_queue_keeps_the_rankers_order_and_levels_and_terms_add_up(orders):
     assert sum(histogram.counts[histogram.below :]) == orders.summary.rows.flagged
 
 
-def test_money_is_at_stake_where_the_amount_itself_is_wrong(orders):
+def test_what_a_total_misses_its_parts_by_is_at_stake(orders):
     table, blamed = orders.table, {case.top_variable for case in orders.summary.queue}
     assert {"total", "net"} <= blamed
     for case in (case for case in orders.summary.queue if case.row < 20):
         gap = table["total"][case.row] - table["net"][case.row] - table["post"][case.row]
-        wanted = gap if "total" in [each.name for each in case.suspects] else 0
-        assert (case.at_stake or 0) == pytest.approx(wanted, abs=0.02)
+        assert case.at_stake == pytest.approx(gap, abs=0.02)
 
 
 def test_comparables_are_alike_and_never_the_record_itself(orders):
     alike = []
-    for case in orders.summary.queue:
+    for case in orders.scored:
         table = pd.DataFrame(case.detail.comparables, columns=case.detail.compared)
         assert len(table) == 6
         assert table["order"].tolist().count(case.id) == 1
@@ -193,7 +192,7 @@ def test_no_batch_with_a_wrong_case_is_quiet(nights):
 
 
 def test_the_terminal_and_explain_give_the_level(orders):
-    first = orders.summary.queue[0]
+    first = orders.scored[0]
     lines = summary_lines(orders.summary, orders.run.folder)
     assert [first.level, first.name] in [line.split()[:2] for line in lines]
     assert any(

@@ -19,7 +19,8 @@ def test_the_sheet_has_the_queue_a_random_sample_and_keys(orders):
         assert (run, key) == (orders.run.name, f"{keys[int(place)]:016x}")
         assert row["order"].value == orders.table["order"][int(place)]
         assert row["day"].value == orders.table["day"][int(place)]
-        assert orders.scores["flagged"][int(place)] == (row["sample"].value == "flagged")
+        is_flagged = int(place) == 30 or orders.scores["flagged"][int(place)]  # 30 is rejected
+        assert is_flagged == (row["sample"].value == "flagged")
     (choice,) = sheet.data_validations.dataValidation
     assert (choice.formula1, str(choice.sqref)) == ('"anomaly,normal"', "B2:B39")
 
