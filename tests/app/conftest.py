@@ -65,7 +65,8 @@ def cases(home):
                 )
                 found += rows
                 if len(rows) < queue.PAGE:
-                    return found
+                    break
+            return found
 
     return cases
 

@@ -38,7 +38,8 @@ def fill(page, key, text):
 
 def test_a_morning_by_keyboard_alone(page, home, cases):
     users.add_user(home, "bo", "a long enough phrase")
-    first, second, third, fourth = (case["name"] for case in cases()[:4])
+    first, second, third, fourth = (case["name"] for case in cases(sort="stake")[:4])
+    page.goto("/?sort=stake")
     page.keyboard.press("j")
     go(page, "Enter")
     go(page, "c")
@@ -57,7 +58,7 @@ def test_a_morning_by_keyboard_alone(page, home, cases):
     assert page.inner_text("h1") == fourth
     for key in ("x", "ArrowDown", "Enter"):
         go(page, key)
-    statuses = [(case["name"], case["status"]) for case in cases(status="all")]
+    statuses = [(case["name"], case["status"]) for case in cases(status="all", sort="stake")]
     assert statuses[0] == (first, "dismissed")
     assert statuses[2:4] == [(third, "confirmed"), (fourth, "excepted")]
     go(page, "u")
@@ -65,9 +66,9 @@ def test_a_morning_by_keyboard_alone(page, home, cases):
     assert [case["name"] for case in cases(status="follow up", assignee="bo")] == [second]
 
     go(page, "q")
-    fill(page, "/", f"{second} {cases(status='follow up')[0]['day']}")
+    fill(page, "/", "1010101")
     go(page, "Enter")
-    assert f"q={second}" in page.url
+    assert "q=1010101" in page.url
     assert page.locator(".queue .state .note").all_text_contents() == ["bo"]
 
 
