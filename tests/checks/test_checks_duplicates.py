@@ -401,3 +401,10 @@ def test_two_instalments_without_numbers_are_no_run():
 def test_a_fortnight_of_weekly_payments_is_no_run():
     week = rents(1, numbered=False)
     assert "run" not in set(duplicates(unnumbered(), week, later(week, 7))["pattern"])
+
+
+def test_a_document_of_doubled_items_is_known_again_where_items_are_often_doubled():
+    table = pd.concat([orders(), orders()[3:120:3]])
+    pairs = pd.concat([orders()[300:302]] * 2).assign(order="O9000", amount=[512.34, 623.46] * 2)
+    found = duplicates(table, pairs, later(pairs, 5, order="O9001"), document="order")
+    assert found["message"].str.contains("O9001.* in 4 lines").tolist() == [True] * 4

@@ -165,6 +165,7 @@ class Documents:
         """Return which copy of its document each line belongs to, from 0.
 
         Where documents often hold an item twice, all items of one may do so by chance.
+        Such items go together, so the first two count as one.
         """
         content = codes_of(self.code, self._contents)
         repeats = sizes_of(content)
@@ -175,7 +176,7 @@ class Documents:
         party, items = self.book.party, sizes_of(self.code, 1 / repeats).round()
         is_doubled = repeats > copies
         doubled = np.maximum(sizes_of(party, is_doubled) / sizes_of(party), is_doubled.mean())
-        is_one = doubled**items > np.exp(-STRONG)
+        is_one = doubled ** np.maximum(items - 1, 1) > np.exp(-STRONG)
         if self.book.roles.document and not by_invoice:
             is_one |= items == 1
         copies = np.where(is_one, 1, copies)
