@@ -178,8 +178,11 @@ def test_without_rates_currencies_are_neither_added_nor_ranked_by_their_numbers(
     assert any("no rate for JPY, SEK, USD" in note for note in result.notes)
 
     table.loc[table["currency"] == table["currency"][600], "amount"] *= 1000
-    rescaled = stakes_of(Detector(settings={"base_currency": "EUR"}).fit_score(table))
-    assert rescaled.index[2] == stakes.index[2] == 600
+    rescaled = Detector(settings={"base_currency": "EUR"}).fit_score(table)
+    assert stakes_of(rescaled).index.tolist() == stakes.index.tolist()
+    # The duplicate leads the queue by its level, so its money shows only in the scores.
+    for scores in (result.rows["score"], rescaled.rows["score"]):
+        assert scores.nlargest(3).index[2] == 600
 
 
 def test_a_wrong_rate_and_a_wrong_currency_are_findings():
