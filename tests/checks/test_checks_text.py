@@ -147,3 +147,23 @@ def test_a_slip_that_the_lines_of_one_document_copy_counts_once(orders):
     table["supplier"] = np.repeat(["Eversheds"] * 20 + ["Capita"] * 19 + ["Eversehds"], 30)
     vocabulary = _once_a_document(table, "supplier", "invoice").value_counts()
     assert vocabulary.to_dict() == {"Eversheds": 20, "Capita": 19, "Eversehds": 1}
+
+
+def test_text_all_through_a_column_flags_no_record(orders):
+    table = orders().astype({"price": str})
+    table.loc[::4, "price"] = [f"about {number % 50}" for number in range(150)]
+    result = Detector(id="order_id").fit_score(table)
+    assert (result.findings["check"] == "type").sum() == 150
+    assert result.rows["flagged"].mean() < 0.02
+
+
+def test_numbers_are_swapped_only_if_both_are_far_out_and_are_not_put_back():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({f"n{k}": random.normal(50 + 3 * k, 4, 800).round(1) for k in range(6)})
+    table["height"], table["weight"] = random.normal([170, 70], 6, (800, 2)).round(1).T
+    table.loc[5, ["height", "weight"]] = 70.0, 170.0
+    table.loc[6, ["n0", "n5"]] = 67.0, 48.0
+    result = Detector().fit_score(table)
+    swaps = result.findings.query("check == 'dependency'")
+    assert set(zip(swaps["row"], swaps["level"], strict=True)) == {(5, "likely")}
+    assert result.corrected.equals(table)

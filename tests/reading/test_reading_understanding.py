@@ -103,3 +103,8 @@ def test_a_column_named_like_micads_own_is_asked_to_be_renamed(read, orders, nam
         with pytest.raises(InputError, match=r"\[rename\]"):
             attempt(table)
     read(table, rename={name: "item"}).assert_holds(orders)
+
+
+def test_long_codes_stay_codes_beside_a_negative_stand_in(read, orders):
+    files = np.resize([f"2506400{k:04}202301" for k in range(9)] + ["-8"], 200)
+    assert read(orders.assign(file=files)).kinds["file"] == "category"

@@ -167,6 +167,8 @@ def _guess_from_numbers(
         return _NUMERIC_DATE
 
     low, _ = _usual_range(numbers)
+    if is_text(cells) and codes.are_too_long_for_numbers(cells) and low < 0:
+        return DIGIT_CODE  # with a stand-in such as -8
     if low < 0 or np.isinf(numbers).any():
         return Guess("number")
     has_fractions = (numbers != np.round(numbers)).any()

@@ -30,6 +30,7 @@ _EVIDENCE = STRONG + 6  # an unreadable cell is nearly always a fault, though no
 _MIN_NOTE_SHARE = 0.01
 _MIN_NOTE_RECORDS = 8
 _MIN_PHRASE_RECORDS = 3  # from which several words are what some program writes, and no slip
+_MIXED = 0.1  # the share of text from which any column may hold more than it was taken for
 _WORD = r"[^\W\d_]{2,}"
 # The outline of a note, which is no attempt to write a value as `about 9` and `9o9` are.
 _NOTE = re.compile(
@@ -46,7 +47,7 @@ class Type(Check):
     Attributes:
         notes: For each such column, the outlines of its standard notes, which are no findings.
         phrases: The same of rarer remarks in several words that recur, which are merely unusual.
-        mixed: The columns of whole numbers with so much text that they may hold codes.
+        mixed: The columns with so much other text that it may be meant, as codes are.
     """
 
     name = "type"
@@ -74,7 +75,8 @@ class Type(Check):
                 if count >= _MIN_PHRASE_RECORDS and " " in outline
             ]
             others = sum(count for outline, count in counts.items() if outline not in notes[name])
-            if others >= usual_count and _may_be_codes(table[name], reference.roles):
+            may_be_codes = _may_be_codes(table[name], reference.roles)
+            if others >= (usual_count if may_be_codes else max(usual_count, _MIXED * len(table))):
                 mixed.append(name)
         return cls(notes, phrases, mixed)
 

@@ -14,7 +14,7 @@ from micad.schemas.facts import Swapped
 # These were chosen on the tuning tables.
 _WORTH_TRYING = 0.5  # of the threshold: the `micad_score` from which swaps are tried
 _SUSPECTS = 3  # a record's oddest values, among which they are tried
-_ODD = 2.0  # the evidence against a value from which it may be one of the two
+_ODD = 2.0  # the evidence against a category from which it may be one of the two
 _FOREIGN = 4.0  # what a category that its column never had reaches, even in a small table
 _SOUND = 0.1  # of the threshold: what may be left of the score once they are swapped back
 # The confidence of the repair where each value is a category of the other column, and where not.
@@ -53,10 +53,10 @@ def _pairs_to_try(batch: Batch) -> pd.DataFrame:
         for odder, milder in combinations(oddest[:, place], 2):
             if variables[odder].kind != variables[milder].kind:
                 continue
-            if (
-                evidence[milder, place] > _ODD
-                and not np.isnan(batch.raw[[odder, milder], row]).all()
-            ):
+            # Among many columns of numbers, two that are only odd often fit each other's place.
+            least = _ODD if variables[odder].kind == "category" else STRONG
+            are_blank = np.isnan(batch.raw[[odder, milder], row]).all()
+            if evidence[milder, place] > least and not are_blank:
                 trials.append((row, min(odder, milder), max(odder, milder)))
     table = pd.DataFrame(trials, columns=["row", "one", "other"])
     return table.sort_values(["one", "other"], ignore_index=True)
@@ -97,8 +97,7 @@ def _swap_findings(batch: Batch, one: int, other: int, rows: np.ndarray) -> pd.D
     are_categories = batch.engine.variables[one].kind == "category"
     both_far_out = weaker > (_FOREIGN if are_categories else STRONG)
     strongest = np.maximum(evidence.max(axis=0), weaker + 1)
-    # Two odd numbers can fit each other's place by chance, but two foreign categories hardly.
-    is_sure = both_far_out & are_categories
+    is_sure = both_far_out & are_categories  # two odd numbers may yet be true
     unsure = np.nan if is_money(name) or is_money(other_name) else _UNSURE
 
     tables = [
@@ -110,7 +109,7 @@ def _swap_findings(batch: Batch, one: int, other: int, rows: np.ndarray) -> pd.D
             expected=expected,
             facts=facts,
             confidence=np.where(is_sure, _SURE, unsure),
-            level=np.where(is_sure, Level.LIKELY.value, Level.UNUSUAL.value).tolist(),
+            level=np.where(both_far_out, Level.LIKELY.value, Level.UNUSUAL.value).tolist(),
             pattern="swap",
         )
         for place, expected in ((one, other_values), (other, values))
