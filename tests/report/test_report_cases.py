@@ -15,7 +15,7 @@ from micad.cases.values import with_cents
 from micad.report import words
 from micad.schemas.cases import Case, RecordValue, Rule
 from micad.scoring import steps
-from micad.store.old_cases import upgraded_details
+from micad.store.old_cases import read_queue, upgraded_details
 from micad.store.workspace import Workspace
 
 SETTINGS = {"amount": "bill", "rules": [{"name": "small", "holds": "bill < 3000"}]}
@@ -132,6 +132,18 @@ def test_cases_of_format_2_show_and_offer_what_they_did(tmp_path):
         assert any(map(offered_repair, cases))
         assert all(case.level for case in cases if case.flagged)
         assert all(case.findings[0].in_reason for case in cases if case.flagged)
+
+
+def test_a_queue_of_format_2_gets_the_levels_that_its_summary_does(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/format-2-inbox.zip", tmp_path)
+    seen = set()
+    for run in Workspace(tmp_path / "out").runs():
+        if run.manifest.state == "completed":
+            summary, levels = run.summary(), read_queue(run.folder)["level"].tolist()
+            assert [case.level for case in summary.queue] == levels[: len(summary.queue)]
+            assert sum(summary.levels.values()) == len(levels)
+            seen.update(levels)
+    assert seen >= {"likely", "unusual"}
 
 
 def test_an_old_case_keeps_the_broken_rules_that_name_a_suspect(orders):
