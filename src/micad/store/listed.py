@@ -7,7 +7,6 @@ from functools import cached_property
 import pandas as pd
 
 from micad.reading.rejected import read_rejected
-from micad.schemas.cases import LEVEL_NAMES
 from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import LEVELS, read_findings
 from micad.store.records import PlainRow, pick, plain_rows
@@ -68,11 +67,6 @@ def findings_by_row(findings: pd.DataFrame) -> FindingsByRow:
     for finding in sorted(plain_rows(findings), key=_precedence):
         by_row[finding["row"]].append(finding)
     return by_row
-
-
-def _precedence(finding: PlainRow) -> tuple[bool, int, float]:
-    """Return the key that sorts the findings with points by level, and then the strongest first."""
-    return not finding["points"], LEVEL_NAMES.index(finding["level"]), -finding["points"]
 
 
 def scores_by_row(scores: pd.DataFrame) -> dict[int, PlainRow]:
