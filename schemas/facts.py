@@ -478,6 +478,14 @@ class AmountStandsOut(Facts):
 
 
 @dataclass(frozen=True)
+class DwarfsTheRest(Facts):
+    """An amount is many times the `ceiling` of the reference's. Both are in the base currency."""
+
+    amount: float
+    ceiling: float
+
+
+@dataclass(frozen=True)
 class AmountInflated(Facts):
     """An amount lies within its peers' range, but at a size that few of them have."""
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from micad import Detector
 from micad.ranking.combine import Ranker
 from micad.ranking.documents import DOCUMENT_KEY
+from micad.ranking.holding import levels_that_matter
 from micad.ranking.prevalence import Prevalence
-from micad.schemas.findings import FAR_OFF, LEVELS, findings, level_ranks
+from micad.schemas.findings import CLOSE_NUMBER, FAR_OFF, LEVELS, findings, level_ranks
 
 RANKER = Ranker(threshold=2.0, bar=5.0, scores=np.empty(0))
 
@@ -195,6 +196,64 @@ def test_a_first_payment_is_no_news_where_new_parties_are_common():
     assert first_payments() == []
 
 
+def test_an_amount_that_dwarfs_the_table_is_likely_though_its_factors_agree():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"quantity": random.lognormal(7, 3, 1000).round() + 1})
+    table["unit_price"] = (300 / table["quantity"] ** 0.5 * random.lognormal(0, 2, 1000)).round(2)
+    table.loc[5] = (
+        table["quantity"].quantile(0.99).round(),
+        table["unit_price"].quantile(0.99).round(2),
+    )
+    table["amount"] = (table["quantity"] * table["unit_price"]).round(2)
+    result = Detector().fit_score(table)
+    assert result.findings.query("check == 'largest'")["row"].tolist() == [5]
+    assert case_of(result, 5).level == "likely"
+
+
+def payments(rows=2000):
+    """Sound synthetic payments of a few weeks, with no numbers."""
+    random = np.random.default_rng(0)
+    days = pd.to_timedelta(np.sort(random.integers(0, 40, rows)), "D")
+    table = trips(rows)[["employee", "total"]].set_axis(["vendor", "amount"], axis=1)
+    return table.assign(date=pd.Timestamp("2025-03-03") + days)
+
+
+@pytest.mark.parametrize(
+    ("quantile", "days", "level"),
+    [(0.7, 1, "likely"), (0.4, 1, "unusual"), (0.7, 10, "unusual"), (0.99, 10, "likely")],
+)
+def test_an_equal_amount_alone_needs_more_money_as_days_pass(quantile, days, level):
+    table = payments()
+    copy = table.loc[[(table["amount"][:900] - table["amount"].quantile(quantile)).abs().idxmin()]]
+    copy["date"] += pd.Timedelta(days=days)
+    findings = Detector().fit_score(pd.concat([table, copy], ignore_index=True)).findings
+    levels = findings.query("check == 'duplicate' and row == 2000")["level"]
+    assert ("likely" in set(levels)) == (level == "likely")
+
+
+@pytest.mark.parametrize(("days", "is_wrong"), [(2, True), (12, False)])
+def test_an_unnumbered_run_after_twelve_days_may_be_the_next_fortnights(days, is_wrong):
+    table = payments()
+    run = table[table["date"] == table["date"][500]]
+    table = pd.concat([table, run.assign(date=run["date"] + pd.Timedelta(days=days))])
+    cases = Detector().fit_score(table.sort_values("date", kind="stable")).cases
+    assert ("wrong" in set(cases["level"])) == is_wrong
+
+
+def test_codes_among_numbers_are_no_faults_though_a_few_numbers_have_a_point():
+    table = trips()
+    table["ref"] = [str(1900000 + k * 7 % 900) for k in range(2000)]
+    table.loc[::12, "ref"] = [f"MOA19{k % 9}" for k in range(167)]
+    table.loc[1::25, "ref"] += ".1"
+    assert "type" not in set(Detector().fit_score(table).findings["check"])
+
+
+def test_a_failed_check_digit_on_a_trifle_is_only_unusual():
+    table = findings(["format", "format", "period"], range(3), 9.0, level="wrong")
+    levels = levels_that_matter(table, np.array([500.0, 0.0, 0.0]), materiality=10)
+    assert levels.tolist() == ["wrong", "unusual", "wrong"]
+
+
 def weighed(counts, records=10_000, **fields):
     """Return findings of as many kinds as `counts`, after the prevalence among them is applied."""
     variables = np.repeat([f"v{k}" for k in range(len(counts))], counts).tolist()
@@ -208,6 +267,7 @@ def weighed(counts, records=10_000, **fields):
 def test_a_kind_keeps_its_level_while_it_is_rare():
     assert set(weighed([12], level="likely")["level"]) == {"likely"}
     assert set(weighed([200], level="wrong")["level"]) == {"wrong"}
+    assert set(weighed([200], level="likely", pattern=CLOSE_NUMBER)["level"]) == {"likely"}
     common = weighed([20], level="likely")
     assert 0 < (common["level"] == "likely").sum() < 12
     assert common["level"].iloc[-1] == "likely"  # the strongest

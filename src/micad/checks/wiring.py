@@ -13,6 +13,7 @@ from micad.checks.journal.posters import Posters
 from micad.checks.journal.postings import Postings
 from micad.checks.money.amounts import Amount
 from micad.checks.money.currencies import Currencies
+from micad.checks.money.largest import Largest
 from micad.checks.money.ledger import LedgerCheck
 from micad.checks.rules import Rules
 from micad.checks.text.dependency import Dependencies
@@ -42,6 +43,7 @@ FOR_CALIBRATED: list[type[Check]] = [
     Swaps,
     Missing,
     Amount,
+    Largest,
     Currencies,
     Items,
     LedgerCheck,

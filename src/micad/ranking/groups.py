@@ -52,9 +52,9 @@ def with_groups(
 ) -> pd.DataFrame:
     """Return the findings, with a `cause` and a `group` also where their check gave none.
 
-    Findings of one check, variable and level have one cause where they have the same wrong value, or
-    share a category or a stretch of time far more than the batch's records do. What is left on the
-    lines of one document is one case.
+    Findings of one check, variable and level have one cause where they have the same wrong value,
+    or share a category or a stretch of time far more than the batch's records do. What is left on
+    the lines of one document is one case.
 
     Args:
         found: Worded findings.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from micad.config.checks import ExceptionSettings
 from micad.schemas.columns import match_key
-from micad.schemas.findings import BROKEN_FORMULA, main_variables
+from micad.schemas.findings import BROKEN_FORMULA, Level, main_variables
 from micad.wording.notes import too_little_at_stake
 
 # A broken rule or a word among the amounts is a case however little money it moves.
@@ -37,6 +37,20 @@ def held_back(
     for exception, meets_condition in reversed(exceptions):
         reasons[meets_condition & _in_scope(exception, findings)] = exception.why
     return reasons
+
+
+def levels_that_matter(
+    findings: pd.DataFrame, amounts: np.ndarray, materiality: float
+) -> pd.Series:
+    """Return the findings' levels, with `unusual` for a malformed text on a trifling record.
+
+    Args:
+        amounts: The money of each finding's record. A blank is none.
+    """
+    is_trifling = np.nan_to_num(np.abs(amounts)) < materiality
+    return findings["level"].mask(
+        is_trifling & (findings["check"] == "format"), Level.UNUSUAL.value
+    )
 
 
 def _in_scope(exception: ExceptionSettings, findings: pd.DataFrame) -> np.ndarray:

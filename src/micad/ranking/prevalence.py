@@ -13,12 +13,20 @@ import pandas as pd
 
 from micad.ranking.combine import Ranker
 from micad.ranking.documents import DOCUMENT_KEY
-from micad.schemas.findings import CERTAIN, FAR_OFF, Level, Subject, main_variables
+from micad.schemas.findings import (
+    CLOSE_NUMBER,
+    FAR_OFF,
+    SAME_NUMBER,
+    Level,
+    Subject,
+    main_variables,
+)
 
 # The columns of worded findings that `Prevalence.measure` reads.
 COLUMNS = ["row", "check", "variable", "about", "pattern", "level", "cause", "held"]
 COLUMNS += ["subject", "value", "evidence", "points", DOCUMENT_KEY]
 _KIND = ["check", "variable", "pattern", "level"]
+_BY_DEFINITION = ["rule", "balance", "duplicate"]  # checks whose `wrong` rests on nothing learnt
 
 _FEW = 10  # findings of one kind, which are never too many, however small the batch
 _DEVIATIONS = 3  # by which a Poisson count may exceed its mean, about once in a thousand batches
@@ -59,7 +67,7 @@ class Prevalence:
             (
                 *kind,
                 _cut(evidence, _FEW + _WRONG_SHARE * records),
-                _cut(evidence, _FEW + _LIKELY_SHARE * records),
+                _cut(evidence, _FEW + _likely_share(pattern=kind[2]) * records),
                 _cut(evidence, may_flag) if kind in limited else -np.inf,
             )
             for kind, evidence in strengths.items()
@@ -94,6 +102,14 @@ def _kinds(findings: pd.DataFrame) -> pd.DataFrame:
     return findings.assign(variable=main_variables(findings))[_KIND].astype(object).fillna("")
 
 
+def _likely_share(pattern: str) -> float:
+    """Return the share of a batch in which a kind may be `likely`.
+
+    Two invoice numbers that match are weighed against their party's habits already.
+    """
+    return _WRONG_SHARE if pattern in (SAME_NUMBER, CLOSE_NUMBER) else _LIKELY_SHARE
+
+
 def _comes_with_time(pattern: str, level: str) -> bool:
     """Return True for a kind that an ordinary change can cause, as a new code or pay day does.
 
@@ -104,14 +120,14 @@ def _comes_with_time(pattern: str, level: str) -> bool:
 
 def _is_certain(findings: pd.DataFrame) -> pd.Series:
     """Return True for each fault by definition, such as a broken rule, however many there are."""
-    return (findings["evidence"] >= CERTAIN) & findings["check"].isin(["rule", "balance"])
+    return (findings["level"] == Level.WRONG) & findings["check"].isin(_BY_DEFINITION)
 
 
 def _strengths_by_kind(findings: pd.DataFrame, ranker: Ranker) -> dict[tuple, np.ndarray]:
     """Return, by kind, the evidence of the findings that flag a record, the strongest first.
 
     A finding on all the lines of a document counts once. So do, in a kind that does not come with
-    time, the copies of one record and the findings of one cause, such as a run sent twice.
+    time, the copies of one record and the findings of one cause, such as a split purchase.
     """
     shown = findings[findings["held"].isna() & (findings["points"] > 0) & ~_is_certain(findings)]
     is_strongest = shown["points"] == shown.groupby("row")["points"].transform("max")

@@ -281,11 +281,14 @@ def _are_mostly_numbers(numbers: np.ndarray, strays: pa.Array, is_quantity: bool
     few = max(_FEW_STRAYS_SHARE * cell_count, 2 if cell_count >= _ROWS_FOR_TWO_STRAYS else 1)
     if len(strays) <= few or is_quantity:
         return True
-    has_fractions = (numbers != np.round(numbers)).mean() > _MIN_FRACTION_SHARE
+    fraction_share = (numbers != np.round(numbers)).mean()
+    code_count = fullmatch(as_text(strays), _CODE_SHAPE).sum()  # such as A12 beside 12
+    are_codes = code_count > max(few, _SOME_STRAYS_SHARE * cell_count)
+    # Among codes, a few with a point are codes too.
+    has_fractions = fraction_share > (0.5 if are_codes else _MIN_FRACTION_SHARE)
     if has_fractions and len(strays) <= _MANY_STRAYS_SHARE * cell_count:
         return True
-    code_count = fullmatch(as_text(strays), _CODE_SHAPE).sum()  # such as A12 beside 12
-    if code_count > max(few, _SOME_STRAYS_SHARE * cell_count):
+    if are_codes:
         return False
     vary_widely = len(np.unique(numbers)) > min(cell_count / 3, _MANY_DISTINCT_NUMBERS)
     return bool(has_fractions or vary_widely or len(strays) <= _SOME_STRAYS_SHARE * cell_count)

@@ -8,6 +8,7 @@ from micad.schemas.facts import (
     ChangedDetail,
     Document,
     DocumentTwice,
+    DwarfsTheRest,
     FirstPayment,
     OddDigits,
     PaidMoreThanOnce,
@@ -55,6 +56,12 @@ def _amount_stands_out(facts: AmountStandsOut) -> str:
         f"{facts.variable} is {money(facts.amount)}; expected about {money(facts.usual)}, from "
         f"{_peers(facts.peers)}, of which {which} {money(facts.ceiling)}"
     )
+
+
+@clause.register
+def _dwarfs_the_rest(facts: DwarfsTheRest) -> str:
+    amount, ceiling = money(facts.amount), money(facts.ceiling)
+    return f"{amount} dwarfs the table's ordinary amounts, which end at {ceiling}"
 
 
 @clause.register

@@ -17,6 +17,7 @@ from micad.checks.base import (
 )
 from micad.checks.history import related
 from micad.core.plain import stored
+from micad.reading.vocabulary import is_named
 from micad.schemas.columns import ROW
 from micad.schemas.facts import RepeatedRecord, SameRecord
 from micad.schemas.outputs import REPEATS
@@ -56,11 +57,17 @@ class Repeats(CheckAcross):
     def fit(cls, reference: Reference) -> Self:
         """Choose the columns to compare, and whether a repeat flags its record."""
         recipe = reference.recipe
-        unwanted = {recipe.id, *recipe.settings.ignore}
+        # A period runs on too, but two records of different periods are not the same.
+        serials = [
+            column.name
+            for column in recipe.columns
+            if column.running_number and not is_named(column.name, "period")
+        ]
+        unwanted = {recipe.id, *recipe.settings.ignore, *serials}
         compared = [
             column.name
             for column in recipe.columns
-            if column.name not in unwanted and column.role != "label" and not column.running_number
+            if column.name not in unwanted and column.role != "label"
         ]
         is_calibrated = recipe.settings.method == "calibrated"
         roles = reference.roles

@@ -14,13 +14,15 @@ from micad.checks.money import duplicate_weights as weights
 from micad.checks.money.book import Book, block_sizes, codes_of, neighbours, sizes_of
 from micad.checks.money.payment_runs import NO_RUN, runs_sent_twice
 from micad.checks.money.references import References, Relation
-from micad.checks.money.same_invoice import is_period, is_same_invoice, may_be_items
+from micad.checks.money.same_invoice import WEEK, is_period, is_same_invoice, may_be_items
 from micad.checks.money.same_lines import bills_of, same_lines_weight
 from micad.checks.text.neighbours import Neighbours
 from micad.checks.text.slips import is_slip
+from micad.schemas.findings import CLOSE_NUMBER, SAME_NUMBER
 
 _WINDOW = 4  # the next equal payments in time with which each is compared; it bounds the time
 _LEAST_EVIDENCE = STRONG - 1  # of a finding: a little less than flags a record alone
+_MIDDLING_AND_LARGE = (0.5, 0.9)  # quantiles of the amounts; chosen on model-labelled cases
 
 # One amount under two spellings of a party. These were chosen on the tuning tables.
 _RARE_SPELLING = 2  # records, up to which a party's name may be a slip
@@ -67,7 +69,9 @@ def pairs_of_lines(invoices: Documents, references: References) -> pd.DataFrame:
     pairs = weights.pair_table(book, references, *neighbours(blocks, _in_time(book), 1))
     pairs = pairs[(invoices.size[pairs["first"]] == 1) != (invoices.size[pairs["second"]] == 1)]
     evidence = weights.SAME_INVOICE + weights.other_details_weight(pairs)
-    return pairs.assign(evidence=evidence, level=Level.LIKELY.value, pattern="line")
+    is_likely = pairs["same_details"] & ~pairs["same_day"]  # or else two lines of that invoice
+    level = np.where(is_likely, Level.LIKELY.value, Level.UNUSUAL.value)
+    return pairs.assign(evidence=evidence, level=level, pattern="line")
 
 
 def pairs_across(book: Book, references: References) -> pd.DataFrame:
@@ -122,8 +126,8 @@ def _weighed(
     """Return the pairs, each with the `evidence`, `level` and `pattern` of its strongest sign."""
     against = weights.other_details_weight(pairs) + weights.different_number_weight(pairs)
     signs = {
-        "invoice": np.where(pairs["same_invoice"], weights.SAME_INVOICE, -np.inf),
-        "number": weights.reference_weight(invoices, references, blocks, pairs),
+        SAME_NUMBER: np.where(pairs["same_invoice"], weights.SAME_INVOICE, -np.inf),
+        CLOSE_NUMBER: weights.reference_weight(invoices, references, blocks, pairs),
         "lines": same_lines_weight(invoices, blocks, pairs),
         "amount": weights.coincidence_weight(invoices, blocks, pairs),
     }
@@ -163,11 +167,20 @@ def _has_ordinary_reading(
     has_own_number = is_unrelated | (relation == Relation.NEXT)
     is_series = (relation < Relation.SUFFIXED) & (block_sizes(blocks)[pairs["second"]] > 2)
     is_part = is_series | (relation == Relation.SUFFIXED)
-    is_instalment = (pattern == "number") & is_part & is_period(days)
+    is_instalment = (pattern == CLOSE_NUMBER) & is_part & is_period(days)
     recurs = block_sizes(blocks) > 1
     is_a_price = sizes_of(codes_of(book.cents), recurs)[pairs["second"]] > 2
-    is_same_price = (pattern == "amount") & (is_a_price | is_period(days) | ~pairs["same_details"])
-    is_ordered_again = (pattern == "lines") & (days > weights.LONGEST_MONTH)
+    # The same small thing is often bought again; a week later, a middling one too.
+    middling, large = np.quantile(np.abs(book.worth), _MIDDLING_AND_LARGE)
+    is_bought_again = np.abs(book.worth[pairs["second"]]) < np.where(days < WEEK, middling, large)
+    is_same_price = (pattern == "amount") & (
+        is_a_price | is_period(days) | ~pairs["same_details"] | is_bought_again
+    )
+    # Where nothing numbers a bill, a party's whole day that recurs is mostly its cycle of payment.
+    is_numbered = book.roles.document or book.roles.reference
+    is_ordered_again = (pattern == "lines") & (
+        days > (weights.LONGEST_MONTH if is_numbered else WEEK - 1)
+    )
     are_items = may_be_items(book, references, pairs)
     return has_own_number | is_instalment | is_same_price | is_ordered_again | are_items
 

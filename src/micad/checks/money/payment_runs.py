@@ -11,8 +11,9 @@ NO_RUN = -1
 
 # Fewer payments are as quickly decided one by one, and one or two parties may just have a habit.
 _FEWEST_PAYMENTS, _FEWEST_PARTIES = 10, 3
-# Without invoice numbers, a run that comes again after so many days may be the next instalment.
-_FORTNIGHT = 14
+# Without invoice numbers, a run that comes again after more days than these may be the next one of
+# a fortnightly cycle, which a holiday has moved.
+_MOST_DAYS = 7
 
 
 def runs_sent_twice(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
@@ -31,7 +32,7 @@ def runs_sent_twice(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np.n
     is_twice, may_be_due = sizes[second] == 2, is_period(lags)
     is_unexpected = ~may_be_due | _amounts_vary(book, sizes)[second]
     is_telling = pairs["same_invoice"] | (
-        is_copy & pairs["blank"] & is_twice & is_unexpected & (lags < _FORTNIGHT)
+        is_copy & pairs["blank"] & is_twice & is_unexpected & (lags <= _MOST_DAYS)
     )
     may_join = (is_copy & (is_twice | ~may_be_due)).to_numpy()
 

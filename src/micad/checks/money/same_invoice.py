@@ -12,7 +12,7 @@ from micad.checks.money.book import DOCUMENT, Book, codes_of, sizes_of
 from micad.checks.money.duplicate_weights import HABIT_SHARE
 from micad.checks.money.references import References, Relation
 
-_WEEK, _MONTH = 7, 30.4
+WEEK, _MONTH = 7, 30.4
 _SHORTEST_MONTH = 25  # days between two monthly payments, where holidays move both
 _MOST_COPIES = 4  # days on which one invoice may be paid by mistake; more make a series
 _ITEMISED_SHARE = 0.01  # of invoices with several lines, from which any party's may have them
@@ -44,7 +44,7 @@ def is_same_invoice(book: Book, references: References, pairs: pd.DataFrame) -> 
 
 def is_period(days: np.ndarray) -> np.ndarray:
     """Return True for each gap that standing payments have: whole weeks, or a month or more."""
-    return ((days > 0) & (days % _WEEK == 0)) | (days >= _SHORTEST_MONTH)
+    return ((days > 0) & (days % WEEK == 0)) | (days >= _SHORTEST_MONTH)
 
 
 def may_be_items(book: Book, references: References, pairs: pd.DataFrame) -> np.ndarray:
