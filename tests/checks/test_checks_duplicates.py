@@ -285,7 +285,9 @@ def test_a_credit_note_that_comes_again():
 
 @pytest.mark.parametrize(("days", "level"), [(1, "likely"), (7, "unusual"), (57, "unusual")])
 def test_an_amount_twice_without_a_number(days, level):
-    assert levels(unnumbered(), later(unnumbered()[300:330:10], days)) == [level] * 3
+    table = unnumbered()
+    larger = table[table["amount"].between(*table["amount"].quantile([0.5, 0.9]))]
+    assert levels(table, later(larger[100:130:10], days)) == [level] * 3
 
 
 def test_an_amount_twice_with_a_sign_of_two_bills_is_unusual():
@@ -320,12 +322,13 @@ def test_a_party_whose_amounts_recur_gets_a_case_only_for_much_money():
         assert levels(table, payment, later(payment, 3)) == wanted
 
 
-def test_several_payments_of_one_day_that_come_again_are_one_case():
+@pytest.mark.parametrize(("days", "level"), [(4, "likely"), (12, "unusual")])
+def test_several_payments_of_one_day_that_come_again_are_one_case(days, level):
     lines = unnumbered()[300:303].assign(vendor="Lone Supplier", amount=[512.34, 623.46, 734.58])
-    found = duplicates(unnumbered(), lines, later(lines, 12))
-    assert found["level"].tolist() == ["likely"] * 3
+    found = duplicates(unnumbered(), lines, later(lines, days))
+    assert found["level"].tolist() == [level] * 3
     assert set(found["group"]) == {
-        "3 payments to Lone Supplier (2025-04-23) repeat payments of 2025-04-11"
+        f"3 payments to Lone Supplier (2025-04-{11 + days}) repeat payments of 2025-04-11"
     }
 
 

@@ -17,7 +17,7 @@ def describe_tails(members: pd.DataFrame, fewest: int) -> pd.DataFrame:
     """Return these columns for each `key` that has at least the `fewest` of the positive `size`s.
 
     peers:  The number of values.
-    median:  Their median.
+    smallest, median:  Of them.
     above:  How many of the largest lie apart from the rest, beyond a gap.
     ceiling:  The largest of the rest.
     tail_values, tail_scale:  Hill's estimate of the tail: the mean log excess of so many of the
@@ -40,6 +40,7 @@ def describe_tails(members: pd.DataFrame, fewest: int) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "peers": by_key.size(),
+            "smallest": by_key.min(),
             "median": by_key.median(),
             "above": above.groupby(keys).first(),
             "ceiling": sizes[is_tail].groupby(keys[is_tail]).max(),

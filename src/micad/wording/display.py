@@ -55,7 +55,7 @@ def _number(value: float, name: str) -> str:
     separator = "" if is_year else ","
     text = f"{value:{separator}.{_significant_digits(value)}g}"
     # A large number with one decimal is nearly always money that ends in a zero.
-    return text + "0" if abs(value) >= 1000 and text[-2] == "." else text
+    return text + "0" if abs(value) >= 100 and text[-2] == "." else text
 
 
 def _significant_digits(number: float) -> int:

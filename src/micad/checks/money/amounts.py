@@ -276,6 +276,7 @@ class Amount(CheckAcross):
         levels = np.where(as_inflated > STRONG, Level.LIKELY.value, Level.UNUSUAL.value)
         apart = apart.assign(evidence=evidence, level=levels)[evidence > STRONG]
         facts = [self._stands_out(payment) for payment in apart.to_dict("records")]
+        ends = apart[["smallest", "ceiling"]].mul(apart[_SIGN] / apart[_SCALE], axis=0).round(2)
         table = findings(
             self.name,
             apart[ROW],
@@ -285,6 +286,8 @@ class Amount(CheckAcross):
             variable=self.amount,
             facts=facts,
             expected=[payment.usual for payment in facts],
+            low=ends.min(axis=1),
+            high=ends.max(axis=1),
             at_stake=(apart[WORTH] - apart["median"]).round(2),
         )
         return Outcome(table)
