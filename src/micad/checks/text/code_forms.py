@@ -211,7 +211,7 @@ def _most_leading_zeros(codes: pd.Index) -> int:
 def _are_slips(shapes: pd.Index, sound: list[str]) -> np.ndarray:
     """Return True for each shape that is at most one keystroke from one of the `sound` ones."""
     edits = cdist(shapes.tolist(), sound, scorer=OSA.distance, score_cutoff=1, dtype=np.int8)
-    return (edits <= 1).any(axis=1)
+    return np.asarray((edits <= 1).any(axis=1))
 
 
 def _pattern(shape: str, counts_up: bool = False) -> str:
