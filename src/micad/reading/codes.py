@@ -91,6 +91,27 @@ def are_brackets(numbers: np.ndarray, others: pa.Array) -> bool:
     return bool(np.isin(numbers, starts).mean() <= _MIN_BRACKET_SHARE) if len(numbers) else True
 
 
+def scale_steps(levels: list[str]) -> np.ndarray | None:
+    """Return the place of each level on a scale of numbers and brackets, or None if it is no scale.
+
+    A level that is neither, such as `unknown`, has NaN.
+    """
+    if len(levels) > 2 * _MAX_STEPS_BESIDE_BRACKETS:
+        return None
+    starts = np.full(len(levels), np.nan)
+    bracket_count = 0
+    for place, level in enumerate(levels):
+        is_bracket = bool(re.fullmatch(_BRACKET, level))
+        bracket_count += is_bracket
+        if is_bracket or level.isdecimal():
+            is_below = bool(re.match(r"(?i)[<≤]|under|less", level))
+            starts[place] = float(re.findall(r"\d+", level)[0]) - 0.5 * is_below
+    is_step = ~np.isnan(starts)
+    if not bracket_count or is_step.mean() <= 0.5:
+        return None
+    return np.where(is_step, np.searchsorted(np.unique(starts[is_step]), starts), np.nan)
+
+
 def are_account_numbers(numbers: np.ndarray) -> bool:
     """Return True if whole numbers look like a chart of accounts: one width, repeated, scattered.
 

@@ -14,6 +14,7 @@ from micad.checks.conditional.discretizer import RANKS, Discretizer
 from micad.checks.conditional.parameters import P
 from micad.core.encoding import Variable
 from micad.core.plain import stored
+from micad.reading.codes import scale_steps
 
 # A category's codes are a blank, a level that the reference lacks, and then its levels.
 BLANK = 0
@@ -30,12 +31,14 @@ class Feature:
         number: The discretizer of a numeric feature; None for a category or a weekday.
         levels: The number of a category's levels; 0 for a number.
         indicators: The codes that have an indicator term in the linear models.
+        steps: For brackets such as `6-7`, each code's standardised place on their scale.
     """
 
     aspect: Aspect
     number: Discretizer | None
     levels: int
     indicators: list[int]
+    steps: np.ndarray | None = None
 
     @classmethod
     def fit(cls, aspect: Aspect, variable: Variable, raw: np.ndarray) -> "Feature":
@@ -43,9 +46,11 @@ class Feature:
         values = aspect.values(raw)
         if variable.kind == "category" or aspect.kind == "weekday":
             levels = 7 if aspect.kind == "weekday" else len(variable.keys)
+            steps = _standard_steps(variable)
             if levels > P.max_indicator_levels:
-                return cls(aspect, None, levels, indicators=[])
-            feature = cls(aspect, None, levels, list(range(FIRST_LEVEL, FIRST_LEVEL + levels)))
+                return cls(aspect, None, levels, [], steps)
+            indicators = list(range(FIRST_LEVEL, FIRST_LEVEL + levels))
+            feature = cls(aspect, None, levels, indicators, steps)
         else:
             number = Discretizer.fit(values)
             mass_codes = list(range(1, number.first_bin))
@@ -58,6 +63,11 @@ class Feature:
     def variable(self) -> int:
         """The index of the variable that this feature comes from."""
         return self.aspect.variable
+
+    @property
+    def has_z(self) -> bool:
+        """True if its first linear term is a z: that of a number, or of a step on a scale."""
+        return self.number is not None or self.steps is not None
 
     @property
     def is_large_category(self) -> bool:
@@ -109,9 +119,18 @@ def fit_features(variables: list[Variable], raw: np.ndarray) -> list[Feature]:
     ]
 
 
+def _standard_steps(variable: Variable) -> np.ndarray | None:
+    """Return the z of each code on the variable's scale, or None. A code that is no step has 0."""
+    steps = scale_steps(variable.keys)
+    if steps is None or not np.nanstd(steps):
+        return None
+    z = np.nan_to_num((steps - np.nanmean(steps)) / np.nanstd(steps))
+    return np.append(np.zeros(FIRST_LEVEL), z)
+
+
 def feature_of_terms(features: list[Feature]) -> np.ndarray:
     """Return the index of each linear term's feature. A number's z precedes its indicators."""
-    term_counts = [len(feature.indicators) + (1 if feature.number else 0) for feature in features]
+    term_counts = [len(feature.indicators) + int(feature.has_z) for feature in features]
     return np.repeat(np.arange(len(features)), term_counts)
 
 
@@ -151,6 +170,9 @@ def build_view(
             term += 1
         else:
             codes = level_codes(values)
+            if feature.steps is not None:
+                view.terms[term] = feature.steps[codes.astype(int)]
+                term += 1
             # New levels share the last rank with the rarest ones.
             view.ranks[index] = np.where(codes == NEW, RANKS - 1, np.minimum(codes, RANKS - 1))
         view.values[index] = values
