@@ -479,10 +479,14 @@ class AmountStandsOut(Facts):
 
 @dataclass(frozen=True)
 class DwarfsTheRest(Facts):
-    """An amount is many times the `ceiling` of the reference's. Both are in the base currency."""
+    """An amount is many times the `ceiling` of the reference's. Both are in the base currency.
+
+    `is_total` if it is about the sum of them.
+    """
 
     amount: float
     ceiling: float
+    is_total: bool
 
 
 @dataclass(frozen=True)

@@ -176,7 +176,7 @@ def test_other_goods_are_not_likely():
 def test_three_equal_outliers_are_all_found():
     table = trips()
     rows = table.index[table["employee"] == table["employee"][0]][[3, 20, 40]]
-    table.loc[rows, ["fares", "hotel", "total"]] = 30_000.1, 20_000.2, 50_000.3
+    table.loc[rows, ["fares", "hotel", "total"]] = 15_000.1, 10_000.2, 25_000.3
     result = Detector().fit_score(table)
     assert result.rows["flagged"][rows].all()
     assert "of which all but 2 are up to" in result.rows["reason"][rows[0]]
@@ -206,8 +206,64 @@ def test_an_amount_that_dwarfs_the_table_is_likely_though_its_factors_agree():
     )
     table["amount"] = (table["quantity"] * table["unit_price"]).round(2)
     result = Detector().fit_score(table)
-    assert result.findings.query("check == 'largest'")["row"].tolist() == [5]
+    assert "dwarfs the table's ordinary amounts" in result.rows["reason"][5]
     assert case_of(result, 5).level == "likely"
+
+
+def test_a_row_that_is_nearly_the_total_is_called_so():
+    table = payments()
+    table.loc[700, ["vendor", "amount"]] = None, round(table["amount"].sum() * 0.98, 2)
+    assert "may be a total" in Detector().fit_score(table).rows["reason"][700]
+
+
+@pytest.mark.parametrize(("times", "level"), [(10, "likely"), (12, "unusual")])
+def test_a_years_fees_at_once_are_no_slip(times, level):
+    table = payments()
+    rows = table.index[table["vendor"] == table["vendor"][0]]
+    table.loc[rows, "amount"] = 412.37
+    table.loc[rows[5], "amount"] = round(412.37 * times, 2)
+    assert case_of(Detector().fit_score(table), rows[5]).level == level
+
+
+def test_a_part_that_only_one_record_has_breaks_no_total():
+    table = trips().assign(visa=0.0)
+    table.loc[[9, 10], "total"] += 452
+    table.loc[9, "visa"] = 452.0
+    wrong = Detector().fit_score(table).cases.query("level == 'wrong'")
+    assert wrong["row"].tolist() == [10]
+
+
+def test_equal_shares_of_two_units_under_two_spellings_are_not_likely():
+    table = payments().assign(unit=trips()["unit"])
+    table.loc[[300, 301], ["vendor", "amount"]] = [
+        ["Harbour Lighting", 712.34],
+        ["Harbour Ligthing", 712.34],
+    ]
+
+    def levels(*units):
+        table.loc[[300, 301], "unit"] = units
+        findings = Detector().fit_score(table).findings
+        return findings.query("check == 'duplicate' and row == 301")["level"].tolist()
+
+    assert levels("north", "north") == ["likely"]
+    assert levels("north", "south") == ["unusual"]
+
+
+def test_cells_that_cannot_be_read_are_not_called_blank():
+    table = trips().astype({"end_date": "str"})
+    table.loc[100:106, "end_date"] = "03-Mav-24"
+    assert "all with end_date = 03-Mav-24" in case_of(Detector().fit_score(table), 100).group
+
+
+def test_a_long_code_that_a_spreadsheet_typed_as_a_number_is_no_price():
+    table = payments()
+    table["Budget Unit"] = 1.0197e14 + table.index % 40 * 1e6
+    table.loc[::400, "Budget Unit"] = 7.0007e14
+    detector = Detector().fit(table)
+    (column,) = (
+        column for column in detector.model_.recipe.columns if column.name == "Budget Unit"
+    )
+    assert column.kind == "category"
 
 
 def payments(rows=2000):

@@ -10,7 +10,7 @@ from micad.core.plain import stored
 from micad.schemas.facts import Expectation
 
 # These were chosen on the tuning tables.
-_TAIL = 0.01  # the share of a column that lies beyond each end of its usual span
+_TAIL, _FEWEST_IN_TAIL = 0.001, 5  # the share and the values beyond each end of a usual span
 _FEWEST_COMMON, _COMMON_SHARE = 20, 0.002  # different records with one number, for it to be common
 _SEVERAL = 3  # times, by which a number is far off
 _FACTOR = 10  # by which a gross number exceeds the end of its expected range
@@ -48,7 +48,8 @@ class GrossValues:
             common[variable.name] = counts.index[is_common].tolist()
             sizes = values[values != 0].abs()
             if len(sizes) and variable.name not in of_money:
-                spans[variable.name] = sizes.quantile([_TAIL, 1 - _TAIL]).tolist()
+                tail = min(max(_TAIL, _FEWEST_IN_TAIL / len(sizes)), 0.5)
+                spans[variable.name] = sizes.quantile([tail, 1 - tail]).tolist()
         return cls(spans, common)
 
     def is_far_off(self, cell: Expectation) -> bool:

@@ -156,7 +156,8 @@ def _rivals(
 
 def _repair_confidence(cell: Expectation) -> float:
     """Return the confidence of a repair, if an exact rule gives the digits entered; else NaN."""
-    if not all(isinstance(number, float) for number in (cell.expected, cell.low, cell.high)):
+    numbers = (cell.value, cell.expected, cell.low, cell.high)
+    if not all(isinstance(number, float) for number in numbers) or not cell.value * cell.expected:
         return np.nan
     rounding = _RULE_SHARE * abs(cell.expected) + _RULE_CENTS
     if not (cell.context and 0 <= cell.high - cell.low <= rounding):

@@ -107,8 +107,10 @@ def _with_causes(
     }
     search = _CauseSearch(kinds, sample, size / len(sample))
     causes, groups = findings["cause"].astype(object), findings["group"].astype(object)
-    for (_, variable, _), alike in ungrouped.groupby(_KIND):
+    for (check, variable, _), alike in ungrouped.groupby(_KIND):
         their_records = records.reindex(alike["row"]).set_axis(alike.index)
+        if check == "type":  # a cell that could not be read is a blank in the records alone
+            their_records[variable] = alike["value"]
         for members, cause in search.causes(their_records, variable):
             causes[members] = cause_id(cause)
             groups[members] = wording.sentence(cause)

@@ -23,7 +23,7 @@ from micad.schemas.findings import (
 )
 
 # The columns of worded findings that `Prevalence.measure` reads.
-COLUMNS = ["row", "check", "variable", "about", "pattern", "level", "cause", "held"]
+COLUMNS = ["row", "check", "variable", "about", "pattern", "level", "held"]
 COLUMNS += ["subject", "value", "evidence", "points", DOCUMENT_KEY]
 _KIND = ["check", "variable", "pattern", "level"]
 _BY_DEFINITION = ["rule", "balance", "duplicate"]  # checks whose `wrong` rests on nothing learnt
@@ -126,8 +126,8 @@ def _is_certain(findings: pd.DataFrame) -> pd.Series:
 def _strengths_by_kind(findings: pd.DataFrame, ranker: Ranker) -> dict[tuple, np.ndarray]:
     """Return, by kind, the evidence of the findings that flag a record, the strongest first.
 
-    A finding on all the lines of a document counts once. So do, in a kind that does not come with
-    time, the copies of one record and the findings of one cause, such as a split purchase.
+    A finding on all the lines of a document counts once. So do the copies of one record whose
+    number is far off.
     """
     shown = findings[findings["held"].isna() & (findings["points"] > 0) & ~_is_certain(findings)]
     is_strongest = shown["points"] == shown.groupby("row")["points"].transform("max")
@@ -138,8 +138,8 @@ def _strengths_by_kind(findings: pd.DataFrame, ranker: Ranker) -> dict[tuple, np
         alike = flagging.take(places)
         if alike["subject"].iloc[0] == Subject.DOCUMENT:
             alike = _once_for_each(alike, DOCUMENT_KEY)
-        if not _comes_with_time(*kind[-2:]):
-            alike = _once_for_each(_once_for_each(alike, "cause"), "value", "evidence")
+        if kind[2] == FAR_OFF:
+            alike = _once_for_each(alike, "value", "evidence")
         strengths[kind] = alike["evidence"].to_numpy()
     return strengths
 

@@ -45,6 +45,7 @@ _MIN_USES_PER_DOTTED_CODE = 3  # on average
 
 # Codes with leading zeros, or with more digits than a float64 holds.
 _MIN_PADDED_SHARE = 0.02
+_MORE_DIGITS_THAN_MONEY = 14  # ten trillion, which is also past the milliseconds since 1970
 _TOO_MANY_DIGITS = r"\d{16,}"
 
 # Codes such as 2-1-20.
@@ -147,6 +148,13 @@ def are_zero_padded(texts: pa.Array) -> bool:
 def are_too_long_for_numbers(texts: pa.Array) -> bool:
     """Return True if most texts have more digits than a float64 holds, as card numbers do."""
     return bool(fullmatch(texts, _TOO_MANY_DIGITS).mean() > 0.5)
+
+
+def are_of_one_great_length(numbers: np.ndarray) -> bool:
+    """Return True if most whole numbers have the same number of digits, and no amount so many."""
+    digits = np.floor(np.log10(np.maximum(numbers, 1))) + 1
+    usual = np.median(digits)
+    return bool(usual >= _MORE_DIGITS_THAN_MONEY and (digits == usual).mean() > 0.5)
 
 
 def find_twins(texts: pa.Array) -> tuple[str, str] | None:

@@ -231,6 +231,7 @@ def _guess_from_whole_numbers(
         or codes.are_zero_padded(texts)
         or (not are_floats and codes.are_too_long_for_numbers(texts))
         or codes.are_account_numbers(numbers)
+        or codes.are_of_one_great_length(numbers)
     )
     if not are_codes:
         return Guess("number")

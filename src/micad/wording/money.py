@@ -61,6 +61,8 @@ def _amount_stands_out(facts: AmountStandsOut) -> str:
 @clause.register
 def _dwarfs_the_rest(facts: DwarfsTheRest) -> str:
     amount, ceiling = money(facts.amount), money(facts.ceiling)
+    if facts.is_total:
+        return f"{amount} is about the sum of all other amounts, so the row may be a total"
     return f"{amount} dwarfs the table's ordinary amounts, which end at {ceiling}"
 
 

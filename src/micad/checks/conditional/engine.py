@@ -197,14 +197,19 @@ class CalibratedEngine:
     def breaches(self, raw: np.ndarray, variables: np.ndarray) -> list[Breach | None]:
         """Return a rule on one of `variables` that each record breaks, an identity if it can."""
         values = np.array([feature.aspect.values(raw) for feature in self.features])
+        numbers = {k for k, variable in enumerate(self.variables) if variable.kind == "number"}
         breaches: list[Breach | None] = [None] * len(variables)
         for rule in sorted(self._listed_rules(), key=lambda rule: rule.is_identity):
             actual, due = values[rule.target], rule.formula.predict(values)
             is_broken = rule.formula.residuals(values, actual) > 1
+            others = raw[sorted(numbers - rule.variables)]
             for row in np.flatnonzero(is_broken & np.isin(variables, list(rule.variables))):
-                breaches[row] = Breach(
-                    rule.is_identity, rule.is_strict, *rule.sides, actual[row], due[row]
-                )
+                # A part that hardly any record has can escape the rule, and is then the whole gap.
+                gaps = np.abs(np.abs(others[:, row]) - abs(actual[row] - due[row]))
+                if not (gaps <= rule.formula.tolerance).any():
+                    breaches[row] = Breach(
+                        rule.is_identity, rule.is_strict, *rule.sides, actual[row], due[row]
+                    )
         return breaches
 
     def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "CalibratedEngine":

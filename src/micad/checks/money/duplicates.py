@@ -82,7 +82,8 @@ def pairs_across(book: Book, references: References) -> pd.DataFrame:
     pairs = pd.concat([_same_number_pairs(book, references), _respelt_pairs(book, references)])
     # Under two spellings, nothing but the amount is equal, as that of a standing payment is.
     is_regular = is_period(book.day[pairs["second"]] - book.day[pairs["first"]])
-    is_doubtful = (pairs["relation"] == Relation.DIFFERENT) & (is_regular | ~pairs["blank"])
+    has_other_sign = is_regular | ~pairs["blank"] | ~pairs["same_details"]
+    is_doubtful = (pairs["relation"] == Relation.DIFFERENT) & has_other_sign
     level = np.where(is_doubtful, Level.UNUSUAL.value, Level.LIKELY.value)
     return pairs.assign(level=level, pattern="two parties")
 
@@ -173,16 +174,15 @@ def _has_ordinary_reading(
     # The same small thing is often bought again; a week later, a middling one too.
     middling, large = np.quantile(np.abs(book.worth), _MIDDLING_AND_LARGE)
     is_bought_again = np.abs(book.worth[pairs["second"]]) < np.where(days < WEEK, middling, large)
-    is_same_price = (pattern == "amount") & (
-        is_a_price | is_period(days) | ~pairs["same_details"] | is_bought_again
-    )
+    is_same_price = (pattern == "amount") & (is_a_price | is_period(days) | is_bought_again)
     # Where nothing numbers a bill, a party's whole day that recurs is mostly its cycle of payment.
     is_numbered = book.roles.document or book.roles.reference
     is_ordered_again = (pattern == "lines") & (
         days > (weights.LONGEST_MONTH if is_numbered else WEEK - 1)
     )
     are_items = may_be_items(book, references, pairs)
-    return has_own_number | is_instalment | is_same_price | is_ordered_again | are_items
+    differs = ~pairs["same_details"] & (pattern != SAME_NUMBER)
+    return differs | has_own_number | is_instalment | is_same_price | is_ordered_again | are_items
 
 
 def _candidates(

@@ -12,6 +12,7 @@ from micad.schemas.facts import DwarfsTheRest
 
 _FEWEST_AMOUNTS = 300  # with fewer, the largest is often ten times the next by chance
 _FACTOR = 10  # a slipped point
+_NEAR_TOTAL = 0.05  # a printed total may lack some rows that were added later
 
 
 @stored
@@ -20,11 +21,13 @@ class Largest(Check):
 
     Attributes:
         ceiling: The largest size in the reference, but for a few that lie beyond a gap themselves.
+        total: The sum of the reference's amounts that are no such finding.
     """
 
     name = "largest"
 
     ceiling: float
+    total: float
 
     @classmethod
     def fit(cls, reference: Reference) -> Self | None:
@@ -32,10 +35,14 @@ class Largest(Check):
         money, weights = reference.roles.money, reference.recipe.settings.weights
         if not (money and all(weights.get(name, 1) for name in money.amount_columns)):
             return None
-        sizes = np.abs(money.of(reference.recipe.longest_with(money.columns)).base)
+        amounts = money.of(reference.recipe.longest_with(money.columns)).base
+        sizes = np.abs(amounts)
         members = pd.DataFrame({"key": 0, "size": sizes[np.isfinite(sizes) & (sizes > 0)]})
         tails = describe_tails(members, _FEWEST_AMOUNTS)
-        return cls(float(tails["ceiling"].iloc[0])) if len(tails) else None
+        if tails.empty:
+            return None
+        ceiling = float(tails["ceiling"].iloc[0])
+        return cls(ceiling, float(amounts[sizes <= _FACTOR * ceiling].sum()))
 
     def run(self, batch: Batch) -> Outcome:
         """Return a finding on each such amount, whose evidence grows with the log of its size."""
@@ -45,12 +52,21 @@ class Largest(Check):
         rows = np.flatnonzero(np.isfinite(amounts) & (np.abs(amounts) > _FACTOR * self.ceiling))
         times = np.abs(amounts[rows]) / self.ceiling
         table = findings(
-            self.name,
+            "amount",
             rows,
             STRONG + np.log(times),
             level=Level.LIKELY,
-            about=[money.amount_columns] * len(rows),
-            facts=[DwarfsTheRest(amount, self.ceiling) for amount in amounts[rows]],
+            pattern=self.name,
+            variable=money.amount,
+            about=None if money.amount else [money.amount_columns] * len(rows),
+            facts=[
+                DwarfsTheRest(amount, self.ceiling, self._is_total(amount))
+                for amount in amounts[rows]
+            ],
             at_stake=amounts[rows] * (1 - 1 / times),
         )
         return Outcome(table)
+
+    def _is_total(self, amount: float) -> bool:
+        """Return True if an amount is about the sum of all the ordinary ones."""
+        return bool(abs(amount - self.total) < _NEAR_TOTAL * abs(amount))

@@ -10,6 +10,7 @@ PARTY = "party"  # a hash
 WORTH = "worth"  # in the base currency; negative for a refund
 
 FEWEST_PAYMENTS = 5  # of a party, with the large one; fewer say nothing of what it may charge
+_PERIODS = (2, 3, 4, 5, 6, 7, 8, 9, 11, 12)  # that one bill may cover; ten is also a slipped point
 
 # What a gap adds to the evidence that an amount is inflated. All were chosen on the tuning tables,
 # and on model-labelled cases of them.
@@ -27,7 +28,8 @@ def standouts(records: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
     """Return the `records` that lie beyond a gap above their party's other payments.
 
     One that was refunded is left out: it has been put right. They gain the columns of
-    `describe_tails`, their `size`, and the `tail_evidence` against it.
+    `describe_tails`, their `size`, the `tail_evidence` against it, and whether it `is_multiple` of
+    another payment.
     """
     parts = [part[[PARTY, WORTH]] for part in (records, history) if len(part)]
     everything = pd.concat(parts).set_axis(["key", "size"], axis=1)
@@ -38,12 +40,17 @@ def standouts(records: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
         tails[tails["above"] > 0], on=PARTY, how="inner"
     )
     judged = judged[judged["size"] > judged["ceiling"]]
-    refunds = everything[everything["size"] < 0]
-    refunded = pd.MultiIndex.from_arrays([refunds["key"], np.round(-refunds["size"], 2)])
-    judged = judged[
-        ~pd.MultiIndex.from_arrays([judged[PARTY], judged["size"].round(2)]).isin(refunded)
-    ]
-    return judged.assign(tail_evidence=tail_evidence(judged))
+    paid = everything[everything["key"].isin(judged[PARTY])]
+    amounts = pd.MultiIndex.from_arrays([paid["key"], paid["size"].round(2)])
+
+    def has_other(factor: float) -> np.ndarray:
+        """Return True where the party also has the record's amount divided by `factor`."""
+        sizes = (judged["size"] / factor).round(2)
+        return pd.MultiIndex.from_arrays([judged[PARTY], sizes]).isin(amounts)
+
+    is_multiple = np.any([has_other(periods) for periods in _PERIODS], axis=0)
+    judged = judged.assign(is_multiple=is_multiple, tail_evidence=tail_evidence(judged))
+    return judged[~has_other(-1)]
 
 
 def gap_evidence(apart: pd.DataFrame, shares_alike: np.ndarray) -> np.ndarray:
@@ -61,4 +68,5 @@ def gap_evidence(apart: pd.DataFrame, shares_alike: np.ndarray) -> np.ndarray:
         + _FOR_COMPANY * np.log(apart["above"])
         + _FOR_OTHER_GOODS * is_other_goods
     )
-    return np.where((gap >= _WIDE_GAP) | (payments >= _MANY_PAYMENTS), evidence, -np.inf)
+    is_known = (gap >= _WIDE_GAP) | (payments >= _MANY_PAYMENTS)
+    return np.where(is_known & ~apart["is_multiple"], evidence, -np.inf)
