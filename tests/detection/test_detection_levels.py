@@ -266,6 +266,42 @@ def test_a_long_code_that_a_spreadsheet_typed_as_a_number_is_no_price():
     assert column.kind == "category"
 
 
+def test_one_voucher_that_is_listed_under_two_spellings_is_paid_once():
+    table = payments().assign(voucher_number=[f"V{k // 2:05}" for k in range(2000)])
+    table["vendor"] = table["vendor"].groupby(table["voucher_number"]).transform("first")
+    table["date"] = table["date"].groupby(table["voucher_number"]).transform("first")
+    for rows in ([300, 301], [401, 402]):
+        table.loc[rows, "amount"] = 700.34 + rows[0]
+    table.loc[[300, 301], "vendor"] = "Harbour Lighting", "Harbour Ligthing"
+    table.loc[400:403, "vendor"] = ["Northgate Printing"] * 2 + ["Northgate Pirnting"] * 2
+    result = Detector(settings={"document": "voucher_number"}).fit_score(table)
+    assert result.findings.query("check == 'duplicate'")["row"].tolist() == [402]
+
+
+@pytest.mark.parametrize(("parties", "is_wrong"), [(3, True), (30, False)])
+def test_a_number_that_many_parties_share_is_no_invoices(parties, is_wrong):
+    table = payments().assign(invoice_no=[f"N{k * 7919 % 99991}" for k in range(2000)])
+    shared = table[200:].drop_duplicates("vendor")[:parties].index
+    table.loc[shared, "invoice_no"] = "B001000"
+    again = table.loc[shared[:1]].assign(date=table["date"][shared[0]] + pd.Timedelta(days=9))
+    cases = Detector().fit_score(pd.concat([table, again])).cases
+    assert ("wrong" in set(cases["level"])) == is_wrong
+
+
+def test_a_product_that_misses_by_the_rounding_of_its_factors_is_not_wrong():
+    table = trips()[["kilometres", "fares"]].set_axis(["hours", "power"], axis=1)
+    table["energy"] = (table["hours"] * table["power"]).round(2)
+    table.loc[[5, 6], "energy"] *= [1.002, 1.2]
+    assert Detector().fit_score(table).cases.query("level == 'wrong'")["row"].tolist() == [6]
+
+
+def test_a_list_of_years_among_numbers_is_only_unusual():
+    table = trips().astype({"kilometres": "str"})
+    table.loc[[5, 6], "kilometres"] = "2016 2015 2014 2013 2012", "4l2"
+    findings = Detector().fit_score(table).findings.query("check == 'type'")
+    assert findings["level"].tolist() == ["unusual", "wrong"]
+
+
 def payments(rows=2000):
     """Sound synthetic payments of a few weeks, with no numbers."""
     random = np.random.default_rng(0)
@@ -321,11 +357,11 @@ def weighed(counts, records=10_000, **fields):
 
 
 def test_a_kind_keeps_its_level_while_it_is_rare():
-    assert set(weighed([12], level="likely")["level"]) == {"likely"}
+    assert set(weighed([11], level="likely")["level"]) == {"likely"}
     assert set(weighed([200], level="wrong")["level"]) == {"wrong"}
     assert set(weighed([200], level="likely", pattern=CLOSE_NUMBER)["level"]) == {"likely"}
     common = weighed([20], level="likely")
-    assert 0 < (common["level"] == "likely").sum() < 12
+    assert 0 < (common["level"] == "likely").sum() < 11
     assert common["level"].iloc[-1] == "likely"  # the strongest
     assert (weighed([900], level="wrong")["level"] == "wrong").sum() < 50
 

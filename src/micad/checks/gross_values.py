@@ -15,31 +15,37 @@ _FEWEST_COMMON, _COMMON_SHARE = 20, 0.002  # different records with one number, 
 _SEVERAL = 3  # times, by which a number is far off
 _FACTOR = 10  # by which a gross number exceeds the end of its expected range
 _LEAST_EXCESS = 15  # over the column's span: among small counts, 10 where 1 is usual is ordinary
-_YEARS = pd.Timedelta(days=5 * 365)  # by which a gross date misses its expected range
+_DAYS = 5 * 365  # by which a gross date lies outside its column's span, at least
 
 
 @stored
 class GrossValues:
-    """The usual span of each number in the reference.
+    """The usual span of each number and date in the reference.
 
     Attributes:
         spans: By variable, the sizes between which nearly all its values but 0 lie. An amount that
             has parties or accounts is left out: those are its fair peers, in a check of its own.
         common: By variable, the numbers that many records have.
+        days: By variable, the ordinals between which nearly all its dates lie.
     """
 
     spans: dict[str, list[float]]
     common: dict[str, list[float]]
+    days: dict[str, list[int]]
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
         """Measure the spans, and count the numbers."""
         roles, recipe = reference.roles, reference.recipe
         table = recipe.reference[recipe.variables].drop_duplicates()
-        spans, common = {}, {}
+        spans, common, days = {}, {}, {}
         has_peers = roles.entity or roles.account or roles.item
         of_money = roles.money.columns if roles.money and has_peers else []
         for variable in reference.engine.variables:
+            if variable.kind == "date" and table[variable.name].count():
+                days[variable.name] = [
+                    day.toordinal() for day in _span(table[variable.name].dropna())
+                ]
             if variable.kind != "number":
                 continue
             values = table[variable.name][np.isfinite(table[variable.name])]
@@ -48,9 +54,8 @@ class GrossValues:
             common[variable.name] = counts.index[is_common].tolist()
             sizes = values[values != 0].abs()
             if len(sizes) and variable.name not in of_money:
-                tail = min(max(_TAIL, _FEWEST_IN_TAIL / len(sizes)), 0.5)
-                spans[variable.name] = sizes.quantile([tail, 1 - tail]).tolist()
-        return cls(spans, common)
+                spans[variable.name] = _span(sizes)
+        return cls(spans, common, days)
 
     def is_far_off(self, cell: Expectation) -> bool:
         """Return True for an uncommon number that is several times off, or has the wrong sign."""
@@ -62,8 +67,10 @@ class GrossValues:
 
     def includes(self, cell: Expectation) -> bool:
         """Return True if a value is far from what its record calls for, and from its column too."""
-        if isinstance(cell.value, pd.Timestamp):
-            return _is_gross_date(cell)
+        if isinstance(cell.value, pd.Timestamp) and cell.variable in self.days:
+            first, last = self.days[cell.variable]
+            day = cell.value.toordinal()
+            return max(first - day, day - last) > max(_DAYS, (last - first) / 2)
         numbers = (cell.value, cell.low, cell.high)
         if cell.variable not in self.spans or not all(isinstance(n, float) for n in numbers):
             return False
@@ -75,10 +82,7 @@ class GrossValues:
         return is_wild or size > _FACTOR * max(abs(cell.low), abs(cell.high)) > 0
 
 
-def _is_gross_date(cell: Expectation) -> bool:
-    """Return True if a date lies years outside the range that another date of its record gives."""
-    if cell.aspect != "gap" or None in (cell.low, cell.high):
-        return False
-    return bool(
-        max(cell.low - cell.value, cell.value - cell.high) > max(_YEARS, cell.high - cell.low)
-    )
+def _span(values: pd.Series) -> list:
+    """Return the two values between which all but a tail at each end lie."""
+    tail = min(max(_TAIL, _FEWEST_IN_TAIL / len(values)), 0.5)
+    return values.quantile([tail, 1 - tail]).tolist()

@@ -33,7 +33,7 @@ _DEVIATIONS = 3  # by which a Poisson count may exceed its mean, about once in a
 # The share of a batch in which a kind may be `wrong`, and `likely`. A contradiction can be as
 # common as mistakes are. What lacks only an explanation is a habit far sooner. Both were chosen on
 # the tuning tables.
-_WRONG_SHARE, _LIKELY_SHARE = 0.03, 0.0003
+_WRONG_SHARE, _LIKELY_SHARE = 0.03, 0.0001
 _PERVASIVE_SHARE = 0.1  # beyond which nobody would review records one by one, whatever the level
 _FEWEST_PERVASIVE = 100  # findings; the feed check leaves so small a batch to its records
 

@@ -25,6 +25,7 @@ from micad.core.plain import stored
 from micad.core.sampling import rows_within_budget
 
 _BLOCK_RECORDS = 48_000  # judged at a time, in a table of up to 20 features
+_ROUNDED_FACTORS = 0.005  # the share of a product that factors of three digits leave open
 
 # In setting the threshold, all three are in the score of a variable with the typical weight.
 _MIN_STRONG_SCORE = 1  # the least score that strong evidence is taken to give
@@ -202,6 +203,8 @@ class CalibratedEngine:
         for rule in sorted(self._listed_rules(), key=lambda rule: rule.is_identity):
             actual, due = values[rule.target], rule.formula.predict(values)
             is_broken = rule.formula.residuals(values, actual) > 1
+            if rule.formula.is_product:  # the rounding of each factor grows with the others
+                is_broken &= np.abs(actual - due) > _ROUNDED_FACTORS * np.abs(due)
             others = raw[sorted(numbers - rule.variables)]
             for row in np.flatnonzero(is_broken & np.isin(variables, list(rule.variables))):
                 # A part that hardly any record has can escape the rule, and is then the whole gap.

@@ -11,7 +11,7 @@ from micad.checks.base import CERTAIN, STRONG, Level
 from micad.checks.document.lines import Documents
 from micad.checks.history import ID
 from micad.checks.money import duplicate_weights as weights
-from micad.checks.money.book import Book, block_sizes, codes_of, neighbours, sizes_of
+from micad.checks.money.book import DOCUMENT, Book, block_sizes, codes_of, neighbours, sizes_of
 from micad.checks.money.payment_runs import NO_RUN, runs_sent_twice
 from micad.checks.money.references import References, Relation
 from micad.checks.money.same_invoice import WEEK, is_period, is_same_invoice, may_be_items
@@ -22,7 +22,7 @@ from micad.schemas.findings import CLOSE_NUMBER, SAME_NUMBER
 
 _WINDOW = 4  # the next equal payments in time with which each is compared; it bounds the time
 _LEAST_EVIDENCE = STRONG - 1  # of a finding: a little less than flags a record alone
-_MIDDLING_AND_LARGE = (0.5, 0.9)  # quantiles of the amounts; chosen on model-labelled cases
+_SIZES = (0.5, 0.9)  # quantiles of a middling and a large bill; chosen on model-labelled cases
 
 # One amount under two spellings of a party. These were chosen on the tuning tables.
 _RARE_SPELLING = 2  # records, up to which a party's name may be a slip
@@ -80,6 +80,10 @@ def pairs_across(book: Book, references: References) -> pd.DataFrame:
     They have one invoice number, or else one party's name is a slip from the other's.
     """
     pairs = pd.concat([_same_number_pairs(book, references), _respelt_pairs(book, references)])
+    if book.roles.document:  # one voucher is paid once, under however many names it is listed
+        documents = book.table[DOCUMENT].array
+        is_one_voucher = documents.take(pairs["first"]) == documents.take(pairs["second"])
+        pairs = pairs[~(pairs["same_day"] & is_one_voucher)]
     # Under two spellings, nothing but the amount is equal, as that of a standing payment is.
     is_regular = is_period(book.day[pairs["second"]] - book.day[pairs["first"]])
     has_other_sign = is_regular | ~pairs["blank"] | ~pairs["same_details"]
@@ -172,14 +176,13 @@ def _has_ordinary_reading(
     recurs = block_sizes(blocks) > 1
     is_a_price = sizes_of(codes_of(book.cents), recurs)[pairs["second"]] > 2
     # The same small thing is often bought again; a week later, a middling one too.
-    middling, large = np.quantile(np.abs(book.worth), _MIDDLING_AND_LARGE)
+    middling, large = np.quantile(np.abs(book.worth), _SIZES)
     is_bought_again = np.abs(book.worth[pairs["second"]]) < np.where(days < WEEK, middling, large)
     is_same_price = (pattern == "amount") & (is_a_price | is_period(days) | is_bought_again)
     # Where nothing numbers a bill, a party's whole day that recurs is mostly its cycle of payment.
     is_numbered = book.roles.document or book.roles.reference
-    is_ordered_again = (pattern == "lines") & (
-        days > (weights.LONGEST_MONTH if is_numbered else WEEK - 1)
-    )
+    is_late = days > (weights.LONGEST_MONTH if is_numbered else WEEK - 1)
+    is_ordered_again = (pattern == "lines") & is_late
     are_items = may_be_items(book, references, pairs)
     differs = ~pairs["same_details"] & (pattern != SAME_NUMBER)
     return differs | has_own_number | is_instalment | is_same_price | is_ordered_again | are_items

@@ -18,6 +18,7 @@ _DECADES = 16  # from a hundredth of a cent to the largest amount
 _LARGEST_CENTS = 1e16  # which keeps an inflated amount within the bins
 _BIN_BITS = 16  # of a cell's key, below its group's place
 _BIN_MASK = 2**_BIN_BITS - 1
+_SPARE_BITS = np.uint64(11)  # so that a group's hash fits a float, in a column with blanks
 _PARTY, _LEDGER = 0, -1  # the places of these two among the groupings of payments
 
 # These were chosen on the tuning tables.
@@ -61,7 +62,7 @@ class Payments:
         groups = [party, *peers, *crossed, np.zeros_like(party)]
         for part in (*groups, cents.astype(np.uint64)):
             record = scramble(record) ^ part
-        return cls(np.array(groups), cents, amounts.scale, record)
+        return cls(np.array(groups) >> _SPARE_BITS, cents, amounts.scale, record)
 
     @property
     def worth(self) -> np.ndarray:

@@ -15,6 +15,7 @@ from micad.checks.money.references import References, Relation
 WEEK, _MONTH = 7, 30.4
 _SHORTEST_MONTH = 25  # days between two monthly payments, where holidays move both
 _MOST_COPIES = 4  # days on which one invoice may be paid by mistake; more make a series
+_MOST_PARTIES = 20  # that have one number by chance, as `1`; with more it is a code of the payer
 _ITEMISED_SHARE = 0.01  # of invoices with several lines, from which any party's may have them
 
 
@@ -26,7 +27,8 @@ def is_same_invoice(book: Book, references: References, pairs: pd.DataFrame) -> 
     has_other_amounts = sizes_of(invoices) > sizes_of(payments)
     days = _payment_days(book, references, payments)
     is_series = (days["count"] > _MOST_COPIES) | (days["periods"] > 1)
-    is_standing = has_other_amounts | is_series.to_numpy()
+    parties = sizes_of(codes_of(references.numbers), 1 / sizes_of(invoices))  # with each number
+    is_standing = has_other_amounts | is_series.to_numpy() | (parties > _MOST_PARTIES)
 
     # Two instalments look like a duplicate, so the party's other numbers decide.
     share = references.known / sizes_of(invoices)  # with which each number counts once

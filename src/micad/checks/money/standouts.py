@@ -1,13 +1,24 @@
 """The payments that lie far above all others of their party, in the batch and in its history."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from micad.checks.base import STRONG, Level, findings
+from micad.checks.money.history_of_amounts import AmountHistory, Payments
+from micad.checks.money.inflation import Inflation
 from micad.checks.tails import describe_tails, tail_evidence
+from micad.schemas.columns import KEY, ROW
+from micad.schemas.facts import AmountStandsOut, PeerPayments
 
 # The columns that are collected of each payment, and are stored as history under these names.
 PARTY = "party"  # a hash
 WORTH = "worth"  # in the base currency; negative for a refund
+NAME = "name"  # the party's
+SIGN = "sign"  # with which the amount is written
+_SCALE, _GROUP = "scale", "group "  # those of `Payments`; a number follows the latter
+_MOST_OTHERS = 50_000  # payments of other parties that serve as peers; it bounds the time
 
 FEWEST_PAYMENTS = 5  # of a party, with the large one; fewer say nothing of what it may charge
 _PERIODS = (2, 3, 4, 5, 6, 7, 8, 9, 11, 12)  # that one bill may cover; ten is also a slipped point
@@ -22,9 +33,86 @@ _FOR_COMPANY = -3.0  # for each e-fold of the payments beyond the gap
 # A payment is for other goods, as a truck is beside its parts, if none of the party's shares one
 # of its categories; or if few do, and the gap is far too wide for a slip.
 _FOR_OTHER_GOODS, _FEW_SHARE, _FAR_TOO_WIDE = -3.0, 0.2, 20
+_TAIL_DISCOUNT = 5  # of the evidence from the gap alone, since a party's other goods cost more
 
 
-def standouts(records: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
+def as_table(payments: Payments) -> pd.DataFrame:
+    """Return payments as the columns that are collected, but for ROW, DATE, NAME and SIGN."""
+    party, *others = payments.groups
+    groups = {f"{_GROUP}{place}": keys for place, keys in enumerate(others)}
+    worth = payments.cents / 100 * payments.scale
+    return pd.DataFrame(
+        {KEY: payments.record, PARTY: party, WORTH: worth, _SCALE: payments.scale, **groups}
+    )
+
+
+def weighed_standouts(
+    records: pd.DataFrame, history: pd.DataFrame, inflation: Inflation, keys: int
+) -> pd.DataFrame:
+    """Return the `records` that stand out enough to flag, with their `evidence` and `level`.
+
+    One that also looks inflated is `likely`. One that does not, as equal large ones do not, needs a
+    far wider gap, and is `unusual`.
+
+    Args:
+        keys: How many of the groupings are by the party or by one category alone.
+    """
+    apart = _standouts(records, history)
+    if apart.empty:
+        return apart
+    everything = pd.concat([part for part in (history, records) if len(part)], ignore_index=True)
+    is_newest = everything.index >= len(everything) - _MOST_OTHERS
+    is_peer = (is_newest | everything[PARTY].isin(apart[PARTY])) & (everything[WORTH] > 0)
+    peers, payments = AmountHistory.fit(_payments(everything[is_peer])), _payments(apart)
+
+    log_ratios, _ = inflation.log_ratios(peers, payments)
+    as_inflated = log_ratios + _gap_evidence(apart, peers.shares_alike(payments, keys))
+    evidence = np.maximum(as_inflated, apart["tail_evidence"] - _TAIL_DISCOUNT)
+    levels = np.where(as_inflated > STRONG, Level.LIKELY.value, Level.UNUSUAL.value)
+    return apart.assign(evidence=evidence, level=levels)[evidence > STRONG]
+
+
+def findings_on(apart: pd.DataFrame, amount: str, party: str) -> pd.DataFrame:
+    """Return a finding on each of `weighed_standouts`. `amount` and `party` are those columns."""
+    if apart.empty:
+        return findings()
+    facts = [_facts(payment, amount, party) for payment in apart.to_dict("records")]
+    ends = apart[["smallest", "ceiling"]].mul(apart[SIGN] / apart[_SCALE], axis=0).round(2)
+    return findings(
+        "amount",
+        apart[ROW],
+        apart["evidence"],
+        level=apart["level"],
+        pattern="apart",
+        variable=amount,
+        facts=facts,
+        expected=[payment.usual for payment in facts],
+        low=ends.min(axis=1),
+        high=ends.max(axis=1),
+        at_stake=(apart[WORTH] - apart["median"]).round(2),
+    )
+
+
+def _facts(payment: dict[str, Any], variable: str, party: str) -> AmountStandsOut:
+    """Return the facts of one standout, with its amounts as the record writes money."""
+    amount, usual, ceiling = (
+        round(payment[SIGN] * payment[size] / payment[_SCALE], 2)
+        for size in (WORTH, "median", "ceiling")
+    )
+    peers = PeerPayments(payment["peers"] - 1, party, payment[NAME], party, payment[NAME])
+    return AmountStandsOut(variable, amount, usual, ceiling, payment["above"] - 1, peers)
+
+
+def _payments(table: pd.DataFrame) -> Payments:
+    """Return the payments of `as_table`. A grouping that an earlier model lacked is one group."""
+    names = [PARTY, *(name for name in table if name.startswith(_GROUP))]
+    scale = table[_SCALE].to_numpy()
+    cents = np.rint(table[WORTH].to_numpy() / scale * 100).astype(np.int64)
+    groups = table[names].fillna(0).to_numpy(np.uint64).T
+    return Payments(groups, cents, scale, table[KEY].to_numpy())
+
+
+def _standouts(records: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
     """Return the `records` that lie beyond a gap above their party's other payments.
 
     One that was refunded is left out: it has been put right. They gain the columns of
@@ -53,8 +141,8 @@ def standouts(records: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
     return judged[~has_other(-1)]
 
 
-def gap_evidence(apart: pd.DataFrame, shares_alike: np.ndarray) -> np.ndarray:
-    """Return what the place of each of `standouts` among its party's payments says against it.
+def _gap_evidence(apart: pd.DataFrame, shares_alike: np.ndarray) -> np.ndarray:
+    """Return what the place of each standout among its party's payments says against it.
 
     Args:
         shares_alike: The share of each one's party's other payments that are of its categories.

@@ -31,6 +31,7 @@ _MIN_NOTE_SHARE = 0.01
 _MIN_NOTE_RECORDS = 8
 _MIN_PHRASE_RECORDS = 3  # from which several words are what some program writes, and no slip
 _MIXED = 0.1  # the share of text from which any column may hold more than it was taken for
+_MOST_DIGITS = 18  # of any attempt at a number or a date; more are a list or a code
 _WORD = r"[^\W\d_]{2,}"
 # The outline of a note, which is no attempt to write a value as `about 9` and `9o9` are.
 _NOTE = re.compile(
@@ -95,6 +96,7 @@ class Type(Check):
         outlines = _outlines(texts)
         is_fault = ~outlines.isin(self.notes[name]).to_numpy()
         may_be_meant = outlines[is_fault].isin(self.phrases[name]) | (name in self.mixed)
+        may_be_meant |= texts[is_fault].str.count(r"\d") > _MOST_DIGITS
         faults = texts[is_fault].tolist()
         facts = {text: StrayText(name, text, kind) for text in set(faults)}
         return findings(
