@@ -317,7 +317,7 @@ def test_an_amount_that_several_parties_get_twice_is_a_price():
 def test_a_party_whose_amounts_recur_gets_a_case_only_for_much_money():
     prices = unnumbered()[:60:10].assign(vendor="Price List", amount=[11.5, 12.5, 13.5] * 2)
     table = pd.concat([unnumbered(), prices, later(prices, 100)])
-    for amount, wanted in ((4321.98, []), (2_772_156.62, ["unusual"])):
+    for amount, wanted in ((4321.98, []), (2_772_156.62, ["likely"])):
         payment = prices[:1].assign(amount=amount)
         assert levels(table, payment, later(payment, 3)) == wanted
 

@@ -302,6 +302,55 @@ def test_a_list_of_years_among_numbers_is_only_unusual():
     assert findings["level"].tolist() == ["unusual", "wrong"]
 
 
+def test_a_category_that_is_new_in_most_payments_does_not_excuse_one():
+    table = trips(4000)
+    job = np.arange(4000) * 7919 % 397
+    table["job"] = [f"job {chr(97 + k % 26)}{chr(97 + k // 26)}" for k in job]
+    scaled(table, table.index[job % 2 == 0], 1.6)
+    is_alone = table.groupby(["employee", "job"])["job"].transform("size") == 1
+    row = table.index[is_alone & (job % 2 == 0)][5]
+    scaled(table, [row], 10)
+    assert case_of(Detector().fit_score(table), row).level == "likely"
+
+
+def test_a_claim_with_no_party_or_account_is_judged_among_its_most_telling_category():
+    table = trips()[["employee", "start_date", "total"]]
+    table = table.set_axis(["peril", "claim_date", "claim_amount"], axis=1)
+    table.loc[40, "claim_amount"] = round(table["claim_amount"][40] * 10, 2)
+    result = Detector(settings={"entity": False, "account": False}).fit_score(table)
+    assert "other records with peril = " in case_of(result, 40).reason
+    assert case_of(result, 40).level == "likely"
+
+
+@pytest.mark.parametrize(("spread", "level"), [(0.1, "likely"), (0.9, "unusual")])
+def test_a_high_price_is_likely_only_for_an_item_that_is_one_thing(spread, level):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"item": random.choice([f"P{k}" for k in range(10, 30)], 1000)})
+    table["quantity"] = random.integers(1, 20, 1000)
+    table["unit_price"] = random.lognormal(3, spread, 1000).round(2)
+    table.loc[5, "unit_price"] = 9000.0
+    findings = Detector().fit_score(table).findings
+    assert findings.query("check == 'item' and row == 5")["level"].tolist() == [level]
+
+
+def test_a_contract_may_end_years_after_the_others_but_not_in_2207():
+    table = trips()[["employee", "end_date", "total"]].copy()
+    table.loc[[5, 6], "end_date"] = pd.to_datetime(["2042-02-03", "2207-02-03"])
+    findings = Detector().fit_score(table).findings.query("check == 'period'")
+    assert findings["level"].tolist() == ["unusual", "wrong"]
+
+
+@pytest.mark.parametrize(("days", "level"), [(2, "likely"), (364, "unusual")])
+def test_one_number_and_amount_with_other_details_a_year_later_is_a_renewal(days, level):
+    table = trips()[["employee", "start_date", "total", "unit"]]
+    table = table.set_axis(["vendor", "date", "amount", "term"], axis=1)
+    table["term"] = np.where(table.index % 3 == 0, "first", "second")
+    table["invoice_no"] = [f"N{k * 7919 % 99991}" for k in range(2000)]
+    again = table[3:4].assign(date=table["date"][3] + pd.Timedelta(days=days), term="second")
+    findings = Detector().fit_score(pd.concat([table, again])).findings
+    assert findings.query("check == 'duplicate'")["level"].tolist() == [level]
+
+
 def payments(rows=2000):
     """Sound synthetic payments of a few weeks, with no numbers."""
     random = np.random.default_rng(0)

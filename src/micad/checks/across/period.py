@@ -10,6 +10,7 @@ from micad.checks.base import STRONG, Batch, CheckAcross, Level, Outcome, Refere
 from micad.checks.history import DATE
 from micad.checks.text.columns import checked_columns
 from micad.core.plain import stored
+from micad.reading.vocabulary import is_named
 from micad.schemas.columns import ROW
 from micad.schemas.facts import OutsidePeriod
 from micad.schemas.recipe import Recipe
@@ -25,6 +26,7 @@ _PERIODS_AFTER, _DAYS_AFTER = 1.5, 60
 # No entry is years late. So a gap of these days is enough, and makes the date wrong, unless the
 # period is more than so many times as long.
 _SURE_GAP, _PERIOD_TO_SURE_GAP = 3 * _YEAR, 3
+_LONGEST_TERM = 50 * _YEAR  # of a contract or a loan, whose end may lie far ahead of the others
 _EVIDENCE_AT_THE_LIMIT = STRONG + 0.5  # so that a date just that far out is flagged
 
 
@@ -66,12 +68,16 @@ class PeriodCheck(CheckAcross):
         distance = np.maximum((start - days) / room_before, (days - end) / room_after)
         is_outside = distance > 1
         is_sure = np.maximum(start - days, days - end)[is_outside] > sure_gap
+        levels = np.where(is_sure, Level.WRONG.value, Level.LIKELY.value)
+        if is_named(self.date, "expiry"):
+            ahead = (days - end)[is_outside]
+            levels = np.where((ahead > 0) & (ahead < _LONGEST_TERM), Level.UNUSUAL.value, levels)
         period = _as_date(start), _as_date(end)
         table = findings(
             self.name,
             records[ROW][is_outside],
             _EVIDENCE_AT_THE_LIMIT + np.log(distance[is_outside]),
-            level=np.where(is_sure, Level.WRONG.value, Level.LIKELY.value).tolist(),
+            level=levels.tolist(),
             variable=self.date,
             facts=[OutsidePeriod(self.date, _as_date(day), *period) for day in days[is_outside]],
         )

@@ -25,8 +25,9 @@ from micad.schemas.facts import UnusualForItem
 # By how much a value must lie beyond its item's range. Orders in bulk are ordinary. Both were
 # chosen on the tuning tables.
 _PRICE_FACTOR, _QUANTITY_FACTOR = 2.5, 30
-# A price or a quantity is `likely` from so many times the usual one, among so many lines.
-_LIKELY_PRICE, _LIKELY_QUANTITY, _LIKELY_LINES = 6, 1000, 10
+# A price is `likely` from so many times the usual one, among so many lines whose prices lie within
+# this mean distance in logs. An item whose prices spread further is a class of things.
+_LIKELY_TIMES, _LIKELY_LINES, _ONE_THING_SPREAD = 6, 10, 0.5
 _LEAST_EVIDENCE = STRONG - 1  # of a finding: a little less than flags a record alone
 
 
@@ -91,8 +92,8 @@ class Items(Check):
         rows = judged.index.to_numpy()
         records, values = batch.records.take(rows), values[rows]
         usual = np.sign(values) * judged["usual"].to_numpy()
-        times = _LIKELY_PRICE if name == self.unit_price else _LIKELY_QUANTITY
-        is_likely = (values / usual > times) & (judged["count"] >= _LIKELY_LINES)
+        is_known = (judged["count"] >= _LIKELY_LINES) & (judged["spread"] < _ONE_THING_SPREAD)
+        is_likely = is_known & (values / usual > _LIKELY_TIMES) & (name == self.unit_price)
         items = written(batch.records, self.item, rows)
         facts = [
             UnusualForItem(name, value, its_usual, item, int(lines))

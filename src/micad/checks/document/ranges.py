@@ -65,8 +65,8 @@ class Ranges:
                 small the spread.
 
         Returns:
-            The `evidence` against the value, whether it `is_high`, and its group's `count` and
-            `usual` value.
+            The `evidence` against the value, whether it `is_high`, and its group's `count`,
+            `spread` and `usual` value.
         """
         places = np.flatnonzero(np.isin(keys, self.keys) & (values > 0) & np.isfinite(values))
         group, logs = self.keys.searchsorted(keys[places]), np.log(values[places])
@@ -76,6 +76,7 @@ class Ranges:
         columns = {
             "evidence": np.minimum(STRONG + (gaps - needed) / spread, _MOST_EVIDENCE),
             "is_high": logs > self.median[group],
+            "spread": spread,
             "count": self.counts[group],
             "usual": np.exp(self.median[group]).round(6),
         }

@@ -76,7 +76,7 @@ class Amount(CheckAcross):
     other payments, in the batch and its history, are `likely`.
 
     Attributes:
-        keys: The party's column, or else the account's, and then
+        keys: The party's column, or what stands in for it, and then
             the categories whose records are its peers.
         money: How the amounts are written.
         date: The column of dates, if there is one.
@@ -110,9 +110,8 @@ class Amount(CheckAcross):
             NotApplicable: If the amount is a product of other columns, or payments are too few.
         """
         settings, roles = reference.recipe.settings, reference.roles
-        # A journal's accounts have a check of their own, which knows the two sides.
-        party = roles.entity or (None if roles.record == "journal line" else roles.account)
         money, date = roles.money, roles.date
+        party = _party_or_stand_in(reference)
         if not (party and money) or money.is_product:
             return None
         if not all(
@@ -122,11 +121,7 @@ class Amount(CheckAcross):
         unknown_parties = bool(reference.recipe.reference[party].isna().mean() < _FEW_BLANKS)
         table = _payments_to_learn_from(reference, party, money, unknown_parties)
         amounts = money.paid(table)
-        categories = [
-            variable.name
-            for variable in reference.engine.variables
-            if variable.kind == "category" and variable.name not in (party, money.sign)
-        ]
+        categories = [name for name in _categories(reference) if name != party]
         logs = pd.Series(np.log(amounts.comparable), table.index)[-_MOST_LATER:]
         keys = [party, *peer_keys(table[-_MOST_LATER:], categories, logs, party)]
         payments = Payments.of(table, keys, amounts, date)
@@ -291,6 +286,28 @@ class Amount(CheckAcross):
         likelier = amount - sign * stake
         inflated = AmountInflated(self.amount, amount, peers)
         return _Description(inflated, likelier, np.nan, np.nan)
+
+
+def _party_or_stand_in(reference: Reference) -> str | None:
+    """Return the party's column, or else the account's, or else a claim's most telling category.
+
+    A journal's accounts have a check of their own, which knows the two sides.
+    """
+    roles, table = reference.roles, reference.recipe.reference[-_MOST_LATER:]
+    if roles.entity or roles.record == "journal line":
+        return roles.entity
+    if roles.account or roles.record == "other" or not roles.money:
+        return roles.account
+    table = table[_is_payment(roles.money, table)]
+    logs = pd.Series(np.log(roles.money.paid(table).comparable), table.index)
+    return next(iter(peer_keys(table, _categories(reference), logs, party=None)), None)
+
+
+def _categories(reference: Reference) -> list[str]:
+    """Return the categories that may group payments, which that of their sign does not."""
+    sign = reference.roles.money.sign if reference.roles.money else None
+    variables = reference.engine.variables
+    return [v.name for v in variables if v.kind == "category" and v.name != sign]
 
 
 def _payments_to_learn_from(

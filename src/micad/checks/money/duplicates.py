@@ -140,13 +140,15 @@ def _weighed(
     evidence = np.max(list(signs.values()), axis=0) + against
     pairs = pairs.assign(pattern=np.select(holds, list(signs), "amount"))
 
-    is_likely = (evidence > STRONG) & ~_has_ordinary_reading(invoices, references, blocks, pairs)
+    # Money can make a case of an equal amount, and a likely one only within the week.
+    with_money = signs["amount"] + against + weights.money_weight(invoices, pairs)
+    is_soon = invoices.day[pairs["second"]] - invoices.day[pairs["first"]] < WEEK
+    is_strong = (evidence > STRONG) | (is_soon & (with_money > STRONG))
+    is_likely = is_strong & ~_has_ordinary_reading(invoices, references, blocks, pairs)
     is_wrong = _is_beyond_doubt(references, blocks, pairs) & numbers_invoices
     level = np.select(
         [is_wrong, is_likely], [Level.WRONG.value, Level.LIKELY.value], Level.UNUSUAL.value
     )
-    # Money can make a case of an equal amount, but cannot raise its level.
-    with_money = signs["amount"] + against + weights.money_weight(invoices, pairs)
     return pairs.assign(evidence=np.maximum(evidence, with_money), level=level)
 
 
@@ -184,7 +186,8 @@ def _has_ordinary_reading(
     is_late = days > (weights.LONGEST_MONTH if is_numbered else WEEK - 1)
     is_ordered_again = (pattern == "lines") & is_late
     are_items = may_be_items(book, references, pairs)
-    differs = ~pairs["same_details"] & (pattern != SAME_NUMBER)
+    # Under one number, other details after a regular gap are those of a renewal.
+    differs = ~pairs["same_details"] & ((pattern != SAME_NUMBER) | is_period(days))
     return differs | has_own_number | is_instalment | is_same_price | is_ordered_again | are_items
 
 

@@ -8,13 +8,15 @@ _LEAST_EXPLAINED = 0.02  # the share of the log amount's variance that such a ca
 _SAME_CATEGORY = 1.1  # two are the same if their pairs are fewer than this times the levels of one
 
 
-def peer_keys(table: pd.DataFrame, categories: list[str], logs: pd.Series, party: str) -> list[str]:
+def peer_keys(
+    table: pd.DataFrame, categories: list[str], logs: pd.Series, party: str | None
+) -> list[str]:
     """Return the categories that explain most of the log amount, but none that repeats another."""
     explained = {name: _variance_explained(logs, table[name]) for name in categories}
     keys: list[str] = []
     for name in sorted(categories, key=lambda name: -explained[name]):
         if explained[name] > _LEAST_EXPLAINED and len(keys) < _MOST_PEER_KEYS:
-            is_repeat = any(_are_one_category(table, name, key) for key in (party, *keys))
+            is_repeat = any(_are_one_category(table, name, key) for key in (party, *keys) if key)
             if not is_repeat:
                 keys.append(name)
     return keys

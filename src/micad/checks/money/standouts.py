@@ -30,9 +30,14 @@ _AT_BOTH = 2.0  # the evidence of just that gap, among just so many
 _FOR_THE_GAP = 1.5  # for each e-fold of the gap, up to a wide one
 _FOR_THE_PAYMENTS = 0.5  # for each e-fold of the party's payments
 _FOR_COMPANY = -3.0  # for each e-fold of the payments beyond the gap
-# A payment is for other goods, as a truck is beside its parts, if none of the party's shares one
-# of its categories; or if few do, and the gap is far too wide for a slip.
-_FOR_OTHER_GOODS, _FEW_SHARE, _FAR_TOO_WIDE = -3.0, 0.2, 20
+_FOR_ARREARS = -4.0  # where it is a whole number of times another payment, and not ten times
+# A payment may be for other goods, as a truck is beside its parts, if none of the party's shares
+# one of its categories; or if few do, and the gap is far too wide for a slip. So much of the sound
+# large payments are, and a slip is as often as the party's other payments are.
+_FEW_SHARE, _FAR_TOO_WIDE = 0.2, 20
+_OTHER_GOODS_IF_SOUND, _LEAST_IF_SLIPPED = 0.5, 0.025
+_LEAST_TIMES_USUAL = 5  # a slipped point leaves hardly any amount nearer to the median
+_NEAR_MISS = 2.5  # the evidence short of `likely` at which an amount is still `unusual`
 _TAIL_DISCOUNT = 5  # of the evidence from the gap alone, since a party's other goods cost more
 
 
@@ -51,8 +56,8 @@ def weighed_standouts(
 ) -> pd.DataFrame:
     """Return the `records` that stand out enough to flag, with their `evidence` and `level`.
 
-    One that also looks inflated is `likely`. One that does not, as equal large ones do not, needs a
-    far wider gap, and is `unusual`.
+    One that also looks inflated is `likely`. One that nearly does, or lies beyond a far wider gap
+    as equal large ones may, is `unusual`.
 
     Args:
         keys: How many of the groupings are by the party or by one category alone.
@@ -62,12 +67,14 @@ def weighed_standouts(
         return apart
     everything = pd.concat([part for part in (history, records) if len(part)], ignore_index=True)
     is_newest = everything.index >= len(everything) - _MOST_OTHERS
-    is_peer = (is_newest | everything[PARTY].isin(apart[PARTY])) & (everything[WORTH] > 0)
-    peers, payments = AmountHistory.fit(_payments(everything[is_peer])), _payments(apart)
+    is_paid, is_of_parties = everything[WORTH] > 0, everything[PARTY].isin(apart[PARTY])
+    peers = AmountHistory.fit(_payments(everything[is_paid & (is_newest | is_of_parties)]))
 
-    log_ratios, _ = inflation.log_ratios(peers, payments)
-    as_inflated = log_ratios + _gap_evidence(apart, peers.shares_alike(payments, keys))
-    evidence = np.maximum(as_inflated, apart["tail_evidence"] - _TAIL_DISCOUNT)
+    log_ratios, _ = inflation.log_ratios(peers, _payments(apart))
+    of_parties = everything[is_paid & is_of_parties]
+    as_inflated = log_ratios + _gap_evidence(apart)
+    as_inflated += _other_goods_evidence(apart, of_parties, peers, keys)
+    evidence = np.maximum(as_inflated + _NEAR_MISS, apart["tail_evidence"] - _TAIL_DISCOUNT)
     levels = np.where(as_inflated > STRONG, Level.LIKELY.value, Level.UNUSUAL.value)
     return apart.assign(evidence=evidence, level=levels)[evidence > STRONG]
 
@@ -136,25 +143,39 @@ def _standouts(records: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
         sizes = (judged["size"] / factor).round(2)
         return pd.MultiIndex.from_arrays([judged[PARTY], sizes]).isin(amounts)
 
-    is_multiple = np.any([has_other(periods) for periods in _PERIODS], axis=0)
+    is_multiple = np.any([has_other(periods) for periods in _PERIODS], axis=0) & ~has_other(10)
     judged = judged.assign(is_multiple=is_multiple, tail_evidence=tail_evidence(judged))
     return judged[~has_other(-1)]
 
 
-def _gap_evidence(apart: pd.DataFrame, shares_alike: np.ndarray) -> np.ndarray:
-    """Return what the place of each standout among its party's payments says against it.
-
-    Args:
-        shares_alike: The share of each one's party's other payments that are of its categories.
-    """
+def _gap_evidence(apart: pd.DataFrame) -> np.ndarray:
+    """Return what the place of each standout among its party's payments says against it."""
     gap, payments = apart["size"] / apart["ceiling"], apart["peers"]
-    is_other_goods = (shares_alike == 0) | ((shares_alike < _FEW_SHARE) & (gap > _FAR_TOO_WIDE))
     evidence = (
         _AT_BOTH
         + _FOR_THE_GAP * np.log(np.minimum(gap / _WIDE_GAP, 1))
         + _FOR_THE_PAYMENTS * np.log(payments / _MANY_PAYMENTS)
         + _FOR_COMPANY * np.log(apart["above"])
-        + _FOR_OTHER_GOODS * is_other_goods
+        + _FOR_ARREARS * apart["is_multiple"]
     )
     is_known = (gap >= _WIDE_GAP) | (payments >= _MANY_PAYMENTS)
-    return np.where(is_known & ~apart["is_multiple"], evidence, -np.inf)
+    is_far = apart["size"] >= _LEAST_TIMES_USUAL * apart["median"]
+    return np.where(is_known & is_far, evidence, -np.inf)
+
+
+def _other_goods_evidence(
+    apart: pd.DataFrame, of_parties: pd.DataFrame, peers: AmountHistory, keys: int
+) -> np.ndarray:
+    """Return the evidence, which is against a slip, where a standout may be for other goods.
+
+    Args:
+        of_parties: All payments of the standouts' parties.
+    """
+    shares = peers.shares_alike(_payments(apart), keys)
+    is_too_wide = (apart["size"] > _FAR_TOO_WIDE * apart["ceiling"]).to_numpy()
+    is_alone = pd.Series(peers.shares_alike(_payments(of_parties), keys) == 0)
+    by_party = is_alone.groupby(of_parties[PARTY].to_numpy())
+    if_slipped = apart[PARTY].map((by_party.sum() - 1) / by_party.size()).to_numpy()
+    if_slipped = np.where(is_too_wide, 0, if_slipped).clip(_LEAST_IF_SLIPPED, _OTHER_GOODS_IF_SOUND)
+    is_other = (shares == 0) | ((shares < _FEW_SHARE) & is_too_wide)
+    return np.where(is_other, np.log(if_slipped / _OTHER_GOODS_IF_SOUND), 0.0)
