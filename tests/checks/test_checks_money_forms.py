@@ -203,7 +203,7 @@ def test_a_party_is_shown_by_name_and_a_blank_is_no_party():
     table["vendor_id"] = "V" + table["vendor"].map(lambda name: ord(name[0])).astype("str")
     unknown = table.index % 150 == 3
     table.loc[unknown, ["vendor", "vendor_id"]] = None
-    table.loc[303, "amount"] *= 1000
+    table.loc[303, "amount"] *= 100
     result = Detector(settings={"entity": "vendor_id"}).fit_score(table)
     messages = result.findings.query("check in ('amount', 'duplicate')").set_index("row")["message"]
     assert table["vendor"][600] in messages[600]

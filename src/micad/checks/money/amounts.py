@@ -30,6 +30,7 @@ from micad.checks.money.standouts import (
     findings_on,
     weighed_standouts,
 )
+from micad.core.encoding import scramble
 from micad.core.plain import stored
 from micad.data.money import Money
 from micad.schemas.columns import ROW
@@ -126,7 +127,7 @@ class Amount(CheckAcross):
         keys = [party, *peer_keys(table[-_MOST_LATER:], categories, logs, party)]
         payments = Payments.of(table, keys, amounts, date)
         times = table[date].to_numpy() if date else np.zeros(len(table))
-        payments = payments.take(np.lexsort((payments.record, times)))
+        payments = payments.take(np.lexsort((scramble(payments.record), times)))
 
         split = int((1 - _LATER_SHARE) * len(table))
         earlier = AmountHistory.fit(payments.take(np.arange(split)))
@@ -198,7 +199,8 @@ class Amount(CheckAcross):
         is_known = np.array(
             [usual.key == 0 and usual.payments >= FEWEST_PAYMENTS for usual in usuals]
         )
-        is_far_off = is_known & (amounts > _FAR_OFF * np.abs(expected))
+        is_above = ~np.isnan([description.high for description in descriptions])
+        is_far_off = is_known & is_above & (amounts > _FAR_OFF * np.abs(expected))
         return shown.assign(
             facts=[description.facts for description in descriptions],
             expected=expected.astype(object),

@@ -30,7 +30,6 @@ _AT_BOTH = 2.0  # the evidence of just that gap, among just so many
 _FOR_THE_GAP = 1.5  # for each e-fold of the gap, up to a wide one
 _FOR_THE_PAYMENTS = 0.5  # for each e-fold of the party's payments
 _FOR_COMPANY = -3.0  # for each e-fold of the payments beyond the gap
-_FOR_ARREARS = -4.0  # where it is a whole number of times another payment, and not ten times
 # A payment may be for other goods, as a truck is beside its parts, if none of the party's shares
 # one of its categories; or if few do, and the gap is far too wide for a slip. So much of the sound
 # large payments are, and a slip is as often as the party's other payments are.
@@ -156,11 +155,10 @@ def _gap_evidence(apart: pd.DataFrame) -> np.ndarray:
         + _FOR_THE_GAP * np.log(np.minimum(gap / _WIDE_GAP, 1))
         + _FOR_THE_PAYMENTS * np.log(payments / _MANY_PAYMENTS)
         + _FOR_COMPANY * np.log(apart["above"])
-        + _FOR_ARREARS * apart["is_multiple"]
     )
     is_known = (gap >= _WIDE_GAP) | (payments >= _MANY_PAYMENTS)
     is_far = apart["size"] >= _LEAST_TIMES_USUAL * apart["median"]
-    return np.where(is_known & is_far, evidence, -np.inf)
+    return np.where(is_known & is_far & ~apart["is_multiple"], evidence, -np.inf)
 
 
 def _other_goods_evidence(
