@@ -190,8 +190,10 @@ class Amount(CheckAcross):
         # The rest of a record can tell more than its party does, as a claim's injury and days do.
         if self.amount in batch.expectations.places:
             cells = batch.expectations.of([(row, self.amount) for row in rows], context=True)
+            # MICAD takes the records without a party for those of one.
+            has_party = batch.records[self.keys[0]].notna().to_numpy()[rows]
             for place, cell in enumerate(cells):
-                if _is_far_narrower(cell, descriptions[place], amounts[place]):
+                if has_party[place] and _is_far_narrower(cell, descriptions[place], amounts[place]):
                     descriptions[place] = _Description(cell, cell.expected, cell.low, cell.high)
 
         expected = np.round([description.expected for description in descriptions], 2)
