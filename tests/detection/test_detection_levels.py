@@ -7,6 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from micad import Detector
+from micad.checks.conditional.breaches import breaches_of
+from micad.checks.conditional.formula import Formula
+from micad.checks.conditional.rule_listing import ListedRule
 from micad.ranking.combine import Ranker
 from micad.ranking.documents import DOCUMENT_KEY
 from micad.ranking.holding import levels_that_matter
@@ -158,6 +161,29 @@ def test_a_large_payment_that_was_refunded_is_not_likely(fitted, later):
     refunded = pd.concat([later, later[:1]], ignore_index=True)
     scaled(refunded, [len(later)], -1)
     assert case_of(fitted.score(refunded), 0).level == "unusual"
+
+
+def test_a_large_payment_that_is_mostly_credited_that_day_is_not_likely(fitted, later):
+    scaled(later, [0], 10)
+    credited = pd.concat([later, later[:1]], ignore_index=True)
+    scaled(credited, [len(later)], -0.8)
+    assert case_of(fitted.score(credited), 0).level == "unusual"
+
+
+def test_a_service_may_be_posted_a_year_before_it_ends():
+    table = trips().rename(columns={"start_date": "end_date", "end_date": "posted_on"})
+    table.loc[[900, 901], "end_date"] += pd.to_timedelta([370, 3700], "D")
+    findings = Detector().fit_score(table).findings.query("check == 'order'")
+    assert findings["level"].tolist() == ["unusual", "wrong"]
+
+
+def test_a_broken_quotient_is_told_by_its_total():
+    formula = Formula(True, [1, 2], np.array([1.0, -1.0]), 0.0, np.zeros(2), tolerance=0.005)
+    rule = ListedRule("quantity = total / price", 0, formula, {0, 1, 2}, is_of_numbers=True)
+    values = np.array([[0.5, 2.0], [20.0, 10.0], [400_000.0, 5.0]])
+    (breach,) = breaches_of(rule, ["quantity", "total", "price"], values, values[:0]).values()
+    assert (breach.total, breach.formula, breach.value) == ("total", "quantity x price", 20)
+    assert breach.due == pytest.approx(200_000)
 
 
 def test_other_goods_are_not_likely():

@@ -18,6 +18,7 @@ _FEWEST_IN_ORDER = 100  # records, so that an order is known to hold in 99 of 10
 # later. It was chosen on the tuning tables.
 _MOST_REVERSED = 0.01
 _AHEAD_DAYS = 92  # a bill may be paid or entered a quarter ahead of the date that it bears
+_PREPAID_DAYS = 5 * 365  # and a service years before it ends
 
 
 @stored
@@ -72,7 +73,8 @@ class DateOrder(Check):
         days = (first[rows] - second[rows]).astype(int)
         evidence = np.log(days / share)
         rows, days, evidence = (values[evidence > STRONG] for values in (rows, days, evidence))
-        is_impossible = (days > _AHEAD_DAYS) | is_named(later, "ending")
+        ahead = _PREPAID_DAYS if is_named(earlier, "expiry") else _AHEAD_DAYS
+        is_impossible = (days > ahead) | is_named(later, "ending")
         places, doubts = batch.expectations.places, batch.judgement.evidence
         blames_earlier = doubts[places[earlier], rows] > doubts[places[later], rows]
         return findings(

@@ -130,7 +130,9 @@ def _facts(cell: Expectation, rival: Expectation | None, breach: Breach | None) 
     """Return what is said of a suspect value, given its rival and the rule that it breaks."""
     if breach and breach.is_identity:
         due = float(f"{breach.due:.12g}")  # without the noise of a product taken in logs
-        suspect = None if rival else cell
+        # A factor that is expected to round to 0 would not mend its product.
+        is_unclear = rival or (breach.is_product and cell.expected == 0)
+        suspect = None if is_unclear else cell
         return BrokenFormula(breach.total, float(breach.value), breach.formula, due, suspect)
     return Conflict(cell, rival) if rival else cell
 

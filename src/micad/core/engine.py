@@ -71,12 +71,13 @@ class Breach(NamedTuple):
         is_identity: True for a plain sum or product of two columns or more. A rule with a rate or
             a constant has ordinary exceptions, such as an invoice with two rates of tax.
         is_strict: True if hardly any of the reference breaks the rule, which is on numbers alone.
-        total, formula: The rule's two sides, as text.
+        total, formula: The rule's two sides, as text, solved for the total of an identity.
         value, due: What each comes to in the record.
     """
 
     is_identity: bool
     is_strict: bool
+    is_product: bool
     total: str
     formula: str
     value: float

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from micad.checks.conditional.aspects import CALENDAR_KINDS, Aspect
+from micad.checks.conditional.breaches import breaches_of
 from micad.checks.conditional.conditional import ConditionalModel
 from micad.checks.conditional.context import find_context
 from micad.checks.conditional.dates import DateRange
@@ -16,7 +17,7 @@ from micad.checks.conditional.features import Feature, FeatureView, build_view
 from micad.checks.conditional.localisation import localise, rows_to_localise
 from micad.checks.conditional.parameters import P
 from micad.checks.conditional.rarity import RarityModel
-from micad.checks.conditional.rule_listing import ListedRule, list_rules
+from micad.checks.conditional.rule_listing import ListedRule, feature_name, list_rules
 from micad.core.encoding import Variable
 from micad.core.engine import NO_VARIABLE, Breach, Expected, Judgement
 from micad.core.folds import content_hashes, fold_of, training_order
@@ -25,7 +26,6 @@ from micad.core.plain import stored
 from micad.core.sampling import rows_within_budget
 
 _BLOCK_RECORDS = 48_000  # judged at a time, in a table of up to 20 features
-_ROUNDED_FACTORS = 0.005  # the share of a product that factors of three digits leave open
 
 # In setting the threshold, all three are in the score of a variable with the typical weight.
 _MIN_STRONG_SCORE = 1  # the least score that strong evidence is taken to give
@@ -198,21 +198,14 @@ class CalibratedEngine:
     def breaches(self, raw: np.ndarray, variables: np.ndarray) -> list[Breach | None]:
         """Return a rule on one of `variables` that each record breaks, an identity if it can."""
         values = np.array([feature.aspect.values(raw) for feature in self.features])
+        names = [feature_name(self.variables, feature.aspect) for feature in self.features]
         numbers = {k for k, variable in enumerate(self.variables) if variable.kind == "number"}
         breaches: list[Breach | None] = [None] * len(variables)
-        for rule in sorted(self._listed_rules(), key=lambda rule: rule.is_identity):
-            actual, due = values[rule.target], rule.formula.predict(values)
-            is_broken = rule.formula.residuals(values, actual) > 1
-            if rule.formula.is_product:  # the rounding of each factor grows with the others
-                is_broken &= np.abs(actual - due) > _ROUNDED_FACTORS * np.abs(due)
-            others = raw[sorted(numbers - rule.variables)]
-            for row in np.flatnonzero(is_broken & np.isin(variables, list(rule.variables))):
-                # A part that hardly any record has can escape the rule, and is then the whole gap.
-                gaps = np.abs(np.abs(others[:, row]) - abs(actual[row] - due[row]))
-                if not (gaps <= rule.formula.tolerance).any():
-                    breaches[row] = Breach(
-                        rule.is_identity, rule.is_strict, *rule.sides, actual[row], due[row]
-                    )
+        for rule in sorted(self._listed_rules(), key=lambda rule: rule.formula.is_identity):
+            other_numbers = raw[sorted(numbers - rule.variables)]
+            for row, breach in breaches_of(rule, names, values, other_numbers).items():
+                if variables[row] in rule.variables:
+                    breaches[row] = breach
         return breaches
 
     def reweighed(self, weights: np.ndarray, reference: np.ndarray) -> "CalibratedEngine":

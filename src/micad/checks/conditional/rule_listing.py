@@ -8,23 +8,15 @@ from micad.checks.conditional.features import Feature
 from micad.checks.conditional.formula import Formula
 from micad.core.encoding import Variable
 
-_HARDLY_BROKEN = 0.01  # of the reference: no more than the default false-alarm rate
-
 
 class ListedRule(NamedTuple):
     """One exact rule."""
 
-    sides: tuple[str, str]  # such as `total` and `bill + fee`
+    text: str  # such as `total = bill + fee`
     target: int  # the index of the feature on the left-hand side
     formula: Formula
     variables: set[int]  # the indices of the variables on both sides
-    is_identity: bool  # see `Breach`
-    is_strict: bool  # the same
-
-    @property
-    def text(self) -> str:
-        """The rule as an equation."""
-        return " = ".join(self.sides)
+    is_of_numbers: bool  # False if it has the time between two dates, or an hour
 
 
 def list_rules(
@@ -35,18 +27,16 @@ def list_rules(
     A rule is found once for each of its numbers, as total = bill + fee and as bill = total - fee.
     The plainest form is kept.
     """
-    names = [_feature_name(variables, feature.aspect) for feature in features]
+    names = [feature_name(variables, feature.aspect) for feature in features]
     forms = []
     for model in models:
         if model.rule:
             formula = model.rule.formula
-            sides = formula.sides(names[model.target], [names[index] for index in formula.inputs])
+            text = formula.text(names[model.target], [names[index] for index in formula.inputs])
             involved = {features[index].variable for index in (model.target, *formula.inputs)}
             members = (model.target, *formula.inputs)
-            of_numbers = all(features[index].aspect.kind == "value" for index in members)
-            is_identity = of_numbers and formula.is_identity
-            is_strict = of_numbers and formula.violated_share <= _HARDLY_BROKEN
-            forms.append(ListedRule(sides, model.target, formula, involved, is_identity, is_strict))
+            is_of_numbers = all(features[index].aspect.kind == "value" for index in members)
+            forms.append(ListedRule(text, model.target, formula, involved, is_of_numbers))
     # A later form of the same features replaces an earlier one.
     by_features = {
         frozenset([form.target, *form.formula.inputs]): form
@@ -66,7 +56,7 @@ def _plainness(rule: ListedRule) -> tuple[bool, int, int]:
     return not formula.silent_below, -negative_slopes, -length
 
 
-def _feature_name(variables: list[Variable], aspect: Aspect) -> str:
+def feature_name(variables: list[Variable], aspect: Aspect) -> str:
     """Return what a feature is called in a rule."""
     name = variables[aspect.variable].name
     if aspect.kind == "gap":

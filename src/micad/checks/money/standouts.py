@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import STRONG, Level, findings
+from micad.checks.history import DATE
 from micad.checks.money.history_of_amounts import AmountHistory, Payments
 from micad.checks.money.inflation import Inflation
 from micad.checks.tails import describe_tails, tail_evidence
@@ -121,7 +122,7 @@ def _payments(table: pd.DataFrame) -> Payments:
 def _standouts(records: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
     """Return the `records` that lie beyond a gap above their party's other payments.
 
-    One that was refunded is left out: it has been put right. They gain the columns of
+    One that was mostly refunded is left out: it has been put right. They gain the columns of
     `describe_tails`, their `size`, the `tail_evidence` against it, and whether it `is_multiple` of
     another payment.
     """
@@ -144,7 +145,13 @@ def _standouts(records: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
 
     is_multiple = np.any([has_other(periods) for periods in _PERIODS], axis=0) & ~has_other(10)
     judged = judged.assign(is_multiple=is_multiple, tail_evidence=tail_evidence(judged))
-    return judged[~has_other(-1)]
+    return judged[~has_other(-1) & ~_is_mostly_credited(judged, records)]
+
+
+def _is_mostly_credited(apart: pd.DataFrame, records: pd.DataFrame) -> np.ndarray:
+    """Return True for each standout of which its party's credits on that day take back half."""
+    credits = records[records[WORTH] < 0].groupby([PARTY, DATE])[WORTH].sum().rename("credited")
+    return (-apart.join(credits, on=[PARTY, DATE])["credited"] >= apart[WORTH] / 2).to_numpy()
 
 
 def _gap_evidence(apart: pd.DataFrame) -> np.ndarray:
