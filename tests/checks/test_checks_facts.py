@@ -198,8 +198,7 @@ def test_a_rejected_row_is_about_the_column_that_its_field_names():
             "age": [130.0, 140.0, np.nan],
         }
     )
-    roles = dataclasses.make_dataclass("Roles", ["money", "materiality"])(None, 0.0)
-    table, _ = rejected_findings(Ranker(5.0, 5.0, np.zeros(1)), roles, rows)
+    table, _ = rejected_findings(Ranker(5.0, 5.0, np.zeros(1)), None, rows)
     assert table["subject"].tolist() == ["cell", "cell", "record"]
     assert table["message"][0] == "The row was rejected: too old (130)"
     assert table["group"][2] == "The row was rejected: it could not be read"

@@ -180,9 +180,7 @@ def test_without_rates_currencies_are_neither_added_nor_ranked_by_their_numbers(
     table.loc[table["currency"] == table["currency"][600], "amount"] *= 1000
     rescaled = Detector(settings={"base_currency": "EUR"}).fit_score(table)
     assert stakes_of(rescaled).index.tolist() == stakes.index.tolist()
-    # The duplicate leads the queue by its level, so its money shows only in the scores.
-    for scores in (result.rows["score"], rescaled.rows["score"]):
-        assert scores.nlargest(3).index[2] == 600
+    assert rescaled.rows["score"].nlargest(3).index.equals(result.rows["score"].nlargest(3).index)
 
 
 def test_a_wrong_rate_and_a_wrong_currency_are_findings():

@@ -17,7 +17,7 @@ from micad.ranking.documents import DOCUMENT_GROUP, DOCUMENT_KEY
 from micad.ranking.holding import held_back, levels_that_matter
 from micad.ranking.judged import Judged
 from micad.ranking.reasons import in_reason, reasons
-from micad.ranking.weighing import by_expected_loss, flag_records, worth_showing
+from micad.ranking.weighing import flag_records, worth_showing
 from micad.schemas.facts import SameDocument
 from micad.schemas.findings import FACT_COLUMNS, main_variables, map_facts
 from micad.wording import sentence, worded
@@ -76,13 +76,10 @@ def judge(
     messages = output["message"][: len(listed)]
 
     scores = flagging.scores
-    if batch.roles.money:
-        weighed = by_expected_loss(scores, listed, ranker, batch.roles.materiality)
-        scores = np.where(flagging.flagged, weighed, scores)
     rows = pd.DataFrame(
         {
             "score": scores,
-            "p_value": _p_values(ranker.scores, flagging.scores),
+            "p_value": _p_values(ranker.scores, scores),
             "flagged": flagging.flagged,
             "top_variable": pd.array(top_variables, dtype="str"),
             "reason": reasons(listed, messages, count).array,

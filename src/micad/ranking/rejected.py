@@ -1,29 +1,19 @@
 """A rejected row is a case too: a rule must not take a record out of sight."""
 
-from typing import Protocol
-
 import numpy as np
 import pandas as pd
 
 from micad.core.as_written import written
 from micad.data.money import Money
 from micad.ranking.combine import Ranker
-from micad.ranking.weighing import by_expected_loss
 from micad.schemas.columns import CAUSE, CAUSE_COLUMN, ROW
 from micad.schemas.facts import RejectedRow
 from micad.schemas.findings import CERTAIN, Level, findings
 from micad.wording import worded
 
 
-class MoneyRoles(Protocol):
-    """How money is written, if there is any, and the least amount that is worth a case."""
-
-    money: Money | None
-    materiality: float
-
-
 def rejected_findings(
-    ranker: Ranker, roles: MoneyRoles, rows: pd.DataFrame
+    ranker: Ranker, money: Money | None, rows: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Return a worded finding for each row, and by ROW the score that places it in the queue.
 
@@ -43,9 +33,9 @@ def rejected_findings(
     rules = problems.where(variables.notna()).to_numpy(object, na_value=None)
     causes = {rule: RejectedRow(rule) for rule in set(rules)}
     stakes, has_rate = np.full(len(rows), np.nan), np.ones(len(rows), bool)
-    if roles.money:
-        amounts = roles.money.of(rows)
-        stakes = np.where(variables.isin(roles.money.amount_columns), amounts.comparable, np.nan)
+    if money:
+        amounts = money.of(rows)
+        stakes = np.where(variables.isin(money.amount_columns), amounts.comparable, np.nan)
         has_rate = np.isfinite(amounts.rate)
     table = findings(
         "rule",
@@ -59,8 +49,6 @@ def rejected_findings(
     )
     table, _ = ranker.combine(table, len(rows))
     scores = table["points"].to_numpy()
-    if roles.money:
-        scores = by_expected_loss(scores, table, ranker, roles.materiality)
     table = worded(table.drop(columns="alone"))
     table["at_stake"] = table["at_stake"].where(has_rate)
     table = table.assign(row=rows[ROW], value=values, held=None, in_reason=True)

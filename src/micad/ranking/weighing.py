@@ -4,14 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from micad.ranking.combine import Ranker
 
 # The share of the threshold from which a finding on a flagged record is listed. A weaker one
 # would distract from what flagged the record.
 _WORTH_LISTING = 0.3
-_TIE_BREAK = 1e-6  # keeps records in order where their chance of a fault is 1 to the last digit
 
 
 @dataclass
@@ -19,7 +17,7 @@ class Flagging:
     """The outcome for each record, once the findings that were held back no longer count.
 
     Attributes:
-        scores: Before money is weighed. That of an unflagged record is at most the threshold.
+        scores: That of an unflagged record is at most the threshold.
         flagged: True for each record to check.
         findings: Those that were not held back, with their points anew, the strongest first.
     """
@@ -67,19 +65,3 @@ def flag_records(
     flagged = (scores > ranker.threshold) & has_finding
     scores = np.where(flagged, scores, np.minimum(scores, ranker.threshold))
     return Flagging(scores, flagged, remaining)
-
-
-def by_expected_loss(
-    scores: np.ndarray, findings: pd.DataFrame, ranker: Ranker, materiality: float
-) -> np.ndarray:
-    """Return scores that order flagged records by the money that they are expected to lose.
-
-    score = threshold + unit x log(1 + loss / materiality), and loss = P(fault) x money at stake.
-    P is a half at the threshold. A finding that bears on no money counts as just material.
-    """
-    least_stake = materiality or 1.0
-    stakes = np.full(len(scores), least_stake)
-    np.fmax.at(stakes, findings["row"].to_numpy(), findings["at_stake"].abs().to_numpy())
-    excess = np.maximum(scores - ranker.threshold, 0) / ranker.unit
-    relative_loss = expit(excess) * stakes / least_stake
-    return ranker.threshold + ranker.unit * np.log1p(relative_loss) + _TIE_BREAK * excess

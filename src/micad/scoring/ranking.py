@@ -141,7 +141,7 @@ def _rank_rejected(
     if len(rejected):
         write_piece(keys.assign(flagged=False), parts, parts.count, "keys")
     findings, scores = rejected_findings(
-        model.fitted.ranker, model.fitted.roles, rejected[~is_cleared]
+        model.fitted.ranker, model.fitted.roles.money, rejected[~is_cleared]
     )
     return with_record_ids(with_texts(findings), rejected, model.recipe.id), scores
 
