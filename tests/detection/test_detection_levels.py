@@ -138,8 +138,7 @@ def test_a_new_pay_day_is_one_case_and_hides_no_overpayment(fitted, later):
     assert 7 not in last["rows"]
     assert not result.rows["flagged"][last["rows"]].any()
     assert (result.rows["reason"][last["rows"]] == "").all()
-    terms = result.rows[["micad_score", "rarity", "other"]].sum(axis=1)
-    assert np.allclose(terms, result.rows["score"])
+    assert result.rows["score"][3] == fitted.score(later[3:4]).rows["score"][3]
 
 
 def test_the_same_oddity_in_one_record_is_flagged(fitted, later):

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 import sys
 from collections.abc import Callable
 
@@ -64,6 +65,9 @@ def main() -> None:
         command(*arguments.args, **arguments.kwargs)
     except KeyboardInterrupt:
         sys.exit(f"micad: interrupted. {_RESUME}")
+    except BrokenPipeError:  # the reader has had enough, as `head` has
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except OSError as error:
         sys.exit(f"micad: {error}. Once that is mended, {_RESUME}")
     except ValueError as error:

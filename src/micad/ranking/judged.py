@@ -27,6 +27,8 @@ class Judged:
     def bounded(self, prevalence: Prevalence, ranker: Ranker, every: bool = False) -> "Judged":
         """Return the result without the flags that rest on findings that are too common.
 
+        The scores stay, so that a record has the same in any batch.
+
         Args:
             every: True if each record keeps its reason, flagged or not.
         """
@@ -39,9 +41,6 @@ class Judged:
         cleared = points_left.index[points_left <= ranker.threshold]
 
         rows = self.rows.copy()
-        lowered = rows.loc[cleared, "score"].clip(upper=ranker.threshold)
-        rows.loc[cleared, "other"] += lowered - rows.loc[cleared, "score"]
-        rows.loc[cleared, "score"] = lowered
         rows.loc[cleared, "flagged"] = False
         if every:
             return Judged(rows, self.cells, findings)
