@@ -88,7 +88,7 @@ def test_the_watermark_moves_only_with_a_complete_run(project, books, orders):
     assert list(project.night()[1].values()) == ["refused"]
     assert not (project.workspace.root / "history/watermark.json").exists()
     project.settings(nightly=books.source(more="overlap = 3"))
-    books.add(orders(2, 5), 20)
+    books.add(orders(2, 15), 20)
     assert project.night()[0] == "Completed"
     books.add(orders(3, 5), 17)
     books.add(orders(4, 5), 16)  # later than the overlap allows
@@ -96,7 +96,7 @@ def test_the_watermark_moves_only_with_a_complete_run(project, books, orders):
     first = project.workspace.runs()[0]
     run_here(reopen_run(first, "rank"))
     assert project.night() == ("NoFile", {})
-    assert project.scored() == ids(twins, orders(2, 5), orders(3, 5))
+    assert project.scored() == ids(twins, orders(2, 15), orders(3, 5))
 
 
 def test_findings_are_written_once_and_verdicts_follow(project, books, orders):

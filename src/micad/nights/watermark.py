@@ -23,7 +23,10 @@ from micad.store.files import FORMAT_VERSION, write_text
 from micad.store.runs import Run
 
 WATERMARK = "watermark.json"
-_DEFAULT_OVERLAP = {"time": 3600, "number": 1000}  # seconds, and steps
+_HOUR, _STEPS = 3600, 1000  # the default overlap of times, in seconds, and of other numbers
+_EPOCH_SECONDS = (1e9, 4e9)  # from 2001 to 2096
+_FEWEST_TO_LEAP = 5  # new rows, for most of them to show that a sequence has leapt
+_MOST_STRAYS = 1000  # rows beyond the watermark, which are read again every night
 _DAY = 86_400  # seconds; more than any time zone lies from UTC
 
 
@@ -61,6 +64,7 @@ class Increment:
         self._next = request.watermark.model_copy(update={"format_version": FORMAT_VERSION})
         self._hashes = array("Q")  # of each row that the query returned
         self._positions = array("d")  # and its watermark value as a number
+        self._is_new = array("B")  # and 1 if no earlier night took it
 
     def query(self, url: str) -> str:
         """Return the feed's query, narrowed to the rows from the watermark on."""
@@ -90,6 +94,7 @@ class Increment:
             self._hashes.append(row_hash)
             if last_key != next_key:  # earlier nights knew the row by other columns
                 row_hash = _hash_of_row(position, [row[place] for place in last_key])
+            self._is_new.append(not taken[row_hash])
             if taken[row_hash]:
                 taken[row_hash] -= 1
             else:
@@ -100,11 +105,18 @@ class Increment:
         positions, watermark = np.array(self._positions), self._next
         is_time = watermark.kind == "time"
         # One record that is dated in the future must not carry the watermark past the others.
-        past = positions[positions <= (datetime.now(UTC).timestamp() if is_time else math.inf)]
-        if len(past) and watermark.kind:
-            overlap = self._request.overlap
-            overlap = _DEFAULT_OVERLAP[watermark.kind] if overlap is None else overlap
-            since = float(past.max()) - overlap - (_DAY if is_time else 0)
+        is_past = positions <= (datetime.now(UTC).timestamp() if is_time else math.inf)
+        if is_past.any() and watermark.kind:
+            past, overlap = positions[is_past], self._request.overlap
+            if overlap is None:
+                overlap = _HOUR if is_time else _overlap_of_numbers(past)
+            if is_time:
+                since = float(past.max()) - overlap - _DAY
+            else:
+                since = (
+                    _last_in_sequence(past, np.array(self._is_new, bool)[is_past], overlap)
+                    - overlap
+                )
             watermark.since = since if watermark.since is None else max(since, watermark.since)
         # The query's bound is rounded down to a whole day or number, so it reaches further back.
         slack = 2 * _DAY if is_time else 1
@@ -130,12 +142,17 @@ class Increment:
 
     def _position(self, value: Any) -> float:
         """Return a watermark value as a number; NaN for a blank, whose row is read every night."""
-        if value is None or str(value).strip() in ("", "infinity", "-infinity"):
+        text = "" if value is None else str(value).strip()
+        if text in ("", "infinity", "-infinity") or text.startswith("0000-00-00"):  # MySQL's blank
             return math.nan
+        if isinstance(value, bytes | bytearray | memoryview):
+            raise InputError(
+                f"The watermark '{self._last.column}' is binary. Cast it to a number in "
+                "nightly.query, as with `cast(version as bigint)`."
+            )
         if not isinstance(value, str | date):
             self._next.kind = "number"
             return float(value)
-        text = str(value)
         try:
             # Without its dashes, ISO text would not sort beside the query's bound.
             time = datetime.fromisoformat(text if text[4:5] == "-" else "")
@@ -146,6 +163,29 @@ class Increment:
             ) from None
         self._next.kind = "time"
         return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def _overlap_of_numbers(positions: np.ndarray) -> float:
+    """Return an hour for seconds, milliseconds or finer units since 1970, and else some steps."""
+    first, last = _EPOCH_SECONDS
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if first <= np.median(positions) / per_second < last:
+            return _HOUR * per_second
+    return _STEPS
+
+
+def _last_in_sequence(positions: np.ndarray, is_new: np.ndarray, overlap: float) -> float:
+    """Return the highest number that is no stray.
+
+    A stray would carry the watermark past rows that are yet to come. So a gap wider than the
+    overlap is crossed only if most of the night's new rows lie beyond it. Rows beyond the result
+    are not lost: they are read again, and known again.
+    """
+    in_order, new = np.sort(positions), np.sort(positions[is_new])
+    start = new[(len(new) - 1) // 2] if len(new) >= _FEWEST_TO_LEAP else in_order[0]
+    onward = in_order[in_order >= start][-_MOST_STRAYS:]
+    is_before_gap = np.append(np.diff(onward) > max(overlap, 1), True)
+    return float(onward[is_before_gap.argmax()])
 
 
 def _hash_of_row(position: float, values: list[Any]) -> int:
