@@ -10,7 +10,7 @@ from micad.execution.stage import stage
 from micad.execution.workers import Workers
 from micad.model.model import Model
 from micad.model.recipes import without_variables
-from micad.monitoring.calendar import usual_rows
+from micad.monitoring.calendar import monthly_peak, usual_rows
 from micad.monitoring.feed import MIN_ROWS, FeedCheck, check_feed
 from micad.schemas.feed import Incident
 from micad.schemas.stages import CheckedFeed, Records, ScoredBatch, StoredFile
@@ -50,7 +50,7 @@ def load_model(
         model.recipe.reference[model.recipe.variables],
         sample,
         rows=ingested.accepted,
-        usual_rows=_nearest_usual_size(earlier, day, ingested.accepted),
+        usual_rows=_nearest_usual_size(earlier, model.recipe.reference, day, ingested.accepted),
         strays=ingested.strays,
         last=FeedCheck.model_validate(read_json(last_check.path)) if last_check else None,
     )
@@ -113,7 +113,17 @@ def _day_of_records(sample: pd.DataFrame) -> date | None:
     return None
 
 
-def _nearest_usual_size(earlier: list[ScoredBatch], day: date, rows: int) -> float | None:
+def _nearest_usual_size(
+    earlier: list[ScoredBatch], reference: pd.DataFrame, day: date, rows: int
+) -> float | None:
     """Return the size nearest to `rows` that is usual for this day; None if no size is yet."""
     usual = usual_rows([(batch.day, batch.scored) for batch in earlier], day)
-    return min(max(rows, usual.low), usual.high) if usual else None
+    if usual is None:
+        return None
+    # A monthly peak may show in the batches so far, or in any of the reference's dates.
+    days = pd.DatetimeIndex([batch.day for batch in earlier])
+    counts = [pd.Series([batch.scored for batch in earlier], days)]
+    for _, dates in reference.select_dtypes("datetime").items():
+        counts.append(dates.dt.normalize().value_counts())
+    peak = max(monthly_peak(by_day, day) for by_day in counts)
+    return min(max(rows, usual.low), usual.high * peak)

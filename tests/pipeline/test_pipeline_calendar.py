@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from micad.monitoring.calendar import overdue_since, usual_rows
+from micad.monitoring.calendar import monthly_peak, overdue_since, usual_rows
 from micad.monitoring.feed import check_feed
 from micad.nights.night import Night
 from micad.report.words import feed_line
@@ -28,6 +28,16 @@ FEEDS = {
 def is_usual(earlier, day, rows):
     usual = usual_rows(earlier, day)
     return usual is None or usual.low / 3 < rows < usual.high * 3
+
+
+def test_a_peak_in_the_middle_of_each_month_is_a_habit_and_a_single_one_is_not():
+    days = pd.bdate_range("2025-06-01", "2025-10-14")
+    peaks = [pd.offsets.BDay().rollforward(pd.Timestamp(2025, month, 15)) for month in range(6, 10)]
+    counts = pd.Series(np.where(days.isin(peaks), 120, 30), days)
+    assert monthly_peak(counts, datetime(2025, 10, 15).date()) == 4
+    assert monthly_peak(counts, datetime(2025, 10, 22).date()) == 1
+    once = pd.Series(np.where(days == peaks[-1], 120, 30), days)
+    assert monthly_peak(once, datetime(2025, 10, 15).date()) == 1
 
 
 @pytest.mark.parametrize("feed", FEEDS)

@@ -17,6 +17,9 @@ _TREND_BATCHES = 28  # the recent batches in which a trend is sought
 _MIN_TREND_AGREEMENT = 0.6  # of the slopes' mean sign, which is four in five pairs agreeing
 _SPECIAL_DAY_SHARE = 0.9  # a batch is of a weekend or a month end if more of its records are
 
+_PEAK_DAYS = 2  # by which a weekend moves a day of the month
+_MIN_PEAK, _MIN_PEAK_MONTHS = 2, 2  # times a usual day, and in so many months, for a monthly peak
+
 _MIN_ARRIVALS = 5  # with fewer days that brought a batch, none is called late
 _FREQUENT_FEED = timedelta(days=5)  # a feed with shorter gaps has habits by weekday
 _LATE_DEVIATIONS = 3
@@ -101,6 +104,24 @@ def usual_rows(earlier: Sequence[tuple[date, int]], day: date) -> UsualRange | N
         low=float(low_factor * np.exp(min(log_levels))),
         high=float(high_factor * np.exp(max(log_levels))),
     )
+
+
+def monthly_peak(counts: pd.Series, day: date) -> float:
+    """Return how many times the usual records come about this day of most months, or else 1.
+
+    Args:
+        counts: The number of records on each day that had any, under a DatetimeIndex.
+    """
+    peaks = []
+    for months in range(1, 13):
+        distances = np.abs((counts.index - (pd.Timestamp(day) - pd.DateOffset(months=months))).days)
+        if (distances <= _PEAK_DAYS).any():
+            peaks.append(counts[distances <= _PEAK_DAYS].max())
+    if len(peaks) < _MIN_PEAK_MONTHS:
+        return 1.0
+    # The lower median, so that one double delivery in two months makes no habit.
+    rise = np.quantile(peaks, 0.5, method="lower") / counts.median()
+    return float(rise) if rise >= _MIN_PEAK else 1.0
 
 
 class _BatchHistory:
