@@ -67,6 +67,8 @@ def _opening_lines(case: Case, summary: Summary) -> list[str]:
     """Return which record this is, its score, what was found and the money at stake."""
     if case.flagged:
         state = "flagged"
+    elif case.score > summary.threshold and case.findings:  # a verdict takes its findings away
+        state = "not flagged, as its kind of finding is too common in this batch"
     elif case.score > summary.threshold:
         state = "cleared by an earlier verdict"
     else:
