@@ -163,7 +163,7 @@ def day_of_arrival(run: Run, settings: Settings) -> date:
 
 
 def history_of(run: Run, earlier: list[Run]) -> FeedHistory:
-    """Return the history of the `earlier` runs, and of those whose folders have been deleted."""
+    """Return the history of the `earlier` runs, of trainings, and of runs that were deleted."""
     existing = {folder.name for folder in run.feed.run_folders()}
     deleted = {file.stem for file in history.files(run.feed)} - existing
     return FeedHistory(

@@ -61,10 +61,10 @@ def test_a_rerun_leaves_one_history_and_the_same_findings(year, score, finish):
     assert len(list(run.feed.folder("history").rglob(f"ledger/*/{run.name}.parquet"))) == 1
 
 
-def test_what_a_corrected_file_took_out_is_no_history(year, score):
+def test_what_a_later_file_of_the_same_name_lacks_is_still_history(year, score):
     december = year[2]
     early, late = december[:70], december[70:]
     taken_out = paid_again(early)
     score(early, "early.csv")
     score(early.drop(taken_out.index), "early.csv")
-    assert score(pd.concat([late, taken_out]), "late.csv")[1].empty
+    assert score(pd.concat([late, taken_out]), "late.csv")[1]["row"].tolist() == [len(late)]

@@ -63,8 +63,7 @@ class Comparison:
         check = self.of(model)
         history = records[:0]
         if check.remembers and not own:
-            reference = check.collect(model.batch(model.recipe.longest_with(check.needs), own=True))
-            reference = self._in_bucket(model, reference, bucket)
+            reference = self._in_bucket(model, collected_reference(check, model), bucket)
             batches = [self._in_bucket(model, table, bucket) for table in earlier]
             history = with_history(records, reference, batches)
         if self.buckets == 1:
@@ -75,6 +74,11 @@ class Comparison:
     def _in_bucket(self, model: Model, collected: pd.DataFrame, bucket: int) -> pd.DataFrame:
         """Return those of the collected records that fall in this bucket."""
         return collected[self.bucket_of(model, collected) == bucket]
+
+
+def collected_reference(check: CheckAcross, model: Model) -> pd.DataFrame:
+    """Return what a check collects of its model's reference."""
+    return check.collect(model.batch(model.recipe.longest_with(check.needs), own=True))
 
 
 def comparisons(model: Model, records: int) -> list[Comparison]:

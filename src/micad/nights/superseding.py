@@ -7,6 +7,7 @@ import pandas as pd
 
 from micad.data.keys import content_keys
 from micad.execution.runner import Superseded
+from micad.schemas.columns import Column
 from micad.store import batches
 from micad.store.records import read_parts
 from micad.store.runs import Run
@@ -59,23 +60,34 @@ def _file_names(run: Run) -> list[str]:
 
 
 def _is_same_batch(run: Run, other: Run) -> bool:
-    """Return True if the later run holds most of the earlier's records, and has not moved on.
+    """Return True if the later run is the earlier one's batch again, mended or finished.
 
-    An extract has moved on if both its first and its last date are later, in any column of dates.
+    It must hold most of the earlier's records as they were, and leave none out, or that record's
+    case and payment would be lost with the earlier run.
     """
-    if not (other.work / "keys.parquet").exists():
-        return False
-    their_keys = pd.read_parquet(other.work / "keys.parquet", columns=["key"])["key"]
-    columns, shared = run.columns(), np.zeros(len(their_keys), bool)
-    for part in read_parts(run.folder / RECORDS):
-        shared |= their_keys.isin(content_keys(part, columns)).to_numpy()
     earlier, later = sorted((run, other), key=lambda either: either.name)
-    our_size = run.manifest.rows["read"] - run.manifest.rows["rejected"]
-    if shared.sum() <= (our_size if earlier is run else len(their_keys)) / 2:
+    if not (earlier.folder / RECORDS).exists() or not (later.folder / RECORDS).exists():
+        return False
+    columns = run.columns()
+    old, new = _keys(earlier, columns), _keys(later, columns)
+    is_kept = np.isin(old, new)
+    if is_kept.sum() <= len(old) / 2:
         return False
     dates = [column.name for column in columns if column.kind == "date"]
-    old, new = _date_ranges(earlier, dates), _date_ranges(later, dates)
-    return not any(name in old and (new[name] > old[name]).all() for name in new)
+    before, now = _date_ranges(earlier, dates), _date_ranges(later, dates)
+    if any(name in before and (now[name] > before[name]).all() for name in now):
+        return False  # an extract that has moved on
+    if ids := [column for column in columns if column.role == "id"]:
+        return bool(np.isin(_keys(earlier, ids), _keys(later, ids)).all())
+    # Without an id, a changed record is known only by its place.
+    return bool(is_kept.all() or (len(new) >= len(old) and (old == new[: len(old)])[is_kept].all()))
+
+
+def _keys(run: Run, columns: list[Column]) -> np.ndarray:
+    """Return a hash of these columns for each of the run's records, in order."""
+    return np.concatenate(
+        [content_keys(part, columns) for part in read_parts(run.folder / RECORDS)]
+    )
 
 
 def _date_ranges(run: Run, dates: list[str]) -> pd.DataFrame:
