@@ -437,6 +437,7 @@ def test_a_kind_keeps_its_level_while_it_is_rare():
     common = weighed([20], level="likely")
     assert 0 < (common["level"] == "likely").sum() < 11
     assert common["level"].iloc[-1] == "likely"  # the strongest
+    assert (weighed([200], level="likely")["level"] == "likely").sum() == 3
     assert (weighed([900], level="wrong")["level"] == "wrong").sum() < 50
 
 

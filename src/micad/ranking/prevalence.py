@@ -29,6 +29,9 @@ _KIND = ["check", "variable", "pattern", "level"]
 _BY_DEFINITION = ["rule", "balance", "duplicate"]  # checks whose `wrong` rests on nothing learnt
 
 _FEW = 10  # findings of one kind, which are never too many, however small the batch
+_EXAMPLES = (
+    3  # that keep their level in any kind, so that a frequent fault still makes the headline
+)
 _DEVIATIONS = 3  # by which a Poisson count may exceed its mean, about once in a thousand batches
 # The share of a batch in which a kind may be `wrong`, and `likely`. A contradiction can be as
 # common as mistakes are. What lacks only an explanation is a habit far sooner. Both were chosen on
@@ -66,8 +69,8 @@ class Prevalence:
         rows = [
             (
                 *kind,
-                _cut(evidence, _FEW + _WRONG_SHARE * records),
-                _cut(evidence, _FEW + _likely_share(pattern=kind[2]) * records),
+                _cut(evidence, _FEW + _WRONG_SHARE * records, _EXAMPLES),
+                _cut(evidence, _FEW + _likely_share(pattern=kind[2]) * records, _EXAMPLES),
                 _cut(evidence, may_flag) if kind in limited else -np.inf,
             )
             for kind, evidence in strengths.items()
@@ -158,9 +161,9 @@ def _kept(counts: np.ndarray, allowance: float) -> np.ndarray:
     return np.minimum(counts, np.floor(allowance**3 / np.maximum(counts, 1) ** 2))
 
 
-def _cut(evidence: np.ndarray, allowance: float) -> float:
+def _cut(evidence: np.ndarray, allowance: float, fewest: int = 0) -> float:
     """Return the strongest of the sorted `evidence` that is not kept; -infinity if all is kept."""
-    kept = int(_kept(np.array(len(evidence)), allowance))
+    kept = max(int(_kept(np.array(len(evidence)), allowance)), fewest)
     return float(evidence[kept]) if kept < len(evidence) else -np.inf
 
 
