@@ -117,16 +117,9 @@ class CaseExplainer:
         return terms
 
     def _name_of_other_term(self, row: int) -> str:
-        """Return what the term `other` is made of, such as `Duplicate check, scaled by money`.
-
-        Weighing by money puts the score on another scale, so that the term can be negative however
-        much is at stake.
-        """
-        scores, has_money = self._builder.scores[row], bool(self._model.fitted.roles.money)
+        """Return what the term `other` is made of, such as `Duplicate check, format check`."""
         checks = dict.fromkeys(f["check"] for f in with_points(self._builder.findings[row]))
         parts = [f"{check} check" for check in checks if check not in _CHECKS_WITH_A_TERM]
-        if has_money and (checks or scores["flagged"]):
-            parts.append("scaled by money")
         return ", ".join(parts).capitalize() or "Other checks"
 
     def _detail(self, place: int, suspects: list[RecordValue]) -> Detail:
