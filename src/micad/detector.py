@@ -223,7 +223,7 @@ class Detector(BaseEstimator):
         compared = compare_in_memory(model, batch)
         judged = model.judge(batch, compared.findings)
         prevalence = model.prevalence(judged.findings, len(records))
-        judged = judged.bounded(prevalence, model.fitted.ranker, every)
+        judged = judged.without_common_flags(prevalence, model.fitted.ranker, every)
         rows = pd.concat([judged.rows, model.classical(records)], axis=1)
         sample = even_sample(records, len(records))
         grouped = grouped_findings(

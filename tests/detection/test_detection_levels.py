@@ -12,7 +12,7 @@ from micad.checks.conditional.formula import Formula
 from micad.checks.conditional.rule_listing import ListedRule
 from micad.ranking.combine import Ranker
 from micad.ranking.documents import DOCUMENT_KEY
-from micad.ranking.holding import levels_that_matter
+from micad.ranking.holding import lower_formats_on_trifles
 from micad.ranking.prevalence import Prevalence
 from micad.schemas.findings import CLOSE_NUMBER, FAR_OFF, LEVELS, findings, level_ranks
 
@@ -416,7 +416,7 @@ def test_codes_among_numbers_are_no_faults_though_a_few_numbers_have_a_point():
 
 def test_a_failed_check_digit_on_a_trifle_is_only_unusual():
     table = findings(["format", "format", "period"], range(3), 9.0, level="wrong")
-    levels = levels_that_matter(table, np.array([500.0, 0.0, 0.0]), materiality=10)
+    levels = lower_formats_on_trifles(table, np.array([500.0, 0.0, 0.0]), materiality=10)
     assert levels.tolist() == ["wrong", "unusual", "wrong"]
 
 

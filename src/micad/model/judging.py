@@ -14,7 +14,7 @@ from micad.data.documents import document_keys, named_documents
 from micad.model.cells import cells_of
 from micad.ranking.combine import Ranker
 from micad.ranking.documents import DOCUMENT_GROUP, DOCUMENT_KEY
-from micad.ranking.holding import held_back, levels_that_matter
+from micad.ranking.holding import held_back, lower_formats_on_trifles
 from micad.ranking.judged import Judged
 from micad.ranking.reasons import in_reason, reasons
 from micad.ranking.weighing import flag_records, worth_showing
@@ -61,7 +61,7 @@ def judge(
     shown = _described(checks, batch, worth_showing(findings, may_be_flagged | batch.every, ranker))
     if batch.roles.money:
         amounts = batch.roles.money.of(batch.records.take(shown["row"])).comparable
-        shown["level"] = levels_that_matter(shown, amounts, batch.roles.materiality)
+        shown["level"] = lower_formats_on_trifles(shown, amounts, batch.roles.materiality)
     shown["held"] = _held_back(batch, shown)
     flagging = flag_records(ranker, shown, sum_of_terms, added)
 

@@ -39,7 +39,7 @@ def held_back(
     return reasons
 
 
-def levels_that_matter(
+def lower_formats_on_trifles(
     findings: pd.DataFrame, amounts: np.ndarray, materiality: float
 ) -> pd.Series:
     """Return the findings' levels, with `unusual` for a malformed text on a trifling record.

@@ -24,7 +24,9 @@ class Judged:
     cells: pd.DataFrame
     findings: pd.DataFrame
 
-    def bounded(self, prevalence: Prevalence, ranker: Ranker, every: bool = False) -> "Judged":
+    def without_common_flags(
+        self, prevalence: Prevalence, ranker: Ranker, every: bool = False
+    ) -> "Judged":
         """Return the result without the flags that rest on findings that are too common.
 
         The scores stay, so that a record has the same in any batch.

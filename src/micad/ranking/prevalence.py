@@ -29,9 +29,7 @@ _KIND = ["check", "variable", "pattern", "level"]
 _BY_DEFINITION = ["rule", "balance", "duplicate"]  # checks whose `wrong` rests on nothing learnt
 
 _FEW = 10  # findings of one kind, which are never too many, however small the batch
-_EXAMPLES = (
-    3  # that keep their level in any kind, so that a frequent fault still makes the headline
-)
+_EXAMPLES = 3  # that keep their level in any kind, so that a frequent fault makes the headline
 _DEVIATIONS = 3  # by which a Poisson count may exceed its mean, about once in a thousand batches
 # The share of a batch in which a kind may be `wrong`, and `likely`. A contradiction can be as
 # common as mistakes are. What lacks only an explanation is a habit far sooner. Both were chosen on

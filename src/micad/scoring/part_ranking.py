@@ -71,9 +71,8 @@ def rank_part(parts: Parts, part: int, inputs: RankInputs) -> RankedPart:
     model = parts.model()
     arrow_records = read_arrow_part(parts.records, part)
     records = to_frame(arrow_records)
-    judged = _read_judged(part, inputs, records[ROW]).bounded(
-        inputs.prevalence, model.fitted.ranker
-    )
+    judged = _read_judged(part, inputs, records[ROW])
+    judged = judged.without_common_flags(inputs.prevalence, model.fitted.ranker)
     scores, cells, findings = judged.rows.reset_index(drop=True), judged.cells, judged.findings
     keys, is_cleared = identify(records, inputs.columns, inputs.known_records)
     keys["flagged"] = scores["flagged"]

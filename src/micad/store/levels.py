@@ -28,7 +28,7 @@ _HIGHEST_BY_VERDICTS = 3
 # only weigh verdicts on one level against those on another.
 _WORTH_OPENING_IN_TEN = {"wrong": 9, "likely": 7, "unusual": 2}
 _PRIOR_VERDICTS = 3  # so that three verdicts move a kind, as three dismissals suggest an exception
-_IS_OPEN = "status in ('open', 'follow up', 'excepted')"  # an exception may be revoked
+_IS_UNDECIDED = "status in ('open', 'follow up', 'excepted')"  # an exception may be revoked
 _OF_KIND = "feed = ? and kind = ? and variable = ?"
 
 
@@ -73,7 +73,7 @@ def place_cases(database: Database, cases: list[int]) -> None:
     """
     changed: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for case in database.rows(
-        f"select id, feed, kind, variable, raised_level, {_IS_OPEN} as is_open from cases"
+        f"select id, feed, kind, variable, raised_level, {_IS_UNDECIDED} as is_open from cases"
         f" where id {AMONG} and raised_level is not null",
         cases,
     ):
@@ -129,7 +129,7 @@ def _move_kind(
 
     They all stand in the same, so one of them tells whether anything needs writing.
     """
-    where = f"{_OF_KIND} and raised_level = ? and {_IS_OPEN} and id not {AMONG}"
+    where = f"{_OF_KIND} and raised_level = ? and {_IS_UNDECIDED} and id not {AMONG}"
     current = database.value(f"select tier from cases where {where} limit 1", *kind, level, but)
     if current is not None and min(current, _UNMOVED_TIERS["wrong"]) != tier:
         _set_tier(database, tier, where, *kind, level, but)

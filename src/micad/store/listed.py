@@ -12,9 +12,8 @@ from micad.schemas.findings import LEVELS, read_findings
 from micad.store.records import PlainRow, pick, plain_rows
 from micad.store.runs import Run
 
-FindingsByRow = dict[
-    int, list[PlainRow]
-]  # the leading one first; an empty list for a row with none
+# A row's leading finding comes first. A row with none has an empty list.
+FindingsByRow = dict[int, list[PlainRow]]
 
 
 class Listed:

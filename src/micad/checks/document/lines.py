@@ -104,7 +104,7 @@ class Documents:
         return Document(variable, "blank" if pd.isna(number) else number, party_name(total))
 
     def findings(
-        self, check: str, code: int, evidence: float, facts: Facts, stake: float, **fields: Any
+        self, check: str, code: int, evidence: float, facts: Facts, stake: float
     ) -> pd.DataFrame:
         """Return one finding about a document, `on_all_lines` of it."""
         found = findings(
@@ -116,7 +116,6 @@ class Documents:
             cause_facts=facts,
             about=[self.book.about],
             at_stake=stake,
-            **{name: [value] for name, value in fields.items()},
         )
         return self.on_all_lines(found, np.array([code]))
 

@@ -77,8 +77,8 @@ class Amount(CheckAcross):
     other payments, in the batch and its history, are `likely`.
 
     Attributes:
-        keys: The party's column, or what stands in for it, and then
-            the categories whose records are its peers.
+        keys: The party's column, or what stands in for it, and then the categories whose records
+            are its peers.
         money: How the amounts are written.
         date: The column of dates, if there is one.
         party_name: The column by which a party is shown.
@@ -105,7 +105,9 @@ class Amount(CheckAcross):
 
     @classmethod
     def fit(cls, reference: Reference) -> Self | None:
-        """Fit the models and their cut. Return None without money, and parties or accounts.
+        """Fit the models and their cut. Return None if the table has no amount to judge.
+
+        That takes money that is no quantity x price, and a party or something to stand in for one.
 
         Raises:
             NotApplicable: If the amount is a product of other columns, or payments are too few.
@@ -157,7 +159,7 @@ class Amount(CheckAcross):
         """Return a finding on each payment that looks inflated."""
         has_party = batch.records[self.keys[0]].notna().to_numpy() | self.unknown_parties
         rows = np.flatnonzero(_is_payment(self.money, batch.records) & has_party)
-        payments = self._payments(batch, rows)
+        payments = self._payments(batch.records.take(rows))
         log_ratios, factors = self.inflation.log_ratios(self.history, payments)
         evidence = STRONG + log_ratios + self._for_money(payments) - self.cut
         odd = np.flatnonzero(evidence > _LEAST_EVIDENCE)
@@ -168,7 +170,7 @@ class Amount(CheckAcross):
     def describe(self, batch: Batch, shown: pd.DataFrame) -> pd.DataFrame:
         """Add what was expected of each amount: by its peers, or by MICAD if that is far surer."""
         rows = shown["row"].tolist()
-        payments = self._payments(batch, rows)
+        payments = self._payments(batch.records.take(rows))
         amounts = payments.cents / 100
         signs = np.where(batch.records[self.amount].to_numpy()[rows] < 0, -1, 1)  # as written
         names = [name for name in {*self.keys, self.party_name} if name in batch.records]
@@ -222,9 +224,9 @@ class Amount(CheckAcross):
         amounts = self.money.paid(batch.records)
         is_usable = (np.abs(amounts.signed) <= LARGEST_AMOUNT) & np.isfinite(amounts.scale)
         rows = np.flatnonzero(is_usable & batch.records[self.keys[0]].notna().to_numpy())
-        records, payments = batch.records.take(rows), self._payments(batch, rows)
+        records = batch.records.take(rows)
         shown_as = self.party_name if self.party_name in records else self.keys[0]
-        return as_table(payments).assign(
+        return as_table(self._payments(records)).assign(
             **{
                 ROW: records[ROW].to_numpy(),
                 DATE: records[self.date].array if self.date else pd.NaT,
@@ -242,9 +244,8 @@ class Amount(CheckAcross):
         apart = weighed_standouts(records, history, self.inflation, len(self.keys))
         return Outcome(findings_on(apart, self.amount, self.party_name))
 
-    def _payments(self, batch: Batch, rows: Any) -> Payments:
-        """Return the payments of the batch's records at the places `rows`."""
-        records = batch.records.take(rows)
+    def _payments(self, records: pd.DataFrame) -> Payments:
+        """Return these records as payments."""
         return Payments.of(records, self.keys, self.money.paid(records), self.date)
 
     def _for_money(self, payments: Payments) -> np.ndarray:
@@ -317,7 +318,7 @@ def _categories(reference: Reference) -> list[str]:
 def _payments_to_learn_from(
     reference: Reference, party: str, money: Money, unknown_parties: bool
 ) -> pd.DataFrame:
-    """Return the reference's dated payments. Raise NotApplicable if the check is not to run."""
+    """Return the reference's usable payments. Raise NotApplicable if the check cannot run."""
     recipe, engine = reference.recipe, reference.engine
     amount, date = money.amount_columns[0], reference.roles.date
     names = [variable.name for variable in engine.variables]

@@ -32,9 +32,10 @@ _FOR_THE_GAP = 1.5  # for each e-fold of the gap, up to a wide one
 _FOR_THE_PAYMENTS = 0.5  # for each e-fold of the party's payments
 _FOR_COMPANY = -3.0  # for each e-fold of the payments beyond the gap
 # A payment may be for other goods, as a truck is beside its parts, if none of the party's shares
-# one of its categories; or if few do, and the gap is far too wide for a slip. So much of the sound
-# large payments are, and a slip is as often as the party's other payments are.
+# one of its categories; or if few do, and the gap is far too wide for a slip.
 _FEW_SHARE, _FAR_TOO_WIDE = 0.2, 20
+# The chance that a large payment looks like other goods: if it is sound, and the least if it is a
+# slip. A slip does so as often as the party's other payments do.
 _OTHER_GOODS_IF_SOUND, _LEAST_IF_SLIPPED = 0.5, 0.025
 _LEAST_TIMES_USUAL = 5  # a slipped point leaves hardly any amount nearer to the median
 _NEAR_MISS = 2.5  # the evidence short of `likely` at which an amount is still `unusual`
