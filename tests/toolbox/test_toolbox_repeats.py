@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from micad import synthetic
+from micad import Detector, synthetic
 from micad.checks.across.repeats import find_repeats
 from micad.core.encoding import record_hashes
 
@@ -31,6 +31,22 @@ def test_a_table_loaded_twice_is_listed_whole() -> None:
     table, _ = synthetic.claims(200)
     twice = pd.concat([table, table.assign(claim_id=table["claim_id"] + "b")])
     assert repeats(twice) == [[200 + place, place] for place in range(200)]
+
+
+@pytest.mark.parametrize(
+    ("copies", "flagged", "level"), [(3, 3, "likely"), (50, 50, "unusual"), (400, 0, "unusual")]
+)
+def test_repeats_are_found_however_many_and_a_flood_flags_no_record(
+    copies: int, flagged: int, level: str
+) -> None:
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(50, 5, (1000, 3)).round(2), columns=["a", "b", "c"])
+    table = pd.concat([table, table[:copies]], ignore_index=True)
+    table["claim_id"] = [f"C{row:05}" for row in table.index]
+    result = Detector(id="claim_id").fit_score(table)
+    found = result.findings.query("check == 'duplicate'")
+    assert found["level"].tolist() == [level] * copies
+    assert result.rows["flagged"][1000:].sum() == flagged
 
 
 @pytest.mark.parametrize("possible", [1, 12, 2000, 10_000])

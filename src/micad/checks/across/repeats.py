@@ -26,9 +26,6 @@ from micad.wording.notes import REPEATS_BY_CHANCE
 
 _VALUES, _ID_HASH = "values", "id_hash"  # the columns that the check collects
 
-# Repeats flag their records only where they are rare: one record in so many, or just a few.
-_RARE_ONE_IN, _A_FEW = 100, 3
-
 # When records are equal by chance. These were chosen on the tuning tables.
 _SURELY_CHANCE = 0.5  # the share of repeats that needs no further sign
 _MANY_REPEATS = 0.05  # the share from which the sets of three or more are compared with it
@@ -91,7 +88,7 @@ class Repeats(CheckAcross):
         return [Shuffle(lambda table: table[_VALUES].to_numpy(), self.compare)]
 
     def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
-        """Return the table of repeats, and findings on them where they are rare."""
+        """Return the table of repeats, and a finding on each if the check `flags`."""
         pairs = find_repeats(records[_VALUES].to_numpy(), records[_ID_HASH].to_numpy())
         notes = []
         if pairs is None:
@@ -125,18 +122,14 @@ def find_repeats(hashes: np.ndarray, id_hashes: np.ndarray) -> pd.DataFrame | No
 
 
 def _findings_on(repeats: pd.DataFrame, records: int) -> pd.DataFrame:
-    """Return a finding for each repeat, or none if repeats are common among so many `records`.
-
-    The evidence grows with the log of how much rarer they are than the limit.
-    """
-    limit = records / _RARE_ONE_IN
-    if not 0 < len(repeats) <= max(limit, _A_FEW):
+    """Return a finding for each repeat, with more evidence the rarer they are among `records`."""
+    if repeats.empty:
         return findings()
     first_rows = repeats["first_row"].tolist()
     return findings(
         "duplicate",
         repeats["row"],
-        STRONG + np.log(2 + limit / len(repeats)),
+        STRONG + np.log(records / len(repeats)),
         level=Level.LIKELY,
         pattern="record",
         related=[[related({ROW: row})] for row in first_rows],
