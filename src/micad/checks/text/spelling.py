@@ -38,7 +38,6 @@ _WORD_CROWDING, _CODE_CROWDING, _LONGEST_SHORT_CODE = 0.02, 0.3, 3
 _PRIOR_VALUES = 10  # the values' worth of that prior
 _LEAST_CROWDING = 0.05  # for variants and cut values, whose crowding is not measured
 _LEAST_ROOM = 0.01  # of 1 - crowding, which keeps the evidence finite
-_VARIANT_EVIDENCE = STRONG + 2  # at least, since it is surely the same name
 _TRANSPOSED_CROWDING = 0.1  # the share of the crowding that is left for a transposition
 _MANGLED_COMMONER = 20  # records that the source of a mangled value must have
 _MOST_MANGLED_SOURCES = 50  # such values, beyond which a column is no closed list
@@ -262,7 +261,6 @@ class Vocabulary:
             if source.how == "variant":
                 is_much_rarer = self.counts[source.place] >= _VARIANT_COMMONER * count
                 is_style = not (evidence > STRONG and is_much_rarer)
-                evidence = max(evidence, _VARIANT_EVIDENCE)
                 rivals = 2 if is_style else 1  # either of two usual spellings may be the wanted one
             chance = self._chance_misspelt(count, crowding)
             if count > 1 and chance < 0.5 and source.how != "variant":
