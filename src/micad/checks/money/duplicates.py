@@ -15,7 +15,7 @@ from micad.checks.money.book import DOCUMENT, Book, block_sizes, codes_of, neigh
 from micad.checks.money.payment_runs import NO_RUN, runs_sent_twice
 from micad.checks.money.references import References, Relation
 from micad.checks.money.same_invoice import WEEK, is_period, is_same_invoice, may_be_items
-from micad.checks.money.same_lines import bills_of, same_lines_weight
+from micad.checks.money.same_lines import bills_of, numbers_bills, same_lines_weight
 from micad.checks.text.neighbours import Neighbours
 from micad.checks.text.slips import is_slip
 from micad.schemas.findings import CLOSE_NUMBER, SAME_NUMBER
@@ -182,8 +182,7 @@ def _has_ordinary_reading(
     is_bought_again = np.abs(book.worth[pairs["second"]]) < np.where(days < WEEK, middling, large)
     is_same_price = (pattern == "amount") & (is_a_price | is_period(days) | is_bought_again)
     # Where nothing numbers a bill, a party's whole day that recurs is mostly its cycle of payment.
-    is_numbered = book.roles.document or book.roles.reference
-    is_late = days > (weights.LONGEST_MONTH if is_numbered else WEEK - 1)
+    is_late = days > (weights.LONGEST_MONTH if numbers_bills(book) else WEEK - 1)
     is_ordered_again = (pattern == "lines") & is_late
     are_items = may_be_items(book, references, pairs)
     # Under one number, other details after a regular gap are those of a renewal.

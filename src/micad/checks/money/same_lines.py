@@ -19,13 +19,17 @@ from micad.checks.money.duplicate_weights import (
 _SEVERAL = 3  # lines, from which those of a bill say more than its total
 
 
+def numbers_bills(book: Book) -> bool:
+    """Return True if the ledger has a document number or an invoice number."""
+    return bool(book.roles.document or book.roles.reference)
+
+
 def bills_of(book: Book) -> np.ndarray:
     """Return a code for each record, which is equal for those that may be one bill.
 
     In a ledger that numbers no documents, those are a party's records of one day.
     """
-    is_numbered = book.roles.document or book.roles.reference
-    return np.arange(len(book)) if is_numbered else codes_of(book.party, book.day)
+    return np.arange(len(book)) if numbers_bills(book) else codes_of(book.party, book.day)
 
 
 def same_lines_weight(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
