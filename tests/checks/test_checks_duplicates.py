@@ -309,11 +309,6 @@ def test_a_round_amount_twice_is_no_sign():
     assert levels(unnumbered(), payment, later(payment, 1)) == []
 
 
-def test_an_amount_that_several_parties_get_twice_is_a_price():
-    payments = unnumbered()[300:302].assign(amount=4321.98)
-    assert levels(unnumbered(), payments, later(payments, 1)) == ["unusual"] * 2
-
-
 def test_a_party_whose_amounts_recur_gets_a_case_only_for_much_money():
     prices = unnumbered()[:60:10].assign(vendor="Price List", amount=[11.5, 12.5, 13.5] * 2)
     table = pd.concat([unnumbered(), prices, later(prices, 100)])

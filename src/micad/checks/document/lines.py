@@ -172,9 +172,8 @@ class Documents:
         np.gcd.at(copies, self.code, repeats)
         copies = copies[self.code]
 
-        party, items = self.book.party, sizes_of(self.code, 1 / repeats).round()
-        is_doubled = repeats > copies
-        doubled = np.maximum(sizes_of(party, is_doubled) / sizes_of(party), is_doubled.mean())
+        items = sizes_of(self.code, 1 / repeats).round()
+        doubled = (repeats > copies).mean()
         is_one = doubled ** np.maximum(items - 1, 1) > np.exp(-STRONG)
         if self.book.roles.document and not by_invoice:
             is_one |= items == 1

@@ -48,7 +48,6 @@ _ROUND_CENTS = 1000  # a multiple of this is a round amount
 # For one invoice under two parties: what is added to the other users of its number and of its
 # amount, and the users from which an amount is sure to agree.
 _NUMBER_PRIOR, _AMOUNT_PRIOR, _COMMON_AMOUNT = 0.01, 0.1, 50
-_CHANCE_PAIRS_ONE_IN = 100  # u is at least the ledger's rate of such pairs, over this
 
 SAME_INVOICE = float(np.log(1 / LEAST_RATE))  # the evidence of what has no sound explanation
 
@@ -146,18 +145,13 @@ def other_party_weight(book: Book, references: References, pairs: pd.DataFrame) 
     others_with_number = sizes_of(codes_of(references.digits))[second] - 2
     others_with_amount = sizes_of(codes_of(book.cents))[second] - 2
     amount_agrees = np.minimum((others_with_amount + _AMOUNT_PRIOR) / _COMMON_AMOUNT, 1)
-    least = len(pairs) / max(len(book), 1) / _CHANCE_PAIRS_ONE_IN
-    u = np.maximum((others_with_number + _NUMBER_PRIOR) * amount_agrees, least)
+    u = (others_with_number + _NUMBER_PRIOR) * amount_agrees
     return np.log(_M_OTHER_PARTY / u)
 
 
 def other_details_weight(pairs: pd.DataFrame) -> np.ndarray:
-    """Return the evidence, which is against, where two records differ in further columns.
-
-    It counts twice on one day, where such records are mostly the lines of one invoice.
-    """
-    weight = np.log(_M_OTHER_DETAILS) * np.where(pairs["same_day"], 2, 1)
-    return np.where(pairs["same_details"], 0.0, weight)
+    """Return the evidence, which is against, where two records differ in further columns."""
+    return np.where(pairs["same_details"], 0.0, np.log(_M_OTHER_DETAILS))
 
 
 class _PatternCounts(NamedTuple):

@@ -69,8 +69,7 @@ def pairs_of_lines(invoices: Documents, references: References) -> pd.DataFrame:
     pairs = weights.pair_table(book, references, *neighbours(blocks, _in_time(book), 1))
     pairs = pairs[(invoices.size[pairs["first"]] == 1) != (invoices.size[pairs["second"]] == 1)]
     evidence = weights.SAME_INVOICE + weights.other_details_weight(pairs)
-    is_likely = pairs["same_details"] & ~pairs["same_day"]  # or else two lines of that invoice
-    level = np.where(is_likely, Level.LIKELY.value, Level.UNUSUAL.value)
+    level = np.where(pairs["same_details"], Level.LIKELY.value, Level.UNUSUAL.value)
     return pairs.assign(evidence=evidence, level=level, pattern="line")
 
 
@@ -175,12 +174,10 @@ def _has_ordinary_reading(
     is_series = (relation < Relation.SUFFIXED) & (block_sizes(blocks)[pairs["second"]] > 2)
     is_part = is_series | (relation == Relation.SUFFIXED)
     is_instalment = (pattern == CLOSE_NUMBER) & is_part & is_period(days)
-    recurs = block_sizes(blocks) > 1
-    is_a_price = sizes_of(codes_of(book.cents), recurs)[pairs["second"]] > 2
     # The same small thing is often bought again; a week later, a middling one too.
     middling, large = np.quantile(np.abs(book.worth), _SIZES)
     is_bought_again = np.abs(book.worth[pairs["second"]]) < np.where(days < WEEK, middling, large)
-    is_same_price = (pattern == "amount") & (is_a_price | is_period(days) | is_bought_again)
+    is_same_price = (pattern == "amount") & (is_period(days) | is_bought_again)
     # Where nothing numbers a bill, a party's whole day that recurs is mostly its cycle of payment.
     is_late = days > (weights.LONGEST_MONTH if numbers_bills(book) else WEEK - 1)
     is_ordered_again = (pattern == "lines") & is_late
@@ -222,11 +219,7 @@ def _respelt_pairs(book: Book, references: References) -> pd.DataFrame:
     meant = _meant_parties(book)[book.party]
     blocks = np.where(book.cents > 0, codes_of(meant, book.cents), -1)
     first, second = neighbours(blocks, _in_time(book), 1)
-    is_respelt = (
-        (book.party[first] != book.party[second])
-        & (block_sizes(blocks)[second] == 2)
-        & (book.day[second] - book.day[first] <= weights.QUARTER)
-    )
+    is_respelt = (book.party[first] != book.party[second]) & (block_sizes(blocks)[second] == 2)
     pairs = weights.pair_table(book, references, first[is_respelt], second[is_respelt])
     return pairs.assign(evidence=weights.SAME_INVOICE + weights.different_number_weight(pairs))
 

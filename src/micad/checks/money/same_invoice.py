@@ -16,7 +16,7 @@ WEEK, _MONTH = 7, 30.4
 _SHORTEST_MONTH = 25  # days between two monthly payments, where holidays move both
 _MOST_COPIES = 4  # days on which one invoice may be paid by mistake; more make a series
 _MOST_PARTIES = 20  # that have one number by chance, as `1`; with more it is a code of the payer
-_ITEMISED_SHARE = 0.01  # of invoices with several lines, from which any party's may have them
+_ITEMISED_SHARE = 0.01  # of invoices with several lines, from which any invoice may have them
 
 
 def is_same_invoice(book: Book, references: References, pairs: pd.DataFrame) -> np.ndarray:
@@ -25,7 +25,7 @@ def is_same_invoice(book: Book, references: References, pairs: pd.DataFrame) -> 
     invoices = codes_of(book.party, references.numbers)
     payments = codes_of(invoices, book.cents)
     has_other_amounts = sizes_of(invoices) > sizes_of(payments)
-    days = _payment_days(book, references, payments)
+    days = _payment_days(book, payments)
     is_series = (days["count"] > _MOST_COPIES) | (days["periods"] > 1)
     parties = sizes_of(codes_of(references.numbers), 1 / sizes_of(invoices))  # with each number
     is_standing = has_other_amounts | is_series.to_numpy() | (parties > _MOST_PARTIES)
@@ -52,26 +52,25 @@ def is_period(days: np.ndarray) -> np.ndarray:
 def may_be_items(book: Book, references: References, pairs: pd.DataFrame) -> np.ndarray:
     """Return True for each pair of one day that may be two equal items, such as two tickets."""
     first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
-    has_lines = book.table[LINES].to_numpy() > 1
-    is_itemised = (sizes_of(book.party, has_lines) > 0) | (has_lines.mean() > _ITEMISED_SHARE)
+    is_itemised = (book.table[LINES] > 1).mean() > _ITEMISED_SHARE
     is_one_entry = (pairs["relation"] == Relation.SAME).to_numpy()
     if book.roles.document:
         documents = book.table[DOCUMENT].array
         is_one_entry = documents.take(first) == documents.take(second)
     is_dated = references.known[second] & ~references.is_number[second]
-    are_items = ~pairs["same_details"] | is_dated | (is_one_entry & is_itemised[second])
+    are_items = ~pairs["same_details"] | is_dated | (is_one_entry & is_itemised)
     has_one_amount = book.table[DISTINCT_AMOUNTS].to_numpy()[second] == 1
     return (pairs["same_day"] & has_one_amount & are_items).to_numpy()
 
 
-def _payment_days(book: Book, references: References, payments: np.ndarray) -> pd.DataFrame:
+def _payment_days(book: Book, payments: np.ndarray) -> pd.DataFrame:
     """Return, for each record, on how many days its code of `payments` occurs, as `count`.
 
     `span` is the days from the first to the last, and `periods` how many of the gaps between are
-    periods. A record without an invoice number has no gaps.
+    periods.
     """
     order = np.argsort(payments, kind="stable")
-    is_followed = (np.diff(payments[order]) == 0) & references.known[order[1:]]
+    is_followed = np.diff(payments[order]) == 0
     gaps = np.zeros(len(book), np.int64)
     gaps[order[1:]] = np.where(is_followed, np.diff(book.day[order]), 0)
     return pd.DataFrame(

@@ -6,8 +6,8 @@ The arguments are those of `duplicate_weights`, and the book is one of `Document
 import numpy as np
 import pandas as pd
 
-from micad.checks.document.lines import AMOUNTS, DISTINCT_AMOUNTS, LINES
-from micad.checks.money.book import REST, Book, codes_of, sizes_of
+from micad.checks.document.lines import AMOUNTS, LINES
+from micad.checks.money.book import Book, codes_of, sizes_of
 from micad.checks.money.duplicate_weights import (
     HABIT_SHARE,
     LEAST_RATE,
@@ -39,7 +39,7 @@ def same_lines_weight(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np
     orders pass, or else the chance that its usual prices make up such a bill.
     """
     first, second = pairs["first"].to_numpy(), pairs["second"].to_numpy()
-    bills, lines = bills_of(book), _telling_lines(book)
+    bills, lines = bills_of(book), book.table[LINES].to_numpy()
     if not (sizes_of(bills, lines)[second] >= _SEVERAL).any():
         return np.full(len(pairs), -np.inf)
 
@@ -55,20 +55,12 @@ def same_lines_weight(book: Book, blocks: np.ndarray, pairs: pd.DataFrame) -> np
     )
     is_telling = is_twin & (sizes_of(bills[second], is_twin * lines[second]) >= _SEVERAL)
 
-    contents = codes_of(amounts, book.table[REST].to_numpy())
     others = _other_bills(book, bills, lines)[second]
-    exact = _other_bills(book, bills, lines * recurs_in_full * _is_repeat(contents))[second]
-    alike = _other_bills(book, bills, lines * recurs_in_full * _is_repeat(amounts))[second]
-    # Some of the exact repeats may be duplicates themselves.
-    sound = np.where(pairs["same_details"], exact - HABIT_SHARE * others, alike)
-    habit = sound / (others + PRIOR_RECORDS)
+    repeats = _other_bills(book, bills, lines * recurs_in_full * _is_repeat(amounts))[second]
+    # Some of those repeats may be duplicates themselves.
+    habit = (repeats - HABIT_SHARE * others) / (others + PRIOR_RECORDS)
     u = np.maximum(habit, _chance_by_prices(book, blocks, bills, second))
     return np.where(is_telling, -np.log(np.maximum(u, LEAST_RATE)), -np.inf)
-
-
-def _telling_lines(book: Book) -> np.ndarray:
-    """Return the number of each record's lines, or 1 if they all have one amount."""
-    return book.table[LINES].where(book.table[DISTINCT_AMOUNTS] > 1, 1).to_numpy()
 
 
 def _is_repeat(codes: np.ndarray) -> np.ndarray:

@@ -37,7 +37,6 @@ _FEW_SHARE, _FAR_TOO_WIDE = 0.2, 20
 # The chance that a large payment looks like other goods: if it is sound, and the least if it is a
 # slip. A slip does so as often as the party's other payments do.
 _OTHER_GOODS_IF_SOUND, _LEAST_IF_SLIPPED = 0.5, 0.025
-_LEAST_TIMES_USUAL = 5  # a slipped point leaves hardly any amount nearer to the median
 _NEAR_MISS = 2.5  # the evidence short of `likely` at which an amount is still `unusual`
 _TAIL_DISCOUNT = 5  # of the evidence from the gap alone, since a party's other goods cost more
 
@@ -165,8 +164,7 @@ def _gap_evidence(apart: pd.DataFrame) -> np.ndarray:
         + _FOR_COMPANY * np.log(apart["above"])
     )
     is_known = (gap >= _WIDE_GAP) | (payments >= _MANY_PAYMENTS)
-    is_far = apart["size"] >= _LEAST_TIMES_USUAL * apart["median"]
-    return np.where(is_known & is_far & ~apart["is_multiple"], evidence, -np.inf)
+    return np.where(is_known & ~apart["is_multiple"], evidence, -np.inf)
 
 
 def _other_goods_evidence(
