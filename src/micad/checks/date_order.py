@@ -61,7 +61,7 @@ class DateOrder(Check):
         return Outcome(joined(tables))
 
     def _findings(self, batch: Batch, earlier: str, later: str, share: float) -> pd.DataFrame:
-        """Return the findings on one pair, each on the date that MICAD doubts more.
+        """Return the findings on one pair, each on the date that should be the later.
 
         evidence = -log(share reversed) + log(days), since a day or two is often a late entry
         """
@@ -75,14 +75,12 @@ class DateOrder(Check):
         rows, days, evidence = (values[evidence > STRONG] for values in (rows, days, evidence))
         ahead = _PREPAID_DAYS if is_named(earlier, "expiry") else _AHEAD_DAYS
         is_impossible = (days > ahead) | is_named(later, "ending")
-        places, doubts = batch.expectations.places, batch.judgement.evidence
-        blames_earlier = doubts[places[earlier], rows] > doubts[places[later], rows]
         return findings(
             self.name,
             rows,
             evidence,
             level=np.where(is_impossible, Level.WRONG.value, Level.UNUSUAL.value).tolist(),
-            variable=np.where(blames_earlier, earlier, later).tolist(),
+            variable=later,
             about=[[earlier, later]] * len(rows),
             facts=[
                 DatesReversed(earlier, first[row].item(), later, second[row].item()) for row in rows
