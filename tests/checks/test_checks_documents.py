@@ -119,3 +119,17 @@ def test_a_document_of_an_earlier_night_is_one_case_whatever_the_chunks(tmp_path
         assert "at stake" in pd.read_excel(run.folder / "review.xlsx", engine="calamine")
         results.append(pd.read_parquet(run.folder / "findings.parquet")[["row", "points", "check"]])
     pd.testing.assert_frame_equal(*results)
+
+
+def test_equal_lines_of_one_document_are_no_split_purchase():
+    table = orders()
+    line = table[-1:].assign(order="SO7400", customer="Shop ZZZ", quantity=160, unit_price=30.0)
+    table = pd.concat([table, line, line, line], ignore_index=True)
+    result = Detector(settings={**ROLES, "approval_limits": [5000]}).fit_score(table)
+    assert not (result.findings["check"] == "split").any()
+
+
+def test_a_trifling_document_that_comes_again_flags_none_of_its_lines():
+    again = an_order(orders(), 5, -1).assign(order="SO7400", date=pd.Timestamp("2025-07-20"))
+    detector = Detector(settings={**ROLES, "materiality": 5000}).fit(orders())
+    assert not detector.score(again).rows["flagged"].any()

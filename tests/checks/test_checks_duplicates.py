@@ -406,3 +406,199 @@ def test_a_document_of_doubled_items_is_known_again_where_items_are_often_double
     pairs = pd.concat([orders()[300:302]] * 2).assign(order="O9000", amount=[512.34, 623.46] * 2)
     found = duplicates(table, pairs, later(pairs, 5, order="O9001"), document="order")
     assert found["message"].str.contains("O9001.* in 4 lines").tolist() == [True] * 4
+
+
+def of_one_party(amounts, numbers, days=9, vendor="Lone Supplier"):
+    """One party's bills, so many `days` apart."""
+    dates = START + pd.to_timedelta(days * np.arange(len(amounts)), "D")
+    columns = {"vendor": vendor, "date": dates, "invoice_no": numbers, "amount": amounts}
+    return pd.DataFrame(columns).assign(department="Parks")
+
+
+def test_a_number_that_has_other_amounts_too_is_an_account():
+    account = of_one_party([812.5, 812.5, 771.3], "N424242")
+    assert levels(bills(), account[:2]) == ["wrong"]
+    assert "wrong" not in levels(bills(), account)
+
+
+def test_a_party_that_is_paid_in_instalments_can_be_paid_twice_within_days():
+    rent = rents(4).query("vendor == 'Landlord AAAAA'")
+    repair = rent[:1].assign(invoice_no="N424242", amount=512.34)
+    assert levels(bills(), rent, repair, later(repair, 3)) == ["wrong"]
+
+
+def test_an_invoice_on_two_vouchers_of_one_day_is_wrong_even_where_invoices_have_lines():
+    table = bills().assign(voucher=[f"V{row:04}" for row in range(COUNT)])
+    second_lines = table[:200].assign(amount=table["amount"] + 0.01)
+    again = table[300:301].assign(voucher="V9999")
+    assert levels(table, second_lines, again, document="voucher") == ["wrong"]
+
+
+def test_daily_allowances_without_numbers_are_no_run():
+    day = rents(1, numbered=False)
+    assert levels(unnumbered(), *(later(day, days) for days in range(4))) == []
+
+
+def test_equal_payments_for_another_purpose_are_no_run():
+    again = later(unnumbered()[300:330], 2, department="Libraries")
+    assert "wrong" not in levels(unnumbered(), again)
+
+
+def test_a_run_that_comes_again_after_a_week_holds_a_newcomers_payment_too():
+    table = bills()
+    table.loc[410, "vendor"] = "Lone Supplier"
+    found = duplicates(table, later(table[400:440], 7))
+    assert len(found) == 40 and found["cause"].nunique() == 1
+
+
+def test_a_run_of_which_two_parts_come_again_is_one_case():
+    table = unnumbered()
+    table.loc[400:469, "date"] = table["date"][400]
+    found = duplicates(table, later(table[400:420], 2), later(table[450:470], 2))
+    assert len(found) == 40 and found["cause"].nunique() == 1
+
+
+def test_a_document_that_comes_again_after_half_a_year_is_a_new_order():
+    again = later(orders()[30:33], 183, order="X0010")
+    assert "lines" not in set(duplicates(orders(), again, document="order")["pattern"])
+
+
+def test_the_ledgers_own_numbers_do_not_tell_two_payments_apart():
+    table = bills().rename(columns={"invoice_no": "reference"})
+    pair = of_one_party([512.34] * 2, ["N424242", "N987650"], days=1)
+    assert len(duplicates(table, pair.rename(columns={"invoice_no": "reference"}))) == 1
+
+
+def test_a_line_that_comes_again_proves_less_with_other_details_and_nothing_under_a_word():
+    lines = of_one_party([512.34, 623.46], "N424242", days=0)
+    assert levels(bills(), lines, later(lines[:1], 5, department="Zoo")) == ["unusual"]
+    lines["invoice_no"] = "Expenses"
+    assert levels(bills(), lines, later(lines[:1], 5)) == []
+
+
+def test_under_a_misspelt_name_another_number_or_a_standing_amount_speaks_for_two_bills():
+    bill = of_one_party([512.34], "N424242", vendor="Harbour Lighting")
+    misspelt = later(bill, 3, vendor="Harbour Ligthing", invoice_no="N987650")
+    assert levels(bills(), bill, misspelt) == ["unusual"]
+    standing = of_one_party([512.34] * 3, ["N111222", "N333444", "N555666"], 30, "Harbour Lighting")
+    assert levels(bills(), standing, later(misspelt, 87)) == []
+
+
+def test_an_equal_amount_in_another_currency_is_no_duplicate():
+    table = unnumbered().assign(currency=np.where(np.arange(COUNT) % 4, "EUR", "USD"))
+    payment = table[301:302]
+    assert len(duplicates(table, later(payment, 1))) == 1
+    assert levels(table, later(payment, 1, currency="USD")) == []
+
+
+@pytest.mark.parametrize(("number", "level"), [("N434242", "likely"), ("N424243", "unusual")])
+def test_an_equal_amount_under_the_next_number_may_be_the_next_bill(number, level):
+    assert levels(bills(), of_one_party([512.34] * 2, ["N424242", number], days=3)) == [level]
+
+
+@pytest.mark.parametrize(("days", "level"), [(12, "likely"), (14, "unusual")])
+def test_a_large_amount_after_whole_weeks_may_be_a_standing_one(days, level):
+    payment = unnumbered().nlargest(1, "amount")
+    assert levels(unnumbered(), later(payment, days)) == [level]
+
+
+def test_unrelated_numbers_and_other_details_speak_against_an_equal_amount():
+    assert levels(bills(), of_one_party([512.34] * 2, ["N424242", "N987650"], days=1)) == []
+    payment = unnumbered()[300:301]
+    same, other = (
+        duplicates(unnumbered(), later(payment, 1, **changes))["evidence"].sum()
+        for changes in ({}, {"department": "Zoo"})
+    )
+    assert other < same - 1
+
+
+def test_a_suffix_says_less_where_the_party_numbers_its_bills_so():
+    numbers = [f"N{424_242 + 1357 * (k // 2)}{'A' * (k % 2)}" for k in range(40)]
+    own = of_one_party(500.01 + 37.02 * np.arange(40), numbers, days=3)
+    own.loc[39, "amount"] = own["amount"][38]
+    alone, usual = (duplicates(bills(), part)["evidence"].sum() for part in (own[38:], own))
+    assert usual < alone - 3
+
+
+def evidence_of_a_slip(*others, number="N422442"):
+    """The evidence against a bill that comes again under this `number`, beside `others`."""
+    pair = later(of_one_party([512.34] * 2, ["N424242", number], days=3), 400)
+    return duplicates(pair, bills(), *others).query("row == 1")["evidence"].sum()
+
+
+def lone_suppliers(amounts):
+    numbers = [f"N{500_000 + 12_347 * k}" for k in range(len(amounts))]
+    return of_one_party(amounts, numbers)
+
+
+def test_a_slip_in_a_number_says_less_the_more_the_partys_amounts_recur():
+    varied = evidence_of_a_slip(lone_suppliers(600.01 + np.arange(30)))
+    recurring = evidence_of_a_slip(lone_suppliers(600.01 + np.arange(30) % 2))
+    assert varied > recurring + 1
+
+
+def test_a_slip_in_a_number_says_less_among_many_equal_payments():
+    few = evidence_of_a_slip(lone_suppliers([512.34] * 2 + [600.01] * 28))
+    many = evidence_of_a_slip(lone_suppliers([512.34] * 28 + [600.01] * 2))
+    assert few > many + 1
+
+
+def test_close_numbers_among_a_price_lists_bills_excuse_no_other_partys_slip():
+    numbers = [f"N{700_000 + 1300 * (k // 2)}{'12' if k % 2 else '21'}" for k in range(12)]
+    fares = of_one_party([77.7] * 12, numbers, days=1, vendor="Price List")
+    assert evidence_of_a_slip(fares) > STRONG + 4
+
+
+def test_a_shape_of_number_that_is_new_to_its_party_is_a_sign_of_retyping():
+    usual = lone_suppliers(600.01 + np.arange(30))
+    both = usual.assign(invoice_no=usual["invoice_no"] + ["", "A"] * 15)
+    new, known = (evidence_of_a_slip(others, number="N424242A") for others in (usual, both))
+    assert new > known + 0.5
+
+
+@pytest.mark.parametrize("common", [{"invoice_no": "N424242"}, {"amount": 512.34}], ids=str)
+def test_two_parties_may_share_a_number_and_an_amount_if_either_is_common(common):
+    bill = of_one_party([512.34], "N424242")
+    others = bills().drop_duplicates("vendor").assign(invoice_no=lambda t: t["invoice_no"] + "77")
+    others = others.assign(amount=others["amount"] + 0.01).assign(**common)
+    assert levels(bills(), others, bill, later(bill, 5, vendor="Another Firm")) == []
+
+
+def pairs_of(amounts, days=1, **changes):
+    """Each of these amounts twice, to a party of its own and without numbers."""
+    vendors = [f"Firm {k * 7919}" for k in range(len(amounts))]
+    payments = unnumbered()[: len(amounts)].assign(vendor=vendors, amount=amounts)
+    payments["date"] = unnumbered()["date"][:: COUNT // len(amounts)].to_numpy()
+    return pd.concat([payments, later(payments, days, **changes)])
+
+
+@pytest.mark.parametrize(
+    "habit",
+    [
+        pairs_of(20.01 + np.arange(60)),
+        pairs_of(6000.0 + 10 * np.arange(60)),
+        pairs_of(6000.01 + np.arange(60), department="Zoo"),
+    ],
+    ids=["small", "round", "shared by departments"],
+)
+def test_equal_payments_of_another_kind_excuse_no_large_odd_one(habit):
+    payment = unnumbered()[300:301].assign(vendor="Lone Supplier", amount=7123.46)
+    assert 1 in duplicates(payment, later(payment, 1), unnumbered(), habit)["row"].tolist()
+
+
+def test_an_equal_amount_is_chance_for_a_party_with_many_of_that_size():
+    fares = unnumbered()[:600:10].assign(vendor="Taxi Rank", amount=20.01 + 0.07 * np.arange(60))
+    assert levels(unnumbered(), fares, later(fares[30:31], 1)) == []
+
+
+def test_all_copies_of_an_invoice_with_lines_are_one_case():
+    table = bills().assign(voucher=[f"V{row:04}" for row in range(COUNT)])
+    lines = of_one_party([512.34, 623.46], "N424242", days=0)
+    copies = [later(lines, days, voucher=f"V900{days}") for days in (0, 3, 5)]
+    found = duplicates(table, *copies, document="voucher")
+    assert len(found) == 4 and found["cause"].nunique() == 1
+
+
+def test_the_third_monthly_payment_under_one_number_is_only_unusual():
+    monthly = of_one_party([512.34] * 3, ["N424242", "INV N424242", "N424242"], days=30)
+    assert levels(bills(), monthly)[-1] == "unusual"

@@ -94,3 +94,25 @@ def test_a_large_order_is_no_overpayment(payments, firm, random):
     price = (payments["amount"] / 10).round(2)
     table = payments.assign(count=count, price=price, amount=(count * price).round(2))
     assert "The check 'amount' did not run" in str(judged(table).notes)
+
+
+def test_a_documents_plain_number_may_have_any_length(payments):
+    numbers = [str(20_000 + 7 * row) for row in range(ROWS - 3)] + ["9970", "9977", "9984"]
+    result = Detector(settings={"document": "voucher"}).fit_score(payments.assign(voucher=numbers))
+    assert "format" not in set(result.findings["check"])
+
+
+def test_one_suppliers_own_form_of_a_code_is_sound(payments, firm):
+    forms = ["C-{:05}"] * 29 + ["C{:05}"]
+    table = payments.assign(
+        order_ref=[forms[k].format(7919 * n % 99991) for n, k in enumerate(firm)]
+    )
+    result = Detector(settings={"reference": False, "document": False}).fit_score(table)
+    assert "format" not in set(result.findings["check"])
+
+
+def test_a_unit_that_is_left_off_flags_nothing_and_another_unit_does(random):
+    table = pd.DataFrame({"weight": [f"{kilos} kg" for kilos in random.integers(20, 90, 300)]})
+    table["length"] = random.normal(40, 3, 300).round(1)
+    table.loc[[5, 6], "weight"] = "50", "50 lb"
+    assert Detector().fit_score(table).rows["flagged"][[5, 6]].tolist() == [False, True]

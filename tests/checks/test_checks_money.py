@@ -153,6 +153,7 @@ def test_a_changed_bank_account_is_a_case_that_is_never_repaired(books):
     usual["amount"] += 1.11
     found = found_on(books, usual | {"bank_account": "12345678"})
     assert "changed to" in " ".join(found["message"])
+    assert found.query("check == 'history'")["level"].tolist() == ["likely"]
     assert set(found["expected"][found["variable"] == "bank_account"]) == {usual["bank_account"]}
     assert not (found["confidence"] >= 0.9).any()
 

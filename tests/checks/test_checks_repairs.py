@@ -186,3 +186,48 @@ def test_a_foreign_shape_is_as_odd_as_it_is_rare():
     alone, among_others = (form_findings(home + others, foreign[:1]) for others in ([], foreign))
     assert among_others["evidence"].item() == pytest.approx(np.log(304 / 4))
     assert alone["evidence"].item() > among_others["evidence"].item() + 2
+
+
+def test_a_shorter_form_whose_codes_recur_is_a_form():
+    home = [f"B{number}" for number in digits(300, 8)] * 8
+    assert form_findings(home + ["B1234567", "B2345678", "B3456789"] * 2).empty
+
+
+def test_where_no_shape_prevails_a_code_that_recurs_is_true():
+    codes = [f"B{number}" for number in digits(20, 4)] + [f"{number}-X" for number in digits(20, 4)]
+    assert form_findings(codes * 20 + ["B123"] * 3).empty
+
+
+def test_a_check_digit_that_many_codes_fail_is_only_unusual():
+    codes = [ean(body) for body in digits(85, 12)] + digits(15, 13, seed=1)
+    assert set(form_findings(codes)["level"]) == {"unusual"}
+
+
+def test_two_letters_that_changed_places_are_surer_than_another_letter():
+    values = ["Painting Services"] * 5000 + names(60) + ["Printing Services", "Painting Sevrices"]
+    suspects = Vocabulary.fit(pd.Series(values)).suspects
+    assert suspects["painting sevrices"].evidence > suspects["printing services"].evidence + 2
+
+
+def test_nothing_is_mangled_in_a_column_that_is_no_closed_list():
+    values = ["Real Estate"] * 300 + names(100) * 2 + ["Rrsu Ertwtr"]
+    assert not Vocabulary.fit(pd.Series(values)).suspects
+
+
+def test_a_close_value_that_is_in_use_is_not_replaced_by_its_keys():
+    places = np.arange(4800) % 200
+    towns = ["Northfield", "Northfeld", *names(18, seed=1)]
+    table = pd.DataFrame(
+        {"person": np.take(names(200), places), "town": np.take(towns, places % 20)}
+    )
+    table.loc[0, "town"] = "Northfeld"  # which other keys give
+    table.loc[[2, 202, 402], "town"] = towns[2][:-1] + "q"  # which recurs with this key
+    found = Detector().fit_score(table).findings.query("check == 'dependency'")
+    assert set(found["row"]) == {0, 2, 202, 402}
+    assert (found["confidence"] < CONFIDENT).all()
+
+
+def test_a_stand_in_is_found_however_common(houses):
+    table = houses.assign(age=houses["age"].mask(houses.index % 5 == 0, 0))
+    found = Detector().fit_score(table).findings.query("check == 'missing'")
+    assert sorted(found["row"]) == list(range(0, 1000, 5))

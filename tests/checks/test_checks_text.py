@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from micad import Detector
-from micad.checks.text.spelling import _once_a_document
 
 SLIPS = {
     10: ("units", "twelve", "type", None),
@@ -144,9 +143,9 @@ def test_the_usual_spellings_of_names_are_one_case_that_flags_nothing(orders):
 
 def test_a_slip_that_the_lines_of_one_document_copy_counts_once(orders):
     table = orders(1200).assign(invoice=[f"D{k // 30:04}" for k in range(1200)])
-    table["supplier"] = np.repeat(["Eversheds"] * 20 + ["Capita"] * 19 + ["Eversehds"], 30)
-    vocabulary = _once_a_document(table, "supplier", "invoice").value_counts()
-    assert vocabulary.to_dict() == {"Eversheds": 20, "Capita": 19, "Eversehds": 1}
+    table["supplier"] = np.repeat(["Eversheds"] * 3 + ["Capita"] * 36 + ["Eversehds"], 30)
+    result = Detector(id="order_id", settings={"document": "invoice"}).fit_score(table)
+    assert set(result.findings.query("check == 'spelling'")["row"]) == set(range(1170, 1200))
 
 
 def test_text_all_through_a_column_flags_no_record(orders):
@@ -167,3 +166,10 @@ def test_numbers_are_swapped_only_if_both_are_far_out_and_are_not_put_back():
     swaps = result.findings.query("check == 'dependency'")
     assert set(zip(swaps["row"], swaps["level"], strict=True)) == {(5, "likely")}
     assert result.corrected.equals(table)
+
+
+def test_numbers_that_are_merely_odd_are_not_taken_for_a_swap():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({f"n{k}": random.normal(50 + 3 * k, 4, 800).round(1) for k in range(6)})
+    table.loc[5, ["n0", "n5"]] = 70.0, 47.0
+    assert "dependency" not in set(Detector().fit_score(table).findings["check"])

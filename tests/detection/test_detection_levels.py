@@ -1,5 +1,7 @@
 """Levels: what is wrong comes first, and what is common is a fact about the table."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,10 +12,15 @@ from micad import Detector
 from micad.checks.conditional.breaches import breaches_of
 from micad.checks.conditional.formula import Formula
 from micad.checks.conditional.rule_listing import ListedRule
+from micad.checks.gross_values import GrossValues
+from micad.checks.history import DATE
+from micad.checks.money.history_of_amounts import Payments
+from micad.checks.money.standouts import as_table, weighed_standouts
 from micad.ranking.combine import Ranker
 from micad.ranking.documents import DOCUMENT_KEY
 from micad.ranking.holding import lower_formats_on_trifles
 from micad.ranking.prevalence import Prevalence
+from micad.ranking.reasons import in_reason
 from micad.schemas.findings import CLOSE_NUMBER, FAR_OFF, LEVELS, findings, level_ranks
 
 RANKER = Ranker(threshold=2.0, bar=5.0, scores=np.empty(0))
@@ -159,6 +166,7 @@ def test_a_large_payment_that_was_refunded_is_not_likely(fitted, later):
     scaled(later, [0], 10)
     refunded = pd.concat([later, later[:1]], ignore_index=True)
     scaled(refunded, [len(later)], -1)
+    refunded.loc[len(later), ["start_date", "end_date"]] += pd.Timedelta(days=14)
     assert case_of(fitted.score(refunded), 0).level == "unusual"
 
 
@@ -183,6 +191,10 @@ def test_a_broken_quotient_is_told_by_its_total():
     (breach,) = breaches_of(rule, ["quantity", "total", "price"], values, values[:0]).values()
     assert (breach.total, breach.formula, breach.value) == ("total", "quantity x price", 20)
     assert breach.due == pytest.approx(200_000)
+
+    values[:, 0] = 0, 20, 4  # none at a price of 4
+    (breach,) = breaches_of(rule, ["quantity", "total", "price"], values, values[:0]).values()
+    assert breach.due == 0
 
 
 def test_other_goods_are_not_likely():
@@ -420,13 +432,13 @@ def test_a_failed_check_digit_on_a_trifle_is_only_unusual():
     assert levels.tolist() == ["wrong", "unusual", "wrong"]
 
 
-def weighed(counts, records=10_000, **fields):
+def weighed(counts, records=10_000, check="value", columns=None, **fields):
     """Return findings of as many kinds as `counts`, after the prevalence among them is applied."""
     variables = np.repeat([f"v{k}" for k in range(len(counts))], counts).tolist()
     rows = np.arange(len(variables))
-    table = findings("value", rows, 6 + rows / 1e6, variable=variables, **fields)
+    table = findings(check, rows, 6 + rows / 1e6, variable=variables, **fields)
     table = table.assign(points=3.0, value=rows.astype(str), cause=None, held=None)
-    table[DOCUMENT_KEY] = None
+    table = table.assign(**{DOCUMENT_KEY: None} | (columns or {}))
     return Prevalence.measure(table, records, RANKER, 0.01).applied(table)
 
 
@@ -462,3 +474,222 @@ def test_weighing_raises_no_level_and_keeps_the_strongest(counts, level):
         assert kind["points"].is_monotonic_increasing
     if level == "unusual":
         assert (table["points"] > 0).sum() <= 130
+
+
+def test_a_count_may_exceed_the_false_alarm_rate_by_chance():
+    assert (weighed([120])["points"] > 0).all()
+
+
+def test_many_rare_kinds_do_not_hide_each_other():
+    assert (weighed([25] * 8)["points"] > 0).all()
+
+
+def test_a_small_batch_may_be_wrong_all_through():
+    assert (weighed([60], records=100, level="wrong")["points"] > 0).all()
+
+
+@pytest.mark.parametrize("check", ["rule", "balance", "duplicate"])
+def test_a_fault_by_definition_is_wrong_however_common(check):
+    assert set(weighed([3000], check=check, level="wrong")["level"]) == {"wrong"}
+
+
+def test_the_lines_of_one_document_count_once():
+    lines = weighed([40], level="likely", subject="document", columns={DOCUMENT_KEY: "D1"})
+    assert set(lines["level"]) == {"likely"}
+
+
+def test_the_copies_of_a_number_that_is_far_off_count_once():
+    copies = weighed([3000], pattern=FAR_OFF, columns={"value": "9000", "evidence": 6.0})
+    assert (copies["points"] > 0).all()
+
+
+def test_weak_findings_beside_a_records_strongest_make_no_kind_common():
+    rows = np.r_[0:500, 0:500, 500]
+    points = np.repeat([3.0, 1.0, 3.0], [500, 500, 1])
+    columns = {"row": rows, "points": points, "evidence": 6.0}
+    assert weighed([500, 501], columns=columns)["points"].iloc[-1] > 0
+
+
+def standouts(usual, large, alike=(), log_ratio=6.0):
+    """Return one party's `large` payments that flag, where all look equally inflated.
+
+    Args:
+        usual: Its other amounts.
+        alike: The category of each of those. The large ones are of category 0, as all are by
+            default.
+    """
+    sizes = np.r_[usual, large]
+    table = pd.DataFrame({"party": "Acme", "category": np.zeros(len(sizes), int)})
+    table.loc[: len(alike) - 1, "category"] = alike
+    amounts = SimpleNamespace(signed=sizes, scale=np.ones(len(sizes)))
+    records = as_table(Payments.of(table, ["party", "category"], amounts, date=None))
+    records[DATE] = pd.Timestamp("2025-03-03")
+    inflation = SimpleNamespace(log_ratios=lambda *_: (log_ratio, None))
+    return weighed_standouts(records, records[:0], inflation, keys=2)
+
+
+def usual_amounts(count):
+    return np.linspace(50.03, 100.01, count).round(2)
+
+
+@pytest.mark.parametrize(
+    ("count", "large", "log_ratio", "levels"),
+    [
+        (20, [1100.5], 3.5, ["likely"]),
+        (20, [400.5], 3.5, ["unusual"]),
+        (20, [400.5], 1.5, []),
+        (200, [400.5], 3.5, ["likely"]),
+        (20, [1100.5, 1200.5], 3.5, ["unusual"] * 2),
+        (6, [1100.5], 9.0, ["likely"]),
+        (6, [400.5], 9.0, []),
+    ],
+    ids=["wide", "narrow", "ordinary", "among many", "company", "wide among few", "too few"],
+)
+def test_a_large_payment_is_weighed_by_its_gap_and_its_company(count, large, log_ratio, levels):
+    found = standouts(usual_amounts(count), large, log_ratio=log_ratio)
+    assert found["level"].tolist() == levels
+
+
+def test_ten_times_another_payment_is_a_slip_though_it_is_five_times_a_third():
+    usual = [*usual_amounts(20), 110.11, 220.22]
+    assert standouts(usual, [1101.1])["level"].tolist() == ["likely"]
+
+
+@pytest.mark.parametrize(
+    ("alike", "large", "level"),
+    [
+        ([1] * 20, 1100.5, "unusual"),
+        (range(1, 21), 1100.5, "likely"),
+        (range(1, 21), 3000.5, "unusual"),
+        ([0] + [1] * 19, 1100.5, "likely"),
+        ([0] + [1] * 19, 3000.5, "unusual"),
+    ],
+    ids=["new", "always new", "always new, no slip", "rare", "rare, no slip"],
+)
+def test_a_large_payment_in_a_category_of_its_own_may_be_for_other_goods(alike, large, level):
+    found = standouts(usual_amounts(20), [large], list(alike), log_ratio=4.0)
+    assert found["level"].tolist() == [level]
+
+
+def levels_of(check, table, **settings):
+    """Return the level of each row that has a finding of this check."""
+    found = Detector(settings=settings).fit_score(table).findings
+    return found[found["check"] == check].set_index("row")["level"].to_dict()
+
+
+def test_an_amount_without_weight_dwarfs_nothing():
+    table = payments(400).assign(unit=trips(400)["unit"])
+    table.loc[70, "amount"] *= 1000
+    assert levels_of("amount", table, weights={"amount": 0}) == {}
+
+
+def test_a_date_is_wrong_only_if_it_is_years_from_its_batch():
+    table = payments(400)
+    table.loc[[5, 6], "date"] = pd.to_datetime(["2024-03-04", "2015-03-04"])
+    assert levels_of("period", table) == {5: "likely", 6: "wrong"}
+
+
+def test_a_history_of_decades_may_begin_years_before_the_rest():
+    table = payments(400).assign(date=pd.date_range("1995-01-02", periods=400, freq="28D"))
+    table.loc[0, "date"] = pd.Timestamp("1990-01-01")
+    assert levels_of("period", table) == {}
+
+
+def test_the_day_of_an_extract_has_no_order():
+    table = payments(400).assign(extracted_on=pd.Timestamp("2025-05-01"))
+    table.loc[5, "date"] = pd.Timestamp("2025-09-01")
+    assert levels_of("order", table) == {}
+
+
+def test_a_record_may_be_entered_ahead_of_its_date():
+    table = trips(400).rename(columns={"start_date": "posting_date", "end_date": "entered_on"})
+    table.loc[200, "entered_on"] -= pd.Timedelta(days=120)
+    assert levels_of("order", table) == {}
+
+
+def test_a_second_date_that_is_years_from_its_column_is_likely():
+    table = payments(400).assign(
+        approved_on=trips(400)["end_date"].sample(frac=1, random_state=0).array
+    )
+    table.loc[5, "approved_on"] -= pd.DateOffset(years=10)
+    assert levels_of("value", table, date="date")[5] == "likely"
+
+
+def test_a_number_is_likely_at_ten_times_its_range_unless_it_is_a_small_count():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"size": np.tile(["parcel", "pallet"], 500)})
+    table["kilos"] = (np.tile([2, 400], 500) * random.lognormal(0, 0.2, 1000)).round(1)
+    table["labels"] = random.choice([1, 2], 1000, p=[0.9, 0.1])
+    table.loc[4, "kilos"], table.loc[6, "labels"] = 2000.0, 12
+    levels = levels_of("value", table)
+    assert (levels[4], levels[6]) == ("likely", "unusual")
+
+
+def test_money_with_a_party_is_likely_only_by_its_own_check():
+    table = payments()
+    table.loc[70, "amount"] *= 1000
+    found = Detector().fit_score(table).findings.query("row == 70 and level == 'likely'")
+    assert set(found["check"]) == {"amount"}
+
+
+@pytest.mark.parametrize(("broken", "level"), [(1, "likely"), (18, "unusual")])
+def test_a_broken_rate_is_likely_only_if_it_is_hardly_ever_broken(broken, level):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"net": random.lognormal(6, 1, 1000).round(2)})
+    factors = np.r_[random.uniform(1.3, 2.5, broken), np.ones(1000 - broken)]
+    table["tax"] = (0.2 * table["net"] * factors).round(2)
+    levels = levels_of("value", table)
+    assert min(levels.values(), key=LEVELS.index) == level
+
+
+def test_a_factor_is_not_expected_to_be_nothing():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"quantity": random.integers(1, 20, 600)})
+    table["unit_price"] = random.lognormal(3, 1, 600).round(2)
+    table["total"] = (table["quantity"] * table["unit_price"]).round(2)
+    table.loc[5] = 9000, 20.0, 4.0
+    reason = Detector().fit_score(table).rows["reason"][5]
+    assert reason.startswith("total is 4, but quantity x unit_price comes to 180,000")
+
+
+@pytest.mark.parametrize(
+    ("lines", "variable", "times", "level"),
+    [
+        (50, "unit_price", 10, "likely"),
+        (50, "unit_price", 4, "unusual"),
+        (8, "unit_price", 10, "unusual"),
+        (50, "quantity", 100, "unusual"),
+    ],
+)
+def test_only_a_price_is_likely_for_its_item_if_far_above_many(lines, variable, times, level):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"item": [f"P{10 + row // lines}" for row in range(400)]})
+    table["quantity"] = random.integers(8, 12, 400)
+    table["unit_price"] = random.lognormal(3, 0.05, 400).round(2)
+    table.loc[5, variable] *= times
+    assert levels_of("item", table) == {5: level}
+
+
+def test_a_check_says_a_large_amount_once(faulty):
+    assert len(faulty.findings.query("row == 40 and check == 'amount'")) == 1
+
+
+def test_a_number_that_many_records_have_is_not_far_off():
+    fees = GrossValues(spans={}, common={"fee": [500.0]}, days={})
+    cells = [SimpleNamespace(variable="fee", value=fee, expected=20.0) for fee in (500.0, 510.0)]
+    assert [fees.is_far_off(cell) for cell in cells] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("level", "check", "counted", "is_said"),
+    [
+        ("unusual", "value", 5.0, True),
+        ("likely", "spelling", np.nan, True),
+        ("likely", "value", 5.0, False),
+        ("unusual", "rarity", 5.0, False),
+    ],
+)
+def test_a_reason_leaves_out_what_only_echoes_its_fault(level, check, counted, is_said):
+    table = findings(["amount", check], [0, 0], 9.0, level=[level, "unusual"])
+    table = table.assign(points=5.0, counted=[np.nan, counted], facts=["one", "another"])
+    assert in_reason(table, np.array([True])).tolist() == [True, is_said]
