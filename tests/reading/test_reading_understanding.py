@@ -20,6 +20,18 @@ def test_a_recurring_note_among_numbers_is_no_finding(orders, note):
     assert findings_of(table, "type")["row"].tolist() == [7]
 
 
+def test_a_column_named_for_a_date_is_one_where_most_cells_hold_a_standard_note():
+    random = np.random.default_rng(0)
+    ordered = pd.Timestamp("2025-01-01") + pd.to_timedelta(random.integers(0, 300, 900), "D")
+    delivered = ordered + pd.to_timedelta(random.integers(3, 60, 900), "D")
+    table = pd.DataFrame({"order_date": ordered.strftime("%Y-%m-%d"), "delivered": delivered})
+    table["weight"] = random.lognormal(3, 1, 900).round(1)
+    table.loc[table.index % 3 > 0, "order_date"] = "From stock"
+    table.loc[30, "delivered"] = ordered[30] - pd.Timedelta(days=120)
+    findings = Detector().fit_score(table).findings
+    assert findings.query("check in ('order', 'type')")["row"].tolist() == [30]
+
+
 def test_mistyped_numbers_are_findings_however_often_they_recur(orders):
     table = orders.astype({"amount": str})
     table.loc[::20, "amount"] = [f"1{number}o.50" for number in range(10)]

@@ -1,7 +1,7 @@
 """The interface that calibrated and classic MICAD share."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from micad.core.encoding import Variable
 from micad.core.space import weighted_sum
 
 NO_VARIABLE = -1  # in place of a variable's index, where there is none
+Tie = Literal["sum", "product"]  # the kinds of exact rule
 
 
 @dataclass
@@ -132,8 +133,8 @@ class Engine(Protocol):
     def rules(self) -> list[dict[str, Any]]:
         """Return the exact rules found, each with its `text` and the share in which it `holds`."""
 
-    def is_in_product(self, variable: int) -> bool:
-        """Return True if an exact rule has the variable as a product of others, or as a factor."""
+    def exact_ties(self, variable: int) -> set[Tie]:
+        """Return the kinds of exact rule that tie the variable to two or more others."""
 
     def broken_rules(self, raw: np.ndarray, variable: int | None = None) -> dict[str, np.ndarray]:
         """Return which records break each rule, by its text; with `variable`, only its rules."""

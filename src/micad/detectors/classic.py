@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import pdtr
 
 from micad.core.encoding import UNSEEN, Variable, scramble
-from micad.core.engine import NO_VARIABLE, Breach, Expected, Judgement
+from micad.core.engine import NO_VARIABLE, Breach, Expected, Judgement, Tie
 from micad.core.folds import content_hashes, training_order
 from micad.core.parallel import map_in_threads
 from micad.core.plain import stored
@@ -162,9 +162,9 @@ class ClassicEngine:
         """Return no rules, since classic MICAD does not look for any."""
         return []
 
-    def is_in_product(self, variable: int) -> bool:
-        """Return False, since classic MICAD knows no rules."""
-        return False
+    def exact_ties(self, variable: int) -> set[Tie]:
+        """Return none, since classic MICAD knows no rules."""
+        return set()
 
     def broken_rules(self, raw: np.ndarray, variable: int | None = None) -> dict[str, np.ndarray]:
         """Return no broken rules, since classic MICAD knows none."""

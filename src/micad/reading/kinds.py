@@ -111,6 +111,8 @@ def guess_kind(name: str, sample: ColumnSample, *, is_quantity: bool = False) ->
     is_numeric_column = _are_mostly_numbers(numbers, values.filter(is_stray), is_quantity)
     if is_numeric_column and not codes.are_ratios(values):
         return _guess_from_numbers(name, sample, values.filter(~is_stray), numbers, is_quantity)
+    if NameHint.DATE.fits(name):
+        values = _without_standard_notes(values)
     if _are_mostly_dates(values, serials=False) and (
         NameHint.DATE.fits(name) or not codes.are_codes_like_dates(values)
     ):
@@ -293,6 +295,15 @@ def _are_mostly_numbers(numbers: np.ndarray, strays: pa.Array, is_quantity: bool
         return False
     vary_widely = len(np.unique(numbers)) > min(cell_count / 3, _MANY_DISTINCT_NUMBERS)
     return bool(has_fractions or vary_widely or len(strays) <= _SOME_STRAYS_SHARE * cell_count)
+
+
+def _without_standard_notes(values: pa.Array) -> pa.Array:
+    """Return the cells that are no recurring words such as "not ordered", if enough are left."""
+    counts = pc.value_counts(as_text(values))
+    texts, times = counts.field("values"), counts.field("counts").to_numpy()
+    notes = texts.filter((times >= _MIN_ROWS) & fullmatch(texts, r"\D*"))
+    others = values.filter(pc.invert(pc.is_in(as_text(values), notes)))
+    return others if len(others) >= _MIN_ROWS else values
 
 
 def _are_mostly_dates(values: pa.Array, *, serials: bool) -> bool:

@@ -19,7 +19,7 @@ from micad.checks.conditional.parameters import P
 from micad.checks.conditional.rarity import RarityModel
 from micad.checks.conditional.rule_listing import ListedRule, feature_name, list_rules
 from micad.core.encoding import Variable
-from micad.core.engine import NO_VARIABLE, Breach, Expected, Judgement
+from micad.core.engine import NO_VARIABLE, Breach, Expected, Judgement, Tie
 from micad.core.folds import content_hashes, fold_of, training_order
 from micad.core.parallel import map_in_threads
 from micad.core.plain import stored
@@ -179,12 +179,13 @@ class CalibratedEngine:
             for rule in self._listed_rules()
         ]
 
-    def is_in_product(self, variable: int) -> bool:
-        """Return True if an exact rule has the variable as a product of others, or as a factor."""
-        return any(
-            rule.formula.is_product and len(rule.formula.inputs) > 1 and variable in rule.variables
+    def exact_ties(self, variable: int) -> set[Tie]:
+        """Return the kinds of exact rule that tie the variable to two or more others."""
+        return {
+            "product" if rule.formula.is_product else "sum"
             for rule in self._listed_rules()
-        )
+            if len(rule.formula.inputs) > 1 and variable in rule.variables
+        }
 
     def broken_rules(self, raw: np.ndarray, variable: int | None = None) -> dict[str, np.ndarray]:
         """Return which records break each rule, by its text; with `variable`, only its rules."""

@@ -31,6 +31,7 @@ from micad.checks.money.standouts import (
     weighed_standouts,
 )
 from micad.core.encoding import scramble
+from micad.core.engine import Tie
 from micad.core.plain import stored
 from micad.data.money import Money
 from micad.schemas.columns import ROW
@@ -296,16 +297,26 @@ class Amount(CheckAcross):
 def _party_or_stand_in(reference: Reference) -> str | None:
     """Return the party's column, or else the account's, or else a claim's most telling category.
 
-    A journal's accounts have a check of their own, which knows the two sides.
+    A journal's accounts have a check of their own, which knows the two sides. Where the amount
+    follows from other columns, they say far more of it than a category can.
     """
     roles, table = reference.roles, reference.recipe.reference[-_MOST_LATER:]
     if roles.entity or roles.record == "journal line":
         return roles.entity
     if roles.account or roles.record == "other" or not roles.money:
         return roles.account
+    if _exact_ties(reference, roles.money):
+        return None
     table = table[_is_payment(roles.money, table)]
     logs = pd.Series(np.log(roles.money.paid(table).comparable), table.index)
     return next(iter(peer_keys(table, _categories(reference), logs, party=None)), None)
+
+
+def _exact_ties(reference: Reference, money: Money) -> set[Tie]:
+    """Return the kinds of exact rule in which the amount stands."""
+    names = [variable.name for variable in reference.engine.variables]
+    amount = money.amount_columns[0]
+    return reference.engine.exact_ties(names.index(amount)) if amount in names else set()
 
 
 def _categories(reference: Reference) -> list[str]:
@@ -319,11 +330,10 @@ def _payments_to_learn_from(
     reference: Reference, party: str, money: Money, unknown_parties: bool
 ) -> pd.DataFrame:
     """Return the reference's usable payments. Raise NotApplicable if the check cannot run."""
-    recipe, engine = reference.recipe, reference.engine
+    recipe = reference.recipe
     amount, date = money.amount_columns[0], reference.roles.date
-    names = [variable.name for variable in engine.variables]
     is_converted_by_rate = money.rate and money.converted  # which vouches for no amount
-    if amount in names and not is_converted_by_rate and engine.is_in_product(names.index(amount)):
+    if not is_converted_by_rate and "product" in _exact_ties(reference, money):
         raise NotApplicable(f"'{amount}' is a product, whose factors are a closer check")
     table = recipe.longest_with([*recipe.variables, *money.columns])
     table = table[_is_payment(money, table)]
