@@ -31,6 +31,7 @@ from micad.feedback.recording import Recorder
 from micad.flows.local import run_here
 from micad.runs.opening import open_run
 from micad.store.cases import SAMPLE, store_run
+from micad.store.changes import Sequel
 from micad.store.decisions import Reviewer
 from micad.store.exceptions import RecordKind
 from micad.store.workspace import Workspace
@@ -66,7 +67,7 @@ def build(workspace: Workspace, cases: int, nights: int) -> None:
         paid = [(f"V{random.integers(3000)}", str(day), *each[2:]) for each in payments[:3000]]
         about = recorder.about() | {"name": name, "title": f"{day} night.csv", "day": str(day)}
         with workspace.database(write=True) as database:
-            store_run(database, about, own, paid, [], {})
+            store_run(database, about, own, paid, [], Sequel(), withdraws=False)
             last = database.rows("select id, case_id from records order by id desc limit 60")
             for record, case in last:
                 verdict = "anomaly" if random.random() < 0.5 else "normal"

@@ -1,8 +1,7 @@
 """Measure a night after many others against the first, and a run's size against its input's.
 
-Scoring each earlier night would take a quarter of an hour. So they are scored as one batch, whose
-cases stay in the database, and are then laid down night by night: a run's manifest, a file of
-history for each check, and a scored file in the inbox. Prefect's own history starts empty.
+The earlier nights are really scored, in this process, which takes a few minutes. Prefect's own
+history starts empty.
 """
 
 import argparse
@@ -10,19 +9,17 @@ import resource
 import shutil
 import subprocess
 import sys
-from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pandas as pd
 
 from micad import synthetic
-from micad.nights.inbox import look_in_inbox
-from micad.schemas.stages import FeedHistory
-from micad.store import batches, history
-from micad.store.runs import Run
+from micad.flows.local import run_here
+from micad.nights.night import Night
 from micad.store.workspace import Workspace
+
+_TRAINED_NIGHTS = 20
 
 
 def micad(folder: Path, *arguments: str) -> float:
@@ -37,42 +34,62 @@ def micad(folder: Path, *arguments: str) -> float:
     return spent() - before
 
 
-def age(folder: Path, table: pd.DataFrame, nights: int) -> None:
-    """Make the project look as if it had scored `table` in so many nights."""
-    table.to_csv(folder / "year.csv", index=False)
-    micad(folder, "score", "year.csv")
+def age(folder: Path, table: pd.DataFrame, rows: int) -> None:
+    """Score a table through the project's inbox, so many `rows` a night."""
     feed = Workspace(folder / "micad-output").feed()
-    (year,) = feed.runs()
-    files = {path.parents[1].name: pd.read_parquet(path) for path in history.files(feed)}
-    history.forget(feed, year.name)
-    for night, rows in enumerate(np.array_split(np.arange(len(table)), nights)):
-        table.iloc[rows].to_csv(folder / f"inbox/{night}.csv", index=False)
-        created, day = (
-            year.manifest.created - timedelta(nights - night),
-            table["paid_on"].iloc[rows[0]],
-        )
-        home = year.folder.with_name(f"{created:%Y%m%d-%H%M%S-%f}-{night}")
-        home.mkdir()
-        shutil.copy(year.folder / "manifest.json", home)
-        run = Run(feed, home)
-        run.manifest.sources, run.manifest.input_hash = [f"{night}.csv"], str(night)
-        run.manifest.day, run.manifest.rows["scored"] = day.date(), len(rows)
-        run.save()
-        of_run = FeedHistory(
-            folder=history.folder_of(feed), runs=[], run=run.name, today=day.date()
-        )
-        for check, collected in files.items():
-            history.remember(of_run, check, collected.iloc[rows], pd.Period(day, "M"))
-    shutil.rmtree(year.folder)
-    contents = look_in_inbox(feed, folder / "inbox", 0).settled
-    with feed.workspace.database(write=True) as database:
-        for content in contents:
-            scored = {"name": "", "state": "scored", "was_scored": True}
-            batches.save(database, batches.NightlyBatch(feed=feed.name, key=content, **scored))
+    for start in range(0, len(table), rows):
+        table[start : start + rows].to_csv(folder / f"inbox/{start:09}.csv", index=False)
+        for run in Night(feed, None, folder).due_runs():
+            run_here(run)
+
+
+def tonight(project: Path, table: pd.DataFrame, *command: str) -> float:
+    """Return the CPU seconds of a command on one more batch, and leave the project as it was."""
+    workspace, saved = project / "micad-output", project / "saved"
+    shutil.copytree(workspace, saved)
+    table.to_csv(project / "inbox/tonight.csv", index=False)
+    seconds = micad(project, *command)
+    (project / "inbox/tonight.csv").unlink()
+    shutil.rmtree(workspace)
+    saved.rename(workspace)
+    return seconds
 
 
 def size_of(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def measure_sizes(folder: Path, rows: int) -> None:
+    for make in (synthetic.claims, synthetic.ledger):
+        make(rows)[0].to_csv(file := folder / "table.csv", index=False)
+        micad(folder, "train", file.name, "--out", make.__name__)
+        micad(folder, "score", file.name, "--out", make.__name__)
+        run = Workspace(folder / make.__name__).runs()[-1]
+        print(f"{make.__name__}: {size_of(run.folder) / file.stat().st_size:.2f} times its CSV")
+
+
+def measure_nights(folder: Path, nights: int, rows: int, repeats: int) -> None:
+    first, late = folder / "first", folder / "late"
+    (first / "inbox").mkdir(parents=True)
+    (first / "micad.toml").write_text("[nightly]\nsettle_seconds = 0")
+    table = synthetic.ledger((_TRAINED_NIGHTS + nights + 1) * rows, fault_share=0.002)[0]
+    trained = _TRAINED_NIGHTS * rows
+    table[:trained].to_csv(first / "reference.csv", index=False)
+    micad(first, "train", "reference.csv")
+    micad(first, "nightly")  # Prefect makes its database
+    shutil.copytree(first, late)
+    age(late, table[trained:-rows], rows)
+
+    score, last = ("score", "inbox/tonight.csv"), table[-rows:]
+    nights_by_title = {
+        "micad nightly": [(first, last, "nightly"), (late, last, "nightly")],
+        "micad score": [(first, last, *score), (late, last, *score)],
+        "a full extract": [(late, last, *score), (late, table[trained:], *score)],
+    }
+    for title, pair in nights_by_title.items():
+        seconds = [[tonight(*night) for night in pair] for _ in range(repeats)]
+        one, other = map(min, zip(*seconds, strict=True))
+        print(f"{title}: {one:.1f} s, then {other:.1f} s: {other / one:.2f} times", flush=True)
 
 
 def main() -> None:
@@ -83,33 +100,10 @@ def main() -> None:
     parser.add_argument("--size", type=int, metavar="ROWS", help="only measure a run's size")
     given = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        first, late, saved = (Path(scratch, name) for name in ("first", "late", "saved"))
-        (first / "inbox").mkdir(parents=True)
-        for make in (synthetic.claims, synthetic.ledger) if given.size else ():
-            make(given.size)[0].to_csv(file := first / "table.csv", index=False)
-            micad(first, "train", file.name)
-            micad(first, "score", file.name)
-            run = Workspace(first / "micad-output").runs()[-1]
-            print(f"{make.__name__}: {size_of(run.folder) / file.stat().st_size:.2f} times its CSV")
         if given.size:
-            return
-        (first / "micad.toml").write_text("[nightly]\nsettle_seconds = 0")
-        table = synthetic.ledger((given.nights + 21) * given.rows, fault_share=0.002)[0]
-        table[: 20 * given.rows].to_csv(first / "reference.csv", index=False)
-        micad(first, "train", "reference.csv")
-        micad(first, "nightly")  # Prefect makes its database
-        shutil.copytree(first, late)
-        age(late, table[20 * given.rows : -given.rows], given.nights)
-        for command in (["nightly"], ["score", "inbox/tonight.csv"]):
-            seconds: dict[Path, list[float]] = {first: [], late: []}
-            for project in [first, late] * given.repeats:
-                shutil.copytree(project / "micad-output", saved)
-                table[-given.rows :].to_csv(project / "inbox/tonight.csv", index=False)
-                seconds[project].append(micad(project, *command))
-                shutil.rmtree(project / "micad-output")
-                saved.rename(project / "micad-output")
-            one, other = (min(each) for each in seconds.values())
-            print(f"micad {command[0]}: {one:.1f} s, then {other:.1f} s: {other / one:.2f} times")
+            measure_sizes(Path(scratch), given.size)
+        else:
+            measure_nights(Path(scratch), given.nights, given.rows, given.repeats)
 
 
 if __name__ == "__main__":

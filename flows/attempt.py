@@ -80,6 +80,7 @@ def settings_in_force(run: Run) -> Settings:
 def _mark_running(run: Run) -> None:
     """Clear the last attempt's error, and take up a micad.toml that has appeared since."""
     manifest = run.manifest
+    run.note_cancelled(False)
     manifest.state = "running"
     manifest.error = None
     manifest.refused = False

@@ -1,19 +1,27 @@
 """Looking up what a run's stages take from the world outside the run, as typed arguments."""
 
+from collections.abc import Container
 from datetime import UTC, date, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from micad.checks.conditions import check_conditions
 from micad.config import InputError, ModelSettings, Settings, over_model
+from micad.config.checks import ExceptionSettings
 from micad.execution.reuse import has_its_outputs
+from micad.execution.workers import Workers
 from micad.feedback.kinds import exceptions_as_settings
-from micad.nights.watermark import read_watermark
+from micad.history.earlier_cases import cases_in_history, cases_outside_history
+from micad.history.known import is_up_to_date, read_known, write_known
+from micad.history.remembering import entry_of_run, recognition_for
+from micad.history.sifting import sift
+from micad.nights.watermark import mere_watermark, read_watermark
 from micad.reading import fingerprint
 from micad.runs.opening import storable_settings
 from micad.runs.sources import content_hash, is_remote, stored_source
 from micad.schemas.columns import Column
 from micad.schemas.stages import (
+    Continuations,
     FeedHistory,
     NewRows,
     Records,
@@ -22,46 +30,57 @@ from micad.schemas.stages import (
     Source,
     StoredFile,
 )
-from micad.store import batches, history
+from micad.store import batches, changes
 from micad.store.column_choices import choices_for, choices_of, with_choices
-from micad.store.files import stored_file_if_any
-from micad.store.model_info import read_info
+from micad.store.files import stored_file, stored_file_if_any
 from micad.store.runs import Run
 from micad.store.stage_files import FEED_CHECK, RECORDS, records_in
 
 
+def note_content(run: Run) -> None:
+    """Hash a command's files anew, if they are still there and its records are not remembered."""
+    manifest = run.manifest
+    if manifest.nightly or (manifest.kind == "score" and entry_of_run(run)):
+        return
+    if all(not is_remote(name) and Path(name).exists() for name in manifest.sources):
+        manifest.input_hash = content_hash(manifest.sources)
+
+
 def source_of(run: Run, settings: Settings) -> Source:
-    """Return what the run is to read. Files that are still there are hashed anew."""
+    """Return what the run is to read."""
     manifest = run.manifest
     names, content, new_rows = manifest.sources, manifest.input_hash, None
     if any(is_remote(name) for name in names):
         content = None
-    elif not manifest.from_inbox and all(Path(name).exists() for name in names):
-        content = content_hash(names)
     if manifest.from_source:
         names = [stored_source(run.feed, settings.nightly.source or names[0])]
-        watermark = read_watermark(run.feed, str(settings.nightly.watermark))
+        watermark = read_watermark(run.feed, settings.nightly)
         new_rows = NewRows.of(settings.nightly, watermark, manifest.config)
     is_first_score = manifest.kind == "score" and manifest.scored_at is None
     return Source(
         names=names,
         content=content,
         new_rows=new_rows,
+        watermark=settings.nightly.watermark,
         may_be_empty=is_first_score and len(names) == 1,
     )
 
 
 def has_source_moved_on(run: Run) -> bool:
-    """Return True if a night's batch cannot be read again, so that the run's copy is all there is.
+    """Return True if a batch cannot be read again, so that the run's copy is all there is.
 
-    That is so once its file was overwritten or taken away, or its query's watermark has moved.
+    That is so of a night's batch, and of any whose records have joined the history, once its file
+    was overwritten or taken away. A query has moved on once its records have joined.
     """
     manifest = run.manifest
+    is_remembered = manifest.kind == "score" and entry_of_run(run) is not None
     if manifest.from_source:
-        return manifest.scored_at is not None
-    if not (manifest.from_inbox and run.has_read):
+        return is_remembered or manifest.scored_at is not None
+    if any(is_remote(source) for source in manifest.sources):
+        return is_remembered
+    if not (is_remembered or (manifest.from_inbox and run.has_read)):
         return False
-    exists = Path(manifest.sources[0]).exists()
+    exists = all(Path(source).exists() for source in manifest.sources)
     return not exists or content_hash(manifest.sources) != manifest.input_hash
 
 
@@ -76,9 +95,36 @@ def records_read_before(run: Run) -> Records:
     return records_in(run.folder, run.manifest.input_hash)
 
 
-def columns_of_model(model: StoredFile) -> list[Column]:
-    """Return the kinds and formats in which a stored model's batches are read."""
-    return [Column.model_validate(column) for column in read_info(model.path).columns]
+def beside_todays_history(
+    run: Run, records: Records, model: StoredFile, history: FeedHistory, workers: Workers
+) -> Records:
+    """Return the records; matched anew if they were kept while other batches joined the history."""
+    if records.known and (is_up_to_date(records.known.path, history) or entry_of_run(run)):
+        return records
+    history = history.model_copy(update={"judges_all": True})
+    recognition = recognition_for(model.path, run.columns(), history.watermark)
+    folder = run.work / "known-later"
+    write_known(folder, sift(records.table.path, history, recognition, workers), history)
+    return records.model_copy(update={"known": stored_file(folder)})
+
+
+def continuations(
+    run: Run, records: Records, model: StoredFile, history: FeedHistory | None, broken: list[str]
+) -> Continuations:
+    """Return the earlier cases that the run's records continue."""
+    if run.manifest.is_trial:
+        return Continuations()
+    cases = cases_outside_history(run, records, model.path, history.watermark if history else None)
+    if not (history and records.known):
+        return Continuations(cases=cases)
+    known = read_known(records.known.path, broken)
+    cases += cases_in_history(run, history, known.versions, known.changes)
+    rejected = []
+    if not history.judges_all:
+        with run.feed.workspace.database() as database:
+            own = [run.name, *run.manifest.supersedes]
+            rejected = changes.rejected_before(database, run.feed.name, but_for=own)
+    return Continuations(cases=list({case.key: case for case in cases}.values()), rejected=rejected)
 
 
 def with_column_choices(run: Run, settings: Settings, columns: list[Column]) -> Settings:
@@ -114,21 +160,29 @@ def with_exceptions_in_force(run: Run, settings: Settings, columns: list[Column]
     in_file = [rule for rule in settings.exceptions if not rule.until or date.today() <= rule.until]
     with run.feed.workspace.database() as database:
         by_reviewers = exceptions_as_settings(database, run.feed.name, columns)
+    # A model that was trained before the watermark was set has that column as a variable.
+    variables = [column for column in columns if column.role == "variable"]
+    if watermark := mere_watermark(variables, settings.nightly.watermark, settings):
+        in_file.append(
+            ExceptionSettings(when="true", variable=watermark, why=f"{watermark} is the watermark")
+        )
     return settings.only(ModelSettings).with_exceptions([*in_file, *by_reviewers])
 
 
-def scored_before(run: Run) -> list[Run]:
+def scored_before(run: Run, but: Container[str] = ()) -> list[Run]:
     """Return the feed's batches that count and were scored before this run was, oldest first.
 
-    A run that is finished late sees the batches that have passed it.
+    A run that is finished late sees the batches that have passed it. A file that was dropped on
+    the app says nothing of what is usual for a night, and is left out.
     """
     end = run.manifest.scored_at or datetime.now(UTC)
     with run.feed.workspace.database() as database:
         superseded = batches.superseded_runs(database)
     return [
         other
-        for other in run.feed.runs()
+        for other in run.feed.runs(but=but)
         if other.manifest.kind == "score" and other.manifest.state == "completed"
+        if not other.manifest.from_app
         if (other.manifest.scored_at or other.manifest.created) < end
         if other.name != run.name and other.name not in superseded
     ]
@@ -141,6 +195,7 @@ def as_batches(runs: list[Run]) -> list[ScoredBatch]:
             run=run.name,
             created=run.manifest.created,
             day=run.manifest.day or run.manifest.created.date(),
+            delivered=run.manifest.rows["scored"] + run.manifest.rows.get("unchanged", 0),
             scored=run.manifest.rows["scored"],
             flagged=run.manifest.rows["flagged"],
             incidents=run.manifest.incidents,
@@ -162,18 +217,6 @@ def day_of_arrival(run: Run, settings: Settings) -> date:
     return moment.astimezone(ZoneInfo(settings.nightly.timezone)).date()
 
 
-def history_of(run: Run, earlier: list[Run]) -> FeedHistory:
-    """Return the history of the `earlier` runs, of trainings, and of runs that were deleted."""
-    existing = {folder.name for folder in run.feed.run_folders()}
-    deleted = {file.stem for file in history.files(run.feed)} - existing
-    return FeedHistory(
-        folder=history.folder_of(run.feed),
-        runs=sorted({other.name for other in earlier} | deleted),
-        run=run.name,
-        today=run.manifest.created.date(),
-    )
-
-
 def facts_of(run: Run, earlier: list[Run] | None) -> RunFacts:
     """Return what the report says of the run itself."""
     return RunFacts(
@@ -187,8 +230,7 @@ def facts_of(run: Run, earlier: list[Run] | None) -> RunFacts:
 
 
 def retraining_window(run: Run, size: int) -> list[ScoredBatch]:
-    """Return those of the last `size` distinct batches that had a sound feed and still exist."""
-    by_content = {other.manifest.input_hash: other for other in scored_before(run)}
-    recent = list(by_content.values())[-size:]
+    """Return those of the last `size` batches with news that had a sound feed and still exist."""
+    recent = [other for other in scored_before(run) if other.manifest.rows["scored"]][-size:]
     sound = [other for other in recent if not other.manifest.incidents]
     return as_batches([other for other in sound if (other.folder / RECORDS).exists()])

@@ -8,11 +8,21 @@ from micad.config import CheckSettings, FitSettings, IngestSettings, ModelSettin
 from micad.execution.workers import Workers
 from micad.feedback.known import known_records
 from micad.flows import inputs
-from micad.nights.superseding import runs_of_same_batch
-from micad.schemas.columns import Column
-from micad.schemas.stages import CheckedFeed, PublishedModel, Records, StoredFile
+from micad.history.rebuilding import catch_up
+from micad.history.remembering import history_of
+from micad.nights.superseding import runs_of_same_file
+from micad.nights.watermark import mere_watermark
+from micad.schemas.stages import (
+    CheckedFeed,
+    FeedHistory,
+    PublishedModel,
+    Ranked,
+    Records,
+    StoredFile,
+)
 from micad.store.column_choices import choices_of
 from micad.store.files import discard
+from micad.store.model_info import columns_of_model
 from micad.store.models import stored_model
 from micad.store.runs import FITTED_MODEL, Run
 from micad.store.verdicts import verdicts_of
@@ -35,31 +45,40 @@ def fit_and_judge(run: Run, settings: Settings, workers: Workers) -> None:
     settings = inputs.with_column_choices(run, settings, run.columns())
     master_lists = inputs.master_list_hashes(settings)
     fitted = fit(records, settings.only(FitSettings), master_lists, run, workers)
-    judge(run, settings, workers, records, fitted.model, own=not settings.clean_only)
+    ranked = judge(run, settings, workers, records, fitted.model, own=not settings.clean_only)
+    _export(run, settings, ranked)
 
 
 def score(run: Run, settings: Settings, workers: Workers) -> None:
     """`micad score`, and each batch of a night: judge a batch with a stored model."""
     model = stored_model(run.feed, str(run.manifest.model_version))
-    columns = inputs.columns_of_model(model)
+    columns = columns_of_model(model.path)
     settings = inputs.with_column_choices(run, settings, columns)
-    records = read_source(run, settings, workers, columns)
+    watermark = mere_watermark(columns, settings.nightly.watermark, settings)
 
-    earlier = inputs.scored_before(run)
-    run.save(supersedes=runs_of_same_batch(run, earlier))
-    earlier = [other for other in earlier if other.name not in run.manifest.supersedes]
-    older = [other for other in earlier if other.name < run.name]
-    checked = load_model(
-        records,
-        model,
-        inputs.as_batches(older),
-        inputs.last_feed_check(older),
-        inputs.day_of_arrival(run, settings),
-        run,
-        workers,
-    )
-    run.save(day=checked.day, incidents=checked.incidents)
-    judge(run, settings, workers, records, checked.reduced_model or model, checked, earlier)
+    with run.feed.lock("history"):  # one batch at a time, so that each sees all before it
+        catch_up(run.feed)
+        inputs.note_content(run)
+        history = history_of(run, watermark)
+        if not run.manifest.is_trial:
+            run.save(supersedes=runs_of_same_file(run, history))
+        records = read_source(run, settings, workers, model, history)
+        records = inputs.beside_todays_history(run, records, model, history, workers)
+
+        earlier = inputs.scored_before(run, but=run.manifest.supersedes)
+        older = [other for other in earlier if other.name < history.arrived]
+        checked = load_model(
+            records,
+            model,
+            inputs.as_batches(older),
+            inputs.last_feed_check(older),
+            inputs.day_of_arrival(run, settings),
+            run,
+            workers,
+        )
+        run.save(day=checked.day, incidents=checked.incidents)
+        ranked = judge(run, settings, workers, records, model, checked, earlier, history)
+    _export(run, settings, ranked)
 
 
 def train(run: Run, settings: Settings, workers: Workers) -> None:
@@ -68,7 +87,7 @@ def train(run: Run, settings: Settings, workers: Workers) -> None:
     settings = inputs.with_column_choices(run, settings, run.columns())
     master_lists = inputs.master_list_hashes(settings)
     fitted = fit(records, settings.only(ModelSettings), master_lists, run, workers)
-    published = publish(fitted.model, None, run)
+    published = publish(fitted.model, records, None, run, workers)
     run.manifest.model_version = published.version
     _keep_model_once(run, published)
 
@@ -76,26 +95,33 @@ def train(run: Run, settings: Settings, workers: Workers) -> None:
 def retrain(run: Run, settings: Settings, workers: Workers) -> None:
     """`micad retrain`: fit on recent batches, and make that model current if it is no worse."""
     former = stored_model(run.feed, str(run.manifest.model_version))
-    window = inputs.retraining_window(run, settings.nightly.retrain_window)
-    records = gather(window, former, verdicts_of(run.feed), run)
+    with run.feed.lock("history"):
+        catch_up(run.feed)
+        window = inputs.retraining_window(run, settings.nightly.retrain_window)
+        records = gather(window, former, history_of(run), verdicts_of(run.feed), run)
     run.save(rows={"read": records.read, "rejected": 0})
     master_lists = inputs.master_list_hashes(settings)
     fitted = fit(records, settings.only(ModelSettings), master_lists, run, workers, former)
     comparison = compare(records.set_aside, former, fitted.model, run.folder)
-    _keep_model_once(run, publish(fitted.model, comparison, run))
+    _keep_model_once(run, publish(fitted.model, None, comparison, run, workers))
 
 
 def read_source(
-    run: Run, settings: Settings, workers: Workers, model_columns: list[Column] | None = None
+    run: Run,
+    settings: Settings,
+    workers: Workers,
+    model: StoredFile | None = None,
+    history: FeedHistory | None = None,
 ) -> Records:
     """Return the run's records: from its source, or as it read them before that moved on."""
+    if history is None:
+        inputs.note_content(run)
     if inputs.has_source_moved_on(run):
         return ingest.keep(inputs.records_read_before(run))
     source = inputs.source_of(run, settings)
-    run.manifest.input_hash = source.content or run.manifest.input_hash
-    choices = [] if model_columns else choices_of(run.feed)
+    choices = [] if model else choices_of(run.feed)
     reading = settings.only(IngestSettings)
-    records = ingest(source, reading, model_columns, choices, run.folder, workers)
+    records = ingest(source, reading, model, history, choices, run.folder, workers)
     counts = {"read": records.read, "rejected": records.rejected}
     run.save(input_hash=records.content, rows=run.manifest.rows | counts)
     return records
@@ -109,20 +135,23 @@ def judge(
     model: StoredFile,
     checked: CheckedFeed | None = None,
     earlier: list[Run] | None = None,
+    history: FeedHistory | None = None,
     *,
     own: bool = False,
-) -> None:
-    """Take records through the stages from the checks to the report, and perhaps the export.
+) -> Ranked:
+    """Take records through the stages from the checks to the report, and return them ranked.
 
     Args:
         checked: The batch's feed check. A table that is judged against itself has none.
         earlier: The feed's batches before this one; likewise.
+        history: The feed's records before this batch; likewise.
         own: Whether the model was fitted on these records.
     """
-    folder, supersedes = run.folder, run.manifest.supersedes
+    folder, broken = run.folder, checked.broken if checked else []
     in_force = inputs.with_exceptions_in_force(run, settings, run.columns())
     master_lists = inputs.master_list_hashes(settings)
-    history = None if earlier is None else inputs.history_of(run, earlier)
+    continued = inputs.continuations(run, records, model, history, broken)
+    model = (checked and checked.reduced_model) or model
 
     peers = peer_groups(records, model, folder, workers)
     findings = run_checks(
@@ -131,18 +160,37 @@ def judge(
         in_force.only(CheckSettings),
         master_lists,
         history,
+        broken,
+        [case for case in continued.cases if case.changes],
         folder,
         workers,
         own=own,
     )
     known, facts = known_records(run), inputs.facts_of(run, earlier)
     ranked = rank(
-        records, model, peers, findings, checked, in_force, known, facts, folder, workers, own=own
+        records,
+        model,
+        peers,
+        findings,
+        checked,
+        in_force,
+        known,
+        continued,
+        facts,
+        folder,
+        workers,
+        own=own,
     )
     run.save(rows=ranked.rows)
-    report(ranked, settings.review_budget, supersedes, run)
-    if settings.publish.url:
-        export(ranked, settings.publish, supersedes, run)
+    budget, supersedes = settings.review_budget, run.manifest.supersedes
+    report(ranked, records, history, broken, continued.cases, budget, supersedes, run)
+    return ranked
+
+
+def _export(run: Run, settings: Settings, ranked: Ranked) -> None:
+    """Do the stage `export`, if the run has it."""
+    if settings.publish.url and not run.manifest.is_trial:
+        export(ranked, settings.publish, run.manifest.supersedes, run)
 
 
 def _keep_model_once(run: Run, published: PublishedModel) -> None:

@@ -664,6 +664,16 @@ class ChangedDetail(Facts):
 
 
 @dataclass(frozen=True)
+class ChangedAfterwards(Facts):
+    """A record came again with `after` in place of `before`, both as they were written."""
+
+    variable: str
+    before: str
+    after: str | None
+    was_dismissed: bool
+
+
+@dataclass(frozen=True)
 class OddDigits(Facts):
     """Of a party's `total` different amounts, `count` begin with one digit, or are round.
 

@@ -1,10 +1,12 @@
 """The arguments and results of the stages. Tables stay in files, and pass as `StoredFile`."""
 
+import json
+from collections.abc import Collection
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from micad.config.operations import NightlySettings
 
@@ -37,17 +39,23 @@ class Watermark(BaseModel):
 
     Attributes:
         column: The query's column whose values grow with each new or changed row.
+        query: A hash of the source, the query and that column.
+        is_text: Whether the database gives its times as text.
         since: Where the next query starts; a time is in seconds since 1970. It never goes back.
         key: The columns by which records are told apart.
         taken: How often each record that the next query may repeat was taken, by its hash.
+        others: The feed's watermarks on other queries.
     """
 
     format_version: int
     column: str
     kind: Literal["time", "number"] | None = None
+    query: str | None = None
+    is_text: bool = True
     since: float | None = None
     key: list[str] = []
     taken: dict[int, int] = {}
+    others: list["Watermark"] = []
 
 
 class NewRows(Frozen):
@@ -80,12 +88,14 @@ class Source(Frozen):
     Attributes:
         names: Paths, or URLs without their passwords.
         content: A hash of the files. A URL or a query has none, and so is read once a run.
+        watermark: The column by which the feed's nights tell new rows.
         may_be_empty: Whether no rows are a quiet night, and no fault.
     """
 
     names: list[str]
     content: str | None
     new_rows: NewRows | None = None
+    watermark: str | None = None
     may_be_empty: bool = False
 
 
@@ -108,6 +118,8 @@ class Records(StageResult):
         description: A `reading.Ingested` as JSON: the columns, the counts and the formats.
         set_aside: The rejected rows; or, of a retraining, the records held back for `compare`.
         content: A hash that tells this batch from others.
+        unchanged: The rows that are not among the records, as they were judged before.
+        known: What the feed's history knows of the batch, as `history.known` stores it.
     """
 
     table: StoredFile
@@ -116,6 +128,13 @@ class Records(StageResult):
     content: str | None
     read: int
     rejected: int
+    unchanged: int = 0
+    known: StoredFile | None = None
+
+    @property
+    def judged(self) -> int:
+        """The number of records."""
+        return self.read - self.rejected - self.unchanged
 
 
 class FittedModel(StageResult):
@@ -130,6 +149,7 @@ class ScoredBatch(Frozen):
     run: str
     created: datetime
     day: date
+    delivered: int  # the records that it held, with the unchanged ones
     scored: int
     flagged: int
     incidents: int
@@ -141,11 +161,13 @@ class CheckedFeed(StageResult):
     Attributes:
         check: A `monitoring.FeedCheck` as JSON.
         reduced_model: The model, fitted anew without the columns that are broken, if any are.
+        broken: Those columns.
         day: The day that the batch is about.
     """
 
     check: StoredFile
     reduced_model: StoredFile | None
+    broken: list[str]
     incidents: int
     day: date
 
@@ -156,20 +178,111 @@ class PeerScores(StageResult):
     parts: StoredFile
 
 
-class FeedHistory(Frozen):
-    """The earlier batches with which the checks across records compare a batch.
+class HistoryEntry(Frozen):
+    """One batch or training table in a feed's history.
 
     Attributes:
-        folder: Where the feed keeps them.
-        runs: The names of the runs that count.
-        run: The name under which this batch joins them.
-        today: The month in which a batch without dates is filed.
+        number: It grows in the order in which they joined.
+        arrived: The first run that had the batch. Of two versions, the later one's counts.
+        content: A hash of its source.
+        records: How many versions it added.
+        broken: The columns that a feed incident had broken in it.
+        stamp: A hash of its files.
+    """
+
+    number: int
+    run: str
+    arrived: str
+    is_training: bool
+    content: str | None
+    records: int
+    broken: list[str]
+    stamp: str
+
+    @field_validator("broken", mode="before")
+    @classmethod
+    def _from_database(cls, names: Any) -> Any:
+        return json.loads(names) if isinstance(names, str) else names
+
+
+class FeedHistory(Frozen):
+    """The history that one batch is judged against, and joins.
+
+    Attributes:
+        folder: Where the feed keeps it.
+        entries: Those before this batch, in their order.
+        number, arrived, is_training: Those of the batch's own entry.
+        reference_run: The training whose records are the model's reference, if one's are.
+        has_reference: Whether the history has had the records of the model's reference.
+        watermark: The column that only says when a row was stored, if the table has one.
+        is_live: True for a query's rows, which cannot be an old copy as a file can.
+        judges_all: Whether the records that were judged before are judged again.
     """
 
     folder: Path
-    runs: list[str]
-    run: str
-    today: date
+    entries: list[HistoryEntry]
+    number: int
+    arrived: str
+    is_training: bool = False
+    reference_run: str | None = None
+    has_reference: bool = False
+    watermark: str | None = None
+    is_live: bool = False
+    judges_all: bool = False
+
+
+class CellChange(Frozen):
+    """A cell of a record's former version and of its new one, as they were written."""
+
+    variable: str
+    before: str | None
+    after: str | None
+
+
+class EarlierCase(Frozen):
+    """A case's record, of which the batch has a version at `row`.
+
+    Attributes:
+        is_revised: Whether it, or another line of its document, has changed.
+        key, verdict, cause_only, stake: As the table `records` has them.
+        faults: The check and the variable of each finding for which it is in its case.
+        by_same_model: Whether the model that raised the case judges this batch.
+        money: By how much the record's money has changed, in the base currency.
+    """
+
+    row: int
+    former_run: str
+    former_row: int
+    is_revised: bool
+    key: str
+    verdict: Literal["anomaly", "normal"] | None
+    cause_only: bool
+    stake: float | None
+    faults: list[tuple[str, str | None]]
+    by_same_model: bool
+    changes: list[CellChange]
+    money: float | None
+
+    @property
+    def changed(self) -> set[str]:
+        """The columns that have changed."""
+        return {change.variable for change in self.changes}
+
+    def is_about(self, variables: Collection[str]) -> bool:
+        """Return True if one of the case's findings names one of these variables."""
+        return any(variable in variables for _, variable in self.faults)
+
+
+class Continuations(Frozen):
+    """What a batch takes over from its feed's queue.
+
+    Attributes:
+        cases: Those of its records' former versions.
+        rejected: The keys of the rejected rows that have a case already.
+    """
+
+    cases: list[EarlierCase] = []
+    rejected: list[str] = []
 
 
 class Findings(StageResult):
@@ -204,6 +317,7 @@ class Ranked(StageResult):
         summary: All that the report shows, as JSON.
         extracts: Copies of the rows that cases show, so that large files need not be searched.
         rows: The counts of `manifest.json`.
+        mended: The keys of the earlier cases' records that this batch has put right.
     """
 
     scores: StoredFile
@@ -214,6 +328,7 @@ class Ranked(StageResult):
     summary: StoredFile
     extracts: list[StoredFile]
     rows: dict[str, int]
+    mended: list[str]
 
 
 class Report(StageResult):

@@ -16,13 +16,21 @@ FeedState = Literal["unchecked", "small", "checked"]
 
 
 class RowCounts(BaseModel):
-    """A run's rows. `cleared` counts the flags that an earlier verdict of normal took out."""
+    """A run's rows. Those that were `read` are `scored`, `rejected` or `unchanged`.
+
+    Attributes:
+        cleared: The flags that an earlier verdict of normal took out.
+        unchanged: The records that the feed had judged before.
+        changed: The scored records that are a new version of an earlier one.
+    """
 
     read: int
     scored: int
     rejected: int
     flagged: int
     cleared: int
+    unchanged: int = 0
+    changed: int = 0
 
 
 class Alarms(BaseModel):
@@ -136,6 +144,8 @@ class Summary(About):
     cases: int = 0  # the number of all cases
     levels: dict[LevelName, int]  # the same by level, with each of the three
     findings: dict[str, int] = {}  # counts by check
+    mended: int = 0  # the records of earlier cases that this batch has put right
+    put_right: float = 0.0  # by how much their money has changed, whatever the direction
     held_back: dict[str, int] = {}  # counts of findings, by the exception that covers them
     notes: list[str] = []
     random_rows: list[int]  # a sample of the unflagged records

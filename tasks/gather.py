@@ -1,7 +1,6 @@
 """The gather stage of a retraining: the sound records of recent batches, less some held back."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,14 +11,15 @@ from micad.config import InputError
 from micad.core.sampling import uniform_hash
 from micad.data.keys import KnownRecords
 from micad.execution.stage import stage
+from micad.history.archive import Archive
 from micad.model.recipes import FEWEST_RECORDS
 from micad.reading import Ingested
 from micad.schemas.columns import LABEL, ROW, written_name
 from micad.schemas.recipe import Recipe
-from micad.schemas.stages import Records, ScoredBatch, StoredFile
+from micad.schemas.stages import FeedHistory, HistoryEntry, Records, ScoredBatch, StoredFile
+from micad.schemas.versions import entry_of, place_of
 from micad.store.files import atomic, stored_file, write_json
 from micad.store.models import read_recipe
-from micad.store.records import read_parts
 from micad.store.runs import Run
 from micad.store.stage_files import INGESTED, RECORDS
 
@@ -31,7 +31,11 @@ _MOST_HELD = 5000
 
 @stage("gather")
 def gather(
-    window: list[ScoredBatch], model: StoredFile, verdicts: pd.DataFrame, run: Run
+    window: list[ScoredBatch],
+    model: StoredFile,
+    history: FeedHistory,
+    verdicts: pd.DataFrame,
+    run: Run,
 ) -> Records:
     """Return the records to fit on. Those set aside are for `compare`.
 
@@ -39,23 +43,27 @@ def gather(
         window: The batches to take, oldest first. One that was read for a model with other
             variables is left out.
         model: The current model, whose columns the new one keeps.
+        history: The feed's. Each record is taken once, in its newest version.
         verdicts: The feed's verdicts. Records known as anomalies are left out.
     """
     recipe = read_recipe(model.path)
     batches = [run.feed.workspace.run(batch.run, [run.feed]) for batch in window]
     batches = [batch for batch in batches if _has_variables_of(batch, recipe)]
-    total = sum(batch.manifest.rows["scored"] for batch in batches)
+    names, archive = {batch.name for batch in batches}, Archive(history, recipe.columns)
+    entries = [entry for entry in history.entries if entry.run in names]
+    replaced = np.isin(entry_of(archive.replaced_places), [entry.number for entry in entries])
+    total = sum(entry.records for entry in entries) - int(replaced.sum())
     if total < 2 * FEWEST_RECORDS:
         raise InputError(
             f"Retraining needs {2 * FEWEST_RECORDS} records from batches that were scored with "
             f"a sound feed, and there are {total}. Score more nights, or use `micad train`."
         )
 
-    schema, tables = _schema_of(recipe), [batch.folder / RECORDS for batch in batches]
+    schema = _schema_of(recipe)
     chance = min(_HELD_SHARE, _MOST_HELD / total) / _NEWEST_SHARE
     start, gathered, held = 0, 0, []
     with atomic(run.folder / RECORDS) as draft, pq.ParquetWriter(draft, schema) as writer:
-        for part in _labelled_parts(tables, schema, recipe, KnownRecords(verdicts)):
+        for part in _labelled_parts(archive, entries, schema, recipe, KnownRecords(verdicts)):
             is_newest = start + np.arange(len(part)) >= (1 - _NEWEST_SHARE) * total
             is_held = is_newest & (uniform_hash(start, len(part)) < chance)
             is_sound = part[LABEL] != 1
@@ -98,12 +106,17 @@ def _schema_of(recipe: Recipe) -> pa.Schema:
 
 
 def _labelled_parts(
-    tables: list[Path], schema: pa.Schema, recipe: Recipe, known: KnownRecords
+    archive: Archive,
+    entries: list[HistoryEntry],
+    schema: pa.Schema,
+    recipe: Recipe,
+    known: KnownRecords,
 ) -> Iterator[pd.DataFrame]:
-    """Yield the tables' parts with the schema's columns. A verdict comes before a table's label."""
+    """Yield the entries' records in the schema's columns. A verdict comes before a label."""
     texts = [field.name for field in schema if pa.types.is_large_string(field.type)]
-    for table in tables:
-        for part in read_parts(table, schema.names):
+    for entry in entries:
+        for part in archive.as_read(entry, schema.names):
+            part = part[~place_of(entry.number, part[ROW]).isin(archive.replaced_places)]
             verdicts = known.identify(part, recipe.columns)["label"]
             part = part.reindex(columns=schema.names).astype(dict.fromkeys(texts, "str"))
             part[LABEL] = verdicts.fillna(part[LABEL])

@@ -10,33 +10,39 @@ from micad.execution.progress import Progress
 from micad.execution.runner import NoBatch
 from micad.execution.stage import stage
 from micad.execution.workers import Workers
-from micad.nights.watermark import Increment
+from micad.history.known import drop_rows, write_known
+from micad.history.remembering import recognition_for
+from micad.history.sifting import sift
+from micad.nights.watermark import Increment, without_watermark
 from micad.runs.sources import with_secrets
-from micad.schemas.columns import Column
-from micad.schemas.stages import ColumnChoices, Records, Source
+from micad.schemas.stages import ColumnChoices, FeedHistory, Records, Source, StoredFile
 from micad.store.column_choices import choices_for
 from micad.store.files import remove, write_json
-from micad.store.stage_files import INGESTED, RECORDS, REJECTED, records_in
+from micad.store.model_info import columns_of_model
+from micad.store.stage_files import INGESTED, KNOWN, RECORDS, REJECTED, records_in
 
 
 @stage("ingest")
 def ingest(
     source: Source,
     settings: IngestSettings,
-    model_columns: list[Column] | None,
+    model: StoredFile | None,
+    history: FeedHistory | None,
     choices: list[ColumnChoices],
     folder: Path,
     workers: Workers,
 ) -> Records:
-    """Read and validate a table, and return its records.
+    """Read and validate a table, and return those of its records that are to be judged.
 
     Args:
-        model_columns: The kinds and formats in which a model's batches are read. Without them,
-            these are settled from the data.
+        model: The one in whose kinds and formats a batch is read. Without it, these are settled
+            from the data.
+        history: That of a batch's feed. What it has judged already is left out.
         choices: What reviewers chose for the feed's tables. Which of them is for this table shows
             only once that is read, so it is then read again.
         folder: The run's folder.
     """
+    model_columns = columns_of_model(model.path) if model else None
     overrides: dict[str, object] = {"compute": {"chunk_rows": workers.compute.chunk_rows}}
     config = source.new_rows.config if source.new_rows else None
     locations = [with_secrets(name, config) for name in source.names]
@@ -44,7 +50,7 @@ def ingest(
     if source.new_rows:
         id_column = next((c.name for c in model_columns or [] if c.role == "id"), None)
         increment = Increment(source.new_rows, id_column)
-        overrides["reading"] = {"query": increment.query(locations[0])}
+        overrides["reading"] = {"query": source.new_rows.query}
 
     def read(chosen: dict[str, Any]) -> reading.Ingested:
         remove(folder / RECORDS)
@@ -55,7 +61,7 @@ def ingest(
             folder / REJECTED,
             columns=model_columns,
             progress=Progress("rows").reach,
-            sift=increment.new_rows if increment else None,
+            sift=increment,
             # One filter must see all rows of a query, so those are not spread.
             spread=workers.stream if isinstance(workers, Cluster) and not increment else None,
         )
@@ -70,5 +76,16 @@ def ingest(
         ingested = read(chosen.settings)
     if increment:
         increment.save_next_watermark(folder)
+    content = source.content or reading.fingerprint(folder / RECORDS)
+
+    if model and history:
+        recognition = recognition_for(model.path, ingested.columns, history.watermark)
+        sifted = sift(folder / RECORDS, history, recognition, workers)
+        write_known(folder / KNOWN, sifted, history)
+        if unchanged := len(sifted.passed_over):
+            drop_rows(folder / RECORDS, sifted.passed_over["row"], workers.compute.chunk_rows)
+            ingested.unchanged, ingested.accepted = unchanged, ingested.accepted - unchanged
+    elif source.watermark:
+        ingested.columns = without_watermark(ingested.columns, source.watermark, settings)
     write_json(folder / INGESTED, ingested.model_dump(mode="json"))
-    return records_in(folder, source.content or reading.fingerprint(folder / RECORDS))
+    return records_in(folder, content)

@@ -140,7 +140,7 @@ def _model_of_reviewed_run(feed: Feed, verdicts: KnownRecords) -> tuple[str, Mod
     """Return the model of the newest `micad run` with a reviewed record, and its name in words."""
     runs = [
         run
-        for run in reversed(feed.runs())
+        for run in feed.runs_to_search()
         if run.manifest.kind == "run" and run.manifest.state == "completed"
         if (run.folder / FITTED_MODEL).exists()
     ]

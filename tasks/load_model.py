@@ -44,13 +44,14 @@ def load_model(
         arrived: The day on which the batch came. It counts where no date in it says otherwise.
     """
     model, ingested = model_files.load_model(stored_model.path), description_of(records)
+    delivered = ingested.accepted + ingested.unchanged
     sample = _sample_of(records, model.recipe.variables, ingested.accepted)
     day = _day_of_records(sample) or arrived
     check = check_feed(
         model.recipe.reference[model.recipe.variables],
         sample,
-        rows=ingested.accepted,
-        usual_rows=_nearest_usual_size(earlier, model.recipe.reference, day, ingested.accepted),
+        rows=delivered,
+        usual_rows=_nearest_usual_size(earlier, model.recipe.reference, day, delivered),
         strays=ingested.strays,
         last=FeedCheck.model_validate(read_json(last_check.path)) if last_check else None,
     )
@@ -69,6 +70,7 @@ def load_model(
         message=f"model {stored_model.path.name}. {verdict}",
         check=stored_file(run.folder / FEED_CHECK),
         reduced_model=stored_file_if_any(reduced),
+        broken=broken,
         incidents=len(check.incidents),
         day=day,
     )
@@ -76,7 +78,7 @@ def load_model(
 
 def _sample_of(records: Records, variables: list[str], count: int) -> pd.DataFrame:
     """Return a random sample of the `count` records, or all of a small batch."""
-    share = max(_SAMPLE_CELLS / len(variables), _TRIAL_ROWS) / count
+    share = max(_SAMPLE_CELLS / len(variables), _TRIAL_ROWS) / max(count, 1)
     start, samples = 0, []
     for part in read_parts(records.table.path, variables):
         samples.append(part[uniform_hash(start, len(part)) < share])
@@ -90,7 +92,7 @@ def _floods(model: Model, sample: pd.DataFrame) -> list[Incident]:
     Such a column is broken in a way that no rule of the feed check names.
     """
     sample = sample.drop_duplicates()
-    sample = sample[uniform_hash(0, len(sample)) < _TRIAL_ROWS / len(sample)]
+    sample = sample[uniform_hash(0, len(sample)) < _TRIAL_ROWS / max(len(sample), 1)]
     names = model.recipe.variables
     if len(sample) < MIN_ROWS or len(names) < 2 or model.recipe.settings.method == "classic":
         return []
@@ -117,12 +119,12 @@ def _nearest_usual_size(
     earlier: list[ScoredBatch], reference: pd.DataFrame, day: date, rows: int
 ) -> float | None:
     """Return the size nearest to `rows` that is usual for this day; None if no size is yet."""
-    usual = usual_rows([(batch.day, batch.scored) for batch in earlier], day)
+    usual = usual_rows([(batch.day, batch.delivered) for batch in earlier], day)
     if usual is None:
         return None
     # A monthly peak may show in the batches so far, or in any of the reference's dates.
     days = pd.DatetimeIndex([batch.day for batch in earlier])
-    counts = [pd.Series([batch.scored for batch in earlier], days)]
+    counts = [pd.Series([batch.delivered for batch in earlier], days)]
     for _, dates in reference.select_dtypes("datetime").items():
         counts.append(dates.dt.normalize().value_counts())
     peak = max(monthly_peak(by_day, day) for by_day in counts)

@@ -17,6 +17,6 @@ def peer_groups(records: Records, model: StoredFile, folder: Path, workers: Work
     remove(parts.folder)
     parts.map(assign_peer_groups, workers)
     return PeerScores(
-        message=f"{records.read - records.rejected:,} records judged",
+        message=f"{records.judged:,} records judged",
         parts=stored_file(parts.folder),
     )

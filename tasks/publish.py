@@ -4,10 +4,11 @@ from contextlib import suppress
 
 from micad.config import InputError
 from micad.execution.stage import stage
+from micad.execution.workers import Workers
+from micad.history.rebuilding import catch_up
+from micad.history.remembering import recognition_for, remember_training
 from micad.model_files import load_model
-from micad.schemas.stages import FeedHistory, ModelComparison, PublishedModel, StoredFile
-from micad.scoring.history import remember_reference
-from micad.store import history
+from micad.schemas.stages import ModelComparison, PublishedModel, Records, StoredFile
 from micad.store.feeds import Feed
 from micad.store.files import stored_file, write_json
 from micad.store.model_info import read_info
@@ -16,16 +17,27 @@ from micad.store.runs import Run
 
 
 @stage("publish")
-def publish(model: StoredFile, comparison: ModelComparison | None, run: Run) -> PublishedModel:
+def publish(
+    model: StoredFile,
+    records: Records | None,
+    comparison: ModelComparison | None,
+    run: Run,
+    workers: Workers,
+) -> PublishedModel:
     """Return the version that the model became.
 
     Args:
+        records: A training's table, which joins the feed's history. A retraining's is there.
         comparison: How a retrained model did beside the current one. Without it, the model becomes
             current unless another was asked for after it.
     """
     feed, outcome, quality = run.feed, run.work / "published.json", run.work / "quality.json"
     write_json(quality, load_model(model.path).fitted.quality)
-    _keep_outgoing_reference(run)
+    if records:
+        with feed.lock("history"):
+            catch_up(feed)
+            recognition = recognition_for(model.path, run.columns(), watermark=None)
+            remember_training(feed, run.name, records, recognition, workers)
     version = add_version(feed, model.path)
     if comparison:
         # A model that was trained or chosen in the meantime was not the one compared with.
@@ -45,26 +57,6 @@ def publish(model: StoredFile, comparison: ModelComparison | None, run: Run) -> 
         outcome=stored_file(outcome),
         quality=stored_file(quality),
     )
-
-
-def _keep_outgoing_reference(run: Run) -> None:
-    """Add what the last model was trained on to the feed's history, under that training's run.
-
-    A retrained model's reference is made of scored batches, which are there already. One that has
-    learnt from verdicts has the reference of the model before it.
-    """
-    feed = run.feed
-    with suppress(InputError):  # a model is damaged
-        for folder in map(feed.model_folder, reversed(feed.versions())):
-            info = read_info(folder)
-            if info.origin == "learn" or info.run == run.name:
-                continue
-            if info.origin == "train" and info.run:
-                place = FeedHistory(
-                    folder=history.folder_of(feed), runs=[], run=info.run, today=info.created.date()
-                )
-                remember_reference(load_model(folder), place)
-            return
 
 
 def _is_overtaken(run: Run) -> bool:

@@ -10,6 +10,7 @@ from micad.execution.stage import stage
 from micad.execution.workers import Workers
 from micad.schemas.stages import (
     CheckedFeed,
+    Continuations,
     Findings,
     PeerScores,
     Ranked,
@@ -34,6 +35,7 @@ def rank(
     checked_feed: CheckedFeed | None,
     settings: ModelSettings,
     known_records: pd.DataFrame,
+    continued: Continuations,
     facts: RunFacts,
     folder: Path,
     workers: Workers,
@@ -45,12 +47,12 @@ def rank(
     Args:
         checked_feed: None for a table that is judged against itself.
         known_records: The feed's records that have a verdict or a case: see `KnownRecords`.
+        continued: The earlier cases that this batch's records continue.
         own: Whether the model was fitted on these records.
     """
     parts = Parts.of(records, model, findings.parts.path, settings, own=own)
-    ranking = rank_records(
-        records, parts, peers, KnownRecords(known_records), settings.review_budget, folder, workers
-    )
+    known, budget = KnownRecords(known_records), settings.review_budget
+    ranking = rank_records(records, parts, peers, known, continued, budget, folder, workers)
     summary = summarise(ranking, records, parts, findings, checked_feed, facts, folder)
     write_text(folder / SUMMARY, summary.model_dump_json())
     extracts = sorted(folder.glob(f"work/{EXTRACT_PREFIX}*.parquet"))
@@ -64,4 +66,5 @@ def rank(
         summary=stored_file(folder / SUMMARY),
         extracts=[stored_file(path) for path in extracts],
         rows=summary.rows.model_dump(),
+        mended=[case.key for case in ranking.mended],
     )

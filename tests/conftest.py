@@ -6,7 +6,8 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import nullcontext
+import time
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -90,6 +91,40 @@ def postgres():
             yield f"postgresql://analyst:open-sesame@127.0.0.1:{port}/postgres"
         finally:
             call("pg_ctl", "-m", "immediate", "stop")
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    """The URL of a server on loopback whose password is `open-sesame`."""
+    pymysql = pytest.importorskip("pymysql")
+    program = shutil.which("mariadbd", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+    if not program:
+        pytest.skip("MariaDB is not installed")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=4M"]
+        options += ["--user=root"] * (os.geteuid() == 0)
+        subprocess.run(
+            ["mariadb-install-db", *options, "--skip-test-db"], check=True, capture_output=True
+        )
+        Path(folder, "first.sql").write_text(
+            "grant all on *.* to analyst identified by 'open-sesame' with grant option;"
+        )
+        options += [f"--socket={folder}/socket", f"--init-file={folder}/first.sql"]
+        options += ["--bind-address=127.0.0.1", f"--port={port}", "--character-set-server=utf8mb4"]
+        with subprocess.Popen([program, *options], stderr=subprocess.DEVNULL) as server:
+            try:
+                while True:
+                    assert server.poll() is None, "MariaDB did not start"
+                    with suppress(pymysql.OperationalError):
+                        login = {"user": "analyst", "password": "open-sesame"}
+                        pymysql.connect(host="127.0.0.1", port=port, **login).close()
+                        break
+                    time.sleep(0.2)
+                yield f"mariadb://analyst:open-sesame@127.0.0.1:{port}/mysql"
+            finally:
+                server.kill()
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,8 @@ import pyarrow.parquet as pq
 from micad import reading
 from micad.checks.base import written
 from micad.config import InputError, Settings, parse_settings
+from micad.history.known import passed_over
+from micad.history.remembering import records_passed_over
 from micad.ranking.repairs import confident_repairs, repaired
 from micad.reading.cells import as_text, to_plain_array, to_series
 from micad.reading.names import align_names
@@ -19,8 +21,10 @@ from micad.reading.values import convert_cells
 from micad.schemas.columns import ROW
 from micad.schemas.findings import read_findings
 from micad.store import records as stored
+from micad.store.corrections import corrections_in_cases
 from micad.store.files import atomic
 from micad.store.runs import Run
+from micad.store.stage_files import KNOWN
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _SUFFIXES = (*_TEXT_SUFFIXES, ".parquet", ".xlsx", ".jsonl")
@@ -99,14 +103,28 @@ def _check_destination(to: Path) -> None:
 
 def _planned_changes(run: Run, accepted: pd.DataFrame, auto: bool) -> pd.DataFrame:
     """Return the `row`, `variable`, `expected`, `by` and `confidence` of each cell to change."""
-    changes = accepted.rename(columns={"value": "expected"}).assign(by="reviewer")
-    findings_file = run.folder / "findings.parquet"
-    if auto and findings_file.exists():
-        repairs = confident_repairs(read_findings(findings_file)).rename(columns={"check": "by"})
-        changes = pd.concat([changes, repairs], ignore_index=True)
+    # A record that was not judged again has its corrections and its findings in an earlier run.
+    earlier = passed_over(run.folder / KNOWN)
+    in_cases = earlier.merge(corrections_in_cases(run.feed)) if len(earlier) else accepted[:0]
+    by_reviewers = pd.concat([accepted, in_cases[accepted.columns]])
+    tables = [by_reviewers.rename(columns={"value": "expected"}).assign(by="reviewer")]
+    if auto:
+        tables += _repairs(run)
+        for name, rows in earlier.groupby("former_run"):
+            for repairs in _repairs(run.feed.find_run(str(name))):
+                tables.append(repairs.rename(columns={"row": "former_row"}).merge(rows))
+    changes = pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
     changes = changes.drop_duplicates(["row", "variable"])  # a reviewer's comes first
     changes = changes.sort_values("row", kind="stable", ignore_index=True)
     return changes.reindex(columns=["row", "variable", "expected", "by", "confidence"])
+
+
+def _repairs(run: Run | None) -> list[pd.DataFrame]:
+    """Return a list with the table of a run's confident repairs, if its findings are there."""
+    if run is None or not (run.folder / "findings.parquet").exists():
+        return []
+    findings = read_findings(run.folder / "findings.parquet")
+    return [confident_repairs(findings).rename(columns={"check": "by"})]
 
 
 def _source_table(run: Run, settings: Settings) -> tuple[pa.Table, ReadingChoices] | None:
@@ -140,10 +158,10 @@ def _have_one_schema(tables: list[pa.Table]) -> bool:
 
 
 def _table_from_run(run: Run, names: list[str]) -> pa.Table:
-    """Return the scored and the rejected rows that the run keeps, as text and in their order."""
+    """Return all the batch's rows from the run and its history, as text and in their order."""
     pieces = [
         pd.DataFrame({name: written(part, name) for name in names}).set_axis(part[ROW])
-        for part in stored.read_parts(run.work / "records.parquet")
+        for part in (*stored.read_parts(run.work / "records.parquet"), *records_passed_over(run))
     ]
     rejected = pd.read_parquet(run.folder / "rejected.parquet").drop(columns="reason")
     pieces.append(rejected.set_index("row").set_axis(names, axis=1))

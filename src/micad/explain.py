@@ -42,7 +42,7 @@ def explain(
         raise InputError("Give either a record's id, or its place with --row N.")
     wanted = str(row if name is None else name).strip()
     searched = []
-    for candidate in [feed.workspace.run(run, [feed])] if run else feed.runs()[::-1]:
+    for candidate in [feed.workspace.run(run, [feed])] if run else feed.runs_to_search():
         state = candidate.manifest.state if run else candidate.state  # if superseded, it is named
         if state == "completed" and (candidate.folder / SUMMARY).exists():
             searched.append(candidate.name)

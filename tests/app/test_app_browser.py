@@ -126,14 +126,14 @@ def test_trends_add_up(page, cases):
     page.goto("/trends?by=month")
     *counts, missed = page.locator(".counts dd").all_inner_texts()
     money = sum(case["stake"] for case in cases(status="confirmed"))
-    assert counts == [str(len(cases()) + 3), str(len(cases())), "2", f"{money:,.2f}"]
+    assert counts == [str(len(cases()) + 3), str(len(cases())), "2", f"{money:,.2f}", "0", "0.00"]
     assert 200 < int(missed.split()[0]) < 225  # a quarter of the first night's unflagged records
     assert "67%" in page.inner_text("#precision tr:has-text('amount')")
     months = page.locator(".wide tbody td:first-child").all_inner_texts()
     assert months == [f"2025-{month:02}" for month in range(12, 12 - len(months), -1)]
 
 
-def test_a_file_is_checked_and_one_that_is_no_table_is_refused(page, home):
+def test_a_file_is_checked_and_one_that_is_no_table_is_refused(page, home, cases):
     def give(name, text):
         page.goto("/check")
         file = {"name": name, "mimeType": "text/csv", "buffer": text.encode()}
@@ -145,6 +145,9 @@ def test_a_file_is_checked_and_one_that_is_no_table_is_refused(page, home):
     expect(page.locator("[role=alert]")).to_contain_text("amount", timeout=LONG)
     give("tonight.csv", synthetic.ledger(2400, 1)[0][2000:].to_csv(index=False))
     expect(page.locator(".stages li").first).to_contain_text("ingest")
+    expect(page.locator(".notice")).to_contain_text("This was a trial", timeout=LONG)
+    assert not cases(run=home.runs()[-1].name)
+    page.get_by_role("button", name="Add it to the feed").click()
     page.wait_for_url("**/?run=*-tonight", timeout=LONG)
     assert page.locator(".queue tbody tr").count() == home.runs()[-1].summary().cases > 0
 

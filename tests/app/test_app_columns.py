@@ -51,7 +51,7 @@ def test_the_page_has_each_column_with_its_role_and_values(home, ann, books):
     run = home.runs()[-1]
     page = ann.get(f"/runs/{run.name}/columns").text
     assert form_of(page)["role-entity"] == place_of(run, "vendor")
-    assert books.table["invoice_no"][1400] in page
+    assert books.table["invoice_no"][1700] in page
     assert run.summary().opening in html.unescape(page)
     for path in ("/", f"/runs/{run.name}"):
         text = html.unescape(ann.get(path).text)

@@ -25,7 +25,8 @@ def names(cases):
 
 def test_an_overlapping_extract_raises_no_case_twice(home, cases):
     first, second = (set(names(cases(run=run.name))) for run in home.runs())
-    assert first & second
+    assert first and second and not first & second
+    assert home.runs()[1].manifest.rows["unchanged"]
     assert sorted(names(cases())) == sorted(first | second)
     stakes = [case["stake"] for case in cases(sort="stake")]
     assert stakes == sorted(stakes, reverse=True)

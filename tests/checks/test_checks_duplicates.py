@@ -51,7 +51,8 @@ def duplicates(*parts, history=0, **settings):
     check = LedgerCheck.fit(Reference(recipe, roles, engine=None, plan=None))
     collected = check.collect(Batch(records, recipe, roles, engine=None, threshold=0))
     batch = collected[history:].reset_index(drop=True)
-    found = check.compare(recipe, batch, with_history(batch, collected[:history], [])).findings
+    earlier = collected[:history].assign(__run__="reference")
+    found = check.compare(recipe, batch, with_history(batch, [earlier])).findings
     found = found[(found["check"] == "duplicate") & (found["evidence"] > STRONG)]
     return worded(found).sort_values("row", ignore_index=True)
 

@@ -58,7 +58,7 @@ def test_a_rerun_leaves_one_history_and_the_same_findings(year, score, finish):
     finish(run)
     again = pd.read_parquet(run.folder / "findings.parquet").query("check == 'duplicate'")
     assert list(again["message"]) == list(found["message"]) != []
-    assert len(list(run.feed.folder("history").rglob(f"ledger/*/{run.name}.parquet"))) == 1
+    assert len(list(run.feed.folder("history").glob("records/*"))) == 3
 
 
 def test_what_a_later_file_of_the_same_name_lacks_is_still_history(year, score):

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from unittest.mock import patch
 
 import httpx
 import numpy as np
@@ -16,6 +18,7 @@ from micad.config import InputError
 from micad.flows.local import run_here
 from micad.nights.night import Night
 from micad.nights.outcomes import night_state
+from micad.store.database import Database
 from micad.store.workspace import Workspace
 from micad.synthetic import claims
 
@@ -159,6 +162,42 @@ def night():
         return path
 
     return night
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextmanager
+def dying_at(write):
+    """From its nth write on, the process changes no file and no table, as if it had died there."""
+    replace, end_transaction, left = Path.replace, Database.__exit__, [write]
+
+    def count_write():
+        left[0] -= 1
+        if left[0] < 0:
+            raise Killed
+
+    def dying_replace(self, target):
+        count_write()
+        return replace(self, target)
+
+    def dying_commit(self, *error):
+        if self.total_changes:
+            count_write()
+        return end_transaction(self, *error)
+
+    with (
+        patch.object(Path, "replace", dying_replace),
+        patch.object(Database, "__exit__", dying_commit),
+        suppress(Killed),
+    ):
+        yield
+
+
+@pytest.fixture(scope="session")
+def killed_at():
+    return dying_at
 
 
 def make_orders(seed, rows=40):

@@ -8,6 +8,7 @@ import pytest
 
 from micad import Detector, InputError
 from micad.model_files import load_model
+from micad.runs.resuming import reopen_run
 from micad.store.files import read_json
 from micad.store.workspace import Workspace
 
@@ -132,7 +133,9 @@ def test_a_corrected_file_under_the_same_name_is_scored_anew(
     run = run_stages(out, "score", path)
     assert scores(run)["flagged"][7]
     night(path, 1)
-    assert not scores(finish(run))["flagged"][7]
+    assert scores(finish(run))["flagged"][7]  # a retry keeps the batch that it has scored
+    anew = finish(reopen_run(run))
+    assert scores(anew)[["row", "flagged"]].to_numpy().tolist() == [[7, False]]
 
 
 def test_rules_reject_rows_and_the_counts_add_up(tmp_path, run_stages, night):
@@ -214,8 +217,7 @@ def test_redoing_a_run_keeps_a_review_sheet_that_was_written_in(
 ):
     run = run_stages(out, "score", night(tmp_path / "batch.csv", 1))
     (run.folder / "review.xlsx").write_bytes(b"a morning of verdicts")
-    night(tmp_path / "batch.csv", 2)
-    finish(run)
+    finish(reopen_run(run, "rank"))
     assert [path.read_bytes() for path in run.folder.glob("review-edited-*.xlsx")] == [
         b"a morning of verdicts"
     ]

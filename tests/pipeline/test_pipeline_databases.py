@@ -1,4 +1,4 @@
-"""From a database and back into it, on SQLite and on a real PostgreSQL."""
+"""From a database and back into it, on SQLite and on a real PostgreSQL and MariaDB."""
 
 from datetime import datetime, timedelta
 from uuid import uuid4
@@ -12,9 +12,11 @@ from micad.config import given_settings
 from micad.execution import retries
 from micad.feedback.intake import take_in
 from micad.flows.local import run_here
+from micad.reading import databases
 from micad.runs import exporting
 from micad.runs.opening import open_run
 from micad.runs.resuming import reopen_run
+from micad.store import queue
 
 NOON = datetime(2025, 3, 3, 12)
 
@@ -41,20 +43,38 @@ class Books:
         return f'source = "{self.url}"\nquery = "{query}"\nwatermark = "loaded_at"\n{more}'
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.server)])
+SERVERS = {
+    "postgresql": (
+        "postgres",
+        "psycopg",
+        "create user {0} password '{1}'; create database {0} owner {0}",
+    ),
+    "mariadb": (
+        "mariadb",
+        "pymysql",
+        "create database {0}; grant all on {0}.* to {0} identified by '{1}'",
+    ),
+}
+
+
+@pytest.fixture(
+    params=["sqlite", *(pytest.param(name, marks=pytest.mark.server) for name in SERVERS)]
+)
 def books(request, project, monkeypatch):
     monkeypatch.setattr(retries, "RETRY_SECONDS", [])
     if request.param == "sqlite":
         return Books("sqlite:///books.db", f"sqlite:///{project.folder}/books.db")
-    server, name = request.getfixturevalue("postgres"), f"books{uuid4().hex}"
-    admin = sa.make_url(server).set(drivername="postgresql+psycopg")
+    (fixture, driver, statements), name = SERVERS[request.param], f"books{uuid4().hex}"
+    admin = sa.make_url(request.getfixturevalue(fixture)).set(
+        drivername=f"{request.param}+{driver}"
+    )
     with sa.create_engine(
         admin, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT"
     ).connect() as c:
-        c.exec_driver_sql(f"create user {name} password 'p@ss/w:rd?'")
-        c.exec_driver_sql(f"create database {name} owner {name}")
+        for statement in statements.format(name, "p@ss/w:rd?").split(";"):
+            c.exec_driver_sql(statement)
     monkeypatch.setenv("ERP_PASSWORD", "p@ss/w:rd?")
-    url = f"postgresql://{name}:${{ERP_PASSWORD}}@127.0.0.1:{admin.port}/{name}"
+    url = f"{request.param}://{name}:${{ERP_PASSWORD}}@127.0.0.1:{admin.port}/{name}"
     return Books(url, admin.set(username=name, password="p@ss/w:rd?", database=name))
 
 
@@ -99,6 +119,91 @@ def test_the_watermark_moves_only_with_a_complete_run(project, books, orders):
     assert project.scored() == ids(twins, orders(2, 15), orders(3, 5))
 
 
+def test_an_updated_row_is_a_new_version_and_its_watermark_is_not_judged(
+    project, books, orders, run_stages
+):
+    project.settings(f'[publish]\nurl = "{books.url}"', books.source())
+    past = orders(0, 300).assign(loaded_at=pd.date_range("2025-01-01", periods=300, freq="h"))
+    past.to_csv(project.folder / "past.csv", index=False)
+    config = project.folder / "micad.toml"
+    training = run_stages(project.feed.root, "train", project.folder / "past.csv", config=config)
+    assert [column.name for column in training.columns() if column.role == "variable"] == [
+        "count",
+        "total",
+    ]
+    books.add(orders(1), NOON)
+    project.night()
+    assert set(books.findings()["record_id"]) == {"S1-0003"}
+
+    books.do("update orders set loaded_at = '2025-03-05 12:00:00'")
+    books.do("update orders set total = total / 1000 where order_id = 'S1-0003'")
+    assert project.night()[0] == "Completed"
+    assert project.scored() == ids(orders(1), orders(1)[3:4])
+    with project.workspace.database() as database:
+        cases = queue.case_records(database, "all", ["default"])
+    assert [(case["record_id"], case["status"]) for case in cases] == [("S1-0003", "mended")]
+    assert books.findings().empty
+
+
+def test_two_queries_on_one_workspace_hide_no_row_from_each_other(project, books, orders):
+    def night(prefix):
+        project.settings(
+            nightly=books.source(f"select * from orders where order_id like '{prefix}%'")
+        )
+        return project.night()[0]
+
+    books.add(orders(1), 90_000)
+    books.add(orders(2), 10)
+    assert [night("S1"), night("S2"), night("S1")] == ["Completed", "Completed", "NoFile"]
+    books.add(orders(2, 50)[40:], 11)
+    night("S2")
+    assert project.scored() == ids(orders(1), orders(2, 50))
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select * from orders where order_id not like '%:x%; -- y'; -- all of them",
+        "select orders.*, total from orders order by total",
+    ],
+)
+def test_a_query_as_people_write_it_is_narrowed_or_else_sifted(project, books, orders, query):
+    project.settings(nightly=books.source(query))
+    for night in (1, 2, 3):
+        books.add(orders(night), NOON + timedelta(days=9 * night))
+        assert project.night()[0] == "Completed"
+    assert [run.manifest.rows["read"] for run in project.workspace.runs()] == [40] * 3
+
+
+@pytest.mark.parametrize(
+    "query", ["drop table orders", "delete from orders", "commit; delete from orders"]
+)
+def test_a_query_can_change_nothing(project, books, orders, query):
+    books.add(orders(1), NOON)
+    project.settings(nightly=books.source(query))
+    assert project.night()[0] == "Failed"
+    assert len(pd.read_sql("select * from orders", books.engine)) == 40
+
+
+def test_a_lock_on_the_published_table_ends_in_a_message(project, books, orders, monkeypatch):
+    monkeypatch.setattr(databases, "LOCK_SECONDS", 1)
+    project.settings(f'[publish]\nurl = "{books.url}"')
+    project.drop("monday.csv", orders(1))
+    project.night()
+    project.drop("tuesday.csv", orders(2))
+    locking = {
+        "sqlite": "begin exclusive",
+        "postgresql": "lock table micad_findings",
+        "mariadb": "lock tables micad_findings write",
+    }
+    with books.engine.connect() as other:
+        other.exec_driver_sql(locking[books.engine.name])
+        assert project.night() == ("Failed", {"tuesday.csv": "failed"})
+    assert "held a lock too long" in project.outcomes[0].error
+    assert project.night()[0] == "Completed"
+    assert set(books.findings()["record_id"]) == {"S1-0003", "S2-0003"}
+
+
 def test_findings_are_written_once_and_verdicts_follow(project, books, orders):
     workspace, config = project.workspace, project.folder / "micad.toml"
     project.settings(f'[publish]\nurl = "{books.url}"')
@@ -125,9 +230,14 @@ def test_findings_are_written_once_and_verdicts_follow(project, books, orders):
             ("S1-0003", verdict)
         }
 
-    project.drop("monday.csv", orders(1).assign(count=lambda t: t["count"].mask(t.index == 9, 999)))
-    project.night()
-    assert set(books.findings()["run"]) == {workspace.runs()[-1].name}
+    spoilt = orders(1).assign(count=lambda table: table["count"].mask(table.index == 9, 999))
+    for table, published in (
+        (spoilt, {"S1-0003", "S1-0009"}),
+        (pd.concat([orders(1), orders(0, 5)]), {"S1-0003"}),
+    ):
+        project.drop("monday.csv", table)
+        project.night()
+        assert set(books.findings()["record_id"]) == published
 
 
 def test_an_export_that_fails_midway_changes_nothing(project, books, orders, monkeypatch):

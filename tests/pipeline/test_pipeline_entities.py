@@ -25,7 +25,8 @@ def test_a_lean_and_a_burst_build_up_over_batches(tmp_path, run_stages):
         table = orders_of([*SHOPS, "A", *"BBBBBB"], 100, 100 + batch)
         table.loc[table["shop"] == "A", "total"] += 10
         table.to_csv(path := tmp_path / f"{batch}.csv", index=False)
-        shutil.copytree(tmp_path / "model", tmp_path / workspace, dirs_exist_ok=True)
+        if not (tmp_path / workspace).exists():
+            shutil.copytree(tmp_path / "model", tmp_path / workspace)
         run = run_stages(tmp_path / workspace, "score", path)
         found = pd.read_parquet(run.folder / "findings.parquet")
         found = found[found["check"].isin(["lean", "burst"])]

@@ -2,9 +2,7 @@
 
 import os
 import shutil
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from unittest.mock import patch
+from contextlib import suppress
 
 import pandas as pd
 import pytest
@@ -13,47 +11,15 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from micad import InputError
-from micad.flows import inputs, stages
+from micad.flows import stages
 from micad.flows.local import run_here
 from micad.runs.opening import open_run
 from micad.runs.resuming import reopen_run, run_to_resume
 from micad.store import batches
-from micad.store.database import Database
 from micad.store.models import stored_model
 from micad.store.runs import Run
 
 RENAME = '[rename]\nsum = "total"'
-
-
-class Killed(BaseException):
-    pass
-
-
-@contextmanager
-def killed_at(write):
-    """From its nth write on, the process changes no file and no table, as if it had died there."""
-    replace, end_transaction, left = Path.replace, Database.__exit__, [write]
-
-    def count_write():
-        left[0] -= 1
-        if left[0] < 0:
-            raise Killed
-
-    def dying_replace(self, target):
-        count_write()
-        return replace(self, target)
-
-    def dying_commit(self, *error):
-        if self.total_changes:
-            count_write()
-        return end_transaction(self, *error)
-
-    with (
-        patch.object(Path, "replace", dying_replace),
-        patch.object(Database, "__exit__", dying_commit),
-        suppress(Killed),
-    ):
-        yield
 
 
 def ids(*tables):
@@ -61,12 +27,12 @@ def ids(*tables):
 
 
 def test_every_sound_batch_is_scored_once_and_no_night_is_green_while_one_waits(
-    new_project, orders, monkeypatch
+    new_project, orders, monkeypatch, killed_at
 ):
     # Reading is what settles a batch's fate. The stages after it add only time.
     def read_only(run, settings, workers):
         model = stored_model(run.feed, run.manifest.model_version)
-        records = stages.read_source(run, settings, workers, inputs.columns_of_model(model))
+        records = stages.read_source(run, settings, workers, model)
         run.manifest.rows |= {"scored": records.read, "flagged": 0}
 
     monkeypatch.setitem(stages.PIPELINES, "score", read_only)
@@ -183,9 +149,11 @@ def test_the_state_of_a_batch_outlasts_its_run(project, orders):
     assert project.night() == ("NoFile", {})
 
 
-def test_a_batch_that_was_read_is_finished_though_its_file_is_overwritten(project, orders):
+def test_a_batch_that_was_read_is_finished_though_its_file_is_overwritten(
+    project, orders, killed_at
+):
     project.drop("export.csv", orders(1))
-    with killed_at(12):
+    with killed_at(16):
         project.night()
     assert [(run.state, run.has_read) for run in project.workspace.runs()] == [("crashed", True)]
     project.drop("export.csv", orders(2))
@@ -193,30 +161,21 @@ def test_a_batch_that_was_read_is_finished_though_its_file_is_overwritten(projec
     assert project.scored() == ids(orders(1), orders(2))
 
 
-def test_a_half_written_file_counts_for_nothing_once_it_is_whole(project, orders, run_stages):
+def test_a_half_written_file_and_its_whole_have_each_record_once(project, orders, run_stages):
     whole = orders(1, 200)
     project.drop("monday.csv", whole[:120])
     project.night()
     project.drop("monday.csv", whole)
     project.night()
     half, _ = project.workspace.runs()
-    assert "has scored this batch" in run_here(half)
-    assert (half.state, project.scored()) == ("superseded", ids(whole))
+    run_here(half)
+    assert project.scored() == ids(whole)
     with project.workspace.database() as database:
         states = [batch.state for batch in batches.of_feed(database, "default")]
-    assert states == ["superseded", "scored"]
+    assert states == ["scored", "scored"]
     retrained = run_stages(project.workspace.root, "retrain")
     held = pd.read_parquet(retrained.work / "held.parquet")
     assert retrained.manifest.rows["read"] + len(held) == 200
-
-
-def test_a_window_that_moves_on_supersedes_nothing(tmp_path, orders, run_stages):
-    table = orders(0, 200).assign(day=pd.date_range("2025-01-01", periods=200))
-    table.to_csv(path := tmp_path / "window.csv", index=False)
-    run_stages(tmp_path / "out", "train", path)
-    for start in (0, 10):
-        table[start : start + 60].to_csv(path, index=False)
-        assert run_stages(tmp_path / "out", "score", path).manifest.supersedes == []
 
 
 def test_a_failed_run_whose_file_was_scored_since_is_not_resumed(project, orders, run_stages):
@@ -230,7 +189,7 @@ def test_a_failed_run_whose_file_was_scored_since_is_not_resumed(project, orders
     assert [run.state for run in project.workspace.runs()] == ["superseded", "completed"]
 
 
-def test_a_killed_training_does_not_displace_a_newer_model(project, run_stages):
+def test_a_killed_training_does_not_displace_a_newer_model(project, run_stages, killed_at):
     feed, history = project.feed, project.folder / "history.csv"
     with killed_at(6):
         run_stages(feed.root, "train", history)

@@ -9,7 +9,6 @@ from micad.cli.operating import prune
 from micad.cli.options import Place
 from micad.feedback.intake import take_in
 from micad.nights import retention
-from micad.schemas.stages import FeedHistory
 from micad.store import history, verdicts
 from micad.store.files import checksum
 
@@ -30,16 +29,12 @@ def test_only_what_is_old_and_decided_goes(project, orders, run_stages, a_year_o
         project.drop(f"{name}.csv", orders(seed))
     project.drop("refused.csv", orders(4).drop(columns="total"))
     project.night()
-    decided, _, sheet, _ = workspace.runs()
+    decided, undecided, sheet, _ = workspace.runs()
     flagged = [case.name for run in (decided, sheet) for case in run.summary().queue]
     lines = ["order_id,verdict", *(f"{name},anomaly" for name in flagged)]
     (project.folder / "verdicts.csv").write_text("\n".join(lines))
     take_in(feed, project.folder / "verdicts.csv")
     (sheet.folder / "review.xlsx").write_bytes(b"a morning of verdicts")
-    for run in (decided, sheet):
-        folder, today = history.folder_of(feed), run.manifest.day
-        of_run = FeedHistory(folder=folder, runs=[], run=run.name, today=today)
-        history.remember(of_run, "ledger", orders(0), "2025-01")
     run_stages(workspace.root, "retrain")
     for version in ("v0003", "v0004"):
         shutil.copytree(feed.model_folder("2"), workspace.root / "models" / version)
@@ -62,6 +57,10 @@ def test_only_what_is_old_and_decided_goes(project, orders, run_stages, a_year_o
         "refused.csv",
     ]
     assert feed.versions() == ["v0001", "v0003", "v0004"]
-    assert [file.stem for file in history.files(feed)] == [sheet.name]
+    with workspace.database() as database:
+        remembered = [entry.run for entry in history.entries(database, feed.name)]
+    assert remembered == [undecided.name, sheet.name]
+    assert len(list(feed.root.glob("history/records/*"))) == 2
+    assert not (feed.root / "history/cache").exists()
     assert len(verdicts.verdicts_of(feed)) == len(flagged) > 0
     assert project.night()[1] == {"refused.csv": "refused"}

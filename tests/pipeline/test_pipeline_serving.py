@@ -14,9 +14,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pytest
 
+from micad.feedback.intake import take_in
 from micad.store import batches
+from micad.store.address import app_url
 from micad.store.batches import NightlyBatch
 from micad.store.workspace import Workspace
 
@@ -126,6 +129,14 @@ def test_a_night_without_a_file_shows_as_that(server):
     assert "nothing was checked" in server.artifacts(run)[0]["data"]
 
 
+def test_micad_open_leads_to_the_app_that_is_served(server, home, micad):
+    address = app_url(home.workspace)
+    link = micad("open", "--no-browser", cwd=home.folder).stdout.split()[2]
+    assert link.startswith(address) and app_url(home.workspace) == address
+    with httpx.Client(trust_env=False, follow_redirects=True) as browser:
+        assert "1 open case" in browser.get(link).text
+
+
 def test_a_night_tells_of_an_overdue_batch_and_is_red_while_one_is_written(
     server, home, notices, micad
 ):
@@ -153,7 +164,7 @@ def test_a_night_goes_on_past_a_killed_and_a_bad_file_and_tells_of_each(
     server, home, orders, notices, until
 ):
     home.drop("a-huge.csv", orders(1))
-    home.drop("b-bad.csv", orders(2).drop(columns="total"))
+    home.drop("b-bad.csv", orders(2).rename(columns={"total": "sum"}))
     home.drop("c-cents.csv", orders(3, 110).assign(total=lambda table: table["total"] * 100))
     with home.workspace.lock("export"):
         night = server.start("nightly")
@@ -169,6 +180,8 @@ def test_a_night_goes_on_past_a_killed_and_a_bad_file_and_tells_of_each(
     assert [task["name"] for task in server.tasks(cents) if task["name"] in STAGES] == STAGES
     errors = [line["message"] for line in server.logs(night) if line["level"] == ERROR]
     assert any("lacks the column 'total'" in line for line in errors)
+    assert any(line.endswith('\n[rename]\n"sum" = "total"') for line in errors)
+    assert '\n\n    [rename]\n    "sum" = "total"' in server.artifacts(night)[0]["data"]
     assert f"/runs/{cents['parameters']['run']})" in server.artifacts(night)[0]["data"]
     for words in (["crashed", "a-huge"], ["failed", "b-bad"], ["incident", "'total'"]):
         assert len(told(notices, *words)) == 1
@@ -180,8 +193,6 @@ def test_retry_in_the_browser_reuses_stages_and_verdicts_follow_the_export(
     server, home, notices, until
 ):
     from playwright.sync_api import sync_playwright
-
-    from micad.feedback.intake import take_in
 
     crashed = server.ended("a-huge.csv")
     with sync_playwright() as playwright:
@@ -202,7 +213,7 @@ def test_retry_in_the_browser_reuses_stages_and_verdicts_follow_the_export(
             page.get_by_role("button", name="Retry").click()
     assert server.finished(crashed, attempt=2)["state_name"] == "Completed"
     reused = [task["name"] for task in server.tasks(crashed) if task["state_name"] == "Reused"]
-    assert reused == STAGES[:3]  # a batch has passed it since, and joins its history
+    assert reused == STAGES[:4]  # a batch has passed it since, and joins its trend
     (notice,) = told(notices, "new case", "a-huge")
     assert f"/runs/{crashed['parameters']['run']}" in notice
     assert "S1-0003" not in notice
@@ -222,6 +233,7 @@ def test_a_cancelled_night_stops_with_its_batch(server, home, orders, until):
         server.set_state(night, type="CANCELLING")
         assert [server.finished(run)["state_type"] for run in (night, batch)] == ["CANCELLED"] * 2
         until(lambda: not process_of(batch["id"]))
+    assert home.workspace.run(batch["parameters"]["run"]).state == "cancelled"
 
 
 def test_a_worker_finishes_a_cancelled_batch_and_shows_a_notice_that_was_not_sent(
@@ -342,3 +354,38 @@ def test_a_schedule_fires_in_a_project_that_was_moved(home, server, serving, ord
         assert again.stop() == 0
     with pytest.raises(httpx.ConnectError):
         again.api.get("/health")
+
+
+def test_learning_is_served_and_old_runs_leave_prefect_with_their_artifacts(
+    new_project, serving, orders, run_stages
+):
+    project, table = new_project(), orders(7, 600)
+    table.loc[::20, "total"] *= 3
+    table.to_csv(project.folder / "old.csv", index=False)
+    old = run_stages(project.feed.root, "score", project.folder / "old.csv")
+    is_wrong = (table.index % 20 == 0) | (table.index == 3)
+    verdicts = table[["order_id"]].assign(verdict=np.where(is_wrong, "anomaly", "normal"))
+    verdicts.to_csv(project.folder / "verdicts.csv", index=False)
+    take_in(project.feed, project.folder / "verdicts.csv")
+    project.settings(nightly=f'{NIGHTLY}\nlearn_cron = "0 0 29 2 *"')
+
+    with serving(project.folder) as server:
+        learnt = server.finished(server.start("learn"))
+        assert learnt["state_type"] == "COMPLETED"
+        assert server.tasks(learnt) and server.artifacts(learnt)
+        with project.workspace.database() as database:
+            assert database.value("select count(*) from lessons") == 1
+
+        shown = server.ended("old.csv")
+        assert server.artifacts(shown)
+        shutil.rmtree(old.folder)
+        pruning = (
+            "import sys, datetime; from micad.runtime.pruning import prune_flow_runs;"
+            "from micad.store.workspace import Workspace;"
+            "prune_flow_runs(Workspace(sys.argv[1]).feed(), datetime.datetime.now(datetime.UTC))"
+        )
+        command = [sys.executable, "-c", pruning, project.workspace.root]
+        subprocess.run(command, env=os.environ | server.env, check=True)
+        assert not server.flow_runs("old.csv")
+        left = [artifact["flow_run_id"] for artifact in server.post("/artifacts/filter")]
+        assert left and shown["id"] not in left

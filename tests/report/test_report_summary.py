@@ -30,6 +30,8 @@ def test_metrics_count_rows_and_describe_columns(orders):
     assert found["rows"] == {
         "read": 1000,
         "scored": 999,
+        "unchanged": 0,
+        "changed": 0,
         "rejected": 1,
         "flagged": flagged,
         "cleared": 0,

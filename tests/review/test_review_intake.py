@@ -9,6 +9,7 @@ from micad import synthetic
 from micad.config import InputError
 from micad.data.keys import KnownRecords, content_keys
 from micad.feedback.intake import take_in
+from micad.runs.opening import open_run
 from micad.schemas.columns import LABEL, Column
 from micad.store.model_info import read_info
 from micad.store.records import read_part
@@ -49,10 +50,10 @@ def say(home, tmp_path):
 
 
 @pytest.fixture
-def score(home, tmp_path, run_stages):
-    def score(table):
+def score(home, tmp_path, finish):
+    def score(table, **fields):
         table.to_csv(tmp_path / "night.csv", index=False)
-        run = run_stages(home.root, "score", tmp_path / "night.csv")
+        run = finish(open_run(home, "score", [str(tmp_path / "night.csv")], None, {}, **fields))
         return run, pd.read_parquet(run.folder / "scores.parquet")
 
     return score
@@ -132,15 +133,15 @@ def test_a_workbook_names_records_by_key_and_its_sample_estimates_the_misses(hom
 def test_a_cleared_record_stays_out_of_the_queue_until_its_values_change(home, say, score, claims):
     (first,) = home.runs()
     top = pd.read_parquet(first.folder / "scores.parquet").query("flagged and claim_id != 'TWICE'")
-    top = top.nlargest(1, "score").iloc[0]
+    top = top.query("top_variable == 'bill'").nlargest(1, "score").iloc[0]
     cleared = f"claim_id,verdict\n{top['claim_id']},normal\n"
     say(cleared)
-    run, rows = score(claims[::-1])
+    run, rows = score(claims[::-1], judges_all=True)
     assert top["claim_id"] not in {case.id for case in run.summary().queue}
     assert not rows.set_index("claim_id")["flagged"][top["claim_id"]]
 
     changed = claims.copy()
-    changed.loc[top["row"], "age"] += 1
+    changed.loc[top["row"], "bill"] += 1
     run, _ = score(changed)
     assert top["claim_id"] in {case.id for case in run.summary().queue}
     assert say(cleared).stored.empty  # the old file must not clear the new values
@@ -152,7 +153,7 @@ def test_a_cleared_record_stays_out_of_the_queue_until_its_values_change(home, s
 def test_a_key_is_found_in_another_run_once_its_own_is_deleted(home, say, score, claims):
     (first,) = home.runs()
     key = keys_of(first)[0]
-    score(claims[::-1])
+    score(claims[::-1], judges_all=True)
     shutil.rmtree(first.folder)
     assert say(f"key,verdict\n{key},normal\n").stored["row"].item() == len(claims) - 1
 

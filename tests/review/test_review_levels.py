@@ -9,6 +9,7 @@ from micad.schemas.cases import LEVEL_NAMES
 from micad.schemas.findings import LEVELS
 from micad.store import queue
 from micad.store.cases import SAMPLE, CaseRecord, RaisedCase, store_run
+from micad.store.changes import Sequel
 from micad.store.decisions import Reviewer, undo_last_action
 from micad.store.levels import KindVerdicts, move_of, tier_if_open
 from micad.store.workspace import Workspace
@@ -45,7 +46,7 @@ class Desk:
         name = f"run {self.database.value('select count(*) from runs')}"
         run = {"name": name, "feed": feed, "title": name, "day": "2026-01-01", "unflagged": 0}
         run |= {"unlisted": 0, "incidents": [], "held_back": {}, "about": {}}
-        store_run(self.database, run, list(cases), [], [], {})
+        store_run(self.database, run, list(cases), [], [], Sequel(), withdraws=False)
 
     def cases(self, **view):
         page, _ = queue.queue_page(self.database, queue.QueueView(**view), FEEDS)

@@ -14,11 +14,14 @@ from micad import Detector, InputError
 from micad.explain import explain
 from micad.feedback.intake import take_in
 from micad.flows.local import run_here
+from micad.history.rebuilding import catch_up_with_all
 from micad.nights.night import Night
-from micad.store import batches, decisions, users
+from micad.store import batches, decisions, queue, users
 from micad.store.corrections import accepted_corrections
+from micad.store.database import Database
 from micad.store.exceptions import list_exceptions
 from micad.store.files import checksum, read_json
+from micad.store.history import files_of_format_2
 from micad.store.old_cases import level_of_check
 from micad.store.workspace import Workspace
 
@@ -169,6 +172,63 @@ def test_nights_go_on_with_the_history_and_the_cases_that_there_are(tmp_path, ru
     with workspace.database() as database:  # no record that was seen again got a second case
         twice = "select name from records join evidence using (id) where counts and record != '{}'"
         assert database.column(f"{twice} group by name having count(*) > 1") == []
+
+
+def statuses(workspace):
+    catch_up_with_all(workspace)
+    with workspace.database() as database:
+        cases = queue.case_records(database, "all", ["default"])
+    return sorted((case["record_id"], case["status"]) for case in cases)
+
+
+def test_the_cases_of_a_superseded_run_come_back_and_are_mended(tmp_path):
+    project = unpack("inbox", tmp_path)
+    planted, workspace = read_json(project / "expected.json")["planted"], Workspace(project / "out")
+    listed = statuses(workspace)
+    for name in ("mended", "mended, never decided"):
+        assert [status for id, status in listed if id == planted[name]] == ["mended"]
+    assert [id for id, _ in listed].count(planted["kept by the mended file"]) == 1
+    assert "superseded" not in [run.state for run in workspace.runs() if "wednesday" in run.name]
+    assert not files_of_format_2(workspace.root / "history")
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_history_is_rebuilt_as_far_as_the_runs_are_there(tmp_path, run_stages, caplog, deleted):
+    project = unpack("inbox", tmp_path)
+    (training,), (tuesday,) = project.glob("out/trainings/*"), project.glob("out/runs/*tuesday")
+    tables = [pd.read_parquet(run / "work/records.parquet") for run in (training, tuesday)]
+    for run in (training, tuesday) if deleted else ():
+        shutil.rmtree(run)
+    monday = pd.read_csv(project / "inbox/monday.csv", dtype=str)
+    monday.to_csv(project / "new.csv", index=False)
+    run_stages(project / "out", "train", project / "new.csv")
+    assert ("1 deleted runs" in caplog.text) == deleted
+
+    paid = pd.concat(table[table["amount"].between(1000, 5000)][-1:] for table in tables)
+    again = paid[monday.columns].assign(payment_id=["X1", "X2"], paid_on="2025-12-01")
+    again.to_csv(project / "again.csv", index=False)
+    run = run_stages(project / "out", "score", project / "again.csv")
+    findings = pd.read_parquet(run.folder / "findings.parquet")
+    assert findings.query("check == 'duplicate'")["payment_id"].tolist() == ["X1", "X2"]
+
+
+def test_a_rebuilding_that_is_stopped_at_any_step_carries_on(tmp_path, monkeypatch):
+    expected = statuses(Workspace(unpack("inbox", tmp_path / "whole") / "out"))
+    workspace, commit = Workspace(unpack("inbox", tmp_path / "stopped") / "out"), Database.__exit__
+    allowed = []
+
+    def stopping(database, *error):
+        if database.total_changes and not (allowed and allowed.pop()):
+            raise KeyboardInterrupt
+        return commit(database, *error)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Database, "__exit__", stopping)
+        for commits in (0, 1, 1, 2, 2, 3, 3, 4):
+            allowed[:] = [True] * commits
+            with suppress(KeyboardInterrupt):
+                catch_up_with_all(workspace)
+    assert statuses(workspace) == expected
 
 
 def test_old_passwords_sheets_and_explanations_work(tmp_path):

@@ -72,17 +72,21 @@ def _action_of(
     asked, shown = form.get("action"), opened.shown["id"]
     members = [member for member in opened.members if member["id"] == shown or not single]
     every = [member["id"] for member in members]
-    targets = [member["id"] for member in members if not member["verdict"]] or every
+    targets = [
+        member["id"] for member in members if not (member["verdict"] or member["mended"])
+    ] or every
 
     if asked in ("anomaly", "normal"):
         whom = opened.details.name if len(targets) == 1 else f"{len(targets):,} records"
-        change = {"verdicts": [(record, asked) for record in targets]}
+        change: Change = {"verdicts": [(record, asked) for record in targets]}
         return Action(
             words.STATUS_OF_VERDICT[asked], whom if len(opened.members) > 1 else "", change
         )
     if asked == "reopen":
         withdrawn = [(record, None) for record in every]
-        return Action("reopened", "", {"verdicts": withdrawn, "exception": None})
+        unmended = [(member["id"], 0) for member in members if member["mended"]]
+        change = {"verdicts": withdrawn, "mended": unmended, "exception": None}
+        return Action("reopened", "", change)
     if asked == "follow":
         follow = not opened.case["follow"]
         verb = "followed up" if follow else "stopped following up"

@@ -15,6 +15,7 @@ from micad.feedback.recording import MOST_PAYMENTS_OF_A_PARTY
 from micad.report import charts
 from micad.store import decisions, users
 from micad.store.cases import history_name
+from micad.store.changes import changes_of
 from micad.store.database import Database
 from micad.store.levels import move_of
 
@@ -50,6 +51,10 @@ def case_page(
         values: dict[str, Any] = {
             "timeline": decisions.timeline(database, opened.feed, keys, [id]),
             "corrections": decisions.corrections_of(database, shown["id"]),
+            "changes": [
+                {**change, "cells": json.loads(change["cells"])}
+                for change in changes_of(database, shown["id"])
+            ],
             "seen": database.rows(
                 "select distinct name, title from sightings join runs on name = run"
                 " where record = ?",

@@ -37,7 +37,7 @@ class OpenedCase:
             "select * from records where case_id = ? and counts order by id", id
         )
         if not (self.case and self.members):
-            raise HTTPException(404, "There is no such case, or its run was superseded or redone.")
+            raise HTTPException(404, "There is no such case, or its run was redone.")
         if record is not None and all(member["id"] != record for member in self.members):
             raise HTTPException(404, "That record is not in this case any more.")
         self.shown = database.row(

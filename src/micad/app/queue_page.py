@@ -62,8 +62,8 @@ def go_to_neighbour(
 
 
 def _latest_of_each_feed(runs: list[Row]) -> list[Row]:
-    """Return each feed's first among `runs`, which come newest first."""
+    """Return each feed's first among `runs`, which come newest first; a night's if it has one."""
     latest: dict[str, Row] = {}
-    for run in runs:
+    for run in sorted(runs, key=lambda run: run["from_app"]):
         latest.setdefault(run["feed"], run)
     return list(latest.values())

@@ -54,11 +54,13 @@ def run_page(visit: Visiting, name: str, watch: bool = False) -> Response:
     job = visit.site.jobs.latest("resume", name)
     job_is_going = job is not None and job.status is None  # noted before the manifest is read
     run = visit.run(name)
-    if watch and run.state == "completed":
+    if watch and run.state == "completed" and not run.manifest.is_trial:
         return redirect("/", run=run.name)
     with visit.database() as database:
         open_cases = queue.open_cases_by_run(database, [run.name]).get(run.name)
-    has_results = run.manifest.state == "completed" and open_cases is not None
+    has_results = run.manifest.state == "completed" and (
+        open_cases is not None or run.manifest.is_trial
+    )
     return visit.page(
         "run",
         run=run,

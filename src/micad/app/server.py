@@ -32,7 +32,7 @@ from micad.app import (
 from micad.app.site import Site, link, render
 from micad.config import InputError
 from micad.config.operations import AppSettings
-from micad.feedback.recording import record_earlier_runs
+from micad.history.rebuilding import catch_up_with_all
 from micad.report.page import refresh_pages
 from micad.report.templating import environment
 from micad.store import users
@@ -90,9 +90,11 @@ def serving(workspace: Workspace, config: Path | None, settings: AppSettings) ->
         host, port = listener.getsockname()[:2]
         local = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         save_app_url(workspace, (settings.url or local).rstrip("/"))
-        record_earlier_runs(workspace)
+        catch_up_with_all(workspace)
+        app = create_app(workspace, config, settings)
+        uploads.resume_uploads(app.state.site)
         options = uvicorn.Config(
-            create_app(workspace, config, settings),
+            app,
             log_config=None,
             access_log=False,  # an address can hold a token, or a value that was searched for
             proxy_headers=bool(settings.url),

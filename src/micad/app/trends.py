@@ -21,7 +21,8 @@ Tallies = dict[str, Counter[str]]  # counts by their name, for each period or ch
 
 _MOST_PERIODS = 36  # that a chart has room for
 _MOST_INCIDENTS = 10
-_CASES = f"""select day, kind, status, count(*) as cases, total(confirmed) as money from cases
+_CASES = f"""select day, kind, status, count(*) as cases, total(confirmed) as money,
+    total(put_right) as put_right from cases
     where size > 0 and {IN_FEEDS} group by day, kind, status"""
 # The runs that count, each with its random records `checked`, and those `found` wrong.
 _RUNS = f"""select day, name, title, unflagged, incidents, checked, found from runs left join (
@@ -51,6 +52,7 @@ def trends_page(visit: Visiting, feed: str = "", by: Unit | None = None) -> Resp
 
     case_layers = [
         Layer("confirmed", "marked", by_period("confirmed")),
+        Layer("mended", "mended", by_period("mended")),
         Layer("open", "point", by_period("open")),
         Layer("dismissed or excepted", "less", by_period("dismissed", "excepted")),
     ]
@@ -76,12 +78,13 @@ def _tally(cases: list[Row], runs: list[Row], unit: Unit) -> tuple[Tallies, Tall
     """Return the counts of cases and runs by period, and the counts of cases by check."""
     periods: Tallies = defaultdict(Counter)
     checks: Tallies = defaultdict(Counter)
-    for day, check, status, count, money in cases:
+    for day, check, status, count, money, put_right in cases:
         if check != SAMPLE:
             for counts in (periods[_period_of(day, unit)], checks[check]):
                 counts["open" if status == "follow up" else status] += count
                 counts["raised"] += count
                 counts["money"] += money
+                counts["put right"] += put_right
     for run in runs:
         counts = periods[_period_of(run["day"], unit)]
         counts.update(runs=1, broken=run["incidents"] != "[]")

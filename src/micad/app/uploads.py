@@ -9,11 +9,14 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from micad.app.site import Visiting
+from micad.app.site import Site, Visit, Visiting, redirect
 from micad.config import InputError
 from micad.reading import is_table
 from micad.runs.opening import open_run
+from micad.store import batches
+from micad.store.feeds import Feed
 from micad.store.files import remove
+from micad.store.runs import Run, RunKind
 
 _LONGEST_NAME = 60
 
@@ -24,7 +27,8 @@ router = APIRouter()
 def check_page(visit: Visiting, feed: str = "") -> Response:
     """Show the form for a file, which is judged in the chosen `feed`."""
     chosen, most = visit.feed(feed), visit.site.settings.upload_megabytes
-    return visit.page("check", feed=chosen.name, most=most, current=chosen.current())
+    about = {"feed": chosen.name, "current": chosen.current(), "is_new": not chosen.is_stored()}
+    return visit.page("check", most=most, **about)
 
 
 @router.put("/check")
@@ -34,14 +38,18 @@ async def check_file(
     name: str,
     kind: Literal["run", "score"] = "run",
     feed: str = "",
+    add: bool = False,
 ) -> Response:
-    """Take the body for a table, and answer with where to watch its run, or with a refusal."""
+    """Take the body for a table, and answer with where to watch its run, or with a refusal.
+
+    Unless it is to be added to the feed, the run is a trial.
+    """
     chosen = visit.feed(feed)
     folder = Path(mkdtemp(dir=visit.workspace.folder("review/uploads")))
     path = folder / _safe_name(name)
     try:
         await _receive(request, path, visit.site.settings.upload_megabytes)
-        run = await run_in_threadpool(open_run, chosen, kind, [str(path)], visit.site.config, {})
+        run = await run_in_threadpool(_open, visit, chosen, kind, [str(path)], is_trial=not add)
     except BaseException as error:
         remove(folder)
         if isinstance(error, InputError):
@@ -49,6 +57,31 @@ async def check_file(
         raise
     visit.site.jobs.start("resume", run.name)
     return JSONResponse({"next": f"/runs/{run.name}?watch=1"})
+
+
+@router.post("/runs/{name}/add")
+def add_to_feed(visit: Visiting, name: str) -> Response:
+    """Judge a trial's file once more, this time as a batch of its feed."""
+    trial = visit.run(name)
+    if not trial.manifest.is_trial:
+        raise InputError("That run is part of its feed already.")
+    run = _open(visit, trial.feed, trial.manifest.kind, trial.manifest.sources, is_trial=False)
+    with visit.database(write=True) as database:
+        batches.supersede(database, [trial.name], f"The run {run.name} has added it to the feed.")
+    visit.site.jobs.start("resume", run.name)
+    return redirect(f"/runs/{run.name}", watch=1)
+
+
+def resume_uploads(site: Site) -> None:
+    """Start the runs of the uploads that waited, or were under way, when the app last stopped."""
+    if (site.workspace.root / "review/uploads").exists():
+        for run in site.workspace.runs():
+            if run.manifest.from_app and run.state in ("pending", "crashed"):
+                site.jobs.start("resume", run.name)
+
+
+def _open(visit: Visit, feed: Feed, kind: RunKind, sources: list[str], *, is_trial: bool) -> Run:
+    return open_run(feed, kind, sources, visit.site.config, {}, from_app=True, is_trial=is_trial)
 
 
 def _safe_name(name: str) -> str:

@@ -213,7 +213,7 @@ class Check:
 class CheckAcross(Check):
     """A check that compares the records of a batch with each other, and with earlier ones.
 
-    A check that `remembers` collects KEY too. What it collects is stored as history.
+    A check that `remembers` collects KEY too. It is given the same of the feed's history.
     """
 
     remembers: ClassVar[bool] = False

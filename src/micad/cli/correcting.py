@@ -20,7 +20,7 @@ def correct(
     from micad.store.corrections import accepted_corrections
 
     feed = place.chosen_feed(run=run)
-    runs = [feed.workspace.run(run, [feed])] if run else feed.runs()[::-1]
+    runs = [feed.workspace.run(run, [feed])] if run else feed.runs_to_search()
     finished = (run for run in runs if "scored" in run.manifest.rows and run.state == "completed")
     chosen = next(finished, None)
     if chosen is None:

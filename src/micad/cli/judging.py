@@ -36,9 +36,19 @@ def train(data: Data, /, *, options: Options = DEFAULTS) -> None:
     _open_and_do("train", data, options)
 
 
-def score(data: Data, /, *, options: Options = DEFAULTS) -> None:
-    """Judge a batch with the current model."""
-    _open_and_do("score", data, options)
+def score(
+    data: Data,
+    /,
+    *,
+    every: Annotated[bool, Parameter(name="--all", negative="")] = False,
+    options: Options = DEFAULTS,
+) -> None:
+    """Judge a batch's new and changed records with the current model.
+
+    Args:
+        every: Also judge the records that an earlier batch had just so.
+    """
+    _open_and_do("score", data, options, judges_all=every)
 
 
 def init(data: Data, /, *, options: Options = DEFAULTS) -> None:
@@ -77,11 +87,11 @@ def resume(
         print("Every run is finished. To redo one, name it or give --from STAGE.")
 
 
-def _open_and_do(kind: "RunKind", data: list[str], options: Options) -> None:
+def _open_and_do(kind: "RunKind", data: list[str], options: Options, **fields: bool) -> None:
     from micad.cli.running import do_run, fast_imports
 
     with fast_imports():
         from micad.runs.opening import open_run
 
     feed = options.chosen_feed(may_be_new=kind != "score")
-    do_run(open_run(feed, kind, data, options.config_file(), options.given(), Path()))
+    do_run(open_run(feed, kind, data, options.config_file(), options.given(), Path(), **fields))

@@ -62,7 +62,7 @@ def runs(*, place: Place = HERE) -> None:
 def cases(
     *,
     status: Literal[
-        "open", "follow up", "confirmed", "dismissed", "excepted", "sample", "all"
+        "open", "follow up", "confirmed", "mended", "dismissed", "excepted", "sample", "all"
     ] = "open",
     place: Place = HERE,
 ) -> None:
@@ -74,11 +74,11 @@ def cases(
     import pandas as pd
 
     from micad.correcting import harmless_table
-    from micad.feedback.recording import record_earlier_runs
+    from micad.history.rebuilding import catch_up_with_all
     from micad.store.queue import CASE_RECORD_COLUMNS, case_records
 
     workspace, feeds = place.workspace(), [feed.name for feed in place.chosen_feeds()]
-    record_earlier_runs(workspace)
+    catch_up_with_all(workspace)
     with workspace.database() as database:
         table = pd.DataFrame(case_records(database, status, feeds), columns=CASE_RECORD_COLUMNS)
     harmless_table(table).to_csv(sys.stdout.buffer, index=False, float_format="%.2f")
@@ -98,7 +98,12 @@ def _row_of_run(feed: "Feed", folder: Path) -> list[str] | None:
     if manifest.kind not in JUDGING_KINDS and manifest.state == "completed":
         return None
     counts = [f"{manifest.rows[name]:,}" if name in manifest.rows else "" for name in _COUNTS]
-    note = run.superseded or manifest.error or ("feed incident" if manifest.incidents else "")
+    notes = [run.superseded, manifest.error, "feed incident" if manifest.incidents else None]
+    if manifest.is_trial:
+        notes.append("a trial, which changed nothing in the feed")
+    if unchanged := manifest.rows.get("unchanged"):
+        notes.append(f"{unchanged:,} were judged before")
+    note = next(filter(None, notes), "")
     about = [run.name, manifest.kind, run.state, manifest.model_version or ""]
     return [*about, *counts, terminal_text(note)[:_LONGEST_NOTE]]
 

@@ -29,16 +29,30 @@ def open(
     from micad.app.server import one_time_link, serving
     from micad.cli.running import export_verdicts_of_feeds
     from micad.config import shared_settings
+    from micad.runtime.server import is_served
+    from micad.store.files import is_held
 
     workspace, config = place.workspace(), place.config_file()
     first_feed = place.chosen_feed().name if place.feed else None
     settings = shared_settings(config, {} if port is None else {"app": {"port": port}}).app
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), serving(workspace, config, settings) as server:
+
+    def show_link(remark: str) -> None:
         link = one_time_link(workspace, first_feed)
-        print(f"Review app: {link}\nThis link logs you in once. Ctrl-C stops.", flush=True)
+        print(f"Review app: {link}\nThis link logs you in once. {remark}", flush=True)
         if browser:
             webbrowser.open(link)
+
+    # A second app would take the first one's address, to which Prefect's links lead.
+    if is_served(workspace) or is_held(workspace.lock("app")):
+        show_link("The app is running already.")
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        suppress(KeyboardInterrupt),
+        workspace.lock("app"),
+        serving(workspace, config, settings) as server,
+    ):
+        show_link("Ctrl-C stops.")
         server.join()
     export_verdicts_of_feeds(workspace.stored_feeds(), config)
 

@@ -103,7 +103,7 @@ def take_in(feed: Feed, file: Path | str, run: str | None = None, *, again: bool
 
 def _finished_runs(feed: Feed, name: str | None) -> list[Run]:
     """Return the run `name`, or else all the feed's, newest first, whose records can be read."""
-    candidates = [feed.workspace.run(name, [feed])] if name else feed.runs()[::-1]
+    candidates = [feed.workspace.run(name, [feed])] if name else feed.runs_to_search()
     runs = [
         run
         for run in candidates

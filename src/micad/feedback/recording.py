@@ -16,10 +16,13 @@ from micad.data.keys import cell_key, shape_of
 from micad.schemas.cases import Case
 from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import as_text
+from micad.schemas.stages import EarlierCase
 from micad.schemas.summary import About, Summary
+from micad.store import batches
 from micad.store.cases import NO_VALUES, SAMPLE, CaseRecord, RaisedCase, history_name, store_run
+from micad.store.changes import Sequel
 from micad.store.exceptions import VALUE_CHECKS
-from micad.store.listed import Listed, decided_rows
+from micad.store.listed import Listed
 from micad.store.old_cases import read_queue
 from micad.store.records import PlainRow, read_parts
 from micad.store.runs import Run
@@ -44,13 +47,13 @@ def record_earlier_runs(workspace: Workspace) -> None:
     """Record the finished runs that the database lacks, such as those of an earlier micad."""
     with workspace.database() as database:
         recorded = set(database.column("select name from runs"))
-    runs = [run for run in workspace.runs() if run.manifest.state == "completed"]
-    superseded = {name for run in runs for name in run.manifest.supersedes}
-    for run in runs:
-        if run.name in recorded or run.name in superseded:
+        recorded.update(batches.superseded_runs(database))
+    runs = [run for feed in workspace.stored_feeds() for run in feed.runs(but=recorded)]
+    for run in sorted(runs, key=lambda run: run.name):
+        if run.manifest.state != "completed" or run.manifest.is_trial:
             continue
         try:
-            Recorder(run, run.summary()).record(run.manifest.supersedes)
+            Recorder(run, run.summary()).record([], Sequel())
         except (OSError, ValueError, pa.ArrowException) as error:  # the others still count
             log.warning("The cases of run %s cannot be read: %s", run.name, error)
 
@@ -60,14 +63,26 @@ class Recorder:
 
     Args:
         also: Further rows to read into `listed`, so that a caller need not read the files again.
+        earlier_cases: Those that the run's records continue.
 
     Attributes:
         listed: What the run's files hold on the records of those cases.
     """
 
-    def __init__(self, run: Run, summary: Summary, also: Iterable[int] = ()) -> None:
+    def __init__(
+        self,
+        run: Run,
+        summary: Summary,
+        also: Iterable[int] = (),
+        earlier_cases: Iterable[EarlierCase] = (),
+    ) -> None:
         self._run = run
         self._summary = summary
+        self._keys_of_cells = {
+            (case.row, *case.faults[0]): case.key
+            for case in earlier_cases
+            if case.cause_only and case.faults
+        }
         queue = read_queue(run.folder)
         entries, self._omitted_rows = _entries_within_limits(queue)
         self._unlisted_cases = len(queue) - len(entries)
@@ -96,12 +111,12 @@ class Recorder:
         self._date_column = summary.date or first_date
         self._day = self._day_of_batch()
 
-    def record(self, supersedes: list[str]) -> None:
-        """Store the run and its cases, in place of those of the runs that it `supersedes`."""
+    def record(self, supersedes: list[str], sequel: Sequel) -> None:
+        """Store the run, its cases and its sequel. It takes the place of those it `supersedes`."""
         about, cases, payments = self.about(), self.cases(), self.payments()
-        decided = decided_rows(self._run) if supersedes else {}
+        withdraws = self._run.manifest.withdraws
         with self._run.feed.workspace.database(write=True) as database:
-            store_run(database, about, cases, payments, supersedes, decided)
+            store_run(database, about, cases, payments, supersedes, sequel, withdraws=withdraws)
 
     def about(self) -> dict[str, Any]:
         """Return the run's row of the table `runs`."""
@@ -115,6 +130,7 @@ class Recorder:
             "unlisted": self._unlisted_cases,
             "incidents": [incident.message for incident in summary.incidents],
             "held_back": summary.held_back,
+            "from_app": run.manifest.from_app,
             "about": summary.model_dump_json(include=set(About.model_fields)),
         }
 
@@ -198,7 +214,8 @@ class Recorder:
         search_text = self._search_text(case, json.loads(values["written"]))
         cause_only = entry.is_about_cause_alone(row)
         if cause_only:
-            key = cell_key(key, findings[0]["check"], findings[0]["variable"])
+            fault = findings[0]["check"], findings[0]["variable"]
+            key = self._keys_of_cells.get((row, *fault)) or cell_key(key, *fault)
             values = dict.fromkeys(values, NO_VALUES)
 
         kinds = ["value" if f["check"] in VALUE_CHECKS else f["check"] for f in findings]
@@ -211,6 +228,7 @@ class Recorder:
         }
         details = case.model_dump_json(exclude_defaults=True)
         evidence = {"row": row, "shape": self._shapes[row], **values, "details": details}
+        evidence["is_rejected"] = row not in self.listed.scores
         return CaseRecord(key, case.reason, columns, evidence, search_text, self._cells[row])
 
     def _search_text(self, case: Case, as_written: dict[str, str]) -> str:

@@ -2,15 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from micad.checks.base import Batch, CheckAcross, Outcome, findings, joined
-from micad.checks.history import with_history
+from micad.checks.history import Earlier, with_history
 from micad.model.model import Model
+from micad.schemas.columns import RUN
+from micad.schemas.facts import REFERENCE_RUN
 
 # The records of a bucket, which bounds the memory of a comparison. The number of buckets follows
 # from the batch's size alone, so no result depends on the chunks.
@@ -47,7 +49,7 @@ class Comparison:
         model: Model,
         records: pd.DataFrame,
         bucket: int,
-        earlier: Iterable[pd.DataFrame] = (),
+        earlier: Earlier | None = None,
         *,
         own: bool,
     ) -> Outcome:
@@ -55,7 +57,7 @@ class Comparison:
 
         Args:
             records: What the check collected of the records in this `bucket`.
-            earlier: What it collected of earlier batches, in all buckets, the oldest first.
+            earlier: What it collected of earlier batches, in all buckets.
             own: True if the records are the reference's own, and so have no history.
         """
         if not len(records):
@@ -63,22 +65,26 @@ class Comparison:
         check = self.of(model)
         history = records[:0]
         if check.remembers and not own:
-            reference = self._in_bucket(model, collected_reference(check, model), bucket)
-            batches = [self._in_bucket(model, table, bucket) for table in earlier]
-            history = with_history(records, reference, batches)
+            history = self._history(model, records, bucket, earlier or Earlier())
         if self.buckets == 1:
             return check.compare(model.recipe, records, history)
         _, compare = check.shuffles()[self.shuffle]
         return compare(model.recipe, records, history)
 
-    def _in_bucket(self, model: Model, collected: pd.DataFrame, bucket: int) -> pd.DataFrame:
-        """Return those of the collected records that fall in this bucket."""
-        return collected[self.bucket_of(model, collected) == bucket]
+    def _history(
+        self, model: Model, records: pd.DataFrame, bucket: int, earlier: Earlier
+    ) -> pd.DataFrame:
+        """Return the earlier records of one bucket, those of the model's reference among them."""
 
+        def in_bucket(table: pd.DataFrame) -> pd.DataFrame:
+            return table if self.buckets == 1 else table[self.bucket_of(model, table) == bucket]
 
-def collected_reference(check: CheckAcross, model: Model) -> pd.DataFrame:
-    """Return what a check collects of its model's reference."""
-    return check.collect(model.batch(model.recipe.longest_with(check.needs), own=True))
+        check, tables, remembered = self.of(model), list(earlier.others), earlier.remembered
+        if not earlier.has_reference:
+            reference = check.collect(model.batch(model.recipe.longest_with(check.needs), own=True))
+            tables.insert(0, reference.assign(**{RUN: REFERENCE_RUN}))
+        remembered = None if remembered is None else in_bucket(remembered)
+        return with_history(records, [in_bucket(table) for table in tables], remembered)
 
 
 def comparisons(model: Model, records: int) -> list[Comparison]:

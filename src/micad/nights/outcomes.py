@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from micad.nights.inbox import Inbox
-from micad.report.words import levels_line
+from micad.report.words import history_lines, levels_line
 from micad.store.batches import NightlyBatch
 from micad.store.runs import Run
 
@@ -43,13 +43,14 @@ def outcome_of_batch(batch: NightlyBatch, run: Run | None) -> BatchOutcome:
         text = "{scored:,} scored, {rejected:,} rejected, {flagged:,} flagged."
         text = text.format(**run.manifest.rows)
         with suppress(OSError):  # the run's files may have been removed since
-            text = f"{levels_line(run.summary().levels)}. {text}"
+            summary = run.summary()
+            text = " ".join([f"{levels_line(summary.levels)}.", text, *history_lines(summary)])
         if run.manifest.incidents:
             text = f"Feed incident. {text}"
         return BatchOutcome(batch.name, "scored", text, run=run)
     if batch.state == "refused":
         return BatchOutcome(batch.name, "refused", "Mend the data or the settings.", batch.why, run)
-    if batch.waits and run and run.state in ("failed", "crashed", "pending"):
+    if batch.waits and run and run.state in ("failed", "crashed", "cancelled", "pending"):
         return BatchOutcome(batch.name, "failed", "The next night tries it again.", batch.why, run)
     return BatchOutcome(batch.name, batch.state, batch.why, run=run)
 

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from micad.config import InputError
-from micad.feedback.recording import record_earlier_runs
+from micad.history.rebuilding import catch_up_with_all
+from micad.schemas.stages import HistoryEntry
 from micad.store import batches, history
 from micad.store.cases import runs_with_open_cases
 from micad.store.database import AMONG
@@ -29,22 +30,28 @@ class Expired:
     def __init__(self, feed: Feed, days: int) -> None:
         self.feed = feed
         self.before = datetime.now(UTC) - timedelta(days)
+        catch_up_with_all(feed.workspace)
         runs = feed.runs(trainings=True)
         old = [
             run for run in runs if (run.manifest.scored_at or run.manifest.created) < self.before
         ]
         self.kept = self._reasons_to_keep(old) if old else {}
         self.runs = [run for run in old if run.name not in self.kept]
+        staying = {run.name for run in runs if run not in self.runs}
+        self._entries = self._old_entries(staying)
         self.paths = [
             *(run.folder for run in self.runs),
             *self._uploads(),
             *self._models(staying=[run for run in runs if run not in self.runs]),
-            *self._history_files(),
+            *(history.folder_of(feed.folder("history"), entry) for entry in self._entries),
+            *self._files_of_format_2(staying),
         ]
         self.size = sum(file.stat().st_size for path in self.paths for file in files_of(path))
 
     def remove(self) -> None:
         """Delete all that has expired, and what killed processes left behind."""
+        if self._entries:
+            self._forget_entries()
         for path in self.paths:
             if path.is_dir():
                 discard(path)
@@ -65,7 +72,6 @@ class Expired:
 
     def _reasons_to_keep(self, old: list[Run]) -> dict[str, str]:
         """Return why each of the old runs that has to stay does, by its name."""
-        record_earlier_runs(self.feed.workspace)
         with self.feed.workspace.database() as database:
             waiting = {batch.run for batch in batches.waiting(database, [self.feed.name])}
             last_verdicts = database.pairs("select run, max(taken) from verdicts group by run")
@@ -102,13 +108,27 @@ class Expired:
                     folders.append(folder)
         return folders
 
-    def _history_files(self) -> list[Path]:
-        """Return the old files of history whose runs go, or have gone."""
-        staying = {folder.name for folder in self.feed.run_folders()}
-        staying -= {run.name for run in self.runs}
+    def _old_entries(self, staying: set[str]) -> list[HistoryEntry]:
+        """Return the entries whose runs go or have gone, and whose records no longer come."""
+        with self.feed.workspace.database() as database:
+            entries = history.entries(database, self.feed.name)
+            last_seen = history.last_seen(database, self.feed.name)
+        old = [entry for entry in entries if last_seen[entry.number] < self.before.isoformat()]
+        return [entry for entry in old if entry.run not in staying]
+
+    def _forget_entries(self) -> None:
+        """Take the old entries out of the history, with all that was worked out from them."""
+        with self.feed.lock("history"):
+            with self.feed.workspace.database(write=True) as database:
+                numbers = [entry.number for entry in self._entries]
+                history.delete_entries(database, self.feed.name, numbers)
+            discard(history.cache_folder(self.feed.folder("history")))
+
+    def _files_of_format_2(self, staying: set[str]) -> list[Path]:
+        """Return the old files of that format's history whose runs go, or have gone."""
         limit = f"{self.before:%Y%m%d-%H%M%S}"  # a run's name starts with its time
-        old = [file for file in history.files(self.feed) if file.stem < limit]
-        return [file for file in old if file.stem not in staying]
+        files = history.files_of_format_2(self.feed.folder("history"))
+        return [file for file in files if file.stem < limit and file.stem not in staying]
 
 
 def _sheet_edited_at(run: Run) -> str:

@@ -15,11 +15,15 @@ from typing import Any
 
 import numpy as np
 
-from micad.config import InputError, suggestion
-from micad.schemas.columns import match_key
+from micad.config import IngestSettings, InputError, suggestion
+from micad.config.operations import NightlySettings
+from micad.config.settings import ROLE_SETTINGS
+from micad.reading.vocabulary import is_named
+from micad.runs.sources import without_secrets
+from micad.schemas.columns import Column, match_key
 from micad.schemas.stages import NewRows, Watermark
 from micad.store.feeds import Feed
-from micad.store.files import FORMAT_VERSION, write_text
+from micad.store.files import FORMAT_VERSION, digest, write_text
 from micad.store.runs import Run
 
 WATERMARK = "watermark.json"
@@ -30,34 +34,73 @@ _MOST_STRAYS = 1000  # rows beyond the watermark, which are read again every nig
 _DAY = 86_400  # seconds; more than any time zone lies from UTC
 
 
-def read_watermark(feed: Feed, column: str) -> Watermark:
-    """Return the feed's watermark on `column`; before its first night, one that takes all rows."""
-    path = feed.folder("history") / WATERMARK
-    if not path.exists():
-        return Watermark(format_version=FORMAT_VERSION, column=column)
-    remedy = "Delete that file to take every record of the query anew."
-    try:
-        watermark = Watermark.model_validate_json(path.read_bytes())
-    except ValueError:
-        raise InputError(f"The watermark in {path} is damaged. {remedy}") from None
-    if watermark.column != column:
-        raise InputError(f"The watermark in {path} is on '{watermark.column}'. {remedy}")
-    return watermark
+def read_watermark(feed: Feed, nightly: NightlySettings) -> Watermark:
+    """Return the watermark of this source and query; before their first night, one for all rows.
+
+    Each has its own, since one that another query has moved would hide rows.
+    """
+    column = str(nightly.watermark)
+    query = digest([without_secrets(str(nightly.source)), str(nightly.query).split(), column])
+    watermarks = _stored_watermarks(feed)
+    watermark = watermarks.get(query) or watermarks.get(None)  # format 2 did not note its query
+    if watermark is None or watermark.column != column:
+        watermark = Watermark(format_version=FORMAT_VERSION, column=column)
+    return watermark.model_copy(update={"query": query, "others": []})
 
 
 def move_watermark(run: Run) -> None:
-    """Make the watermark that a completed run's rows lead to the feed's own."""
-    write_text(run.feed.folder("history") / WATERMARK, (run.work / WATERMARK).read_text("utf-8"))
+    """Make the watermark that a completed run's rows lead to the feed's own, for its query."""
+    moved = Watermark.model_validate_json((run.work / WATERMARK).read_bytes())
+    others = _stored_watermarks(run.feed).values()
+    moved.others = [other for other in others if other.query not in (moved.query, None)]
+    write_text(run.feed.folder("history") / WATERMARK, moved.model_dump_json())
+
+
+def _stored_watermarks(feed: Feed) -> dict[str | None, Watermark]:
+    """Return the feed's watermarks, by the hash of each one's query."""
+    path = feed.folder("history") / WATERMARK
+    if not path.exists():
+        return {}
+    try:
+        last = Watermark.model_validate_json(path.read_bytes())
+    except ValueError:
+        raise InputError(
+            f"The watermark in {path} is damaged. Delete that file to read the whole query anew."
+        ) from None
+    return {one.query: one.model_copy(update={"others": []}) for one in (*last.others, last)}
+
+
+def mere_watermark(columns: list[Column], name: str | None, settings: IngestSettings) -> str | None:
+    """Return the watermark's column if it only says when a row was stored, and otherwise None.
+
+    It says more if it is the id, has a role or a weight, or is named as the date of a payment is.
+    """
+    column = next((c for c in columns if name and match_key(c.name) == match_key(name)), None)
+    if column is None or column.role in ("id", "label"):
+        return None
+    configured = [*(getattr(settings, role) for role in ROLE_SETTINGS), *settings.weights]
+    is_stamp = is_named(column.name, "stamp", "extracted", "entered")
+    is_own_date = column.kind == "date" and is_named(column.name, "date") and not is_stamp
+    return None if is_own_date or column.name in configured else column.name
+
+
+def without_watermark(columns: list[Column], name: str, settings: IngestSettings) -> list[Column]:
+    """Return the columns with a `mere_watermark` left out, as a number that counts the rows is."""
+    left_out = {"kind": "id", "role": "left out", "running_number": True, "note": "the watermark"}
+    mere = mere_watermark(columns, name, settings)
+    return [column.replace(**left_out) if column.name == mere else column for column in columns]
 
 
 class Increment:
-    """One night's query, the filter for its rows, and the watermark that follows from them.
+    """The `Sift` of one night's query, and the watermark that follows from its rows.
 
     Args:
         id_column: The column that names a record. Without one, a record is all its values.
     """
 
     def __init__(self, request: NewRows, id_column: str | None) -> None:
+        self.column = request.watermark.column
+        self.bound = _bound_of(request.watermark)
         self._request = request
         self._id_column = id_column
         self._last = request.watermark
@@ -66,29 +109,17 @@ class Increment:
         self._positions = array("d")  # and its watermark value as a number
         self._is_new = array("B")  # and 1 if no earlier night took it
 
-    def query(self, url: str) -> str:
-        """Return the feed's query, narrowed to the rows from the watermark on."""
-        from sqlalchemy import make_url
-
-        query, since = self._request.query.strip().rstrip(";"), self._last.since
-        if since is None:
-            return query
-        bound = str(math.floor(since))
-        if self._last.kind == "time":  # a day compares rightly with stamps, and with any ISO text
-            bound = f"'{datetime.fromtimestamp(since, UTC):%Y-%m-%d}'"
-        dialect = make_url(url.replace("postgres://", "postgresql://")).get_dialect()()
-        column = "q." + dialect.identifier_preparer.quote(self._last.column)
-        return f"select * from (\n{query}\n) q where {column} >= {bound} or {column} is null"
-
     def new_rows(self, names: list[str], rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
         """Yield the rows that no earlier night took. `names` are the query's columns."""
         self._next.key = self._key_columns(names)
         last_key = [names.index(name) for name in self._last.key]
         next_key = [names.index(name) for name in self._next.key]
         watermark_place = names.index(self._last.column)
-        taken = Counter(self._last.taken)
+        taken, oldest = Counter(self._last.taken), _oldest_to_repeat(self._last)
         for row in rows:
             position = self._position(row[watermark_place])
+            if position < oldest:  # the database could not apply the bound
+                continue
             row_hash = _hash_of_row(position, [row[place] for place in next_key])
             self._positions.append(position)
             self._hashes.append(row_hash)
@@ -118,10 +149,7 @@ class Increment:
                     - overlap
                 )
             watermark.since = since if watermark.since is None else max(since, watermark.since)
-        # The query's bound is rounded down to a whole day or number, so it reaches further back.
-        slack = 2 * _DAY if is_time else 1
-        oldest = -math.inf if watermark.since is None else watermark.since - slack
-        may_repeat = ~(positions < oldest)  # as do the rows without a position
+        may_repeat = ~(positions < _oldest_to_repeat(watermark))  # as do rows without a position
         watermark.taken = Counter(np.array(self._hashes)[may_repeat].tolist())
         write_text(folder / "work" / WATERMARK, watermark.model_dump_json())
 
@@ -161,8 +189,24 @@ class Increment:
                 f"The watermark '{self._last.column}' holds '{value}'. It takes numbers, time "
                 "stamps, or ISO text such as 2025-03-01 12:00:00."
             ) from None
-        self._next.kind = "time"
+        self._next.kind, self._next.is_text = "time", isinstance(value, str)
         return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def _bound_of(watermark: Watermark) -> int | date | str | None:
+    """Return where a query starts. A day compares rightly with stamps, and with any ISO text."""
+    if watermark.since is None:
+        return None
+    if watermark.kind != "time":
+        return math.floor(watermark.since)
+    day = datetime.fromtimestamp(watermark.since, UTC).date()
+    return day.isoformat() if watermark.is_text else day
+
+
+def _oldest_to_repeat(watermark: Watermark) -> float:
+    """Return how far back a query reaches, as its bound is rounded down to a day or a number."""
+    slack = 2 * _DAY if watermark.kind == "time" else 1
+    return -math.inf if watermark.since is None else watermark.since - slack
 
 
 def _overlap_of_numbers(positions: np.ndarray) -> float:

@@ -1,8 +1,8 @@
 """Blocks: the consecutive rows in which the reader of every format hands over its table."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,20 @@ _BYTES_PER_NUMBER = 8
 
 # How a source was read: its format, encoding, sheet and so on. A reader fills it in as it goes.
 Choices = dict[str, Any]
-# A filter on a query. Given the column names and the rows, it yields the rows to read.
-Sift = Callable[[list[str], Iterable[Sequence[Any]]], Iterator[Any]]
+
+
+class Sift(Protocol):
+    """Which of a query's rows are wanted.
+
+    Attributes:
+        column, bound: No row with a smaller value in that column is. A bound of None is none.
+    """
+
+    column: str
+    bound: Any
+
+    def new_rows(self, names: list[str], rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+        """Yield the rows that are wanted. `names` are the query's columns."""
 
 
 class Fault(NamedTuple):

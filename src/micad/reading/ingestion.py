@@ -32,9 +32,10 @@ class Ingested(BaseModel):
 
     Attributes:
         columns: Each column's kind, role and format.
-        read: The number of rows, which is `accepted` plus `rejected`.
+        read: The number of rows, which is the sum of `accepted`, `rejected` and `unchanged`.
         accepted: The number of records.
         rejected: The number of rejected rows, totals and notes included.
+        unchanged: The number of those that were taken out, as their feed has judged them before.
         causes: The number of rejected rows for each cause, the commonest first.
         choices: How each source was read, under its redacted name.
         strays: The number of cells that are not of their column's kind, by column.
@@ -44,6 +45,7 @@ class Ingested(BaseModel):
     read: int
     accepted: int
     rejected: int
+    unchanged: int = 0
     causes: dict[str, int]
     choices: dict[str, dict[str, Any]]
     strays: dict[str, int] = {}

@@ -32,7 +32,7 @@ _TICK_STEPS = 4  # about so many between an axis's ends
 _MOST_LOG_TICKS = 5
 _WIDE_RANGE = 20  # times a party's median amount, beyond which its chart is logarithmic
 
-Tone = Literal["", "marked", "point", "less"]  # a CSS class: plain, orange, blue and grey
+Tone = Literal["", "marked", "mended", "point", "less"]  # a CSS class: plain, orange, blue and grey
 
 
 class Label(NamedTuple):
@@ -113,7 +113,7 @@ def score_chart(histogram: Histogram) -> Chart:
 
 def trend_chart(batches: Sequence[TrendPoint]) -> Chart:
     """Return a bar for the flagged share of each batch, marked where the feed had an incident."""
-    shares = [batch.flagged / batch.scored for batch in batches]
+    shares = [batch.flagged / (batch.scored or 1) for batch in batches]
     ticks = _round_ticks(0, max(*shares, 0.01))
     step = 1 / max(len(batches), _FEWEST_TREND_BARS)
     bars = []

@@ -55,7 +55,8 @@ def print_lines(lines: Iterable[str]) -> None:
 def _counts_line(summary: Summary) -> str:
     """Return the numbers of rows read, rejected, flagged and cleared."""
     rows = summary.rows
-    line = f"{rows.read:,} read, {rows.rejected:,} rejected, {rows.flagged:,} flagged"
+    unchanged = f"{rows.unchanged:,} unchanged, " if rows.unchanged else ""
+    line = f"{rows.read:,} read, {rows.rejected:,} rejected, {unchanged}{rows.flagged:,} flagged"
     if rows.flagged:
         line += f" (false alarms to expect: {words.false_alarms(summary)})"
     if rows.cleared:

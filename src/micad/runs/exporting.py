@@ -1,6 +1,7 @@
 """The table of `[publish]`: runs' findings, and later their verdicts, in the user's database."""
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from micad.reading.locations import redact, scrub_error
 from micad.runs.sources import with_secrets
 from micad.schemas.findings import FINDINGS, as_text
 from micad.store.cases import SPEAKS_FOR_ROW
+from micad.store.changes import outdated_rows
 from micad.store.decisions import last_verdict
 from micad.store.feeds import Feed
 from micad.store.files import FORMAT_VERSION
@@ -36,7 +38,8 @@ def export_findings(
 ) -> int:
     """Write a run's findings in one transaction, and return their number.
 
-    They replace the feed's rows of this run, of the same content, and of the runs `supersedes`.
+    They replace the feed's rows of this run, of the runs `supersedes`, and of the same content if
+    this run has judged all of that.
     """
     manifest = run.manifest
     about_run = {
@@ -51,12 +54,15 @@ def export_findings(
         _transaction(run.feed, settings, manifest.config) as (database, table),
         pq.ParquetFile(findings) as file,
     ):
-        replaced = table.c.run.in_([run.name, *supersedes]) | (table.c.batch == manifest.input_hash)
+        replaced: sa.ColumnElement[bool] = table.c.run.in_([run.name, *supersedes])
+        if not manifest.rows.get("unchanged"):
+            replaced |= table.c.batch == manifest.input_hash
         database.execute(table.delete().where(replaced & (table.c.feed == run.feed.name)))
         id_column = next((n for n in file.schema_arrow.names if n not in FINDINGS.columns), "")
         for part in file.iter_batches(_ROWS_AT_ONCE):
             rows = [about_run | _row(finding, id_column) for finding in part.to_pylist()]
             database.execute(table.insert(), rows)
+        _delete_outdated(run.feed, database, table)
         _update_verdicts(run.feed, database, table)
         return file.metadata.num_rows
 
@@ -91,13 +97,36 @@ class VerdictExporter:
 
 def _row(finding: dict[str, Any], id_column: str) -> dict[str, Any]:
     """Return the table's columns for one row of `findings.parquet`."""
-    row = {name: finding[name] for name in ("row", *_NUMBERS)}
-    row["level"] = finding["level"]
+    row = {name: finding[name] for name in ("row", "level")}
+    for name in _NUMBERS:  # MariaDB holds no infinity
+        is_finite = finding[name] is not None and math.isfinite(finding[name])
+        row[name] = finding[name] if is_finite else None
     texts = {name: finding[name] for name in _TEXTS}
     texts["record_id"] = as_text(finding.get(id_column))
     for name, text in texts.items():
         row[name] = text.replace("\0", "") if text else text  # PostgreSQL cannot hold it
     return row
+
+
+def _delete_outdated(feed: Feed, database: "sa.Connection", table: "sa.Table") -> None:
+    """Delete the findings on records that were mended, or that a later run has raised again."""
+    import sqlalchemy as sa
+
+    with feed.workspace.database() as workspace:
+        outdated = outdated_rows(workspace, feed.name)
+    columns = table.c
+    if outdated:
+        query = sa.select(columns.run, columns.row).where(columns.feed == feed.name).distinct()
+        exported = outdated.intersection(map(tuple, database.execute(query)))
+        if rows := [{"of_run": run, "of_row": row} for run, row in exported]:
+            database.execute(table.delete().where(_is_record(table)), rows)
+
+
+def _is_record(table: "sa.Table") -> "sa.ColumnElement[bool]":
+    """Return the condition that a row has the parameters `of_run` and `of_row`."""
+    import sqlalchemy as sa
+
+    return (table.c.run == sa.bindparam("of_run")) & (table.c.row == sa.bindparam("of_row"))
 
 
 def _update_verdicts(feed: Feed, database: "sa.Connection", table: "sa.Table") -> None:
@@ -121,8 +150,7 @@ def _update_verdicts(feed: Feed, database: "sa.Connection", table: "sa.Table") -
         if in_force.get((run, row)) != exported.get((run, row))
     ]
     if changes:
-        record = (columns.run == sa.bindparam("of_run")) & (columns.row == sa.bindparam("of_row"))
-        database.execute(table.update().where(record), changes)
+        database.execute(table.update().where(_is_record(table)), changes)
 
 
 @contextmanager
@@ -135,21 +163,26 @@ def _transaction(
     """
     import sqlalchemy as sa
 
-    from micad.reading.databases import engine_for
+    from micad.reading.databases import engine_for, is_locked, limit_waiting
 
     url, table = with_secrets(str(settings.url), config), _table(settings.table)
     connected = False
     try:
         with feed.workspace.lock("export"), engine_for(url, create=True).begin() as database:
             connected = True
+            limit_waiting(database)
             _prepare(database, table)
             yield database, table
     except sa.exc.DBAPIError as error:
         reason = scrub_error(error.orig or error, url)
         cause = f"Cannot write {table.fullname} in {redact(url)}: {reason}"
-        if not connected or error.connection_invalidated or "database is locked" in cause:
+        if is_locked(error):
+            raise ConnectionError(f"{cause}. Another session has held a lock too long.") from None
+        if not connected or error.connection_invalidated:
             raise ConnectionError(cause) from None
-        raise InputError(f"{cause}. Check publish.url, and what that user may do.") from None
+        raise InputError(
+            f"{cause}. Check publish.url, what that user may do, and the free space."
+        ) from None
 
 
 def _table(full_name: str) -> "sa.Table":

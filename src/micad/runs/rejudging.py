@@ -29,6 +29,9 @@ def open_runs_to_rejudge(run: Run, config: Path | None) -> list[Run]:
             config,
             original.manifest.options,
             supersedes=[run.name] if original is run else [],
+            withdraws=original is run,
+            from_app=original.manifest.from_app,
+            is_trial=original.manifest.is_trial,
         )
         for original in originals
     ]

@@ -3,13 +3,15 @@
 from pathlib import Path
 
 from micad.config import InputError, settings_file, suggestion
+from micad.runs.opening import open_run
+from micad.runs.sources import content_hash, is_remote
 from micad.store.feeds import Feed
 from micad.store.runs import JUDGING_KINDS, Manifest, Run
 
 
 def run_to_resume(feed: Feed, *, or_latest: bool) -> Run | None:
     """Return the feed's latest unfinished run. If there is none: the latest of all, or None."""
-    runs = feed.runs(trainings=True)
+    runs = [run for run in feed.runs(trainings=True) if not run.manifest.is_trial]
     if not runs:
         raise InputError(
             f"There is no run in {feed.root}. Check --out, or start one with `micad run DATA`."
@@ -21,7 +23,9 @@ def run_to_resume(feed: Feed, *, or_latest: bool) -> Run | None:
 
 
 def reopen_run(run: Run, stage: str | None = None, config: Path | None = None) -> Run:
-    """Return the run, ready for another attempt.
+    """Return the run, ready for another attempt; or a new one, if its scored file has changed.
+
+    The records that a run has scored stay in the history, so it never reads others in their place.
 
     Args:
         stage: A stage to redo whatever its inputs, as the user spelled it.
@@ -37,7 +41,19 @@ def reopen_run(run: Run, stage: str | None = None, config: Path | None = None) -
                 record.inputs = ""  # which no hash equals
                 manifest.state = "pending"
         run.save()
+    if not stage and _has_new_content(run):
+        base = Path(manifest.base) if manifest.base else None
+        return open_run(run.feed, "score", manifest.sources, file, manifest.options, base)
     return run
+
+
+def _has_new_content(run: Run) -> bool:
+    """Return True if a command has scored files that are still there, and have changed."""
+    manifest = run.manifest
+    if manifest.kind != "score" or run.state != "completed" or manifest.nightly:
+        return False
+    are_files = all(not is_remote(name) and Path(name).exists() for name in manifest.sources)
+    return are_files and content_hash(manifest.sources) != manifest.input_hash
 
 
 def _stage_named(name: str, manifest: Manifest) -> str:

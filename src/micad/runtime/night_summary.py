@@ -58,18 +58,24 @@ def _publish(outcomes: list[BatchOutcome], message: str, notifier: Notifier) -> 
     """Log each outcome and the night's `message`, and put the same in an artifact."""
     feed = notifier.feed
     rows = ["| Batch | State | |", "|---|---|---|"] if outcomes else []
+    blocks: list[str] = []
     with logging_to_run():
         for outcome in outcomes:
             cause = WITHHELD if outcome.error and not notifier.shares_values else outcome.error
+            cause, _, to_paste = cause.partition("\n\n")
             text = f"{cause} {outcome.text}".strip()
             line = f"{outcome.name}: {outcome.state}. {text}"
-            log.log(_log_level(outcome), "%s", terminal_text(line))
+            block = [terminal_text(part) for part in to_paste.splitlines()]
+            log.log(_log_level(outcome), "%s", "\n".join([terminal_text(line), *block]))
+            if block:  # indented, which Markdown shows as it is
+                blocks += ["", f"For {markdown_text(outcome.name)}:", ""]
+                blocks += [f"    {part}" for part in block]
             cell = markdown_text(text)
             if outcome.state == "scored":
                 cell += f" [Its cases]({app_url(feed.workspace, outcome.run)})"
             rows.append(f"| {markdown_text(outcome.name)} | {outcome.state} | {cell} |")
         log.info("%s", terminal_text(message))
-    page = "\n".join([f"**{markdown_text(message)}**", "", *rows])
+    page = "\n".join([f"**{markdown_text(message)}**", "", *rows, *blocks])
     # Prefect shows the latest artifact of each key, and takes no underscore in one.
     key = "micad-night" if feed.is_default else f"micad-night-{feed.name.replace('_', '-')}"
     create_markdown_artifact(page, key=key, description="The night's batches")

@@ -64,6 +64,8 @@ class Notifier:
 
 def notify_of_run(run: Run) -> None:
     """Tell of a run's feed incidents and new cases. A retry sends only what was not sent."""
+    if run.manifest.is_trial:
+        return
     notifier, link = Notifier(run.feed, run.manifest.config), app_url(run.feed.workspace, run)
     for kind, notice in (("incident", _incident_notice(run)), ("cases", _cases_notice(run))):
         if notice and not run.manifest.notices.get(kind):

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from datetime import datetime
 
-from prefect.client.orchestration import get_client
-from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.schemas.filters import ArtifactFilter, FlowFilter, FlowRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import ObjectNotFound
 
@@ -40,7 +40,17 @@ def prune_flow_runs(feed: Feed, before: datetime) -> None:
         ):
             for flow_run in page:
                 if has_expired(flow_run):
-                    with suppress(ObjectNotFound):
-                        client.delete_flow_run(flow_run.id)
+                    _delete(client, flow_run)
                 else:
                     kept += 1
+
+
+def _delete(client: SyncPrefectClient, flow_run: FlowRun) -> None:
+    """Delete a flow run, and first its artifacts: they hold records' values, and would stay."""
+    its_own = ArtifactFilter.model_validate({"flow_run_id": {"any_": [flow_run.id]}})
+    while artifacts := client.read_artifacts(artifact_filter=its_own, limit=_PAGE):
+        for artifact in artifacts:
+            with suppress(ObjectNotFound):
+                client.delete_artifact(artifact.id)
+    with suppress(ObjectNotFound):
+        client.delete_flow_run(flow_run.id)

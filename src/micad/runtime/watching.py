@@ -13,7 +13,11 @@ from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
+from prefect.exceptions import TerminationSignal
 from prefect.states import Cancelled, State
+
+from micad.config import InputError
+from micad.store.workspace import Workspace
 
 _SILENT_SECONDS = 15  # after which the server counts as gone; a busy one answers well within it
 _POLL_SECONDS = 2
@@ -73,7 +77,11 @@ def watching_run(id: UUID) -> Iterator[None]:
             _exit_at_once("The run was cancelled.", "it")
 
     with get_client(sync_client=True) as client, watching_server(), every(_POLL_SECONDS, ask):
-        yield
+        try:
+            yield
+        except TerminationSignal:  # by which a runner cancels; Prefect would call it a crash
+            ask()
+            raise
 
 
 def end_run(client: SyncPrefectClient, id: UUID, state: State[Any]) -> None:
@@ -84,7 +92,16 @@ def end_run(client: SyncPrefectClient, id: UUID, state: State[Any]) -> None:
     tasks = TaskRunFilter.model_validate({**_NOT_ENDED, "flow_run_id": {"any_": [id]}})
     for task in client.read_task_runs(task_run_filter=tasks):
         client.set_task_run_state(task.id, state.model_copy(deep=True), force=True)
+    if state.is_cancelled():
+        _note_cancelled(client.read_flow_run(id).parameters)
     client.set_flow_run_state(id, state.model_copy(deep=True), force=True)
+
+
+def _note_cancelled(parameters: dict[str, Any]) -> None:
+    """Tell the workspace that a flow run's run was cancelled, which would look like a crash."""
+    if "run" in parameters:
+        with suppress(InputError, OSError):
+            Workspace(parameters["workspace"]).run(parameters["run"]).note_cancelled(True)
 
 
 def _exit_at_once(cause: str, work: str) -> NoReturn:

@@ -12,12 +12,10 @@ import pandas as pd
 
 from micad.checks.base import Outcome
 from micad.execution.workers import BUCKET, Workers
+from micad.history.recalling import Recalled
 from micad.model.comparing import Comparison, comparisons, joined_outcomes
 from micad.schemas.columns import ROW
-from micad.schemas.stages import FeedHistory
-from micad.scoring.history import recall_and_remember
 from micad.scoring.parts import Parts, part_file
-from micad.store import history
 from micad.store.files import atomic, remove
 
 _COLLECTED = "collected"  # the folder of what the parts write for the comparisons
@@ -25,9 +23,9 @@ _FEWEST_ROWS_IN_GROUP = 10_000  # each row group of a Parquet file has a cost of
 
 
 def compare_across(
-    parts: Parts, record_count: int, feed_history: FeedHistory | None, workers: Workers
+    parts: Parts, record_count: int, recalled: Recalled | None, workers: Workers
 ) -> Outcome:
-    """Return what all the checks across records find in a batch, which joins the feed's history."""
+    """Return what all the checks across records find in a batch, beside its history if any."""
     model = parts.model()
     planned = comparisons(model, record_count)
     parts.map(collect_part, workers, planned)
@@ -35,14 +33,7 @@ def compare_across(
         comparison: [_collected_file(parts, part, comparison) for part in range(parts.count)]
         for comparison in planned
     }
-    earlier_files: dict[str, list[Path]] = {}
-    if feed_history:
-        remembered = [c for c in planned if c.of(model).remembers and not c.shuffle]
-        earlier_files = recall_and_remember(feed_history, {c.check: files[c] for c in remembered})
-
-    compare = {
-        c: partial(compare_bucket, parts, c, earlier_files.get(c.check, [])) for c in planned
-    }
+    compare = {c: partial(compare_bucket, parts, c, recalled) for c in planned}
     outcomes: list[Outcome] = []
     if all(comparison.buckets == 1 for comparison in planned):
         calls = [partial(_compare_as_one_bucket, compare[c], files[c]) for c in planned]
@@ -76,13 +67,15 @@ def collect_part(parts: Parts, part: int, planned: list[Comparison]) -> None:
 def compare_bucket(
     parts: Parts,
     comparison: Comparison,
-    earlier_files: list[Path],
+    recalled: Recalled | None,
     records: pd.DataFrame,
     bucket: int,
 ) -> Outcome:
     """Return what a comparison finds among one bucket's records and those of earlier batches."""
     records = records.sort_values(ROW, ignore_index=True)
-    earlier = history.read(earlier_files)
+    earlier = None
+    if recalled and comparison.check in recalled.files and len(records):
+        records, earlier = recalled.dated(records), recalled.earlier(comparison.check, records)
     return comparison.run(parts.model(), records, bucket, earlier, own=parts.own)
 
 

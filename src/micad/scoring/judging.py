@@ -8,6 +8,8 @@ from micad.checks.base import Outcome
 from micad.reading.chunks import ChunkWriter
 from micad.schemas.columns import ROW
 from micad.schemas.findings import as_text, read_findings, write_findings
+from micad.schemas.outputs import REPEATS
+from micad.schemas.versions import empty
 from micad.scoring.parts import Parts, part_file
 from micad.store.files import atomic, write_json
 from micad.store.records import read_part
@@ -19,7 +21,7 @@ PENDING_SCORES = ".rows"
 
 def write_comparisons(compared: Outcome, parts: Parts, run_folder: Path) -> None:
     """Store what the checks across records found, for `judge_part` and for the report."""
-    for name, table in compared.tables.items():
+    for name, table in ({"repeats.parquet": empty(REPEATS)} | compared.tables).items():
         _write_table(table, run_folder / name)
     write_json(parts.folder / "notes.json", compared.notes)
     with atomic(parts.folder / "across.parquet") as draft:
@@ -40,7 +42,8 @@ def judge_part(parts: Parts, part: int) -> None:
     """Run the checks on one part, and write its scores, its suspect cells and its findings."""
     model, batch = parts.batch(part)
     rows = batch.records[ROW].to_numpy()
-    across = read_findings(parts.folder / "across.parquet", first=rows[0], last=rows[-1])
+    first, last = rows[[0, -1]] if len(rows) else (0, -1)  # a batch may have nothing new
+    across = read_findings(parts.folder / "across.parquet", first=first, last=last)
     judged = model.judge(batch, across)
 
     _write_table(stored_cells(judged.cells, batch.records), part_file(parts.folder, part, "cells"))

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import feather
 
+from micad.cases.continuing import continue_cases
 from micad.data.keys import KnownRecords
 from micad.ranking.judged import Judged
 from micad.ranking.prevalence import Prevalence
@@ -15,6 +16,7 @@ from micad.reading.chunks import ChunkWriter
 from micad.schemas.columns import LABEL, ROW, Column
 from micad.schemas.findings import read_findings
 from micad.schemas.outputs import CELLS, SCORES
+from micad.schemas.stages import Continuations, EarlierCase
 from micad.scoring.judging import PENDING_SCORES
 from micad.scoring.parts import Parts, part_file
 from micad.scoring.steps import even_sample, flagged_scores, insert_ids
@@ -43,6 +45,7 @@ class RankInputs:
     judged_folder: Path
     peers_folder: Path
     known_records: KnownRecords
+    continued: Continuations
     columns: list[Column]
     seed: str
     batch_size: int
@@ -58,12 +61,14 @@ class RankedPart:
         flagged_scores: By row.
         findings: With the `id` of each one's record. Those that were held back are among them.
         sample: Its share of the batch's `even_sample`.
+        mended: The earlier cases' records that it has put right.
     """
 
     tally: Tally
     flagged_scores: pd.Series
     findings: pd.DataFrame
     sample: pd.DataFrame
+    mended: list[EarlierCase]
 
 
 def rank_part(parts: Parts, part: int, inputs: RankInputs) -> RankedPart:
@@ -76,6 +81,14 @@ def rank_part(parts: Parts, part: int, inputs: RankInputs) -> RankedPart:
     scores, cells, findings = judged.rows.reset_index(drop=True), judged.cells, judged.findings
     keys, is_cleared = identify(records, inputs.columns, inputs.known_records)
     keys["flagged"] = scores["flagged"]
+    places = pd.Index(records[ROW]).get_indexer([case.row for case in inputs.continued.cases])
+    cases = [case for case, place in zip(inputs.continued.cases, places, strict=True) if place >= 0]
+    flagged_rows = set(records[ROW][scores["flagged"]]) if cases else set()
+    going_on, mended = continue_cases(
+        cases, findings, flagged_rows, model.recipe.columns, model.fitted.roles
+    )
+    for case in going_on:
+        _give_key(keys, is_cleared, case)
 
     cleared_rows = records[ROW][is_cleared]
     scores.loc[is_cleared, ["flagged", "reason"]] = False, ""
@@ -99,7 +112,19 @@ def rank_part(parts: Parts, part: int, inputs: RankInputs) -> RankedPart:
         flagged_scores(scores, records[ROW].to_numpy()),
         with_record_ids(findings[~findings["row"].isin(cleared_rows)], records, model.recipe.id),
         even_sample(records, inputs.batch_size),
+        mended,
     )
+
+
+def _give_key(keys: pd.DataFrame, is_cleared: pd.Series, case: EarlierCase) -> None:
+    """Give a new version the key of its earlier case, and that case's verdict if it has none."""
+    place = keys.index[keys["row"].searchsorted(case.row)]
+    if is_cleared[place]:  # this very version was dismissed
+        return
+    keys.loc[place, "key"] = np.uint64(int(case.key, 16))
+    if case.verdict:
+        keys.loc[place, "label"] = float(case.verdict == "anomaly")
+        is_cleared[place] = case.verdict == "normal"
 
 
 def identify(

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from micad.data.keys import KnownRecords
+from micad.data.keys import KnownRecords, key_text
 from micad.execution.workers import Workers
 from micad.ranking import prevalence
 from micad.ranking.queue import queue_of
@@ -21,7 +21,7 @@ from micad.ranking.rejected import rejected_findings
 from micad.reading.rejected import read_rejected
 from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import FINDINGS, with_texts, write_findings
-from micad.schemas.stages import PeerScores, Records
+from micad.schemas.stages import Continuations, EarlierCase, PeerScores, Records
 from micad.scoring.filling import most_like_confirmed
 from micad.scoring.judging import PENDING_SCORES, judge_part
 from micad.scoring.part_ranking import (
@@ -48,12 +48,14 @@ class Ranking:
         queue: Every case, best first, as `queue_of` gives them.
         findings: Those that are shown, as `grouped_findings` gives them.
         held_back: The number of the other findings, by why they are held back.
+        mended: The earlier cases' records that this batch has put right.
     """
 
     tally: Tally
     queue: pd.DataFrame
     findings: pd.DataFrame
     held_back: dict[str, int]
+    mended: list[EarlierCase]
 
 
 def rank_records(
@@ -61,6 +63,7 @@ def rank_records(
     judged: Parts,
     peers: PeerScores,
     known_records: KnownRecords,
+    continued: Continuations,
     review_budget: int,
     folder: Path,
     workers: Workers,
@@ -77,6 +80,7 @@ def rank_records(
         judged.folder,
         peers.parts.path,
         known_records,
+        continued,
         ingested.columns,
         seed=digest(records.content),
         batch_size=ingested.accepted + ingested.rejected,
@@ -106,7 +110,8 @@ def rank_records(
         queue.to_parquet(draft, index=False)
     remove(judged.folder / PENDING_SCORES)
     tally = reduce(Tally.merge, [part.tally for part in ranked])
-    return Ranking(tally, queue, findings, all_findings["held"].value_counts().to_dict())
+    mended = [case for part in ranked for case in part.mended]
+    return Ranking(tally, queue, findings, all_findings["held"].value_counts().to_dict(), mended)
 
 
 def _prepare(judged: Parts, parts: Parts, folder: Path, workers: Workers) -> None:
@@ -138,6 +143,7 @@ def _rank_rejected(
     model = parts.model()
     rejected = read_rejected(folder / "rejected.parquet", inputs.columns)
     keys, is_cleared = identify(rejected, inputs.columns, inputs.known_records)
+    is_cleared |= keys["key"].map(key_text).isin(inputs.continued.rejected)
     if len(rejected):
         write_piece(keys.assign(flagged=False), parts, parts.count, "keys")
     findings, scores = rejected_findings(

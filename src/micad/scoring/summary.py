@@ -7,6 +7,7 @@ import pandas as pd
 from micad.cases.building import CaseBuilder, QueueEntry
 from micad.cases.explaining import CaseExplainer
 from micad.cases.values import ids_by_row
+from micad.history.known import count_changed
 from micad.model.model import Model
 from micad.monitoring.feed import MIN_ROWS, FeedCheck
 from micad.ranking.alarms import among_flags, false_alarms
@@ -62,9 +63,12 @@ def summarise(
         rejected=ingested.rejected,
         flagged=tally.flagged,
         cleared=tally.cleared,
+        unchanged=ingested.unchanged,
+        changed=count_changed(records.known.path) if records.known else 0,
     )
     feed = FeedCheck.model_validate(read_json(checked_feed.check.path) if checked_feed else {})
     entities = pd.read_parquet(findings.entities.path) if findings.entities else pd.DataFrame()
+    mended = {case.row: case.money for case in ranking.mended}
     repeats, repeat_count = _repeats(parts, folder)
     return Summary(
         format_version=FORMAT_VERSION,
@@ -95,6 +99,8 @@ def summarise(
         cases=len(ranking.queue),
         levels={level: int((ranking.queue["level"] == level).sum()) for level in LEVEL_NAMES},
         findings=ranking.findings["check"].value_counts().to_dict(),
+        mended=len(mended),
+        put_right=sum(abs(money or 0) for money in mended.values()),
         held_back=ranking.held_back,
         notes=[*model.notes(), *read_json(parts.folder / "notes.json")],
         random_rows=tally.random_rows,

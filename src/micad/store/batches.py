@@ -88,9 +88,15 @@ def replace_runs(database: Database, runs: Iterable[str], by: str) -> None:
     supersede(database, runs, replaced_by(by), by)
 
 
+def restore(database: Database, run: str) -> None:
+    """Let a completed run that was superseded count again, and its batch with it."""
+    database.do("delete from superseded_runs where run = ?", run)
+    database.do("update batches set state = 'scored', why = '' where run = ?", run)
+
+
 def replaced_by(run: str) -> str:
     """Return the reason why another run of this run's batch counts no more."""
-    return f"The run {run} has scored this batch, or a later form of it."
+    return f"The run {run} has scored this batch."
 
 
 def why_superseded(database: Database, run: str) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from micad.schemas.columns import match_key
 from micad.store import batches
+from micad.store.changes import LAST_CHANGE, Sequel, store_sequel
 from micad.store.database import AMONG, Database
 from micad.store.levels import place_cases
 
@@ -19,6 +20,7 @@ NO_VALUES = "{}"  # in place of a record's values, where a verdict on its case c
 IS_OPEN = "status in ('open', 'follow up')"
 IS_RAISED = f"size > 0 and cases.kind != '{SAMPLE}'"
 RUN_COUNTS = "runs.name not in (select run from superseded_runs)"
+IS_MENDED = "(mended and verdict is not 'normal')"  # on `records`
 # On `sightings` and `records`. A row that has a case of its own goes by that one's verdict alone.
 SPEAKS_FOR_ROW = """not (cause_only and exists (
     select 1 from sightings other join records whole on whole.id = other.record
@@ -83,25 +85,32 @@ def store_run(
     cases: list[RaisedCase],
     payments: list[tuple[str, str, float, int]],
     supersedes: list[str],
-    decided: dict[str, int],
+    sequel: Sequel,
+    *,
+    withdraws: bool,
 ) -> None:
-    """Record a run's cases, in place of an earlier attempt's and of those of the runs it replaces.
+    """Record a run's cases in place of an earlier attempt's, and what else it changes in its feed.
 
     Args:
         run: Its row of the table `runs`.
         payments: The party, day, amount and number of those that a case's chart may show.
-        decided: The rows of the run that have a verdict, by their keys.
+        supersedes: The earlier runs of the same file. Their cases become this run's.
+        withdraws: True to take back those that nobody has decided, unless it raises them again.
     """
     name, feed = run["name"], run["feed"]
     if batches.why_superseded(database, name):
         return
     changed = set()
-    if database.do("delete from runs where name = ?", name).rowcount:
-        changed |= _withdraw(database, name, keep_decided=True)
+    is_redone = database.do("delete from runs where name = ?", name).rowcount
     batches.replace_runs(database, supersedes, by=name)
-    for other in supersedes:
-        _carry_over(database, other, name, decided)
-        changed |= _withdraw(database, other, keep_decided=False)
+    # The same file has the same rows.
+    database.do(f"update or replace sightings set run = ? where run {AMONG}", name, supersedes)
+    database.do(
+        f"update payments set run = ? where feed = ? and run {AMONG}", name, feed, supersedes
+    )
+    database.do(f"update changes set former_run = ? where former_run {AMONG}", name, supersedes)
+    if is_redone or withdraws:
+        changed |= _withdraw(database, name)
     database.insert("runs", **run)
     for case in cases:
         changed |= _add_case(database, feed, name, case)
@@ -110,6 +119,7 @@ def store_run(
         " on conflict do update set times = excluded.times where excluded.times > times",
         [(feed, name, *payment) for payment in payments],
     )
+    changed |= store_sequel(database, feed, name, sequel, [name, *supersedes])
     refresh_cases(database, changed)
 
 
@@ -120,19 +130,28 @@ def refresh_cases(database: Database, cases: Iterable[int]) -> None:
         f"""update records set
             verdict = (select verdict from verdicts
                        where feed = records.feed and key = records.key order by seq desc limit 1),
+            mended = coalesce((select mended {LAST_CHANGE}), 0),
+            put_right = (select iif(mended, abs(money), null) {LAST_CHANGE}),
             counts = exists (select 1 from sightings where record = records.id)
         where case_id {AMONG}""",
         ids,
     )
     database.do(
-        f"""update cases set (size, stake, confirmed, status) = (
-            select count(*), abs(total(stake)), abs(total(iif(verdict = 'anomaly', stake, 0))), case
-                when count(verdict) = count(*)
-                    then iif(max(verdict = 'anomaly'), 'confirmed', 'dismissed')
+        f"""update cases set (size, stake, confirmed, put_right, status) = (
+            select count(*), abs(total(iif({IS_MENDED} and has_unmended, 0, stake))),
+                abs(total(iif(verdict = 'anomaly', stake, 0))),
+                total(iif({IS_MENDED}, records.put_right, 0)), case
+                when total(verdict is null and not mended) = 0 then case
+                    when max(verdict = 'anomaly' and not mended) then 'confirmed'
+                    when max({IS_MENDED}) then 'mended'
+                    else 'dismissed' end
                 when exception then 'excepted'
                 when follow then 'follow up'
                 else 'open' end
-            from records where case_id = cases.id and counts
+            from (
+                select *, max(not mended) over () as has_unmended
+                from records where case_id = cases.id and counts
+            ) records
         ) where id {AMONG}""",
         ids,
     )
@@ -171,7 +190,9 @@ def _add_case(database: Database, feed: str, run: str, case: RaisedCase) -> set[
             homeless.append(record)
             continue
         ids[record.key] = earlier["id"]
-        if not earlier["is_open"] or earlier["verdict"] or case.kind[0] == SAMPLE:
+        if not earlier["is_open"] or earlier["is_decided"] or case.kind[0] == SAMPLE:
+            continue
+        if earlier["run"] > run:  # a later run has spoken
             continue
         is_alike = (earlier["kind"], earlier["variable"]) == case.kind
         if earlier["has_others"] and not is_alike and case.group is None:
@@ -204,13 +225,15 @@ def _distinct(records: list[CaseRecord]) -> list[CaseRecord]:
 
 
 def _stored_record(database: Database, feed: str, key: str) -> Row | None:
-    """Return the `id` and `verdict` of the record with this key, and what its case is like.
+    """Return this key's record: its `id`, its `run`, whether it `is_decided`, and its case.
 
     That is its `case_id`, `kind` and `variable`, whether it `is_open`, and whether it `has_others`.
     """
     return database.row(
-        f"""select r.id, verdict, case_id, cases.kind, cases.variable, {IS_OPEN} as is_open,
-            exists (select 1 from records where case_id = r.case_id and id != r.id) as has_others
+        f"""select r.id, verdict is not null or mended as is_decided,
+            case_id, cases.kind, cases.variable, {IS_OPEN} as is_open,
+            exists (select 1 from records where case_id = r.case_id and id != r.id) as has_others,
+            (select run from evidence where id = r.id) as run
         from records r join cases on cases.id = case_id where r.feed = ? and key = ?""",
         feed,
         key,
@@ -262,33 +285,21 @@ def _save_record(
     return id
 
 
-def _carry_over(database: Database, old_run: str, new_run: str, decided: dict[str, int]) -> None:
-    """Keep the decided cases of a run that is replaced, whose records the new run has too.
-
-    The new run may not flag those records, and then raises no case that would hold them.
-    """
-    seen = "select key, id from sightings join records on id = record where run = ?"
-    ids = database.pairs(seen, old_run)
-    sightings = [(new_run, row, ids[key]) for key, row in decided.items() if key in ids]
-    database.executemany("insert or ignore into sightings values (?, ?, ?)", sightings)
-
-
-def _withdraw(database: Database, run: str, *, keep_decided: bool) -> set[int]:
+def _withdraw(database: Database, run: str) -> set[int]:
     """Take back what a run showed, and return the ids of the cases that this changes.
 
-    Records that only this run showed are deleted, unless somebody has touched them.
-
-    Args:
-        keep_decided: Keep the run's sightings of decided records. A run that is redone no longer
-            flags what was dismissed, and would otherwise lose it.
+    Records that only this run showed are deleted, unless somebody has touched them. Its sightings
+    of decided records stay: a run that is redone no longer flags what was dismissed. So do those of
+    records that have come again since.
     """
     seen = database.rows(
-        "select distinct id, case_id, verdict is not null or case_id in"
+        "select distinct id, case_id, verdict is not null"
+        " or (feed, key) in (select feed, key from changes where former_run = ?1) or case_id in"
         " (select id from cases where exception) as decided"
-        " from sightings join records on id = record where run = ?",
+        " from sightings join records on id = record where run = ?1",
         run,
     )
-    unseen = [record["id"] for record in seen if not (keep_decided and record["decided"])]
+    unseen = [record["id"] for record in seen if not record["decided"]]
     database.do(f"delete from sightings where run = ? and record {AMONG}", run, unseen)
     database.do("delete from payments where run = ?", run)
     deleted = database.column(

@@ -7,6 +7,7 @@ from micad.config import InputError
 from micad.reading.values import convert_cells
 from micad.schemas.columns import Column
 from micad.schemas.findings import as_text
+from micad.store.feeds import Feed
 from micad.store.runs import Run
 
 _EXAMPLES = {"number": "a number, such as 1234.5", "date": "a date, such as 2026-03-31"}
@@ -33,6 +34,20 @@ def accepted_corrections(run: Run) -> pd.DataFrame:
     found = found.drop_duplicates(["row", "variable"], keep="last").dropna(subset="value")
     found = found.assign(value=found["value"].replace("", None))
     return found[["row", "variable", "value"]].sort_values("row", ignore_index=True)
+
+
+def corrections_in_cases(feed: Feed) -> pd.DataFrame:
+    """Return the `former_run`, `former_row`, `variable` and `value` of each one in force."""
+    with feed.workspace.database() as database:
+        rows = database.rows(
+            "select run, row, corrections.variable, value, max(seq) from corrections"
+            " join records using (feed, key) join sightings on record = id"
+            " where feed = ? group by run, row, corrections.variable",
+            feed.name,
+        )
+    given = [(*row[:3], row["value"] or None) for row in rows if row["value"] is not None]
+    types = {"former_run": "str", "former_row": "int64", "variable": "str", "value": "str"}
+    return pd.DataFrame(given, columns=list(types)).astype(types)
 
 
 def parse_correction(text: str, column: Column) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from micad.config import InputError
 from micad.store.cases import NO_VALUES, SPEAKS_FOR_ROW, refresh_cases
+from micad.store.changes import set_mended
 from micad.store.database import AMONG, Database, now
 from micad.store.exceptions import revoke_exception
 
@@ -14,7 +15,8 @@ MOST_LETTERS = 5000  # of a comment
 _CASE_COLUMNS = {"follow", "assignee", "exception"}
 
 # What an action does to a case. `verdicts` lists [record, verdict], and `corrections` lists
-# [record, variable, value], where None takes one back. Any other key is one of _CASE_COLUMNS.
+# [record, variable, value], where None takes one back. `mended` lists [record, 0 or 1]. Any other
+# key is one of _CASE_COLUMNS.
 Change = dict[str, Any]
 
 
@@ -91,6 +93,8 @@ class Reviewer:
             former = corrections_of(database, record).get(variable)
             reverse["corrections"].append([record, variable, former])
             self.add_correction(_record_with_values(database, record)["key"], variable, value)
+        for record, is_mended in change.get("mended", ()):
+            reverse["mended"].append([record, set_mended(database, record, is_mended)])
         for column in change.keys() & _CASE_COLUMNS:
             reverse[column] = database.value(f"select {column} from cases where id = ?", case)
             database.do(f"update cases set {column} = ? where id = ?", change[column], case)

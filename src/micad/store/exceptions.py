@@ -29,6 +29,7 @@ _WORDS = {
     "rule": "A broken rule",
     "duplicate": "A possible duplicate",
     "split": "A possible split payment",
+    "changed": "A changed {}",
     "balance": "An entry that does not balance",
     "posting": "An amount that is unusual for its accounts",
     "pair": "A rare pair of accounts",

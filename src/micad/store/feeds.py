@@ -1,6 +1,7 @@
 """A feed's folder: one stream of tables, with its own runs, models and history."""
 
 import re
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -80,13 +81,18 @@ class Feed:
         folders = [path for parent in parents for path in (self.root / parent).glob("[0-9]*")]
         return sorted(folders, key=lambda path: path.name)
 
-    def runs(self, *, trainings: bool = False) -> list[Run]:
-        """Return the runs whose manifests can be read, oldest first."""
+    def runs(self, *, trainings: bool = False, but: Container[str] = ()) -> list[Run]:
+        """Return the runs whose manifests can be read, oldest first, `but` for those named."""
         runs = []
         for folder in self.run_folders(trainings=trainings):
             with suppress(InputError):
-                runs.append(Run(self, folder))
+                if folder.name not in but:
+                    runs.append(Run(self, folder))
         return runs
+
+    def runs_to_search(self) -> list[Run]:
+        """Return the runs that a command looks through if none is named: newest first, no trial."""
+        return [run for run in reversed(self.runs()) if not run.manifest.is_trial]
 
     def find_run(self, name: str) -> Run | None:
         """Return the run with this name or path, or None if the feed has none."""

@@ -1,74 +1,107 @@
-"""What the checks across records remember of each scored batch, as Parquet by check and month."""
+"""A feed's history: the batches that it remembers, and the files that hold their records.
 
-from collections.abc import Iterator
+Each batch is an entry with a number. A version of a record is known by its *place*: that number
+and its row, in one integer. An entry counts once it is in the database, which happens in the
+transaction that stores its cases.
+"""
+
+import os
+import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from micad.schemas.columns import RUN
-from micad.schemas.stages import FeedHistory
+from micad.schemas.stages import HistoryEntry
+from micad.store.database import AMONG, Database, now
 from micad.store.feeds import Feed
-from micad.store.files import atomic
+from micad.store.files import atomic, discard
 
-MONTHS = 13  # that a batch looks back, so that a yearly payment is seen
-MOST_RECORDS = 2_000_000  # of history, which is held in memory
-_RECORDS_AT_ONCE = 100_000  # a frame for each night would cost more than reading it
-_FORMAT = 2  # the release that last changed these files
+if TYPE_CHECKING:  # `micad explain` does without it
+    import pandas as pd
 
+# The files in an entry's folder.
+RECORDS = "records.parquet"  # as its run read them
+DESCRIPTION = "ingested.json"  # their columns
+VERSIONS = "versions.parquet"  # which of them the feed knew already: see `schemas.versions`
 
-def folder_of(feed: Feed) -> Path:
-    """Return the folder of a feed's history. It has a file `CHECK/MONTH/RUN.parquet` a batch."""
-    return feed.folder("history") / f"format-{_FORMAT}"
-
-
-def files(feed: Feed) -> list[Path]:
-    """Return all files of a feed's history. Each is named for its run."""
-    return sorted(folder_of(feed).glob("*/*/[0-9]*.parquet"))
+_ENTRIES = "records"  # the folder of all entries, in the feed's `history`
+_FIELDS = ", ".join(HistoryEntry.model_fields)
 
 
-def remember(history: FeedHistory, check: str, table: pd.DataFrame, month: pd.Period) -> None:
-    """Store what a check collected of a batch, in place of what an earlier attempt did."""
-    path = history.folder / check / str(month) / f"{history.run}.parquet"
-    with atomic(path) as draft:
-        table.to_parquet(draft, index=False, compression="zstd")
-    for other in (history.folder / check).glob(f"*/{path.name}"):
-        if other != path:
-            other.unlink()
+def entries(database: Database, feed: str) -> list[HistoryEntry]:
+    """Return the feed's entries, in the order in which they joined its history."""
+    rows = database.rows(f"select {_FIELDS} from history where feed = ? order by number", feed)
+    return [HistoryEntry(**row) for row in rows]
 
 
-def forget(feed: Feed, run: str) -> None:
-    """Remove what a run's batch left."""
-    for path in folder_of(feed).glob(f"*/*/{run}.parquet"):
-        path.unlink(missing_ok=True)
+def add_entry(database: Database, feed: str, entry: HistoryEntry, repeated: list[int]) -> None:
+    """Store an entry, in place of any with its number.
 
-
-def recall(history: FeedHistory, check: str, month: pd.Period) -> list[Path]:
-    """Return, oldest first, the files of the earlier batches from the MONTHS up to `month`.
-
-    The month after it counts too. Past MOST_RECORDS, the oldest are left out.
+    Args:
+        repeated: The numbers of the entries whose records came again, and so are not old yet.
     """
-    months = [history.folder / check / str(month - back) for back in range(-1, MONTHS + 1)]
-    counting = set(history.runs)
-    candidates = [file for folder in months for file in folder.glob("[0-9]*.parquet")]
-    newest_first, records = [], 0
-    for file in sorted(candidates, key=lambda file: file.name, reverse=True):
-        if file.stem in counting and records < MOST_RECORDS:
-            newest_first.append(file)
-            records += pq.read_metadata(file).num_rows
-    return newest_first[::-1]
+    database.upsert("history", feed=feed, seen=now(), **entry.model_dump())
+    database.do(
+        f"update history set seen = ? where feed = ? and number {AMONG}", now(), feed, repeated
+    )
 
 
-def read(files: list[Path]) -> Iterator[pd.DataFrame]:
-    """Yield the files' records, many nights at a time, with the name of their run under RUN."""
-    by_run: dict[str, pa.Table] = {}
-    for file in files:
-        by_run[file.stem] = pq.ParquetFile(file).read(use_threads=False)
-        sizes = [len(table) for table in by_run.values()]
-        if sum(sizes) >= _RECORDS_AT_ONCE or file == files[-1]:
-            whole = pa.concat_tables(by_run.values(), promote_options="permissive").combine_chunks()
-            runs = pa.array(list(by_run)).take(np.arange(len(sizes)).repeat(sizes))
-            yield whole.append_column(RUN, runs).to_pandas(ignore_metadata=True)
-            by_run = {}
+def last_seen(database: Database, feed: str) -> dict[int, str]:
+    """Return, by its number, when any of an entry's records last came in a batch, as ISO text."""
+    return database.pairs("select number, seen from history where feed = ?", feed)
+
+
+def delete_entries(database: Database, feed: str, numbers: list[int]) -> None:
+    """Take these entries out of the feed's history. Their files are for `remove_unlisted`."""
+    database.do(f"delete from history where feed = ? and number {AMONG}", feed, numbers)
+
+
+def folder_of(history: Path, entry: HistoryEntry) -> Path:
+    """Return the folder of an entry's files, given the feed's folder `history`."""
+    return history / _ENTRIES / f"{entry.number:06}-{entry.stamp}"
+
+
+def write_files(
+    history: Path, entry: HistoryEntry, records: Path, description: Path, versions: "pd.DataFrame"
+) -> None:
+    """Give an entry its folder. Its records outlive their run's, and take no space beside them."""
+    folder = folder_of(history, entry)
+    if folder.exists():  # its name is a hash of its content
+        return
+    with atomic(folder) as draft:
+        draft.mkdir()
+        if records.is_dir():
+            shutil.copytree(records, draft / RECORDS, copy_function=_link)
+        else:
+            _link(records, draft / RECORDS)
+        shutil.copy(description, draft / DESCRIPTION)
+        versions.to_parquet(draft / VERSIONS, index=False, compression="zstd")
+
+
+def remove_unlisted(feed: Feed) -> None:
+    """Remove the files of entries that were replaced, deleted or never completed.
+
+    Hold the feed's lock `history`.
+    """
+    history = feed.folder("history")
+    with feed.workspace.database() as database:
+        listed = {folder_of(history, entry) for entry in entries(database, feed.name)}
+    for folder in set((history / _ENTRIES).glob("*")) - listed:
+        discard(folder)
+
+
+def cache_folder(history: Path) -> Path:
+    """Return the folder of what was worked out from the entries. It can be deleted at any time."""
+    return history / "cache"
+
+
+def files_of_format_2(history: Path, check: str = "*") -> list[Path]:
+    """Return, oldest first, what format 2 kept for a check of runs whose records are gone."""
+    return sorted(history.glob(f"format-2/{check}/*/[0-9]*.parquet"), key=lambda file: file.name)
+
+
+def _link(source: Any, target: Any) -> None:
+    """Give a file a second name; or copy it, on a file system that has no hard links."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy(source, target)

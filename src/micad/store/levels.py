@@ -29,6 +29,8 @@ _HIGHEST_BY_VERDICTS = 3
 _WORTH_OPENING_IN_TEN = {"wrong": 9, "likely": 7, "unusual": 2}
 _PRIOR_VERDICTS = 3  # so that three verdicts move a kind, as three dismissals suggest an exception
 _IS_UNDECIDED = "status in ('open', 'follow up', 'excepted')"  # an exception may be revoked
+_WAS_CONFIRMED = """status in ('confirmed', 'mended') and (status = 'confirmed'
+    or exists (select 1 from records where case_id = cases.id and verdict = 'anomaly'))"""
 _OF_KIND = "feed = ? and kind = ? and variable = ?"
 
 
@@ -114,10 +116,10 @@ def _kind_of(case: Row) -> tuple[str, ...]:
 
 def _verdicts_on(database: Database, kind: tuple[str, ...]) -> KindVerdicts:
     """Return the verdicts on a kind. A group counts once."""
-    query = f"select raised_level, count(*) from cases where {_OF_KIND} and status = ? and size > 0"
+    query = f"select raised_level, count(*) from cases where {_OF_KIND} and size > 0 and"
     confirmed, dismissed = (
-        Counter(database.pairs(f"{query} group by raised_level", *kind, status))
-        for status in ("confirmed", "dismissed")
+        Counter(database.pairs(f"{query} {condition} group by raised_level", *kind))
+        for condition in (_WAS_CONFIRMED, "status = 'dismissed'")
     )
     return KindVerdicts(confirmed, dismissed)
 

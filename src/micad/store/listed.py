@@ -86,11 +86,3 @@ def keys_of(run: Run, rows: list[int]) -> dict[int, str]:
     """Return the key of each of these rows' records, by row."""
     table = pick(run.work / "keys.parquet", "row", rows, ["key"])
     return {row: f"{key:016x}" for row, key in zip(table["row"], table["key"], strict=True)}
-
-
-def decided_rows(run: Run) -> dict[str, int]:
-    """Return the rows of the run's records that have a verdict or a label, by their keys."""
-    table = pd.read_parquet(
-        run.work / "keys.parquet", columns=["row", "key"], filters=[("label", ">=", 0)]
-    )
-    return {f"{key:016x}": row for row, key in zip(table["row"], table["key"], strict=True)}

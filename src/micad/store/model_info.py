@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from micad.config import InputError
+from micad.schemas.columns import Column
 from micad.store.files import FORMAT_VERSION, checksum, digest, read_json, write_json
 
 
@@ -61,3 +62,8 @@ def read_info(folder: Path, *, verify: bool = False) -> ModelInfo:
         if verify and checksum(folder / name) != expected:
             raise InputError(f"The model in {folder} is damaged: {name} has changed. {remedy}")
     return info
+
+
+def columns_of_model(folder: Path) -> list[Column]:
+    """Return the kinds and formats in which a stored model's batches are read."""
+    return [Column.model_validate(column) for column in read_info(folder).columns]

@@ -1,13 +1,14 @@
 """Storing a model's recipe as JSON and Parquet. Reading one runs no code that came with it."""
 
 import shutil
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
 
-from micad.config import parse_settings
+from micad.config import InputError, parse_settings
 from micad.schemas.columns import Column
 from micad.schemas.recipe import Recipe
 from micad.schemas.stages import StoredFile
@@ -59,6 +60,17 @@ def stored_model(feed: Feed, version: str) -> StoredFile:
     folder = feed.model_folder(version)
     read_info(folder, verify=True)
     return StoredFile(path=folder, sha256=checksum(folder / "model.json"))  # it hashes the rest
+
+
+def trainings_of_models(feed: Feed) -> dict[str, Path]:
+    """Return the folder of each sound model that `micad train` has made, by the name of its run."""
+    folders = {}
+    for folder in map(feed.model_folder, feed.versions()):
+        with suppress(InputError):
+            info = read_info(folder)
+            if info.origin == "train" and info.run:
+                folders[info.run] = folder
+    return folders
 
 
 def add_version(feed: Feed, folder: Path) -> str:

@@ -10,12 +10,14 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, Field
 
 from micad.schemas.cases import LEVEL_NAMES, LevelName
-from micad.store.cases import IS_OPEN, IS_RAISED, RUN_COUNTS, SAMPLE, searchable
+from micad.store.cases import IS_MENDED, IS_OPEN, IS_RAISED, RUN_COUNTS, SAMPLE, searchable
 from micad.store.database import AMONG, Database
 from micad.store.levels import TIER_LEVELS
 
 PAGE = 50
-Status = Literal["open", "follow up", "confirmed", "dismissed", "excepted", "all", "sample"]
+Status = Literal[
+    "open", "follow up", "confirmed", "mended", "dismissed", "excepted", "all", "sample"
+]
 STATUS_CONDITIONS = {name: f"{IS_RAISED} and status = '{name}'" for name in get_args(Status)} | {
     "open": f"{IS_RAISED} and {IS_OPEN}",
     "confirmed": "size > 0 and status = 'confirmed'",  # a random record may be wrong too
@@ -37,6 +39,8 @@ CASE_RECORD_COLUMNS = [
     "raised",
     "run",
     "row",
+    "put_right",
+    "changed",
 ]
 # Each sorts downwards, and the id makes it a total order.
 _SORT_KEYS = {
@@ -176,7 +180,8 @@ def filter_choices(database: Database, feeds: list[str]) -> dict[str, list[str]]
 def counting_runs(database: Database, feeds: list[str]) -> list[Row]:
     """Return the feeds' recorded runs that are not superseded, newest first."""
     return database.rows(
-        "select name, title, feed, unlisted, incidents, json_extract(about, '$.opening') as opening"
+        "select name, title, feed, unlisted, incidents, from_app,"
+        " json_extract(about, '$.opening') as opening"
         f" from runs where {RUN_COUNTS} and feed {AMONG} order by name desc",
         feeds,
     )
@@ -197,7 +202,7 @@ def open_cases_by_run(database: Database, runs: list[str]) -> dict[str, int]:
 def case_records(database: Database, status: Status, feeds: list[str]) -> list[Row]:
     """Return CASE_RECORD_COLUMNS of the cases' records with this status, in the queue's order.
 
-    A record of a group has the status of its own verdict, where it has one.
+    A record of a group has its own status, where it has a verdict or was mended.
     """
     wanted = {"open": ["open", "follow up"], SAMPLE: ["open", "follow up"]}.get(status, [status])
     of_sample = f"cases.kind = '{SAMPLE}'"
@@ -205,11 +210,16 @@ def case_records(database: Database, status: Status, feeds: list[str]) -> list[R
     return database.rows(
         f"""select * from (
             select cases.id as "case", cases.feed, json_extract(details, '$.id') as record_id,
-                case verdict when 'anomaly' then 'confirmed' when 'normal' then 'dismissed'
-                    else status end as status,
+                case when {IS_MENDED} then 'mended' when verdict = 'anomaly' then 'confirmed'
+                    when verdict = 'normal' then 'dismissed' else status end as status,
                 level, cases.kind as "check", records.stake as at_stake,
                 json_extract(details, '$.reason') as reason,
-                assignee, raised, run, row
+                assignee, raised, run, row, iif({IS_MENDED}, records.put_right, null) as put_right,
+                (select group_concat(json_extract(value, '$.variable') || ': '
+                    || coalesce(json_extract(value, '$.before'), 'blank') || ' -> '
+                    || coalesce(json_extract(value, '$.after'), 'blank'), '; ')
+                from json_each((select cells from changes where feed = records.feed
+                    and key = records.key and cells != '[]' order by seq desc limit 1))) as changed
             from cases join records on case_id = cases.id join evidence on evidence.id = records.id
             where counts and {kinds} and {IN_FEEDS}
             order by tier desc, cases.stake desc, score desc, cases.id, records.id

@@ -22,6 +22,7 @@ from micad.reading.cells import to_series
 # from the large file means decompressing nearly all of it.
 EXTRACT_PREFIX = "listed_"
 
+Rows = Sequence[int] | np.ndarray
 PlainRow = dict[str, Any]  # a table's row by column, with None for a blank
 
 
@@ -49,9 +50,7 @@ def read_arrow_part(path: Path, part: int, columns: Sequence[str] | None = None)
         return file.read_row_group(row_group, names).select(names)
 
 
-def pick(
-    path: Path, key: str, rows: Sequence[int], columns: Sequence[str] | None = None
-) -> pd.DataFrame:
+def pick(path: Path, key: str, rows: Rows, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """Return the table's rows whose column `key` is among `rows`, sorted by that column.
 
     The table's extract is searched first, and the table itself only for what that lacks.
@@ -67,7 +66,7 @@ def pick(
     return to_frame(pa.concat_tables(pieces).sort_by(key))
 
 
-def in_order(table: pd.DataFrame, key: str, rows: Sequence[int]) -> pd.DataFrame:
+def in_order(table: pd.DataFrame, key: str, rows: Rows) -> pd.DataFrame:
     """Return the rows of `table` in the order in which `rows` lists their `key`."""
     return table.take(pd.Index(table[key]).get_indexer(rows)).reset_index(drop=True)
 

@@ -32,6 +32,7 @@ _STAGES = {  # as flows/stages.py calls them
 }
 FITTED_MODEL = "work/model"
 REVIEW_SHEET = "review.xlsx"
+_CANCELLED = ".cancelled"  # apart from the manifest, as another process writes it
 _LOCK_SECONDS = 2  # enough for another process that only looks whether the lock is held
 
 
@@ -66,6 +67,10 @@ class Manifest(BaseModel):
     input_hash: str | None = None
     from_inbox: bool = False
     from_source: bool = False  # the new rows of `nightly.query`
+    from_app: bool = False  # a file that was dropped on the app, and is no night's batch
+    is_trial: bool = False  # it changes nothing in its feed
+    judges_all: bool = False  # also the records that were judged before
+    withdraws: bool = False  # the undecided cases of the runs that it supersedes
     home: str | None = None  # where the workspace lay, so that paths can follow it
     base: str | None = None  # the folder in which a micad.toml may yet appear
     config: str | None = None
@@ -79,7 +84,7 @@ class Manifest(BaseModel):
     day: date | None = None  # that the batch is about
     scored_at: datetime | None = None  # when it first completed
     notices: dict[str, bool] = {}  # whether each could be sent
-    supersedes: list[str] = []  # earlier runs of the same batch, which count no more
+    supersedes: list[str] = []  # earlier runs of the same file, which count no more
     error: str | None = None
     refused: bool = False  # the table could not be read, through a fault of it or of the settings
     stages: dict[str, StageRecord] = {}
@@ -93,7 +98,9 @@ class Manifest(BaseModel):
     def stage_names(self) -> list[str]:
         """All the stages of this run in their order, whether or not it has come to them."""
         exports = self.kind in JUDGING_KINDS and self.settings.get("publish", {}).get("url")
-        return [*_STAGES[self.kind], "export"] if exports else _STAGES[self.kind]
+        return (
+            [*_STAGES[self.kind], "export"] if exports and not self.is_trial else _STAGES[self.kind]
+        )
 
     @property
     def source_names(self) -> list[str]:
@@ -114,9 +121,11 @@ class Run:
 
     @property
     def state(self) -> str:
-        """The manifest's state, or `superseded`, or `crashed` for a run whose process died."""
+        """The manifest's state, `superseded` or `cancelled`; or `crashed` if its process died."""
         if self.superseded:
             return "superseded"
+        if self.manifest.state != "completed" and (self.folder / _CANCELLED).exists():
+            return "cancelled"
         if self.manifest.state == "running" and not self.is_held():
             return "crashed"
         return self.manifest.state
@@ -173,6 +182,13 @@ class Run:
         for name, value in changes.items():
             setattr(self.manifest, name, value)
         write_json(self.folder / "manifest.json", self.manifest.model_dump(mode="json"))
+
+    def note_cancelled(self, is_cancelled: bool) -> None:
+        """Note whether the run's last attempt was cancelled."""
+        if is_cancelled:
+            (self.folder / _CANCELLED).touch()
+        else:
+            (self.folder / _CANCELLED).unlink(missing_ok=True)
 
     def is_held(self) -> bool:
         """Return True while a process works on this run."""

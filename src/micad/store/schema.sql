@@ -99,6 +99,39 @@ create table if not exists inbox_files (  -- so that an unchanged file is not re
 );
 create table if not exists overdue_notices (feed text primary key, last_arrival text not null);
 
+-- The batches whose records a feed remembers. schemas/stages.py describes the columns.
+create table if not exists history (
+    feed text not null,
+    number integer not null,
+    run text not null,
+    arrived text not null,
+    is_training integer not null,
+    content text,
+    records integer not null,
+    broken text not null,
+    stamp text not null,
+    seen text not null,         -- when any of its records last came in a batch
+    primary key (feed, number)
+);
+-- The runs of an earlier format whose records have yet to join that history.
+create table if not exists unremembered_runs (run text primary key, feed text not null);
+create table if not exists changes (  -- a row each time that a case's record comes again
+    seq integer primary key autoincrement,
+    feed text not null,
+    key text not null,
+    run text not null,          -- where its new version lies
+    row integer not null,
+    former_run text not null,
+    former_row integer not null,
+    cells text not null,        -- each `variable` that changed, `before` and `after`, as JSON
+    money real,                 -- by how much the record's money changed
+    mended integer not null,
+    taken text not null
+);
+create index if not exists changes_by_key on changes (feed, key, seq);
+create index if not exists changes_by_run on changes (run);
+create index if not exists changes_by_former_run on changes (former_run);
+
 -- What the runs found. Long values lie apart from the tables that pages scan.
 create table if not exists runs (
     name text primary key,
@@ -109,6 +142,7 @@ create table if not exists runs (
     unlisted integer not null,  -- cases past the limit
     incidents text not null,
     held_back text not null,
+    from_app integer not null default 0,
     about text not null         -- the columns, their roles, the threshold and the exact rules
 );
 create table if not exists cases (
@@ -130,6 +164,7 @@ create table if not exists cases (
     size integer not null default 0,    -- 0 once no run that counts holds it
     stake real not null default 0,      -- its size, whatever the sign
     confirmed real not null default 0,
+    put_right real not null default 0,  -- by how much mending has changed its records' money
     level text,                 -- after the verdicts on its kind: see store/levels.py
     tier integer not null default -1
 );
@@ -140,7 +175,7 @@ create index if not exists cases_by_tier
 create index if not exists cases_by_stake
     on cases (stake, score, -id, size, kind, status, checks, feed);
 create index if not exists cases_by_score on cases (score, -id, size, kind, status, checks, feed);
-create index if not exists cases_by_day on cases (day, kind, status, confirmed, size, feed);
+create index if not exists cases_by_day on cases (day, kind, status, confirmed, put_right, size, feed);
 create index if not exists cases_by_assignee on cases (feed, assignee);
 create table if not exists headlines (case_id integer primary key, text text not null);
 create table if not exists records (
@@ -153,6 +188,8 @@ create table if not exists records (
     stake real,
     cause_only integer not null default 0,  -- whether its verdict leaves the record's rest open
     verdict text,
+    mended integer not null default 0,  -- whether its newest version lacks the fault
+    put_right real,
     counts integer not null default 1,  -- whether a run that counts holds it
     name text not null
 );
@@ -165,8 +202,10 @@ create table if not exists evidence (
     shape text not null,        -- a hash of the names and kinds of the columns that identified it
     record text not null,
     written text not null,
-    details text not null       -- a schemas.cases.Case
+    details text not null,      -- a schemas.cases.Case
+    is_rejected integer not null default 0
 );
+create index if not exists rejected_evidence on evidence (id) where is_rejected;
 create index if not exists evidence_by_shape on evidence (shape);
 create table if not exists words (id integer primary key, case_id integer not null, text text not null);
 create table if not exists cells (

@@ -5,6 +5,7 @@ from micad.schemas.facts import (
     AmountInflated,
     AmountStandsOut,
     AmountTooHigh,
+    ChangedAfterwards,
     ChangedDetail,
     Document,
     DocumentTwice,
@@ -137,6 +138,15 @@ def _changed_detail(facts: ChangedDetail) -> str:
     return (
         f"{facts.variable} of {show(facts.party)} changed to {show(facts.new)}, "
         f"from {show(facts.old)}"
+    )
+
+
+@clause.register
+def _changed_afterwards(facts: ChangedAfterwards) -> str:
+    when = "its case was dismissed" if facts.was_dismissed else "the record first came"
+    return (
+        f"{facts.variable} was changed from {show(facts.before)} to {show(facts.after)}, "
+        f"after {when}"
     )
 
 

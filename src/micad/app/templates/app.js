@@ -79,7 +79,7 @@ function startChecking(form) {
     if (!file || others.length) return say("Give one file at a time.", true);
     if (file.size > most * 1e6) return say(`${file.name} is larger than the limit of ${most} MB.`, true);
     say(`Sending ${file.name}…`);
-    const query = new URLSearchParams({ name: file.name, kind: form.elements.kind.value, feed: form.elements.feed.value });
+    const query = new URLSearchParams({ name: file.name, kind: form.elements.kind.value, feed: form.elements.feed.value, add: form.elements.add.checked });
     const request = { method: "PUT", body: file, headers: { "X-Token": form.dataset.token } };
     const answer = await fetch(`/check?${query}`, request).then((each) => each.json())
       .catch(() => ({ refusal: "The file did not arrive. Load this page anew, and try again." }));

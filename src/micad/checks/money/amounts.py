@@ -34,7 +34,7 @@ from micad.core.encoding import scramble
 from micad.core.engine import Tie
 from micad.core.plain import stored
 from micad.data.money import Money
-from micad.schemas.columns import ROW
+from micad.schemas.columns import KEY, ROW
 from micad.schemas.facts import (
     AmountInflated,
     AmountTooHigh,
@@ -227,8 +227,10 @@ class Amount(CheckAcross):
         rows = np.flatnonzero(is_usable & batch.records[self.keys[0]].notna().to_numpy())
         records = batch.records.take(rows)
         shown_as = self.party_name if self.party_name in records else self.keys[0]
-        return as_table(self._payments(records)).assign(
+        payments = self._payments(records)
+        return as_table(payments).assign(
             **{
+                KEY: scramble(payments.record) ^ batch.record_hashes([batch.recipe.id])[rows],
                 ROW: records[ROW].to_numpy(),
                 DATE: records[self.date].array if self.date else pd.NaT,
                 NAME: written(batch.records, shown_as, rows).array,

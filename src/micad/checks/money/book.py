@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from micad.checks.base import Roles
-from micad.checks.history import DATE, related
+from micad.checks.history import DATE, SINCE, related
 from micad.checks.text.slips import bare_name
 from micad.core.variables import categories
 from micad.schemas.columns import ROW
+from micad.schemas.versions import entry_of
 from micad.wording import show
 
-# The columns that the ledger's check collects, which are stored as history under these names.
+# The columns that the ledger's check collects. Format 2 stored them under these names.
 PARTY = "party"
 AMOUNT = "amount"
 REFERENCE = "reference"  # the invoice number
@@ -52,6 +53,8 @@ class Book:
         table = pd.concat(parts, ignore_index=True)
         has_amount = table[AMOUNT].abs() < LARGEST_AMOUNT
         usable = np.flatnonzero(table[PARTY].notna() & table[DATE].notna() & has_amount)
+        if SINCE in table:  # a record that comes again keeps its place among those of its day
+            usable = usable[np.argsort(table[SINCE].to_numpy()[usable], kind="stable")]
         order = usable[np.argsort(table[DATE].to_numpy()[usable], kind="stable")]
         self.roles = roles
         self.table = table.take(order).reset_index(drop=True)
@@ -92,6 +95,11 @@ class Book:
     def about(self) -> list[str]:
         """The columns that a finding on a record's money is about."""
         return self.roles.money.amount_columns if self.roles.money else []
+
+    @property
+    def arrival(self) -> np.ndarray:
+        """A number for each record that grows with the batch in which it first came."""
+        return entry_of(self.table[SINCE].to_numpy()) if SINCE in self.table else self.new
 
     @cached_property
     def by_party(self) -> np.ndarray:

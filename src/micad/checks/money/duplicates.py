@@ -96,8 +96,8 @@ def duplicate_pairs(
 ) -> pd.DataFrame:
     """Return those `pairs` that concern the batch and have no ordinary explanation.
 
-    Each gains the `place` of its later record, unless only the earlier one is new, and that of the
-    other as its `twin`. A record of several pairs keeps the strongest.
+    Each gains the `place` of the record that came in the later batch, or else of the later one, and
+    that of the other as its `twin`. A record of several pairs keeps the strongest.
 
     Args:
         has_ids: True if records have an id beside their invoice number.
@@ -111,11 +111,12 @@ def duplicate_pairs(
     pairs = pairs[~_was_reversed(book, references, pairs)]
     if has_ids:
         pairs = pairs[~_is_one_record(book, pairs)]
-    second_is_new = book.new[pairs["second"]]
+    first_came_later = book.arrival[pairs["first"]] > book.arrival[pairs["second"]]
     pairs = pairs.assign(
-        place=np.where(second_is_new, pairs["second"], pairs["first"]),
-        twin=np.where(second_is_new, pairs["first"], pairs["second"]),
+        place=np.where(first_came_later, pairs["first"], pairs["second"]),
+        twin=np.where(first_came_later, pairs["second"], pairs["first"]),
     )
+    pairs = pairs[book.new[pairs["place"]]]
     pairs = pairs.sort_values(["evidence", "twin"], ascending=[False, True])
     return pairs.drop_duplicates("place")
 

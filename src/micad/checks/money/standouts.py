@@ -10,15 +10,15 @@ from micad.checks.history import DATE
 from micad.checks.money.history_of_amounts import AmountHistory, Payments
 from micad.checks.money.inflation import Inflation
 from micad.checks.tails import describe_tails, tail_evidence
-from micad.schemas.columns import KEY, ROW
+from micad.schemas.columns import ROW
 from micad.schemas.facts import AmountStandsOut, PeerPayments
 
-# The columns that are collected of each payment, and are stored as history under these names.
+# The columns that are collected of each payment.
 PARTY = "party"  # a hash
 WORTH = "worth"  # in the base currency; negative for a refund
 NAME = "name"  # the party's
 SIGN = "sign"  # with which the amount is written
-_SCALE, _GROUP = "scale", "group "  # those of `Payments`; a number follows the latter
+_PAYMENT, _SCALE, _GROUP = "payment", "scale", "group "  # of `Payments`; a number ends the last
 _MOST_OTHERS = 50_000  # payments of other parties that serve as peers; it bounds the time
 
 FEWEST_PAYMENTS = 5  # of a party, with the large one; fewer say nothing of what it may charge
@@ -42,12 +42,12 @@ _TAIL_DISCOUNT = 5  # of the evidence from the gap alone, since a party's other 
 
 
 def as_table(payments: Payments) -> pd.DataFrame:
-    """Return payments as the columns that are collected, but for ROW, DATE, NAME and SIGN."""
+    """Return payments as the columns that are collected, but for ROW, KEY, DATE, NAME and SIGN."""
     party, *others = payments.groups
     groups = {f"{_GROUP}{place}": keys for place, keys in enumerate(others)}
     worth = payments.cents / 100 * payments.scale
     return pd.DataFrame(
-        {KEY: payments.record, PARTY: party, WORTH: worth, _SCALE: payments.scale, **groups}
+        {_PAYMENT: payments.record, PARTY: party, WORTH: worth, _SCALE: payments.scale, **groups}
     )
 
 
@@ -116,7 +116,7 @@ def _payments(table: pd.DataFrame) -> Payments:
     scale = table[_SCALE].to_numpy()
     cents = np.rint(table[WORTH].to_numpy() / scale * 100).astype(np.int64)
     groups = table[names].fillna(0).to_numpy(np.uint64).T
-    return Payments(groups, cents, scale, table[KEY].to_numpy())
+    return Payments(groups, cents, scale, table[_PAYMENT].to_numpy())
 
 
 def _standouts(records: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:

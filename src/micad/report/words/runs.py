@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from micad.report.words.figures import counted
+from micad.report.words.figures import amount, counted
 from micad.report.words.levels import levels_line
 from micad.schemas.summary import Summary
 
@@ -24,6 +24,8 @@ def headline(summary: Summary) -> str:
     if not any(summary.levels.values()):
         if summary.incidents:
             return "The feed needs checking"
+        if not summary.rows.scored:
+            return "Nothing new: every record was judged before"
         return "A quiet batch: no record needs a look"
     cases = levels_line(summary.levels)
     return f"The feed needs checking. {cases}" if summary.incidents else cases
@@ -31,6 +33,8 @@ def headline(summary: Summary) -> str:
 
 def feed_line(summary: Summary) -> str:
     """Return how the batch fared as a whole; after an incident, what may be behind that."""
+    if not (summary.incidents or summary.rows.scored):
+        return "The batch has no new or changed record."
     if not summary.incidents:
         return _FEED_WITHOUT_INCIDENT[summary.feed]
     if any(incident.kind in _INCIDENTS_OF_VALUES for incident in summary.incidents):
@@ -73,7 +77,7 @@ def queue_line(summary: Summary, listed: int) -> str:
 
 def note_lines(summary: Summary) -> list[str]:
     """Return the notes under the headline: what was read, assumed, skipped or held back."""
-    lines = []
+    lines = history_lines(summary)
     if fillers := sum(not (case.flagged or case.group) for case in summary.queue):
         records = counted(fillers, "unflagged record")
         lines.append(f"The review budget has room for {records} like confirmed ones.")
@@ -87,6 +91,24 @@ def note_lines(summary: Summary) -> list[str]:
     lines += [note for note in dict.fromkeys(summary.notes) if note != summary.opening]
     for why, count in summary.held_back.items():
         lines.append(f"{counted(count, 'finding')} held back: {why}.")
+    return lines
+
+
+def history_lines(summary: Summary) -> list[str]:
+    """Return how many records the feed had before, how many changed, and what that has mended."""
+    rows, lines = summary.rows, []
+    if rows.unchanged:
+        lines.append(
+            f"{counted(rows.unchanged, 'record')} came as in an earlier batch, and "
+            f"{'was' if rows.unchanged == 1 else 'were'} not judged again. Their cases stand."
+        )
+    if rows.changed:
+        lines.append(f"{counted(rows.changed, 'earlier record')} came with changes.")
+    if summary.mended:
+        money = f", by {amount(summary.put_right)} in all" if summary.put_right else ""
+        lines.append(
+            f"Mended at the source: {counted(summary.mended, 'record')} with a case{money}."
+        )
     return lines
 
 

@@ -14,6 +14,7 @@ from micad.store.database import DATABASE, Database, connection, schema
 from micad.store.feeds import Feed
 from micad.store.files import FORMAT_VERSION, read_json, read_text, remove
 from micad.store.levels import place_cases
+from micad.store.models import trainings_of_models
 from micad.store.old_cases import level_of_check, upgraded_details
 from micad.store.workspace import Workspace
 
@@ -41,21 +42,25 @@ _NEW_COLUMNS: dict[str, dict[str, str]] = {
     "events": {"key": _NEW_KEY},
     "exceptions": {},
     "lessons": {},
-    "runs": {},
+    "runs": {"from_app": "0"},
     "cases": {
         "variable": "coalesce((select variable from old_records"
         " where case_id = old_cases.id order by id limit 1), '')",
         "raised_level": f"iif(kind = '{SAMPLE}', null, level_of_check(kind))",
         "level": "null",
         "tier": "-1",
+        "put_right": "0",
     },
     "records": {
         "key": "(select key from record_keys where record = id)",
+        "mended": "0",
+        "put_right": "null",
         "cause_only": "exists (select 1 from old_evidence e"
         " where e.id = old_records.id and record = '{}')",
     },
     "evidence": {
         "shape": "''",  # so that the record is recognised by its values
+        "is_rejected": "0",
         "details": "upgraded_details(told, (select about from old_runs where name = run))",
     },
     "cells": {},
@@ -117,6 +122,17 @@ def move_batch_states(feed: Feed) -> None:
                 batches.supersede(database, [marker.parent.name], why)
     for path in (ledger_file, *markers):
         remove(path)
+
+
+def list_runs_to_remember(feed: Feed) -> None:
+    """Note the runs from which `history.rebuilding` is to build the feed's history of records."""
+    names = set(trainings_of_models(feed))
+    for run in feed.runs(trainings=True):
+        if run.manifest.kind in ("score", "train") and run.manifest.state == "completed":
+            names.add(run.name)
+    with feed.workspace.database(write=True) as database:
+        for name in names:
+            database.upsert("unremembered_runs", run=name, feed=feed.name)
 
 
 def _copy_table(database: Database, table: str, new_columns: dict[str, str]) -> None:
