@@ -130,10 +130,10 @@ def test_a_workbook_names_records_by_key_and_its_sample_estimates_the_misses(hom
     assert "1 of the 4" in intake.misses and f"about {unflagged / 4:.0f} missed" in intake.misses
 
 
-def test_a_cleared_record_stays_out_of_the_queue_until_its_values_change(home, say, score, claims):
+def test_a_cleared_record_stays_out_of_the_queue_until_it_has_another_fault(home, say, score, claims):
     (first,) = home.runs()
     top = pd.read_parquet(first.folder / "scores.parquet").query("flagged and claim_id != 'TWICE'")
-    top = top.query("top_variable == 'bill'").nlargest(1, "score").iloc[0]
+    top = top.nlargest(1, "score").iloc[0]
     cleared = f"claim_id,verdict\n{top['claim_id']},normal\n"
     say(cleared)
     run, rows = score(claims[::-1], judges_all=True)
@@ -141,7 +141,7 @@ def test_a_cleared_record_stays_out_of_the_queue_until_its_values_change(home, s
     assert not rows.set_index("claim_id")["flagged"][top["claim_id"]]
 
     changed = claims.copy()
-    changed.loc[top["row"], "bill"] += 1
+    changed.loc[top["row"], "bill"] *= 1000
     run, _ = score(changed)
     assert top["claim_id"] in {case.id for case in run.summary().queue}
     assert say(cleared).stored.empty  # the old file must not clear the new values
