@@ -279,16 +279,29 @@ def test_without_an_id_a_payment_is_known_by_its_party_number_and_day(empty):
     assert (run.manifest.rows["scored"], run.summary().mended) == (101, 1)
 
 
-def test_without_an_id_or_a_number_a_changed_amount_is_another_payment(empty):
+def test_without_any_number_a_record_is_known_where_it_is_missing_among_the_others(empty):
     def plain(table):
         return table.drop(columns=["payment_id", "invoice_no"])
 
     empty.give("train", plain(TABLE[:1200]))
     empty.score(plain(overpaid()[MONDAY]))
-    before = empty.cases()
     run = empty.score(plain(updated(TABLE, OTHER)[MONDAY]), plain(TABLE.loc[[THIRD]]))
-    assert [run.manifest.rows[name] for name in ("scored", "changed")] == [3, 1]
-    assert set(before["case"]) <= set(empty.cases().query("status == 'open'")["case"])
+    assert [run.manifest.rows[name] for name in ("scored", "changed")] == [3, 2]
+    assert run.summary().mended == 1
+
+    # On their own, the same rows may as well be further payments of that day.
+    alike = updated(overpaid(1400), 1410).loc[[1400, 1410]]
+    run = empty.score(plain(alike), plain(TABLE[TUESDAY]))
+    assert [run.manifest.rows[name] for name in ("scored", "changed")] == [202, 0]
+    assert empty.score(plain(TABLE[TUESDAY]).assign(state="closed")).manifest.rows["changed"] == 200
+
+
+def test_an_id_is_the_same_however_an_export_writes_it(empty):
+    table = TABLE.assign(payment_id=np.arange(2000) * 7 + 10_000)
+    empty.give("train", table[:1200], id="payment_id")
+    empty.score(table[MONDAY])
+    for ids in (table["payment_id"].astype(float), table["payment_id"].map("{:08}".format)):
+        assert empty.score(table.assign(payment_id=ids)[MONDAY]).manifest.rows["scored"] == 0
 
 
 def test_rows_that_are_equal_by_chance_are_all_judged(empty):

@@ -130,7 +130,9 @@ def test_a_workbook_names_records_by_key_and_its_sample_estimates_the_misses(hom
     assert "1 of the 4" in intake.misses and f"about {unflagged / 4:.0f} missed" in intake.misses
 
 
-def test_a_cleared_record_stays_out_of_the_queue_until_it_has_another_fault(home, say, score, claims):
+def test_a_cleared_record_stays_out_of_the_queue_until_it_has_another_fault(
+    home, say, score, claims
+):
     (first,) = home.runs()
     top = pd.read_parquet(first.folder / "scores.parquet").query("flagged and claim_id != 'TWICE'")
     top = top.nlargest(1, "score").iloc[0]

@@ -1,6 +1,6 @@
 """Telling whether a row is a record that its feed has had before, and what has changed in it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -20,6 +20,7 @@ VERSION = "version"  # a hash of all of a record's values
 NO_HASH = np.uint64(0)  # for a record that cannot be known by these columns
 
 _NEARLY_UNIQUE = 0.95  # the share of distinct values from which columns name one record each
+_ALL_BUT_DUPLICATES = 0.995  # the same, where only a duplicate may repeat them
 _KEPT_IN_A_VERSION = 0.8  # the chance that a new version leaves any one value as it was
 _FEWEST_MOVED_ON = 3  # records with a later date, for that to be a new period and no correction
 _YEAR = pd.Timedelta(days=360)
@@ -33,6 +34,7 @@ class Recognition:
         columns: Those whose values make a version.
         identities: The sets of columns that a record keeps from one version to the next, under a
             name for their hash. The surest comes first. A set's first column must be filled.
+        is_numbered: Whether the identity `payment` has a number by which payments are told apart.
         by_values: Whether equal rows without an id are one record. They are not in a table that has
             no dates, and in which rows are often equal by chance.
         periods: The columns that say when a record belongs: its date, or its period.
@@ -42,6 +44,7 @@ class Recognition:
     roles: Roles
     columns: list[Column]
     identities: dict[str, list[str]]
+    is_numbered: bool
     by_values: bool
     periods: list[str]
 
@@ -59,7 +62,10 @@ class Recognition:
         periods += [name for name in names if is_named(name, "period") and name not in dates]
         by_values = bool(dates) or _distinct_share(recipe, names) >= _NEARLY_UNIQUE
         identities = _identities(recipe, roles, names)
-        return cls(recipe, roles, columns, identities, by_values, periods)
+        payment = identities.get("payment", [])
+        has_number = bool({recipe.id, roles.reference, roles.document}.intersection(payment))
+        is_numbered = has_number and _distinct_share(recipe, payment) >= _ALL_BUT_DUPLICATES
+        return cls(recipe, roles, columns, identities, is_numbered, by_values, periods)
 
     @property
     def description(self) -> list[object]:
@@ -77,10 +83,26 @@ class Recognition:
         texts = {column.name for column in self.columns if column.kind in ("category", "text")}
         for identity, names in self.identities.items():
             # A name in other letter case is the same party, though it is a new version.
-            cells = [cell_hashes(records[name]) if name in texts else exact[name] for name in names]
+            cells = [
+                cell_hashes(_as_code(records, name)) if name in texts else exact[name]
+                for name in names
+            ]
             hashes = combine_hashes(cells, len(records))
             table[identity] = np.where(cells[0] == NO_HASH, NO_HASH, hashes)
         return pd.DataFrame(table)
+
+    def hashes_but_for_a_change(self, records: pd.DataFrame) -> Iterator[np.ndarray]:
+        """Yield hashes of the records without all their numbers, and then without each one text.
+
+        Dates, ids and invoice numbers are never left out: a duplicate differs in just those.
+        """
+        exact = {column.name: _exact_hashes(records, column) for column in self.columns}
+        fixed = {*self.periods, self.roles.reference, self.roles.document}
+        loose = [c for c in self.columns if c.name not in fixed and c.kind not in ("id", "date")]
+        numbers = [column.name for column in loose if column.kind == "number"]
+        for names in (numbers, *([c.name] for c in loose if c.kind != "number")):
+            if 0 < len(names) < len(exact):
+                yield combine_hashes((exact[n] for n in exact if n not in names), len(records))
 
     def differences(self, old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
         """Return, for records side by side, whether they differ in each of the `columns`."""
@@ -188,15 +210,23 @@ def _distinct_share(recipe: Recipe, names: list[str]) -> float:
 def _exact_hashes(records: pd.DataFrame, column: Column) -> np.ndarray:
     """Return a hash of each cell, which is NO_HASH for a blank. Only in an id is case ignored."""
     name = column.name
-    if column.kind == "id":  # one file may hold it as a number, and the next as text
-        return cell_hashes(written(records, name))
+    if column.kind == "id":
+        return cell_hashes(_as_code(records, name))
     if column.kind not in ("number", "date"):
-        return _text_hashes(records[name])
+        return _text_hashes(_as_code(records, name) if column.kind == "text" else records[name])
     hashes = cell_hashes(records[name])
     if written_name(name) in records:  # a cell that could not be read counts as it was written
         unread = np.flatnonzero(hashes == NO_HASH)
         hashes[unread] = _text_hashes(records[written_name(name)].iloc[unread])
     return hashes
+
+
+def _as_code(records: pd.DataFrame, name: str) -> pd.Series:
+    """Return a column as text, in which 0123, 123 and 123.0 are one: exports write any of them."""
+    texts = written(records, name)
+    if texts.str.startswith("0").any() or texts.str.endswith(".0").any():
+        return texts.str.replace(r"^0*(\d+)(?:\.0)?$", r"\1", regex=True)
+    return texts
 
 
 def _text_hashes(texts: pd.Series) -> np.ndarray:

@@ -13,6 +13,9 @@ from micad.schemas.versions import entry_of
 
 UNMATCHED = -1  # in place of a place
 _PAIRS_AT_ONCE = 500_000  # whose values are in memory together
+# A record that a batch lacks, though it has those around it, has been changed or taken out.
+_IS_AMID = "is amid"
+_NEIGHBOURS = 3  # on each side, of which one will do: a few in a row may have changed
 
 RecordsAt = Callable[[np.ndarray], pd.DataFrame]  # from some ROWs to their records, in that order
 
@@ -41,38 +44,109 @@ def match(
     Args:
         hashes: The ROW and the `Recognition.hashes` of each of the batch's records.
     """
-    former = np.full(len(hashes), UNMATCHED)
-    earlier = _candidates(hashes, archive, recognition)
-    if earlier.empty:
-        return Matches(former, former.copy())
-    is_replaced = earlier[ROW].isin(archive.replaced_places)
-    current, replaced = earlier[~is_replaced], earlier[is_replaced]
+    return _Matcher(hashes, records_at, archive, recognition).run()
 
-    former = _paired(hashes[VERSION], current, VERSION)
-    equal = former.copy()
-    rest = np.flatnonzero(former == UNMATCHED)
-    equal[rest] = _paired(hashes[VERSION].iloc[rest], replaced, VERSION)
-    gone_back = rest[equal[rest] != UNMATCHED]
-    former[gone_back] = archive.newest_places[records_of(equal[gone_back], archive)]
 
-    for identity in recognition.identities:
-        unchanged = int((equal != UNMATCHED).sum())
-        rest = np.flatnonzero(former == UNMATCHED)
-        ours, theirs = hashes[identity].iloc[rest], current[~current[ROW].isin(former)]
-        if identity == "name":  # which two rows of one batch cannot share
-            ours = ours.mask(ours.duplicated(keep=False), NO_HASH)
-            theirs = theirs.drop_duplicates(identity, keep="last")
-        places = _paired(ours, theirs, identity)
+class _Matcher:
+    """Matches records by ever weaker signs. Each step takes those that are left."""
+
+    def __init__(
+        self,
+        hashes: pd.DataFrame,
+        records_at: RecordsAt,
+        archive: Archive,
+        recognition: Recognition,
+    ) -> None:
+        self._hashes, self._records_at = hashes, records_at
+        self._archive, self._recognition = archive, recognition
+        self._former, self._equal = np.full((2, len(hashes)), UNMATCHED)
+        earlier = _candidates(hashes, archive, recognition)
+        is_replaced = earlier[ROW].isin(archive.replaced_places)
+        self._current, self._replaced = earlier[~is_replaced], earlier[is_replaced]
+
+    def run(self) -> Matches:
+        """Return the matches."""
+        if len(self._current) or len(self._replaced):
+            self._by_all_values()
+            identities = self._recognition.identities
+            if "name" in identities:
+                self._by_name()
+            if "payment" in identities:
+                self._by_payment()
+            if "name" not in identities:
+                self._by_absence()
+        return Matches(self._former, self._equal)
+
+    def _by_all_values(self) -> None:
+        """Match the rows that equal a version: the one that counts, or else an earlier one."""
+        self._former = _paired(self._hashes[VERSION], self._current, VERSION)
+        self._equal = self._former.copy()
+        rest, _ = self._unmatched()
+        self._equal[rest] = _paired(self._hashes[VERSION].iloc[rest], self._replaced, VERSION)
+        gone_back = rest[self._equal[rest] != UNMATCHED]
+        records = records_of(self._equal[gone_back], self._archive)
+        self._former[gone_back] = self._archive.newest_places[records]
+
+    def _by_name(self) -> None:
+        """Match the rows that alone have a known id, each with the last record that had it."""
+        rest, theirs = self._unmatched()
+        ours = self._hashes["name"].iloc[rest]
+        ours = ours.mask(ours.duplicated(keep=False), NO_HASH)
+        self._link(rest, _paired(ours, theirs.drop_duplicates("name", keep="last"), "name"))
+
+    def _by_payment(self) -> None:
+        """Match the rows that are a known payment, but for some further column.
+
+        Without a number, two payments may well agree so far. It then takes a batch most of whose
+        rows do, as when a whole column was mended; or else an earlier record that is absent.
+        """
+        rest, theirs = self._unmatched()
+        places = _paired(self._hashes["payment"].iloc[rest], theirs, "payment")
+        if (
+            not self._recognition.is_numbered
+            and (places != UNMATCHED).sum() < len(self._former) / 2
+        ):
+            places = _paired(
+                self._hashes["payment"].iloc[rest], theirs[theirs[_IS_AMID]], "payment"
+            )
+        self._link(rest, places)
+
+    def _by_absence(self) -> None:
+        """Match the rows that nearly equal a record that the batch lacks amid its neighbours."""
+        rest, theirs = self._unmatched()
+        absent = theirs[ROW][theirs[_IS_AMID]].to_numpy()
+        if not (0 < len(absent) <= _PAIRS_AT_ONCE and 0 < len(rest) <= _PAIRS_AT_ONCE):
+            return
+        old, new = self._archive.records_at(absent), self._batch_records(rest)
+        places, without = np.full(len(rest), UNMATCHED), self._recognition.hashes_but_for_a_change
+        for of_old, of_new in zip(without(old), without(new), strict=True):
+            ours = pd.Series(of_new).where(places == UNMATCHED, NO_HASH)
+            left = pd.DataFrame({ROW: absent, VERSION: of_old})[~np.isin(absent, places)]
+            alone = ours.mask(ours.duplicated(keep=False), NO_HASH)
+            paired = _paired(alone, left.drop_duplicates(VERSION, keep=False), VERSION)
+            places = np.maximum(places, paired)
+        self._link(rest, places)
+
+    def _link(self, rest: np.ndarray, places: np.ndarray) -> None:
+        """Match the rows at `rest` with the versions at `places`, if their values agree."""
+        unchanged = int((self._equal != UNMATCHED).sum())
         rest, places = rest[places != UNMATCHED], places[places != UNMATCHED]
         for start in range(0, len(rest), _PAIRS_AT_ONCE):
             some, at = rest[start : start + _PAIRS_AT_ONCE], places[start : start + _PAIRS_AT_ONCE]
-            old, new = archive.records_at(at), records_at(hashes[ROW].to_numpy()[some])
-            differences = differences_from_history(old, new, archive, recognition)
-            is_version = recognition.are_versions(old, new, differences, unchanged)
+            old, new = self._archive.records_at(at), self._batch_records(some)
+            differences = differences_from_history(old, new, self._archive, self._recognition)
+            is_version = self._recognition.are_versions(old, new, differences, unchanged)
             is_equal = ~differences.any(axis=1).to_numpy()
-            former[some] = np.where(is_version | is_equal, at, UNMATCHED)
-            equal[some] = np.where(is_equal, at, UNMATCHED)
-    return Matches(former, equal)
+            self._former[some] = np.where(is_version | is_equal, at, UNMATCHED)
+            self._equal[some] = np.where(is_equal, at, UNMATCHED)
+
+    def _unmatched(self) -> tuple[np.ndarray, pd.DataFrame]:
+        """Return the positions of the batch's records that are left, and the history's hashes."""
+        is_left = ~self._current[ROW].isin(self._former)
+        return np.flatnonzero(self._former == UNMATCHED), self._current[is_left]
+
+    def _batch_records(self, positions: np.ndarray) -> pd.DataFrame:
+        return self._records_at(self._hashes[ROW].to_numpy()[positions])
 
 
 def records_of(places: np.ndarray, archive: Archive, column: str = "record") -> np.ndarray:
@@ -95,23 +169,35 @@ def differences_from_history(
 
 
 def _candidates(hashes: pd.DataFrame, archive: Archive, recognition: Recognition) -> pd.DataFrame:
-    """Return the hashes of the history's versions that share any hash with the batch's."""
+    """Return the hashes of the history's versions that share any with the batch's, or _IS_AMID."""
 
     def of_pack(pack: Pack) -> Iterator[pd.DataFrame]:
         for records in archive.frames(pack):
             yield recognition.hashes(records).assign(**{ROW: records[ROW]})
 
-    tables = []
+    tables = [hashes[:0].assign(**{_IS_AMID: False})]
     ours = {name: pd.Index(hashes[name].unique()) for name in hashes.columns.drop(ROW)}
     for file in archive.cached("hashes", recognition.description, of_pack):
-        table = read_cached(file)
-        is_shared = np.zeros(len(table), bool)
+        table, shared = read_cached(file), {}
         for name, index in ours.items():
             theirs = table[name].to_numpy()
-            is_shared |= (index.get_indexer(theirs) >= 0) & (theirs != NO_HASH)
-        if is_shared.any():
-            tables.append(table.filter(is_shared).to_pandas())
-    return pd.concat(tables, ignore_index=True) if tables else hashes[:0]
+            shared[name] = (index.get_indexer(theirs) >= 0) & (theirs != NO_HASH)
+        is_amid = _is_amid(shared[VERSION])
+        is_wanted = np.any([is_amid, *shared.values()], axis=0)
+        if is_wanted.any():
+            tables.append(
+                table.filter(is_wanted).to_pandas().assign(**{_IS_AMID: is_amid[is_wanted]})
+            )
+    return pd.concat(tables, ignore_index=True)
+
+
+def _is_amid(came_again: np.ndarray) -> np.ndarray:
+    """Return True for each record of which neighbours on both sides came again; at an end, one."""
+    if not came_again.any():
+        return came_again
+    so_far = np.concatenate([[0], np.pad(came_again, _NEIGHBOURS, constant_values=True).cumsum()])
+    in_window = so_far[_NEIGHBOURS:] > so_far[:-_NEIGHBOURS]
+    return in_window[: len(came_again)] & in_window[_NEIGHBOURS + 1 :]
 
 
 def _paired(ours: pd.Series, theirs: pd.DataFrame, name: str) -> np.ndarray:
