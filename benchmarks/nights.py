@@ -5,6 +5,7 @@ history starts empty.
 """
 
 import argparse
+import os
 import resource
 import shutil
 import subprocess
@@ -48,6 +49,7 @@ def tonight(project: Path, table: pd.DataFrame, *command: str) -> float:
     workspace, saved = project / "micad-output", project / "saved"
     shutil.copytree(workspace, saved)
     table.to_csv(project / "inbox/tonight.csv", index=False)
+    os.sync()  # or the command would pay for writing that copy
     seconds = micad(project, *command)
     (project / "inbox/tonight.csv").unlink()
     shutil.rmtree(workspace)

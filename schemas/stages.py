@@ -246,6 +246,7 @@ class EarlierCase(Frozen):
         is_revised: Whether it, or another line of its document, has changed.
         key, verdict, cause_only, stake: As the table `records` has them.
         faults: The check and the variable of each finding for which it is in its case.
+        findings: The same of all that was found in it, such as what runs through a column.
         by_same_model: Whether the model that raised the case judges this batch.
         money: By how much the record's money has changed, in the base currency.
     """
@@ -259,6 +260,7 @@ class EarlierCase(Frozen):
     cause_only: bool
     stake: float | None
     faults: list[tuple[str, str | None]]
+    findings: list[tuple[str, str | None]]
     by_same_model: bool
     changes: list[CellChange]
     money: float | None

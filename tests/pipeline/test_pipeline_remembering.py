@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from micad.checks.money import possible_twins
 from micad.correcting import write_corrected
 from micad.feedback.intake import take_in
 from micad.runs.opening import open_run
@@ -285,7 +286,7 @@ def test_without_any_number_a_record_is_known_where_it_is_missing_among_the_othe
 
     empty.give("train", plain(TABLE[:1200]))
     empty.score(plain(overpaid()[MONDAY]))
-    run = empty.score(plain(updated(TABLE, OTHER)[MONDAY]), plain(TABLE.loc[[THIRD]]))
+    run = empty.score(plain(updated(TABLE, OTHER)[MONDAY]), plain(TABLE.loc[[1450]]))
     assert [run.manifest.rows[name] for name in ("scored", "changed")] == [3, 2]
     assert run.summary().mended == 1
 
@@ -394,3 +395,11 @@ def test_a_trial_changes_nothing(books):
     assert books.cases().equals(before)
     night = books.score(overpaid()[1200:1600])
     assert (len(judged(night)), len(night.summary().trend)) == (100, 2)
+
+
+def test_a_payment_is_found_again_behind_any_number_of_newer_ones(books, monkeypatch):
+    monkeypatch.setattr(possible_twins, "NEWEST_RECORDS", 100)
+    monkeypatch.setattr(possible_twins, "NEWEST_BATCHES", 1)
+    books.score(TABLE[1200:1900])
+    assert books.found_again(pd.concat([one_off(TABLE[800:1200]), one_off(TABLE[MONDAY])])) == 1
+    assert len(books.cases().query("check == 'duplicate'")) == 6

@@ -57,7 +57,7 @@ def _keeps_its_key(case: EarlierCase, faults: Collection[Fault], roles: Roles) -
         return False
     if case.verdict is None or not case.is_revised:
         return True
-    if not set(faults) <= set(case.faults):
+    if not set(faults) <= set(case.findings):
         return False
     money = roles.money.columns if roles.money else []
     watched = {variable for _, variable in faults}.union(money)

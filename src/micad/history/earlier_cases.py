@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from sqlite3 import Row
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -135,12 +136,18 @@ def _earlier_cases(
                 verdict=case["verdict"],
                 cause_only=case["cause_only"],
                 stake=case["stake"],
-                faults=[(finding["check"], finding.get("variable")) for finding in findings],
+                faults=_faults([f for f in findings if f.get("in_reason")] or findings),
+                findings=_faults(findings),
                 by_same_model=raising is not None and _have_one_model(run, raising),
                 changes=[CellChange.model_validate(change) for change in its_changes],
                 money=its_changes[0]["money"] if its_changes else None,
             )
     return list(cases.values())
+
+
+def _faults(findings: list[dict[str, Any]]) -> list[tuple[str, str | None]]:
+    """Return the check and the variable of each of a stored case's findings."""
+    return [(finding["check"], finding.get("variable")) for finding in findings]
 
 
 def _have_one_model(run: Run, other: Run) -> bool:

@@ -88,9 +88,9 @@ class Recalled:
         is_wanted = (is_recent | of_reference) & ~np.isin(places, self.hidden)
         if not is_wanted.all():
             table, places = table.filter(is_wanted), places[is_wanted]
-        table = table.append_column(RUN, pa.array(runs, pa.large_string()).take(entry_of(places)))
-        remembered = table.combine_chunks().to_pandas()
-        remembered = remembered.assign(**{ROW: row_of(places), SINCE: self._since(places)})
+        remembered = table.to_pandas(split_blocks=True, use_threads=False)
+        remembered[ROW], remembered[SINCE] = row_of(places), self._since(places)
+        remembered[RUN] = pd.Categorical(runs).take(entry_of(places))
         return Earlier(remembered, of_lost_runs, history.has_reference)
 
     def _since(self, places: np.ndarray) -> np.ndarray:

@@ -136,13 +136,14 @@ class Entities(CheckAcross):
 
         What the history shows without this batch has been a case already, and gets no finding.
         """
-        earlier = self._patterns_in(history) if len(history) else []
-        reported = {pattern.identity for pattern in earlier if pattern.p_value < _SIGNIFICANT}
         patterns = self._patterns_in(pd.concat([history, records]) if len(history) else records)
 
         codes, spellings = categories(records[_ENTITY])
         code_of = {key: code for code, key in enumerate(spellings)}
         patterns = [pattern for pattern in patterns if match_key(pattern.entity) in code_of]
+        may_be_old = len(history) and any(pattern.p_value < _SIGNIFICANT for pattern in patterns)
+        earlier = self._patterns_in(history) if may_be_old else []
+        reported = {pattern.identity for pattern in earlier if pattern.p_value < _SIGNIFICANT}
         tables = [
             self._finding(pattern, records[codes == code_of[match_key(pattern.entity)]])
             for pattern in patterns

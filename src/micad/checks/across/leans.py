@@ -110,11 +110,15 @@ def find_leans(
 
     leads = []
     leans = (p_values <= ALPHA) & (np.abs(effects) >= _LEAST_EFFECT)
+    changes = _relative_changes(sums)
     for place in np.flatnonzero(leans).tolist():
         effect = float(effects[place])
         records, above = int(sums.records[place]), int(sums.above[place])
         agreeing = above if effect > 0 else records - above
-        lean = Lean(variable, records, effect, _relative_change(sums, place, effect), agreeing)
+        # A share would mislead where the ratios do not go the way of the effect.
+        is_telling = changes[place] * np.sign(effect) >= _LEAST_CHANGE
+        change = float(changes[place]) if is_telling else None
+        lean = Lean(variable, records, effect, change, agreeing)
         leads.append(Lead(int(tested[place]), effect, p_values[place], lean))
     return leads, len(tested)
 
@@ -128,19 +132,13 @@ def _variances_of_means(sums: _EntitySums) -> np.ndarray:
     return np.maximum(individual, pooled) / sums.records
 
 
-def _relative_change(sums: _EntitySums, place: int, effect: float) -> float | None:
-    """Return one entity's lean as a share of the expected value, or None if that would mislead.
-
-    It would where most of its records have no ratio, or the ratios do not go the way of `effect`.
-    """
-    if sums.with_ratio[place] < sums.records[place] / 2:
-        return None
+def _relative_changes(sums: _EntitySums) -> np.ndarray:
+    """Return each entity's lean as a share of the expected value; NaN where most lack a ratio."""
     mean_logs = sums.log_ratios / np.maximum(sums.with_ratio, 1)
     usual = 0.0
-    if len(sums.records) >= _FEWEST_ENTITIES:
+    if len(sums.records) >= _FEWEST_ENTITIES and sums.with_ratio.any():
         usual = np.median(mean_logs[sums.with_ratio > 0])
-    change = float(np.expm1(mean_logs[place] - usual))
-    return change if change * np.sign(effect) >= _LEAST_CHANGE else None
+    return np.where(sums.with_ratio < sums.records / 2, np.nan, np.expm1(mean_logs - usual))
 
 
 def _p_values(effects: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -158,7 +158,11 @@ class Documents:
         book = self.book
         numbers = pd.factorize(book.table[DOCUMENT if book.roles.document else REFERENCE])[0]
         numbers = np.where(numbers < 0, -1 - np.arange(len(book)), numbers)
-        return codes_of(book.party, book.day, book.currency, numbers)
+        days = book.day - book.day.min()
+        occasions = (book.party * (days.max() + 1) + days) * (
+            book.currency.max() + 1
+        ) + book.currency
+        return codes_of(occasions, numbers)
 
     def _copy_numbers(self, by_invoice: bool) -> np.ndarray:
         """Return which copy of its document each line belongs to, from 0.

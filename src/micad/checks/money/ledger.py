@@ -39,6 +39,7 @@ from micad.checks.money.book import (
 from micad.checks.money.digits import odd_digits
 from micad.checks.money.duplicates import pairs_across, pairs_of_lines
 from micad.checks.money.party_history import changed_details, first_payments
+from micad.checks.money.possible_twins import with_possible_twins
 from micad.checks.money.references import References
 from micad.checks.money.splits import split_purchases
 from micad.core.encoding import cell_hashes, record_hashes, scramble
@@ -172,25 +173,28 @@ class LedgerCheck(CheckAcross):
         book = Book(self.roles, records, history)
         if not book.new.any():
             return Outcome(findings())
-        references = References(book.table[REFERENCE])
+        searched = with_possible_twins(book)
+        references = References(searched.table[REFERENCE])
         has_ids = self.id is not None and self.id != self.roles.reference
-        pairs = [pairs_across(book, references)] if across else []
+        pairs = [pairs_across(searched, references)] if across else []
         if not within:
-            return Outcome(paid_twice(book, references, pairs[0], has_ids))
+            return Outcome(paid_twice(searched, references, pairs[0], has_ids))
 
-        documents = invoices = Documents(book)
-        if self.roles.document:
-            invoices = Documents(book, by_invoice=True, numbers_invoices=self.numbers_invoices)
+        invoices = Documents(searched, bool(self.roles.document), self.numbers_invoices)
         invoices_twice = entered_twice(invoices, references, self.numbers_invoices, has_ids)
         pairs.append(pairs_of_lines(invoices, references))
-        lines_twice = paid_twice(book, references, pd.concat(pairs), has_ids)
+        lines_twice = paid_twice(searched, references, pd.concat(pairs), has_ids)
         tables = [invoices_twice, lines_twice[~lines_twice["row"].isin(invoices_twice["row"])]]
 
         # Payments that merely share an invoice number may be the very parts of a split purchase.
-        purchases = documents.totals if self.roles.document else book
+        purchases = book
+        if self.roles.document or (invoices.size[searched.new] > 1).any():
+            documents = Documents(book)
+            purchases = documents.totals if self.roles.document else book
+            tables.append(high_totals(documents))
         tables += [split_purchases(purchases, limit) for limit in recipe.settings.approval_limits]
         tables += [changed_details(book, name) for name in self.details]
-        tables += [first_payments(purchases), odd_digits(book), high_totals(documents)]
+        tables += [first_payments(purchases), odd_digits(book)]
         return Outcome(joined(tables))
 
 
