@@ -665,7 +665,7 @@ class ChangedDetail(Facts):
 
 @dataclass(frozen=True)
 class ChangedAfterwards(Facts):
-    """A record came again with `after` in place of `before`, both as they were written."""
+    """A record came again with `after` in place of `before`, both as they are shown."""
 
     variable: str
     before: str

@@ -232,7 +232,7 @@ class FeedHistory(Frozen):
 
 
 class CellChange(Frozen):
-    """A cell of a record's former version and of its new one, as they were written."""
+    """A cell of a record's former version and of its new one, as they are shown."""
 
     variable: str
     before: str | None

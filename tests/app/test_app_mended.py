@@ -25,7 +25,7 @@ def test_a_mended_case_leaves_the_queue_and_shows_what_changed(mended, ann, case
     assert [case["id"] for case in cases(status="mended")] == [mended["id"]]
     page = ann.get(f"/cases/{mended['id']}").text
     assert "Mended at its source" in page and "&lt;i&gt;new" in page and "<i>new" not in page
-    assert re.search(r"amount went from <b>909090.0</b> to <b>90.9</b>", page)
+    assert re.search(r"amount went from <b>909,090.00</b> to <b>90.90</b>", page)
     assert "<b>908,999.10</b> less" in page
     assert re.search(r"money put right</dt><dd>908,999.10<", ann.get("/trends").text)
 

@@ -139,7 +139,7 @@ def test_a_record_that_is_put_right_is_mended_and_says_by_how_much(books, verdic
     (case,) = books.cases(WRONG).itertuples()
     right = TABLE["amount"][WRONG]
     assert (case.status, case.put_right) == ("mended", pytest.approx(99 * right))
-    assert case.changed.startswith("amount: ") and case.changed.endswith(f"-> {right}")
+    assert case.changed.startswith("amount: ") and case.changed.endswith(f"-> {right:,.2f}")
     assert (run.summary().mended, run.summary().put_right) == (1, pytest.approx(99 * right))
     assert books.found_again(TABLE.loc[[WRONG]]) == 1
 
@@ -351,8 +351,11 @@ def test_a_rejected_row_is_one_case_until_it_is_mended(books):
 def test_a_table_that_is_run_again_after_mending_closes_its_case(empty):
     empty.give("run", overpaid()[:1500])
     assert empty.statuses(WRONG) == ["open"]
-    empty.give("run", TABLE[:1500])
-    assert empty.statuses(WRONG) == ["mended"]
+    for table, status in ((overpaid(times=50), "open"), (TABLE, "mended")):
+        run = empty.give("run", table[:1500])
+        assert empty.statuses(WRONG) == [status]
+        empty.finish(reopen_run(run, "micad"))
+        assert empty.statuses(WRONG) == [status]
 
 
 def test_a_new_model_forgets_no_payment_and_no_version(books):

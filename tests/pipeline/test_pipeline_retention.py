@@ -61,6 +61,7 @@ def test_only_what_is_old_and_decided_goes(project, orders, run_stages, a_year_o
         remembered = [entry.run for entry in history.entries(database, feed.name)]
     assert remembered == [undecided.name, sheet.name]
     assert len(list(feed.root.glob("history/records/*"))) == 2
-    assert not (feed.root / "history/cache").exists()
+    cached = feed.root.glob("history/cache/*/*")
+    assert {number for file in cached for number in history.entries_in_cached(file)} == {3, 4}
     assert len(verdicts.verdicts_of(feed)) == len(flagged) > 0
     assert project.night()[1] == {"refused.csv": "refused"}

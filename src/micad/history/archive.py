@@ -110,11 +110,12 @@ class Archive:
         files = []
         for pack in self.packs if packs is None else packs:
             stamps = digest([(entry.number, entry.stamp) for entry in pack])[:16]
-            files.append(folder / f"{name}-{stamps}.arrow")
+            files.append(folder / f"{name}-{pack[0].number}-{pack[-1].number}-{stamps}.arrow")
             if not files[-1].exists():
                 _write_cached(files[-1], make(pack))
         for unused in set(folder.glob(f"{name}-*")) - set(files):
-            remove(unused)
+            if stored.entries_in_cached(unused)[-1] < self.history.number:  # or a later run's
+                remove(unused)
         return [file for file in files if file.stat().st_size]
 
     def frames(

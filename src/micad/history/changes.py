@@ -14,6 +14,7 @@ from micad.schemas.columns import ROW
 from micad.schemas.facts import ChangedAfterwards
 from micad.schemas.stages import EarlierCase
 from micad.schemas.versions import CHANGES, empty, row_of
+from micad.wording import display
 
 CHECK = "changed"
 # The change is a fact, and no estimate. How common it is in its batch then decides on its level.
@@ -41,8 +42,8 @@ def cell_changes(
     tables = [
         of_records[differs].assign(
             variable=name,
-            before=written(old, str(name), differs.to_numpy()),
-            after=written(new, str(name), differs.to_numpy()),
+            before=_shown(old, str(name), differs.to_numpy(), money),
+            after=_shown(new, str(name), differs.to_numpy(), money),
         )
         for name, differs in differences.items()
         if differs.any()
@@ -51,6 +52,15 @@ def cell_changes(
         return empty(CHANGES)
     table = pd.concat(tables).sort_values("row", kind="stable", ignore_index=True)
     return CHANGES.validate(table[list(CHANGES.columns)])
+
+
+def _shown(records: pd.DataFrame, name: str, chosen: np.ndarray, money: Money | None) -> pd.Series:
+    """Return the `chosen` cells of a column as they were written, or as sums of money."""
+    texts = written(records, name, chosen)
+    if money is None or name not in (money.amount, money.debit, money.credit, money.unit_price):
+        return texts
+    amounts = records[name][chosen].map(display.money, na_action="ignore")
+    return amounts.astype("str").fillna(texts)
 
 
 def findings_on_changes(

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from micad.data.recognition import NO_HASH, Recognition
+from micad.data.recognition import NO_HASH
 from micad.history.archive import read_as
 from micad.history.changes import cell_changes
 from micad.history.remembering import recognition_for
 from micad.reading.rejected import read_rejected
-from micad.schemas.columns import ROW
+from micad.schemas.columns import ROW, RUN, Column
 from micad.schemas.stages import CellChange, EarlierCase, FeedHistory, Records
 from micad.schemas.versions import entry_of, row_of
 from micad.store import changes as stored
@@ -54,10 +54,11 @@ def cases_outside_history(
         held = stored.case_records_outside_history(database, run.feed.name, run.name, _own(run))
     # An old copy of a batch can be given to `micad run`, which must not close the batch's cases.
     held = [case for case in held if run.manifest.kind == "score" or not case["in_history"]]
-    if not (held and records.judged):
+    rows_by_run = _rows_by_run(run, held)
+    if not (rows_by_run and records.judged):
         return []
     recognition = recognition_for(model, run.columns(), watermark)
-    old = _former_versions(run, held, recognition)
+    old = _former_versions(rows_by_run, recognition.recipe.columns)
     if old.empty or "name" not in recognition.identities:
         return []
     names = recognition.hashes(old)["name"]
@@ -74,7 +75,7 @@ def cases_outside_history(
     differences = recognition.differences(old, new)
     is_changed = differences.any(axis=1).to_numpy()
     is_changed = is_changed & recognition.are_versions(old, new, differences, unchanged=0)
-    runs = old["__former_run__"].tolist()
+    runs = old[RUN].tolist()
     changes = cell_changes(
         old, new, differences.mul(is_changed, axis=0), recognition.roles.money, runs
     )
@@ -87,25 +88,31 @@ def _own(run: Run) -> list[str]:
     return [run.name, *run.manifest.supersedes]
 
 
-def _former_versions(run: Run, held: list[Row], recognition: Recognition) -> pd.DataFrame:
-    """Return these cases' records in the model's columns, each with its `__former_run__`."""
-    rows_by_run = defaultdict(set)
+def _rows_by_run(run: Run, held: list[Row]) -> list[tuple[Run, list[int]]]:
+    """Return the runs of these cases that read another file of this run's table, with the rows."""
+    rows_by_name = defaultdict(set)
     for case in held:
-        rows_by_run[case["run"]].add(case["row"])
-    tables, variables = [], set(recognition.recipe.variables)
-    for name, rows in rows_by_run.items():
+        rows_by_name[case["run"]].add(case["row"])
+    variables, formers = {c.name for c in run.columns() if c.role == "variable"}, []
+    for name, rows in rows_by_name.items():
         former = run.feed.find_run(name)
-        if former is None or not (former.folder / RECORDS).exists():
+        if former is None or former.manifest.input_hash == run.manifest.input_hash:
             continue
-        if former.manifest.input_hash == run.manifest.input_hash:  # in which nothing has changed
-            continue
-        columns = former.columns()
-        if variables <= {column.name for column in columns}:  # or else it is another table
-            rejected = read_rejected(former.folder / REJECTED, columns)
-            for table in (rejected, pick(former.folder / RECORDS, ROW, sorted(rows))):
-                table = read_as(table[table[ROW].isin(rows)], columns, recognition.recipe.columns)
-                tables.append(table.assign(__former_run__=name))
-    tables = [table for table in tables if len(table)]
+        if (former.folder / RECORDS).exists() and variables <= {c.name for c in former.columns()}:
+            formers.append((former, sorted(rows)))
+    return formers
+
+
+def _former_versions(formers: list[tuple[Run, list[int]]], columns: list[Column]) -> pd.DataFrame:
+    """Return these runs' rows in a model's `columns`, each with its RUN."""
+    tables = []
+    for former, rows in formers:
+        rejected = read_rejected(former.folder / REJECTED, former.columns())
+        for table in (rejected[rejected[ROW].isin(rows)], pick(former.folder / RECORDS, ROW, rows)):
+            if len(table):
+                tables.append(
+                    read_as(table, former.columns(), columns).assign(**{RUN: former.name})
+                )
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 

@@ -119,10 +119,12 @@ class Expired:
     def _forget_entries(self) -> None:
         """Take the old entries out of the history, with all that was worked out from them."""
         with self.feed.lock("history"):
+            numbers = [entry.number for entry in self._entries]
+            for file in history.cache_folder(self.feed.folder("history")).glob("*/*.arrow"):
+                if not set(numbers).isdisjoint(history.entries_in_cached(file)):
+                    remove(file)
             with self.feed.workspace.database(write=True) as database:
-                numbers = [entry.number for entry in self._entries]
                 history.delete_entries(database, self.feed.name, numbers)
-            discard(history.cache_folder(self.feed.folder("history")))
 
     def _files_of_format_2(self, staying: set[str]) -> list[Path]:
         """Return the old files of that format's history whose runs go, or have gone."""

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from micad.execution.runner import Superseded
+from micad.history.remembering import entry_of_run
 from micad.nights.watermark import move_watermark
 from micad.runs.sources import content_hash
 from micad.store import batches
@@ -69,7 +70,7 @@ def follow_changed_file(run: Run) -> None:
     if not manifest.from_inbox or run.has_read or not Path(manifest.sources[0]).exists():
         return
     content = content_hash(manifest.sources)
-    if content == manifest.input_hash:
+    if content == manifest.input_hash or entry_of_run(run):
         return
     with run.feed.workspace.database(write=True) as database:
         mended = batches.find(database, run.feed.name, content)

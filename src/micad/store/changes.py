@@ -81,16 +81,16 @@ def case_records_outside_history(
     Each has `in_history`, which says whether its run's other records are.
     """
     return database.rows(
-        f"""select evidence.run, evidence.row, {_CASE_RECORD},
-            evidence.run in (select run from history) as in_history
+        f"""select sightings.run, sightings.row, {_CASE_RECORD},
+            sightings.run in (select run from history) as in_history
         from cases cross join records on case_id = cases.id
             join evidence on evidence.id = records.id
-        where cases.feed = ? and status in ('open', 'follow up', 'confirmed')
-            and raised_level is not null and counts and verdict is not 'normal'
-            and evidence.run < ? and (not in_history or is_rejected) and {_IS_UNMENDED}""",
-        feed,
-        before,
-        but_for,
+            join sightings on sightings.record = records.id and sightings.run = (
+                select max(run) from sightings where record = records.id and run not {AMONG})
+        where cases.feed = ? and status in ('open', 'follow up', 'confirmed', 'mended')
+            and raised_level is not null and verdict is not 'normal'
+            and sightings.run < ? and (not in_history or is_rejected) and {_IS_UNMENDED}""",
+        *(but_for, feed, before, but_for),
     )
 
 

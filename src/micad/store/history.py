@@ -94,6 +94,12 @@ def cache_folder(history: Path) -> Path:
     return history / "cache"
 
 
+def entries_in_cached(file: Path) -> range:
+    """Return the entries' numbers that a file of the cache, `NAME-FIRST-LAST-HASH`, spans."""
+    *_, first, last, _ = file.stem.split("-")
+    return range(int(first), int(last) + 1)
+
+
 def files_of_format_2(history: Path, check: str = "*") -> list[Path]:
     """Return, oldest first, what format 2 kept for a check of runs whose records are gone."""
     return sorted(history.glob(f"format-2/{check}/*/[0-9]*.parquet"), key=lambda file: file.name)

@@ -1,12 +1,14 @@
 """Narrowing a long history to the records that a search for a batch's duplicates needs."""
 
 import numpy as np
+import pandas as pd
 
 from micad.checks.money.book import REFERENCE, Book, codes_of
 
 # So much of the history shows the parties' habits: records, or times the batch if that is more. It
 # keeps the time level as the history grows.
 NEWEST_RECORDS, NEWEST_BATCHES = 30_000, 10
+_NEWEST_OF_A_PARTY = 100
 
 
 def with_possible_twins(book: Book) -> Book:
@@ -29,6 +31,11 @@ def with_possible_twins(book: Book) -> Book:
     for values, is_shared in ((sizes[alike], has_amount), (numbers.array[alike], has_number)):
         codes = codes_of(party, values)
         is_twin[alike] |= np.isin(codes, codes[is_new]) & is_shared[alike]
+
+    # A party that is seldom paid needs its own last records, for its habits.
+    of_parties = np.flatnonzero(np.isin(book.party, book.party[is_twin & ~book.new]))
+    from_last = pd.Series(of_parties).groupby(book.party[of_parties]).cumcount(ascending=False)
+    is_twin[of_parties[from_last < _NEWEST_OF_A_PARTY]] = True
 
     days = book.party * (np.ptp(book.day) + 1) + book.day
     is_kept = has_amount | np.isin(days, days[is_twin]) | book.new
