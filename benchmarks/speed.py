@@ -67,12 +67,12 @@ def records(start: int, rows: int, copies: int = 1, widest: int = 2000) -> pd.Da
     return pd.DataFrame(columns)
 
 
-def write(path: Path, rows: int, **shape: int) -> Path:
+def write(path: Path, rows: int, first: int = 0, **shape: int) -> Path:
     writer = pq.ParquetWriter if path.suffix == ".parquet" else pyarrow.csv.CSVWriter
     with writer(str(path), pa.Table.from_pandas(records(0, 1, **shape)).schema) as file:
         for start in range(0, rows, _CHUNK):
             file.write_table(
-                pa.Table.from_pandas(records(start, min(_CHUNK, rows - start), **shape))
+                pa.Table.from_pandas(records(first + start, min(_CHUNK, rows - start), **shape))
             )
     return path
 
@@ -155,8 +155,9 @@ def measure(folder: Path, full: bool) -> None:
     in_memory("across_records", "100,000 of them equal", saved("equal.parquet", payments))
     if full:
         command("train, 1,000,000 rows", "train", large)
-        for suffix in ("parquet", "csv"):
-            batch = write(folder / f"batch.{suffix}", 10**7)
+        for place, suffix in enumerate(("parquet", "csv"), 1):
+            # Each has records of its own, or the feed would pass over those that it knows.
+            batch = write(folder / f"batch.{suffix}", 10**7, first=place * 10**7)
             command(f"score, 10,000,000 rows of {suffix}", "score", batch)
 
 

@@ -358,6 +358,16 @@ def test_a_table_that_is_run_again_after_mending_closes_its_case(empty):
         assert empty.statuses(WRONG) == [status]
 
 
+def test_cases_of_tables_whose_ids_have_other_types_are_mended_together(empty):
+    def numbered(table):
+        return table.assign(payment_id=table.index * 7 + 10_000)
+
+    numbered(overpaid()[:1400]).to_parquet(path := empty.folder / "typed.parquet")
+    empty.run_stages(empty.feed.root, "run", path, id="payment_id")
+    empty.give("run", numbered(changed(TABLE, 1450, amount=9e6)[1300:1900]), id="payment_id")
+    assert empty.give("run", numbered(TABLE[:1500]), id="payment_id").summary().mended == 2
+
+
 def test_a_new_model_forgets_no_payment_and_no_version(books):
     books.score(overpaid()[MONDAY])
     books.give("train", TABLE[1500:1900].drop(columns="state"), "second.csv")

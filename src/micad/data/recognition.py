@@ -79,17 +79,24 @@ class Recognition:
         versions = combine_hashes(exact.values(), len(records))
         if not self.by_values:
             versions[exact.get(self.recipe.id or "", NO_HASH) == NO_HASH] = NO_HASH
-        table = {VERSION: versions}
-        texts = {column.name for column in self.columns if column.kind in ("category", "text")}
-        for identity, names in self.identities.items():
-            # A name in other letter case is the same party, though it is a new version.
-            cells = [
-                cell_hashes(_as_code(records, name)) if name in texts else exact[name]
-                for name in names
-            ]
-            hashes = combine_hashes(cells, len(records))
-            table[identity] = np.where(cells[0] == NO_HASH, NO_HASH, hashes)
-        return pd.DataFrame(table)
+        identities = {name: self.hashes_of(name, records, exact) for name in self.identities}
+        return pd.DataFrame({VERSION: versions, **identities})
+
+    def hashes_of(
+        self, identity: str, records: pd.DataFrame, exact: dict[str, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """Return each record's hash for one of the `identities`.
+
+        Args:
+            exact: The hashes of the cells of each of the `columns`, if they are at hand.
+        """
+        columns, cells = {column.name: column for column in self.columns}, []
+        for name in self.identities[identity]:
+            if columns[name].kind in ("category", "text"):  # in other letter case it is the same
+                cells.append(cell_hashes(_as_code(records, name)))
+            else:
+                cells.append(exact[name] if exact else _exact_hashes(records, columns[name]))
+        return np.where(cells[0] == NO_HASH, NO_HASH, combine_hashes(cells, len(records)))
 
     def hashes_but_for_a_change(self, records: pd.DataFrame) -> Iterator[np.ndarray]:
         """Yield hashes of the records without all their numbers, and then without each one text.

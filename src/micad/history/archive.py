@@ -131,8 +131,7 @@ class Archive:
         for entry in pack:
             for as_read in self.as_read(entry, most=most):
                 part = self._as_modelled(as_read, entry, entry.broken if sound else [])
-                is_full = sum(map(len, waiting)) >= _RECORDS_AT_ONCE
-                if waiting and (is_full or not part.dtypes.equals(waiting[0].dtypes)):
+                if sum(map(len, waiting)) >= _RECORDS_AT_ONCE:
                     yield pd.concat(waiting, ignore_index=True)
                     waiting = []
                 waiting.append(part)
@@ -144,11 +143,8 @@ class Archive:
         tables = []
         for number in np.unique(entry_of(places)):
             entry, rows = self.entries[number], row_of(places[entry_of(places) == number])
-            records = self._as_modelled(
-                pick(self._folder(entry) / stored.RECORDS, ROW, rows), entry
-            )
-            ids = [column.name for column in self._columns if column.kind == "id"]
-            tables.append(records.assign(**{name: written(records, name) for name in ids}))
+            records = pick(self._folder(entry) / stored.RECORDS, ROW, rows)
+            tables.append(self._as_modelled(records, entry))
         return in_order(pd.concat(tables), ROW, places)
 
     def column_names(self, entry: HistoryEntry) -> set[str]:
@@ -206,7 +202,9 @@ def read_as(records: pd.DataFrame, theirs: list[Column], ours: list[Column]) -> 
     table = {ROW: records[ROW]}
     for column in ours:
         name = column.name
-        if kinds.get(name) == column.kind:
+        if kinds.get(name) == column.kind == "id":  # which one file has as text, another as numbers
+            values, texts = written(records, name), blanks
+        elif kinds.get(name) == column.kind:
             values, texts = records[name], records.get(written_name(name), blanks)
         else:
             texts = written(records, name) if name in kinds else blanks

@@ -48,7 +48,7 @@ def cases_outside_history(
 ) -> list[EarlierCase]:
     """Return the cases of changed records whose former version the history does not hold.
 
-    Those were rejected, or were raised by `micad run`. They are known again by their id alone.
+    Those were rejected, or were raised by `micad run`. They are known again by their name alone.
     """
     with run.feed.workspace.database() as database:
         held = stored.case_records_outside_history(database, run.feed.name, run.name, _own(run))
@@ -61,10 +61,13 @@ def cases_outside_history(
     old = _former_versions(rows_by_run, recognition.recipe.columns)
     if old.empty or "name" not in recognition.identities:
         return []
-    names = recognition.hashes(old)["name"]
-    parts = read_parts(records.table.path)
-    new = pd.concat([part[recognition.hashes(part)["name"].isin(names).array] for part in parts])
-    their_names = recognition.hashes(new)["name"]
+    names = recognition.hashes_of("name", old)
+    rows = [
+        part[ROW][pd.Series(recognition.hashes_of("name", part)).isin(names)]
+        for part in read_parts(records.table.path, [ROW, *recognition.identities["name"]])
+    ]
+    new = pick(records.table.path, ROW, np.concatenate(rows))
+    their_names = pd.Series(recognition.hashes_of("name", new))
     is_one = (~their_names.duplicated(keep=False) & (their_names != NO_HASH)).to_numpy()
     places = pd.Index(their_names[is_one]).get_indexer(names)
     if not (places >= 0).any():

@@ -90,6 +90,7 @@ class _Matcher:
     def _by_name(self) -> None:
         """Match the rows that alone have a known id, each with the last record that had it."""
         rest, theirs = self._unmatched()
+        rest = rest[self._hashes["name"].iloc[rest].isin(theirs["name"])]
         ours = self._hashes["name"].iloc[rest]
         ours = ours.mask(ours.duplicated(keep=False), NO_HASH)
         self._link(rest, _paired(ours, theirs.drop_duplicates("name", keep="last"), "name"))
@@ -206,10 +207,15 @@ def _paired(ours: pd.Series, theirs: pd.DataFrame, name: str) -> np.ndarray:
     Equal hashes are paired in their order, and those that are left over are UNMATCHED.
     """
     theirs = theirs[theirs[name] != NO_HASH]
-    positions = pd.Index(_numbered(theirs[name])).get_indexer(_numbered(ours))
-    return np.append(theirs[ROW], UNMATCHED)[positions]
+    places, is_shared = np.full(len(ours), UNMATCHED), ours.isin(theirs[name]).to_numpy()
+    positions = pd.Index(_numbered(theirs[name])).get_indexer(_numbered(ours[is_shared]))
+    places[is_shared] = np.append(theirs[ROW], UNMATCHED)[positions]
+    return places
 
 
 def _numbered(hashes: pd.Series) -> np.ndarray:
     """Return the hashes made distinct: the second of a value is one higher, the third two."""
-    return hashes.to_numpy() + hashes.groupby(hashes.to_numpy()).cumcount().to_numpy(np.uint64)
+    numbered, is_repeat = hashes.to_numpy(copy=True), hashes.duplicated().to_numpy()
+    repeats = hashes[is_repeat]
+    numbered[is_repeat] += repeats.groupby(repeats.to_numpy()).cumcount().to_numpy(np.uint64) + 1
+    return numbered

@@ -116,9 +116,10 @@ def _is_outdated(matches: Matches, archive: Archive) -> np.ndarray:
         for entry in history.entries
         if entry.arrived > history.arrived and not entry.is_training
     ]
-    is_outdated = np.isin(entry_of(former), later) | np.isin(former, former[equal == former])
+    is_outdated = np.isin(entry_of(former), later)
+    is_outdated[differs] |= np.isin(former[differs], former[equal == former])
     # Of two replaced versions of one record, the last in the batch may be the newest again.
-    is_outdated |= pd.Series(former).where(differs).duplicated(keep="last").to_numpy()
+    is_outdated[differs] |= pd.Series(former[differs]).duplicated(keep="last").to_numpy()
     if not history.is_live and (equal != UNMATCHED).all():
         return differs
     return differs & is_outdated
