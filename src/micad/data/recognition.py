@@ -7,6 +7,8 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.util import hash_array
 
 from micad.core.as_written import written
@@ -23,6 +25,7 @@ _NEARLY_UNIQUE = 0.95  # the share of distinct values from which columns name on
 _ALL_BUT_DUPLICATES = 0.995  # the same, where only a duplicate may repeat them
 _KEPT_IN_A_VERSION = 0.8  # the chance that a new version leaves any one value as it was
 _FEWEST_MOVED_ON = 3  # records with a later date, for that to be a new period and no correction
+_MOST_DIGITS = 18  # that an int64 holds
 _YEAR = pd.Timedelta(days=360)
 
 
@@ -218,13 +221,26 @@ def _exact_hashes(records: pd.DataFrame, column: Column) -> np.ndarray:
     """Return a hash of each cell, which is NO_HASH for a blank. Only in an id is case ignored."""
     name = column.name
     if column.kind == "id":
-        return cell_hashes(_as_code(records, name))
+        return _id_hashes(records, name)
     if column.kind not in ("number", "date"):
         return _text_hashes(_as_code(records, name) if column.kind == "text" else records[name])
     hashes = cell_hashes(records[name])
     if written_name(name) in records:  # a cell that could not be read counts as it was written
         unread = np.flatnonzero(hashes == NO_HASH)
         hashes[unread] = _text_hashes(records[written_name(name)].iloc[unread])
+    return hashes
+
+
+def _id_hashes(records: pd.DataFrame, name: str) -> np.ndarray:
+    """Return a hash of each id. One of digits is hashed as its number, which is far quicker."""
+    if records[name].dtype == np.int64 and (records[name] >= 0).all():
+        return cell_hashes(records[name])
+    codes = _as_code(records, name)
+    is_number = pc.ascii_is_decimal(pa.array(codes)).fill_null(False).to_numpy(zero_copy_only=False)
+    is_number = is_number & (codes.str.len() <= _MOST_DIGITS).to_numpy()
+    hashes = np.empty(len(codes), np.uint64)
+    hashes[is_number] = cell_hashes(pa.array(codes[is_number]).cast("int64").to_pandas())
+    hashes[~is_number] = cell_hashes(codes[~is_number])
     return hashes
 
 

@@ -177,12 +177,15 @@ def _candidates(hashes: pd.DataFrame, archive: Archive, recognition: Recognition
             yield recognition.hashes(records).assign(**{ROW: records[ROW]})
 
     tables = [hashes[:0].assign(**{_IS_AMID: False})]
-    ours = {name: pd.Index(hashes[name].unique()) for name in hashes.columns.drop(ROW)}
+    if hashes.empty:
+        return tables[0]
+    ours = {name: np.sort(hashes[name]) for name in hashes.columns.drop(ROW)}
     for file in archive.cached("hashes", recognition.description, of_pack):
         table, shared = read_cached(file), {}
-        for name, index in ours.items():
+        for name, in_order in ours.items():  # sorting is quicker than a hash table of millions
             theirs = table[name].to_numpy()
-            shared[name] = (index.get_indexer(theirs) >= 0) & (theirs != NO_HASH)
+            nearest = in_order.take(in_order.searchsorted(theirs), mode="clip")
+            shared[name] = (nearest == theirs) & (theirs != NO_HASH)
         is_amid = _is_amid(shared[VERSION])
         is_wanted = np.any([is_amid, *shared.values()], axis=0)
         if is_wanted.any():
