@@ -10,9 +10,9 @@ from micad.config.reading import Kind
 from micad.config.settings import NO_COLUMN
 from micad.core.as_written import written
 from micad.runs.rejudging import open_runs_to_rejudge
-from micad.schemas.columns import ROW, Column
+from micad.schemas.columns import Column
 from micad.store.column_choices import choices_for, choices_of, save_choices
-from micad.store.records import pick
+from micad.store.records import read_part
 from micad.store.runs import JUDGING_KINDS, Run
 from micad.store.stage_files import RECORDS
 
@@ -56,7 +56,7 @@ def columns_page(visit: Visiting, name: str, kept: bool = False) -> Response:
     """
     run = _judged_run(visit, name)
     summary, columns = run.summary(), run.columns()
-    sample = pick(run.folder / RECORDS, ROW, range(_SAMPLE_ROWS))
+    sample = read_part(run.folder / RECORDS, 0)[:_SAMPLE_ROWS]
     values = {
         column.name: list(written(sample, column.name).dropna().unique()[:_SAMPLE_VALUES])
         for column in columns
