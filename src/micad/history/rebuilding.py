@@ -50,7 +50,7 @@ def catch_up_with_all(workspace: Workspace) -> None:
 def catch_up(feed: Feed) -> None:
     """Add the runs that the migration has listed to the history. Hold the feed's lock `history`.
 
-    Each is struck off in the transaction that adds it, so after a kill the next call carries on.
+    Each is struck off after it has been added, so after a kill the next call carries on.
     """
     names = _unremembered(feed)
     if not names:

@@ -51,7 +51,7 @@ def last_seen(database: Database, feed: str) -> dict[int, str]:
 
 
 def delete_entries(database: Database, feed: str, numbers: list[int]) -> None:
-    """Take these entries out of the feed's history. Their files are for `remove_unlisted`."""
+    """Take these entries out of the feed's history. Their files are not removed here."""
     database.do(f"delete from history where feed = ? and number {AMONG}", feed, numbers)
 
 
