@@ -158,12 +158,16 @@ class BrokenFormula(Facts):
 
 @dataclass(frozen=True)
 class DatesReversed(Facts):
-    """The column `later` nearly always follows `earlier`, and in this record comes before it."""
+    """The column `later` nearly always follows `earlier`, and in this record comes before it.
+
+    `unmixed` has, by column, what a date should be whose day, month and year were mixed up.
+    """
 
     earlier: str
     earlier_day: date
     later: str
     later_day: date
+    unmixed: dict[str, date] | None = None
 
 
 @dataclass(frozen=True)

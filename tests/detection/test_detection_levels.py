@@ -595,6 +595,22 @@ def test_a_history_of_decades_may_begin_years_before_the_rest():
     assert levels_of("period", table) == {}
 
 
+def test_dates_that_a_spreadsheet_mixed_up_hide_no_order_and_flood_no_queue():
+    table = trips(2000)
+    ends = table["end_date"]
+    mixed = table.index[(ends.dt.day < 5) & (ends.dt.month > 4)]
+    table.loc[mixed, "end_date"] = [day.replace(day=day.month, month=day.day) for day in ends[mixed]]
+    truly_reversed = table.index[ends.dt.day == 20][0]
+    table.loc[truly_reversed, "end_date"] -= pd.Timedelta(days=40)
+    assert len(mixed) > 0.02 * len(table)
+
+    result = Detector().fit_score(table)
+
+    assert result.cases.query("level == 'wrong'")["rows"].tolist() == [[truly_reversed]]
+    on_order = result.findings.query("check == 'order'").set_index("row")
+    assert f"end_date may be {ends[mixed[0]].date()}" in on_order.at[mixed[0], "message"]
+
+
 def test_the_day_of_an_extract_has_no_order():
     table = payments(400).assign(extracted_on=pd.Timestamp("2025-05-01"))
     table.loc[5, "date"] = pd.Timestamp("2025-09-01")

@@ -98,7 +98,10 @@ def _broken_formula(facts: BrokenFormula) -> str:
 @clause.register
 def _dates_reversed(facts: DatesReversed) -> str:
     span = duration(pd.Timedelta(facts.earlier_day - facts.later_day))
-    return f"{facts.later} is {facts.later_day}, {span} before {facts.earlier}, {facts.earlier_day}"
+    text = f"{facts.later} is {facts.later_day}, {span} before {facts.earlier}, {facts.earlier_day}"
+    for name, day in (facts.unmixed or {}).items():
+        text += f"; {name} may be {day}, with day, month and year mixed up"
+    return text
 
 
 @clause.register
