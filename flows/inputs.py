@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from datetime import UTC, date, datetime
+from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -114,7 +115,9 @@ def continuations(
     """Return the earlier cases that the run's records continue."""
     if run.manifest.is_trial:
         return Continuations()
-    cases = cases_outside_history(run, records, model.path, history.watermark if history else None)
+    watermark = history.watermark if history else None
+    recognition = partial(recognition_for, model.path, run.columns(), watermark)
+    cases = cases_outside_history(run, records, recognition)
     if not (history and records.known):
         return Continuations(cases=cases)
     known = read_known(records.known.path, broken)

@@ -599,7 +599,9 @@ def test_dates_that_a_spreadsheet_mixed_up_hide_no_order_and_flood_no_queue():
     table = trips(2000)
     ends = table["end_date"]
     mixed = table.index[(ends.dt.day < 5) & (ends.dt.month > 4)]
-    table.loc[mixed, "end_date"] = [day.replace(day=day.month, month=day.day) for day in ends[mixed]]
+    table.loc[mixed, "end_date"] = [
+        day.replace(day=day.month, month=day.day) for day in ends[mixed]
+    ]
     truly_reversed = table.index[ends.dt.day == 20][0]
     table.loc[truly_reversed, "end_date"] -= pd.Timedelta(days=40)
     assert len(mixed) > 0.02 * len(table)

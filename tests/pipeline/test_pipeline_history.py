@@ -84,7 +84,7 @@ def test_each_version_is_judged_once_and_no_case_verdict_or_payment_is_lost(
             self.workspace = Workspace(self.folder / "out")
             self.sources = {name: Source() for name in FEEDS}
             self.judged = {}  # by run: its feed, and the versions that it has judged
-            self.cases, self.verdicts = set(), {}
+            self.cases, self.verdicts = set(), set()
 
         @rule(
             feed=feeds,
@@ -158,7 +158,7 @@ def test_each_version_is_judged_once_and_no_case_verdict_or_payment_is_lost(
 
             statuses = self.listed(feed).groupby("record_id")["status"].agg(list)
             for id in source.copies:
-                assert statuses[id] in (["open"], ["confirmed"])
+                assert statuses[id] in (["open"], ["confirmed"], ["dismissed"])
             assert (
                 not self.listed(feed)
                 .query("check == 'duplicate'")["record_id"]
@@ -166,22 +166,24 @@ def test_each_version_is_judged_once_and_no_case_verdict_or_payment_is_lost(
                 .any()
             )
             for id, versions in source.sent.items():
+                if (feed, id, "normal") in self.verdicts:
+                    continue  # which no version mends, and which a new amount raises anew
                 if source.is_wrong(id):
                     assert len([one for one in statuses[id] if one != "mended"]) == 1
                 elif len({amount for amount, _ in versions}) > 1:
                     assert "mended" in statuses[id]
 
-        @rule(feed=feeds, choice=choices)
-        def confirm(self, feed, choice):
+        @rule(feed=feeds, choice=choices, verdict=st.sampled_from(["anomaly", "normal"]))
+        def decide(self, feed, choice, verdict):
             self.night(feed)
             ids = self.listed(feed).query("status == 'open'")["record_id"].tolist()
             if ids:
                 id = ids[choice % len(ids)]
-                (self.folder / "v.csv").write_text(f"payment_id,verdict\n{id},anomaly\n")
+                (self.folder / "v.csv").write_text(f"payment_id,verdict\n{id},{verdict}\n")
                 if len(
                     take_in(self.workspace.feed(feed), self.folder / "v.csv", again=True).stored
                 ):
-                    self.verdicts[feed, id] = "anomaly"
+                    self.verdicts.add((feed, id, verdict))
 
         @rule(feed=feeds)
         def retrain(self, feed):
@@ -214,9 +216,10 @@ def test_each_version_is_judged_once_and_no_case_verdict_or_payment_is_lost(
             cases = set(zip(listed["feed"], listed["record_id"], strict=True))
             assert self.cases <= cases
             self.cases = cases
-            for feed, id in self.verdicts:
+            for feed, id, verdict in self.verdicts:
                 its = listed["status"][(listed["feed"] == feed) & (listed["record_id"] == id)]
-                assert its.isin(["confirmed", "mended"]).any()
+                kept = ["confirmed", "mended"] if verdict == "anomaly" else ["dismissed"]
+                assert its.isin(kept).any()
 
         def listed(self, feed):
             with self.workspace.database() as database:

@@ -297,6 +297,14 @@ def test_without_any_number_a_record_is_known_where_it_is_missing_among_the_othe
     assert empty.score(plain(TABLE[TUESDAY]).assign(state="closed")).manifest.rows["changed"] == 200
 
 
+def test_without_any_number_many_neighbours_can_be_changed_at_once(empty):
+    plain = TABLE.drop(columns=["payment_id", "invoice_no"])
+    empty.give("train", plain[:1200])
+    empty.score(plain[MONDAY])
+    plain.loc[1300:1319, "amount"] += 1
+    assert empty.score(plain[MONDAY]).manifest.rows["changed"] >= 15  # but for look-alikes
+
+
 def test_an_id_is_the_same_however_an_export_writes_it(empty):
     table = TABLE.assign(payment_id=np.arange(2000) * 7 + 10_000)
     empty.give("train", table[:1200], id="payment_id")

@@ -1,7 +1,8 @@
-"""Write the two synthetic projects that hold every kind of thing that format 2 stores.
+"""Write the synthetic projects that hold every kind of thing that format 2 stores.
 
     python tests/stored/capture_format_2.py inbox tests/stored/format-2-inbox.zip
     python tests/stored/capture_format_2.py database tests/stored/format-2-database.zip
+    python tests/stored/capture_format_2.py rolling tests/stored/format-2-rolling.zip
 
 Run it with the release that made format 2, and with no other. Every change is made by a
 documented command or through the review app. Each zip has an `expected.json` with what that
@@ -52,6 +53,16 @@ overlap = 10
 [publish]
 url = "sqlite:///findings.db"
 table = "micad_findings"
+"""
+ROLLING_SETTINGS = """\
+[columns.amount]
+max = 100_000_000
+
+[nightly]
+settle_seconds = 0
+
+[publish]
+url = "sqlite:///findings.db"
 """
 
 
@@ -190,6 +201,23 @@ def capture_inbox() -> dict[str, object]:
     micad("review", "verdicts-later.csv", "--run", Workspace(OUT).runs()[-1].name)
 
     planted["sheet"] = edit_sheet("tuesday", planted["edited in the sheet"])
+    return planted
+
+
+def capture_rolling() -> dict[str, object]:
+    """Make a published project whose second extract supersedes the first, and mends a rejection."""
+    table = ledger(600, seed=2, fault_share=0)[0]
+    first, second = table[400:600].copy(), table[450:600]
+    first.loc[560, "amount"], first.loc[410, "amount"] = 1e9, 9e7
+    planted = {"rejected": first.at[560, "payment_id"], "left behind": first.at[410, "payment_id"]}
+
+    Path("micad.toml").write_text(ROLLING_SETTINGS)
+    Path("inbox").mkdir()
+    table[:400].to_csv("history.csv", index=False)
+    micad("train", "history.csv")
+    for extract in (first, second):
+        extract.to_csv("inbox/export.csv", index=False)
+        micad("nightly")
     return planted
 
 
@@ -362,9 +390,11 @@ def describe_workspace() -> dict[str, object]:
 
 
 def main(project: str, target: Path) -> None:
-    """Capture the `inbox` or the `database` project in the zip file `target`."""
+    """Capture the project `inbox`, `database` or `rolling` in the zip file `target`."""
     os.environ.update(LOGNAME="reviewer", USER="reviewer")
-    capture = {"inbox": capture_inbox, "database": capture_database}[project]
+    capture = {"inbox": capture_inbox, "database": capture_database, "rolling": capture_rolling}[
+        project
+    ]
     with TemporaryDirectory(prefix="project-") as scratch, chdir(scratch):
         planted = capture()
         expected = {"planted": planted, **describe_workspace()}

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from micad import Detector, InputError
+from micad.config import given_settings
 from micad.explain import explain
 from micad.feedback.intake import take_in
 from micad.flows.local import run_here
@@ -24,6 +25,7 @@ from micad.store.files import checksum, read_json
 from micad.store.history import files_of_format_2
 from micad.store.old_cases import level_of_check
 from micad.store.workspace import Workspace
+from micad.tasks.tidying import update_exported_verdicts
 
 # Dies as a kill would, just before the migration's Nth change to a file or a table. Prints how
 # many changes there are, if it gets to the end.
@@ -190,6 +192,25 @@ def test_the_cases_of_a_superseded_run_come_back_and_are_mended(tmp_path):
     assert [id for id, _ in listed].count(planted["kept by the mended file"]) == 1
     assert "superseded" not in [run.state for run in workspace.runs() if "wednesday" in run.name]
     assert not files_of_format_2(workspace.root / "history")
+
+
+def test_a_rejected_row_is_mended_and_what_superseding_took_is_published_again(
+    tmp_path, monkeypatch
+):
+    project = unpack("rolling", tmp_path)
+    monkeypatch.chdir(project)
+    planted, workspace = read_json(project / "expected.json")["planted"], Workspace(project / "out")
+
+    def published():
+        with closing(sqlite3.connect("findings.db")) as database:
+            return {id for (id,) in database.execute("select record_id from micad_findings")}
+
+    assert planted["left behind"] not in published()
+    listed = dict(statuses(workspace))
+    assert (listed[planted["rejected"]], listed[planted["left behind"]]) == ("mended", "open")
+    config = project / "micad.toml"
+    update_exported_verdicts.fn(workspace.feed(), given_settings(config).publish, config)
+    assert published() & set(planted.values()) == {planted["left behind"]}
 
 
 @pytest.mark.parametrize("deleted", [False, True])

@@ -2,18 +2,16 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable
 from sqlite3 import Row
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from micad.data.recognition import NO_HASH
+from micad.data.recognition import NO_HASH, Recognition
 from micad.history.archive import read_as
 from micad.history.changes import cell_changes
-from micad.history.remembering import recognition_for
 from micad.reading.rejected import read_rejected
 from micad.schemas.columns import ROW, RUN, Column
 from micad.schemas.stages import CellChange, EarlierCase, FeedHistory, Records
@@ -44,11 +42,14 @@ def cases_in_history(
 
 
 def cases_outside_history(
-    run: Run, records: Records, model: Path, watermark: str | None
+    run: Run, records: Records, load_recognition: Callable[[], Recognition]
 ) -> list[EarlierCase]:
     """Return the cases of changed records whose former version the history does not hold.
 
     Those were rejected, or were raised by `micad run`. They are known again by their name alone.
+
+    Args:
+        load_recognition: It is called only if there are such cases, as it loads the model.
     """
     with run.feed.workspace.database() as database:
         held = stored.case_records_outside_history(database, run.feed.name, run.name, _own(run))
@@ -57,7 +58,7 @@ def cases_outside_history(
     rows_by_run = _rows_by_run(run, held)
     if not (rows_by_run and records.judged):
         return []
-    recognition = recognition_for(model, run.columns(), watermark)
+    recognition = load_recognition()
     old = _former_versions(rows_by_run, recognition.recipe.columns)
     if old.empty or "name" not in recognition.identities:
         return []

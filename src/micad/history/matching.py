@@ -15,7 +15,7 @@ UNMATCHED = -1  # in place of a place
 _PAIRS_AT_ONCE = 500_000  # whose values are in memory together
 # A record that a batch lacks, though it has those around it, has been changed or taken out.
 _IS_AMID = "is amid"
-_NEIGHBOURS = 3  # on each side, of which one will do: a few in a row may have changed
+_NEIGHBOURS = 50  # on each side, of which one will do: all lines of a document may have changed
 
 RecordsAt = Callable[[np.ndarray], pd.DataFrame]  # from some ROWs to their records, in that order
 
@@ -84,7 +84,7 @@ class _Matcher:
         rest, _ = self._unmatched()
         self._equal[rest] = _paired(self._hashes[VERSION].iloc[rest], self._replaced, VERSION)
         gone_back = rest[self._equal[rest] != UNMATCHED]
-        records = records_of(self._equal[gone_back], self._archive)
+        records = first_places(self._equal[gone_back], self._archive)
         self._former[gone_back] = self._archive.newest_places[records]
 
     def _by_name(self) -> None:
@@ -150,8 +150,8 @@ class _Matcher:
         return self._records_at(self._hashes[ROW].to_numpy()[positions])
 
 
-def records_of(places: np.ndarray, archive: Archive, column: str = "record") -> np.ndarray:
-    """Return the `record`, or the `since`, of the versions at these places."""
+def first_places(places: np.ndarray, archive: Archive, column: str = "record") -> np.ndarray:
+    """Return where these versions' `record` began, or `since` when each is the same payment."""
     later = archive.later_versions
     positions = later.index.get_indexer(places)
     return np.where(positions < 0, places, np.append(later[column], 0)[positions])

@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pandas as pd
 import pyarrow as pa
 
 from micad.cases.continuing import continue_cases
@@ -18,13 +17,13 @@ from micad.data.finding import find_roles
 from micad.data.recognition import Recognition
 from micad.execution.workers import Workers
 from micad.feedback.recording import Recorder, record_earlier_runs
-from micad.history.earlier_cases import cases_in_history
+from micad.history.earlier_cases import cases_in_history, cases_outside_history
 from micad.history.remembering import history_of, remember_training, write_entry
 from micad.history.sifting import sift
 from micad.model.model import numbered
 from micad.reading import Ingested
 from micad.schemas.findings import read_findings
-from micad.schemas.stages import EarlierCase, FeedHistory
+from micad.schemas.stages import EarlierCase
 from micad.store import batches, history
 from micad.store.cases import refresh_cases
 from micad.store.changes import Revision, Sequel, store_sequel
@@ -32,7 +31,7 @@ from micad.store.feeds import Feed
 from micad.store.files import read_json, write_json
 from micad.store.models import read_recipe, trainings_of_models
 from micad.store.runs import Run
-from micad.store.stage_files import FEED_CHECK, INGESTED, RECORDS, records_in
+from micad.store.stage_files import FEED_CHECK, INGESTED, RECORDS, UNPUBLISHED, records_in
 from micad.store.workspace import Workspace
 
 log = logging.getLogger("micad")
@@ -124,6 +123,8 @@ def _remember_reference(feed: Feed, training: str) -> None:
 def _restore_cases(run: Run) -> None:
     """Let a run count again that another file has superseded, and record its cases anew."""
     with run.feed.workspace.database(write=True) as database:
+        if batches.why_superseded(database, run.name) and "export" in run.manifest.stages:
+            (run.folder / UNPUBLISHED).touch()
         batches.restore(database, run.name)
         has_cases = database.value("select 1 from sightings where run = ? limit 1", run.name)
     if not has_cases:
@@ -141,21 +142,17 @@ def _remember_batch(run: Run) -> None:
     broken = [incident["column"] for incident in incidents if incident["column"]]
 
     changes = sifted.changes[~sifted.changes["variable"].isin(broken)]
-    sequel = Sequel(_revisions(run, seen, sifted.versions, changes, recognition))
+    cases = cases_outside_history(run, records, lambda: recognition)
+    cases += cases_in_history(run, seen, sifted.versions, changes)
+    sequel = Sequel(_revisions(run, list({case.key: case for case in cases}.values()), recognition))
     sequel.entry = write_entry(seen, run.name, records, sifted.all_versions(), broken)
     with feed.workspace.database(write=True) as database:
         refresh_cases(database, store_sequel(database, feed.name, run.name, sequel, [run.name]))
 
 
-def _revisions(
-    run: Run,
-    seen: FeedHistory,
-    versions: pd.DataFrame,
-    changes: pd.DataFrame,
-    recognition: Recognition,
-) -> list[Revision]:
+def _revisions(run: Run, cases: list[EarlierCase], recognition: Recognition) -> list[Revision]:
     """Return what a stored run says of earlier cases. One of format 1 has no findings to go by."""
-    cases, file = cases_in_history(run, seen, versions, changes), run.folder / "findings.parquet"
+    file = run.folder / "findings.parquet"
     mended: list[EarlierCase] = []
     if cases and file.exists():
         findings = read_findings(file, rows=[case.row for case in cases]).assign(held=None)

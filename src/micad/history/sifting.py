@@ -17,8 +17,8 @@ from micad.history.matching import (
     UNMATCHED,
     Matches,
     differences_from_history,
+    first_places,
     match,
-    records_of,
 )
 from micad.schemas.columns import ROW
 from micad.schemas.stages import FeedHistory
@@ -80,8 +80,8 @@ def sift(records: Path, history: FeedHistory, recognition: Recognition, workers:
 
     is_listed = is_known & is_judged
     versions = pd.DataFrame({"row": rows, "former": former, "counts": counts})[is_listed]
-    versions["record"] = records_of(former[is_listed], archive)
-    versions["since"] = records_of(former[is_listed], archive, "since")
+    versions["record"] = first_places(former[is_listed], archive)
+    versions["since"] = first_places(former[is_listed], archive, "since")
     versions["is_revised"] = is_revised[is_listed]
     changes = _changes(rows[is_changed], former[is_changed], records, archive, recognition)
     is_other_payment = versions["row"].isin(_other_payments(changes, recognition))

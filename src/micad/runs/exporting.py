@@ -20,6 +20,7 @@ from micad.store.decisions import last_verdict
 from micad.store.feeds import Feed
 from micad.store.files import FORMAT_VERSION
 from micad.store.runs import Run
+from micad.store.stage_files import UNPUBLISHED
 
 if TYPE_CHECKING:  # it takes a tenth of a second, and most runs need no database
     import sqlalchemy as sa
@@ -67,6 +68,14 @@ def export_findings(
         return file.metadata.num_rows
 
 
+def export_restored_runs(feed: Feed, settings: PublishSettings) -> None:
+    """Write again the findings of the superseded runs that a migration has restored."""
+    for folder in feed.run_folders():
+        if (folder / UNPUBLISHED).exists():
+            export_findings(Run(feed, folder), folder / "findings.parquet", settings, [])
+            (folder / UNPUBLISHED).unlink()
+
+
 def export_verdicts(feed: Feed, settings: PublishSettings, config: Path | None) -> None:
     """Bring the verdicts in the feed's table up to date, if the settings name a table."""
     if settings.url:
@@ -97,7 +106,7 @@ class VerdictExporter:
 
 def _row(finding: dict[str, Any], id_column: str) -> dict[str, Any]:
     """Return the table's columns for one row of `findings.parquet`."""
-    row = {name: finding[name] for name in ("row", "level")}
+    row = {"row": finding["row"], "level": finding.get("level")}  # format 2 had no levels
     for name in _NUMBERS:  # MariaDB holds no infinity
         is_finite = finding[name] is not None and math.isfinite(finding[name])
         row[name] = finding[name] if is_finite else None

@@ -10,6 +10,7 @@ RECORDS = "work/records.parquet"
 INGESTED = "work/ingested.json"
 REJECTED = "rejected.parquet"
 KNOWN = "work/known"
+UNPUBLISHED = "work/unpublished"  # an empty file: the table of `[publish]` has lost the run's rows
 FEED_CHECK = "work/feed.json"
 
 

@@ -24,5 +24,6 @@ def migrate(workspace: Workspace) -> None:
         if stored_format == 1:
             format_1.upgrade_verdicts_and_models(workspace)
         format_2.move_batch_states(workspace.feed())
+        format_2.mark_rejected_records(workspace.feed())
         format_2.list_runs_to_remember(workspace.feed())
         write_text(workspace.root / FORMAT_FILE, f"{FORMAT_VERSION}\n")

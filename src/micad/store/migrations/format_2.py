@@ -7,10 +7,13 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from micad.store import batches
 from micad.store.batches import NightlyBatch
 from micad.store.cases import SAMPLE
-from micad.store.database import DATABASE, Database, connection, schema
+from micad.store.database import AMONG, DATABASE, Database, connection, schema
 from micad.store.feeds import Feed
 from micad.store.files import FORMAT_VERSION, read_json, read_text, remove
 from micad.store.levels import place_cases
@@ -133,6 +136,18 @@ def list_runs_to_remember(feed: Feed) -> None:
     with feed.workspace.database(write=True) as database:
         for name in names:
             database.upsert("unremembered_runs", run=name, feed=feed.name)
+
+
+def mark_rejected_records(feed: Feed) -> None:
+    """Note which of the cases' records are rejected rows. Only their runs' files say so."""
+    for folder in feed.run_folders():
+        with suppress(OSError, pa.ArrowException), feed.workspace.database(write=True) as database:
+            rows = pq.read_table(folder / "rejected.parquet", columns=["row"])["row"].to_pylist()
+            database.do(
+                "update evidence set is_rejected = 1 where id in"
+                f" (select record from sightings where run = ?1 and row {AMONG}) and run = ?1",
+                *(folder.name, rows),
+            )
 
 
 def _copy_table(database: Database, table: str, new_columns: dict[str, str]) -> None:
