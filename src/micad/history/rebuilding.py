@@ -134,6 +134,7 @@ def _restore_cases(run: Run) -> None:
 def _remember_batch(run: Run) -> None:
     """Add a scored run's records to the history, and close the cases that they have mended."""
     feed, seen = run.feed, history_of(run)
+    run.manifest.supersedes = []  # those runs count again, and it may mend their cases
     records = records_in(run.folder, run.manifest.input_hash)
     whole = _recognition(feed.model_folder(str(run.manifest.model_version)))
     recognition = Recognition.of(whole.recipe, whole.roles, [c.name for c in run.columns()])
