@@ -33,10 +33,12 @@ from micad.runs.opening import open_run
 from micad.store.cases import SAMPLE, store_run
 from micad.store.changes import Sequel
 from micad.store.decisions import Reviewer
-from micad.store.exceptions import RecordKind
+from micad.store.parties import Dealings
+from micad.store.record_kinds import RecordKind
 from micad.store.workspace import Workspace
 
 REPEATS = 5
+_TICK = re.compile(r'name="case-(\d+)" value="(\d+)"')  # a case of the queue, and its version
 
 
 def build(workspace: Workspace, cases: int, nights: int) -> None:
@@ -46,7 +48,7 @@ def build(workspace: Workspace, cases: int, nights: int) -> None:
         run = open_run(workspace.feed(), kind, [str(source)], None, {})
         run_here(run)
     recorder = Recorder(run, run.summary())
-    real, payments = recorder.cases(), recorder.payments()
+    real, payments = recorder.cases(), recorder.dealings().payments
     drawn = [each for each in real if each.columns["kind"] == SAMPLE]
     raised = [each for each in real if each.columns["kind"] != SAMPLE]
     for k in range(nights):
@@ -60,11 +62,15 @@ def build(workspace: Workspace, cases: int, nights: int) -> None:
             changes = {"payment_id": id, "amount": amount, "vendor": f"V{random.integers(3000)}"}
             member.key, member.cells = random.bytes(8).hex(), member.cells | changes
             member.columns |= {"name": id, "stake": member.columns["stake"] and amount}
+            member.columns |= dict.fromkeys(("party", "party_name"), changes["vendor"])
             values = json.loads(member.evidence["record"]) | changes
             member.evidence |= {"row": row, "record": values}
             member.words += " " + " ".join(map(str, changes.values()))
             case.columns["day"], case.records = str(day), [member]
-        paid = [(f"V{random.integers(3000)}", str(day), *each[2:]) for each in payments[:3000]]
+        parties = (f"V{number}" for number in random.integers(3000, size=3000))
+        paid = Dealings(
+            [p._replace(party=n, day=str(day)) for p, n in zip(payments, parties, strict=False)]
+        )
         about = recorder.about() | {"name": name, "title": f"{day} night.csv", "day": str(day)}
         with workspace.database(write=True) as database:
             store_run(database, about, own, paid, [], Sequel(), withdraws=False)
@@ -85,16 +91,27 @@ def measure(workspace: Workspace, link: str) -> None:
     pages += ["/cases/5000", "/cases/5000/next?q=northgate", "/exceptions/new?case=5000"]
     pages += [f"/exceptions/new?kind={every.model_dump_json(exclude_defaults=True)}"]
     pages += ["/exceptions", "/trends", "/learning", "/runs", f"/runs/{run}"]
-    pages += [f"/runs/{run}/report.html"]
+    pages += [f"/runs/{run}/report.html", "/trends?by=day", "/?money=confirmed&sort=stake"]
+    pages += ["/party?name=V7", "/cases/5000/queue", "/?q=£1,010.00", "/?leading=amount&status=all"]
     for path in pages:
         report(path, lambda path=path: client.get(path, follow_redirects=True).raise_for_status())
 
-    def dismiss() -> None:
-        form = {"token": token[0], "action": "normal", "status": "open"}
-        client.post(next(waiting), data=form, follow_redirects=True).raise_for_status()
+    def send(path: str, **form: str) -> None:
+        client.post(
+            path, data={"token": token[0], **form}, follow_redirects=True
+        ).raise_for_status()
 
-    waiting = iter(re.findall(r'href="(/cases/\d+)"', client.get("/").text))
-    report("a verdict, and the next case", dismiss)
+    def dismiss_one() -> None:
+        id, version = next(waiting)
+        send(f"/cases/{id}", action="normal", version=version)
+
+    def assign_a_page() -> None:
+        ticks = {f"case-{id}": version for id, version in _TICK.findall(client.get("/").text)}
+        send("/cases", action="assign", assignee="a", **ticks)
+
+    waiting = iter(_TICK.findall(client.get("/").text))
+    report("a verdict, and the next case", dismiss_one)
+    report("the queue, and 50 cases assigned at once", assign_a_page)
     summary = workspace.runs()[-1].summary()
     for what, id in {"flagged": summary.queue[0].id, "unknown": "x", "sound": "P00002001"}.items():
         command = [sys.executable, "-m", "micad", "explain", id, "--out", workspace.root]

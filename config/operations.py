@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, IPvAnyNetwork, field_validator, model_validator
 
 from micad.config.errors import InputError
 from micad.config.section import Section
@@ -98,6 +98,8 @@ class AppSettings(Section):
     host: str = "127.0.0.1"
     port: int | None = Field(None, ge=0, le=65535)
     url: str | None = Field(None, pattern=r"^https://[\w.-]+(:\d+)?/?$")
+    # Whose word is taken for a visitor's address, by which failed logins are counted.
+    trusted_proxies: list[IPvAnyNetwork] = Field(["127.0.0.1", "::1"], validate_default=True)
     upload_megabytes: int = Field(200, ge=1)
 
 

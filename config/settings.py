@@ -140,6 +140,11 @@ class Settings(ModelSettings):
         """Return, as plain data, what the user set of the settings that a model remembers."""
         return self.only(ModelSettings).given()
 
+    def for_any_table(self) -> "Settings":
+        """Return these without all that is said of one table: its columns, rules and money."""
+        of_table = set(CheckSettings.model_fields) - {"method", "false_alarm_rate"}
+        return Settings.model_validate({k: v for k, v in self.given().items() if k not in of_table})
+
     def for_workers(self) -> "Settings":
         """Return these without the machine's own, so that workers get no database's URL."""
         return Settings.model_validate(self.of_model())

@@ -17,6 +17,7 @@ from micad.store import batches
 from micad.store.address import save_flow_run_id
 from micad.store.files import FORMAT_VERSION, discard, storable_text
 from micad.store.model_info import read_info
+from micad.store.renames import with_renames
 from micad.store.runs import Run
 
 _NUMERICAL_PACKAGES = ("numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
@@ -66,6 +67,8 @@ def settings_in_force(run: Run) -> Settings:
         settings = given_settings(None, manifest.settings)
     else:
         settings = given_settings(manifest.config, manifest.options, run.feed.name)
+    if manifest.is_other_table:
+        return settings.for_any_table()
     if manifest.kind not in ("score", "retrain"):
         return settings
     if not any(stage.state == "completed" for stage in manifest.stages.values()):
@@ -74,7 +77,7 @@ def settings_in_force(run: Run) -> Settings:
     remembered.get("reading", {}).pop("query", None)  # it would fetch the history again
     if manifest.config:  # an exception that was taken out of the file must not live on
         remembered.pop("exceptions", None)
-    return over_model(settings, remembered)
+    return with_renames(over_model(settings, remembered), run.feed)
 
 
 def _mark_running(run: Run) -> None:
@@ -97,12 +100,19 @@ def _workers(settings: Settings) -> AbstractContextManager[Workers]:
     return Cluster(compute) if compute.dask else nullcontext(Workers(compute))
 
 
+def _without_upload_folder(run: Run, message: str) -> str:
+    """Return a message that names a file from the app as its user does, and not by its copy."""
+    for source in run.manifest.sources if run.manifest.from_app else ():
+        message = message.replace(source, Path(source).name)
+    return message
+
+
 def _record_failure(run: Run, error: BaseException) -> None:
     """Note in the manifest and in the run's batch that the attempt ended with `error`."""
     ingest = run.manifest.stages.get("ingest")
     run.save(
         state="failed",
-        error=storable_text(str(error) or type(error).__name__),
+        error=storable_text(_without_upload_folder(run, str(error)) or type(error).__name__),
         refused=isinstance(error, InputError) and ingest is not None and ingest.state == "failed",
     )
     if isinstance(error, NothingToDo):

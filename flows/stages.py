@@ -183,7 +183,7 @@ def judge(
     )
     run.save(rows=ranked.rows)
     budget, supersedes = settings.review_budget, run.manifest.supersedes
-    report(ranked, records, history, broken, continued.cases, budget, supersedes, run)
+    report(ranked, records, model, history, broken, continued.cases, budget, supersedes, run)
     return ranked
 
 

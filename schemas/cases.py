@@ -10,6 +10,7 @@ from pydantic import BaseModel
 # The values of `findings.Level`, in the queue's order, for modules that must not load pandas.
 LevelName = Literal["wrong", "likely", "unusual"]
 LEVEL_NAMES: tuple[LevelName, ...] = get_args(LevelName)
+_LEAST_CONFIDENCE = 0.5  # an expected value is offered if it is likelier right than wrong
 
 
 class AxisPositions(BaseModel):
@@ -134,6 +135,24 @@ class Case(BaseModel):
     reason_states_cause: bool = False
     members: list[int] = []
     size: int = 1
+
+    def offered_repair(self, lead: "Case | None" = None) -> tuple[str, str] | None:
+        """Return the column to correct and its new value, or None if no finding is sure enough.
+
+        The value is what the strongest such finding expects. Its check must be confident of it, or
+        else it must be exact, and part of the case's reason.
+
+        Args:
+            lead: The record that leads its group. Only of that does the model say what is exact.
+        """
+        suspects = self.suspects or (lead.suspects if lead else [])
+        exact_variables = {suspect.name for suspect in suspects if suspect.exact}
+        for finding in self.findings:
+            is_confident = (finding.confidence or 0) >= _LEAST_CONFIDENCE
+            is_sure = is_confident or (finding.in_reason and finding.variable in exact_variables)
+            if finding.variable and finding.expected is not None and is_sure:
+                return finding.variable, finding.expected
+        return None
 
     @property
     def headline(self) -> str:

@@ -89,6 +89,19 @@ def check_not_reserved(names: Iterable[str]) -> None:
         )
 
 
+def is_in_scope(
+    check: str, variable: str | None, checks: list[str] | None, only_variable: str | None
+) -> bool:
+    """Return True if an exception from these `checks` and this variable covers such a finding.
+
+    Where either is None, the exception is from all.
+    """
+    has_check = not checks or check in (name.lower() for name in checks)
+    return has_check and (
+        not only_variable or match_key(variable or "") == match_key(only_variable)
+    )
+
+
 def match_key(text: str) -> str:
     """Return the form in which names and categories are compared.
 

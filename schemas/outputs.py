@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from pandera.pandas import Check, Column, DataFrameSchema
 
+VERDICT_SO_FAR = "verdict so far"  # a column of review.xlsx: the verdict when it was downloaded
+
 _FINITE = Check(np.isfinite, name="finite")
 _ROW = Column("int64", Check.ge(0))
 _SHARE = Column(float, Check.in_range(0, 1))

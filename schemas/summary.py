@@ -1,5 +1,6 @@
 """The summary of a run: the one source of the page, the sheet, the artifacts and the terminal."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -115,6 +116,15 @@ class About(BaseModel):
     rules: list[Rule]
     columns: list[Column]
     opening: str = ""  # the sentence that says what a record is, and what its columns mean
+    money_unit: str = ""  # the code or sign of the currency of money at stake, if that is known
+
+    def party_of(self, values: Mapping[str, Any]) -> dict[str, str | None]:
+        """Return the `party` of a record with these values, and the `party_name` to show for it."""
+        party, name = (values.get(column or "") for column in (self.entity, self.entity_name))
+        if party is None:
+            return {"party": None, "party_name": None}
+        text = repr(party).removesuffix(".0") if isinstance(party, float) else str(party)
+        return {"party": text, "party_name": str(name or text)}
 
 
 class Summary(About):

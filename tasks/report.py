@@ -4,11 +4,12 @@ from micad.execution.stage import stage
 from micad.feedback.recording import Recorder
 from micad.history.known import read_known
 from micad.history.remembering import write_entry
+from micad.model_files import load_model
 from micad.report.metrics import metrics_of
 from micad.report.page import page_of
 from micad.report.words import levels_line
 from micad.report.workbook import sheet_rows, write_workbook
-from micad.schemas.stages import EarlierCase, FeedHistory, Ranked, Records, Report
+from micad.schemas.stages import EarlierCase, FeedHistory, Ranked, Records, Report, StoredFile
 from micad.schemas.summary import Summary
 from micad.store.changes import Revision, Sequel
 from micad.store.files import atomic, stored_file, write_json, write_text
@@ -21,6 +22,7 @@ from micad.store.runs import REVIEW_SHEET, Run
 def report(
     ranked: Ranked,
     records: Records,
+    model: StoredFile,
     history: FeedHistory | None,
     broken: list[str],
     earlier_cases: list[EarlierCase],
@@ -42,7 +44,8 @@ def report(
     write_json(folder / "metrics.json", metrics_of(summary))
     write_index(folder, summary.id)
     rows = sheet_rows(summary, review_budget)
-    recorder = Recorder(run, summary, also=rows, earlier_cases=earlier_cases)
+    money = load_model(model.path).fitted.roles.money
+    recorder = Recorder(run, summary, also=rows, earlier_cases=earlier_cases, money=money)
     with atomic(folder / REVIEW_SHEET) as draft:
         write_workbook(draft, summary, recorder.listed, rows)
     if not run.manifest.is_trial:

@@ -1,7 +1,7 @@
 """Writing a copy of a run's table with its corrections, beside a list of them."""
 
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,9 @@ from micad.history.remembering import records_passed_over
 from micad.ranking.repairs import confident_repairs, repaired
 from micad.reading.cells import as_text, to_plain_array, to_series
 from micad.reading.names import align_names
+from micad.reading.patching import Patch, patched
 from micad.reading.sources import read_tables
+from micad.reading.text_files import open_unpacked
 from micad.reading.values import convert_cells
 from micad.schemas.columns import ROW
 from micad.schemas.findings import read_findings
@@ -25,14 +27,19 @@ from micad.store.corrections import corrections_in_cases
 from micad.store.files import atomic
 from micad.store.runs import Run
 from micad.store.stage_files import KNOWN
+from micad.writing import ReadingChoices, harmless, refusing_foreign_letters, write_table
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _SUFFIXES = (*_TEXT_SUFFIXES, ".parquet", ".xlsx", ".jsonl")
-# What a spreadsheet takes for a formula: = or @ at the start, or a sign before more than digits.
-_FORMULA = r"^\s*(?:[=@]|[-+](?![\d.,\s]*$))"
-_SHEET_ROWS = 1_048_575  # Excel's limit, less the header
 
-ReadingChoices = dict[str, Any]  # how a source was read: its format, separator, encoding or sheet
+
+class _Source(NamedTuple):
+    """A table as it is written. A delimited one has its `path`, and each row's first line there."""
+
+    table: pa.Table
+    choices: ReadingChoices
+    path: Path | None = None
+    lines: np.ndarray | None = None
 
 
 def write_corrected(run: Run, to: Path, accepted: pd.DataFrame, auto: bool) -> pd.DataFrame:
@@ -44,7 +51,8 @@ def write_corrected(run: Run, to: Path, accepted: pd.DataFrame, auto: bool) -> p
     _check_destination(to)
     settings = parse_settings(run.manifest.settings)
     columns = {column.name: column for column in run.columns()}
-    table, choices = _source_table(run, settings) or (_table_from_run(run, list(columns)), {})
+    source = _source_table(run, settings) or _Source(_table_from_run(run, list(columns)), {})
+    table = source.table
     names = align_names(table.column_names, columns, settings.rename)
     changes = _planned_changes(run, accepted, auto).assign(was="", now="")
     is_text_file = to.suffix.lower() in _TEXT_SUFFIXES
@@ -58,7 +66,7 @@ def write_corrected(run: Run, to: Path, accepted: pd.DataFrame, auto: bool) -> p
         )
         before = to_series(cells)
         values, _ = convert_cells(to_plain_array(cells), columns[name])
-        after = repaired(before, to_series(values), of_column, columns[name].decimal)
+        after = repaired(before, to_series(values), of_column, columns[name])
         if is_text_file and after.dtype.kind == "O":
             after.iloc[rows] = harmless(after.iloc[rows].astype("str"))
         changes.loc[of_column.index, "was"] = _as_texts(before.iloc[rows])
@@ -66,7 +74,9 @@ def write_corrected(run: Run, to: Path, accepted: pd.DataFrame, auto: bool) -> p
         table = table.set_column(place, table.column_names[place], _as_arrow(after, cells.type))
 
     with atomic(to) as draft:
-        _write_table(table, draft, to.suffix.lower(), choices)
+        if not (is_text_file and _patch_source(source, changes, names, draft)):
+            typed = [columns.get(name) for name in names]
+            write_table(table, typed, draft, to.suffix.lower(), source.choices)
     changes = changes[["row", "variable", "was", "now", "by", "confidence"]]
     texts = {name: harmless(changes[name].astype("str")) for name in ("variable", "was", "now")}
     with atomic(changes_file(to)) as draft:
@@ -77,18 +87,6 @@ def write_corrected(run: Run, to: Path, accepted: pd.DataFrame, auto: bool) -> p
 def changes_file(to: Path) -> Path:
     """Return where the list of changes goes, for a corrected table at `to`."""
     return to.with_name(f"{to.stem}-changes.csv")
-
-
-def harmless(texts: pd.Series) -> pd.Series:
-    """Return the texts, with an apostrophe before any that a spreadsheet would run as a formula."""
-    return texts.mask(texts.str.contains(_FORMULA), "'" + texts)
-
-
-def harmless_table(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the table with its names and its columns of text made `harmless`."""
-    names = harmless(pd.Series(table.columns, dtype="str"))
-    table = table.apply(lambda column: harmless(column) if column.dtype == "str" else column)
-    return table.set_axis(names, axis=1)
 
 
 def _check_destination(to: Path) -> None:
@@ -127,8 +125,8 @@ def _repairs(run: Run | None) -> list[pd.DataFrame]:
     return [confident_repairs(findings).rename(columns={"check": "by"})]
 
 
-def _source_table(run: Run, settings: Settings) -> tuple[pa.Table, ReadingChoices] | None:
-    """Return the run's source as it is written, and how it was read.
+def _source_table(run: Run, settings: Settings) -> _Source | None:
+    """Return the run's source as it is written.
 
     It is None unless the source is one file that has not changed, with one set of columns.
     """
@@ -138,19 +136,41 @@ def _source_table(run: Run, settings: Settings) -> tuple[pa.Table, ReadingChoice
     if reading.fingerprint(source) != run.manifest.input_hash:
         return None
     choices: ReadingChoices = {}
-    pieces = []
-    for _, blocks in read_tables(source, settings.reading, choices):
-        pieces += [pa.table(block.arrays, block.names) for block in blocks if len(block)]
+    tables = read_tables(source, settings.reading, choices)
+    blocks = [block for _, of_table in tables for block in of_table if len(block)]
+    pieces = [pa.table(block.arrays, block.names) for block in blocks]
     if choices["format"] == "parquet":
         with_own_types = pq.read_table(source)
         if with_own_types.num_columns == pieces[0].num_columns:
-            return with_own_types, choices
+            return _Source(with_own_types, choices)
     if not _have_one_schema(pieces):  # a word among a sheet's numbers
         pieces = [
             pa.table(map(as_text, map(to_plain_array, piece)), piece.column_names)
             for piece in pieces
         ]
-    return (pa.concat_tables(pieces), choices) if _have_one_schema(pieces) else None
+    if not _have_one_schema(pieces):
+        return None
+    lines = [block.lines for block in blocks if block.lines is not None]
+    all_lines = np.concatenate(lines) if len(lines) == len(blocks) else None
+    return _Source(pa.concat_tables(pieces), choices, Path(source), all_lines)
+
+
+def _patch_source(source: _Source, changes: pd.DataFrame, names: list[str], to: Path) -> bool:
+    """Write a delimited source with just the changed cells replaced. False if that cannot be."""
+    if source.path is None or source.lines is None:
+        return False
+    patches = [
+        Patch(source.lines[row], names.index(variable), was, now)
+        for row, variable, was, now in changes[["row", "variable", "was", "now"]].to_numpy()
+    ]
+    # With a codec for plain UTF-8, a byte order mark stays a character, and so is kept.
+    encoding = source.choices["encoding"].replace("ascii", "utf-8").removesuffix("-sig")
+    with open_unpacked(source.path) as stream:
+        text = patched(stream.read().decode(encoding), source.choices["separator"], patches)
+    if text is not None:
+        with refusing_foreign_letters(encoding):
+            to.write_bytes(text.encode(encoding))
+    return text is not None
 
 
 def _have_one_schema(tables: list[pa.Table]) -> bool:
@@ -179,48 +199,3 @@ def _as_arrow(values: pd.Series, former_type: pa.DataType) -> pa.Array:
         return pa.array(values, from_pandas=True).cast(former_type)
     except pa.ArrowException:
         return pa.array(values.astype("str"), from_pandas=True)
-
-
-def _write_table(table: pa.Table, path: Path, suffix: str, choices: ReadingChoices) -> None:
-    """Write the table in the format that `suffix` names, and as far as possible like its source."""
-    if suffix == ".parquet":
-        pq.write_table(table, path)
-        return
-    frame = pd.DataFrame(dict(enumerate(map(to_series, table.columns))))
-    frame.columns = table.column_names  # which may repeat
-    if suffix == ".jsonl":
-        exact: dict[str, Any] = {"date_format": "iso", "double_precision": 15, "force_ascii": False}
-        frame.to_json(path, orient="records", lines=True, **exact)
-    elif suffix == ".xlsx":
-        _write_sheet(frame, path, choices.get("sheet", "Corrected"))
-    else:
-        _write_delimited(frame, path, "\t" if suffix == ".tsv" else ",", choices)
-
-
-def _write_sheet(frame: pd.DataFrame, path: Path, sheet_name: str) -> None:
-    """Write a workbook with one sheet, in which no text becomes a formula or a link."""
-    if len(frame) > _SHEET_ROWS:
-        raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows. Write CSV or Parquet instead.")
-    options = {"strings_to_formulas": False, "strings_to_urls": False}
-    with (
-        path.open("wb") as file,
-        pd.ExcelWriter(file, "xlsxwriter", engine_kwargs={"options": options}) as book,
-    ):
-        frame.to_excel(book, sheet_name=sheet_name, index=False)
-
-
-def _write_delimited(
-    frame: pd.DataFrame, path: Path, default_separator: str, choices: ReadingChoices
-) -> None:
-    """Write a text file, with the source's separator and encoding if that was one too."""
-    if choices.get("format") != "csv":  # what was a formula in a CSV source was one already
-        frame = harmless_table(frame)
-    separator = choices.get("separator", default_separator)
-    encoding = choices.get("encoding", "utf-8").replace("ascii", "utf-8")
-    try:
-        frame.to_csv(path, sep=separator, index=False, encoding=encoding)
-    except UnicodeEncodeError as error:
-        raise InputError(
-            f"The source's encoding, {encoding}, has no '{error.object[error.start]}'. "
-            "Write .xlsx instead."
-        ) from None

@@ -86,7 +86,7 @@ def decided(run: Run, row: int) -> list[str]:
                 lines.append(words.move_line(case, move))
     if latest["verdict"]:
         lines.append(f"Verdict: {words.verdict(latest)}")
-    for taken, user, action, text, _ in events:
+    for taken, user, action, text, *_ in events:
         lines.append(f"  {words.moment(taken)}  {user or 'somebody'} {action} {text}".rstrip())
     return lines
 

@@ -1,8 +1,10 @@
 """A workspace with two nights of a synthetic ledger, and the app on a copy of it."""
 
+import html
 import itertools
 import re
 import shutil
+import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -94,8 +96,42 @@ class Reviewer(httpx.Client):
     def send_form(self, path, **form):
         return self.post(path, data={"token": self.token, **form})
 
-    def act(self, case, action, **form):
-        return self.send_form(f"/cases/{case['id']}", action=action, status=case["status"], **form)
+    def act(self, case, action, record=None, **form):
+        """Press a button on the page of a case as it is now, or of its `record`."""
+        path = f"/cases/{case['id']}" + (f"?record={record}" if record else "")
+        form.setdefault("version", self.fields(path).get("version", 0))
+        return self.send_form(path, action=action, **form)
+
+    def fields(self, path):
+        """The hidden fields of a page's forms, and its buttons that have a value."""
+        found = re.findall(
+            r'<(?:input type="hidden"|button) name="(\w+)" value="([^"]*)"', self.get(path).text
+        )
+        return {name: html.unescape(value) for name, value in found}
+
+    def when_done(self, path):
+        """The text of a page, once the work that it watches has ended."""
+        deadline = time.monotonic() + 120
+        while "data-poll" in (text := self.get(path).text):
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+        return text
+
+    def drop(self, name, content, **query):
+        """The answer to a file that is dropped on the page."""
+        headers = {"X-Token": self.token}
+        return self.put(
+            "/check", params={"name": name, **query}, content=content, headers=headers
+        ).json()
+
+    def undo(self):
+        return self.send_form("/undo", event=self.fields("/")["event"])
+
+
+@pytest.fixture
+def log_in():
+    """`log_in(workspace, name)`, for a test that serves workspaces of its own."""
+    return Reviewer
 
 
 @pytest.fixture

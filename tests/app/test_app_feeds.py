@@ -9,6 +9,7 @@ import pytest
 
 from micad.store import batches, exceptions, queue, users
 from micad.store.batches import NightlyBatch
+from micad.store.record_kinds import RecordKind
 from micad.store.workspace import Workspace
 
 SECRET = "hush"  # in every name and value of the feed that cy must not see
@@ -29,7 +30,7 @@ def two_feeds(books, tmp_path_factory, run_stages):
         users.add_user(workspace, name, "a long enough phrase", feeds)
     with workspace.database(write=True) as database:
         batches.save(database, NightlyBatch(feed=SECRET, key="k", name="hush-late.csv"))
-        kind = exceptions.RecordKind(column="vendor", value="hush money")
+        kind = RecordKind(column="vendor", value="hush money")
         exceptions.add_exception(database, SECRET, "hush-boss", kind, "", None)
         database.do("update cases set assignee = 'hush-boss' where feed = ?", SECRET)
     return workspace.root
@@ -67,7 +68,7 @@ def crawl(user):
 
 
 def test_one_queue_has_all_feeds_and_can_be_narrowed(home, ann):
-    counts = [cases_of(home, feed)[1]["count"] for feed in ("default", SECRET)]
+    counts = [cases_of(home, feed)[1].count for feed in ("default", SECRET)]
     assert min(counts) > 5
     assert f"<h1>{sum(counts)} open cases" in ann.get("/").text
     assert f"<h1>{counts[1]} open cases" in ann.get("/", params={"feed": SECRET}).text
@@ -94,10 +95,11 @@ def test_no_page_file_or_count_shows_a_limited_user_another_feed(home, cy, books
 def test_a_limited_user_reaches_nothing_of_another_feed_by_its_address(home, cy):
     (case, *_), before = cases_of(home, SECRET)
     (run,) = home.feed(SECRET).runs()
-    kind = exceptions.RecordKind(check="value").model_dump_json()
+    kind = RecordKind(check="value").model_dump_json()
     paths = [f"/cases/{case['id']}", f"/exceptions/new?case={case['id']}"]
     paths += [f"/runs/{run.name}{file}" for file in ("", "/report.html", "/scores.parquet")]
     paths += [f"/{page}?feed={SECRET}" for page in ("trends", "runs", "learning", "check")]
+    paths += ["/exceptions/1", f"/party?feed={SECRET}&name={case['party']}"]
     answers = [cy.get(path) for path in paths]
     answers += [
         cy.get("/exceptions/new", params={"kind": kind, "in_feed": SECRET}),
@@ -106,6 +108,11 @@ def test_a_limited_user_reaches_nothing_of_another_feed_by_its_address(home, cy)
         cy.send_form("/exceptions", kind=kind, case=case["id"]),
         cy.send_form("/exceptions", kind=kind, in_feed=SECRET),
         cy.send_form("/exceptions/1/revoke"),
+        cy.send_form("/exceptions/1/bring-back"),
+        cy.send_form("/cases", action="normal", **{f"case-{case['id']}": case["version"]}),
+        cy.send_form(f"/models?feed={SECRET}", model="v0001", current="v0001"),
+        cy.send_form(f"/renames/forget?feed={SECRET}", written="a"),
+        *(cy.send_form(f"/runs/{run.name}/{what}") for what in ("retry", "rename")),
         cy.send_form(f"/learning?feed={SECRET}"),
         cy.put(f"/check?name=a.csv&feed={SECRET}", content=b"a\n1", headers={"X-Token": cy.token}),
     ]
@@ -113,7 +120,7 @@ def test_a_limited_user_reaches_nothing_of_another_feed_by_its_address(home, cy)
     for query in ({"feed": SECRET}, {"q": SECRET}, {"run": run.name}, {"assignee": "hush-boss"}):
         assert "<h1>0 open cases" in cy.get("/", params=query).text
     assert run.name not in cy.get(f"/runs/{run.name[:-1]}x").text
-    assert cases_of(home, SECRET)[1]["count"] == before["count"]
+    assert cases_of(home, SECRET)[1].count == before.count
 
 
 def test_a_new_password_opens_no_further_feed(home):

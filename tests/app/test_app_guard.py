@@ -79,7 +79,7 @@ def test_another_host_is_refused(ann):
 
 def test_another_site_decides_nothing(ann, cases):
     case = cases()[0]
-    form = {"action": "normal", "status": "open", "token": ann.token}
+    form = {"action": "normal", "version": case["version"], "token": ann.token}
     for headers, token in (
         ({"Origin": "https://other.example"}, ann.token),
         ({"Origin": "http://127.0.0.1:1"}, ann.token),

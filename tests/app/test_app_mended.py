@@ -27,13 +27,13 @@ def test_a_mended_case_leaves_the_queue_and_shows_what_changed(mended, ann, case
     assert "Mended at its source" in page and "&lt;i&gt;new" in page and "<i>new" not in page
     assert re.search(r"amount went from <b>909,090.00</b> to <b>90.90</b>", page)
     assert "<b>908,999.10</b> less" in page
-    assert re.search(r"money put right</dt><dd>908,999.10<", ann.get("/trends").text)
+    assert re.search(r'id="put-right">.*>908,999.10<', ann.get("/trends").text)
 
 
 def test_a_mended_case_can_be_reopened_and_that_undone(mended, ann, cases):
     ann.act(cases(status="mended")[0], "reopen")
     assert mended["id"] in [case["id"] for case in cases()]
-    ann.send_form("/undo")
+    ann.undo()
     assert [case["id"] for case in cases(status="mended")] == [mended["id"]]
 
 

@@ -40,10 +40,10 @@ def test_a_wrong_price_in_yen(home, ann, cases, run_stages, tmp_path):
         (case,) = [case for case in cases() if case["name"] == f"row {row}"]
         assert bool(case["stake"]) == bool(options)
 
-    assert case["party"] == right["vendor_name"]
+    assert case["party_name"] == right["vendor_name"]
     assert case["stake"] == pytest.approx(9 * right["amount"] * 0.005)
     in_yen = table[(table["vendor_no"] == right["vendor_no"]) & (table["currency"] == "JPY")]
     page = ann.get(f"/cases/{case['id']}").text
-    assert re.search(r"5,9(89|90)\S*</b> at stake", page)
+    assert re.search(r"5,9(89|90)\.\d\d EUR</b> at stake", page)
     assert f"History of {right['vendor_name']} in JPY" in page
     assert f"{len(in_yen) - 1} other records" in page

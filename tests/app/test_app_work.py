@@ -1,6 +1,7 @@
 """A morning's work, over HTTP."""
 
 import io
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -85,8 +86,8 @@ def test_a_groups_repairs_reach_the_corrected_table_until_they_are_undone(home, 
     changes = before.compare(corrected())
     assert changes["vendor", "other"].dropna().tolist() == [books.vendor] * 6
     assert changes["amount", "other"].dropna().tolist() == [9090.9]
-    ann.send_form("/undo")
-    ann.send_form("/undo")
+    ann.undo()
+    ann.undo()
     assert corrected().equals(before) and not cases(status="confirmed")
 
 
@@ -114,7 +115,13 @@ def test_an_exception_applies_from_the_next_run_until_it_is_revoked(home, ann, b
     ann.act(cases(q="1010101")[0], "anomaly")
     preview = ann.get("/exceptions/new", params={"kind": kind.model_dump_json()}).text
     assert "would have hidden real faults" in preview
-    ann.send_form("/exceptions", kind=kind.model_dump_json(), note="Agreed", case=case["id"])
+    ann.send_form(
+        "/exceptions",
+        kind=kind.model_dump_json(),
+        note="Agreed",
+        case=case["id"],
+        version=case["version"],
+    )
     assert "=1+1" in names(cases(status="excepted"))
 
     night = synthetic_night(books)
@@ -123,9 +130,13 @@ def test_an_exception_applies_from_the_next_run_until_it_is_revoked(home, ann, b
     held = f"held back: Agreed (An unexpected value where vendor is {books.vendor})"
     assert held in "".join(summary_lines(run.summary(), run.folder))
     assert held in (run.folder / "report.html").read_text()
+    assert re.search(r"N1.*amount is <b>700001", ann.get("/exceptions/1").text, re.S)
+
+    assert "N1" not in names(cases())
     ann.send_form("/exceptions/1/revoke")
     assert "=1+1" in names(cases())
-    assert score(night)[1]["flagged"][:3].all()
+    assert "Nothing is held back" in ann.when_done("/exceptions/1")
+    assert "N1" in names(cases())
 
 
 def synthetic_night(books):
@@ -143,12 +154,12 @@ def synthetic_night(books):
 def test_of_two_reviewers_on_one_case_the_second_is_told(ann, reviewer, cases):
     bo, case = reviewer("bo"), cases()[0]
     with ThreadPoolExecutor() as pool:
-        answers = pool.map(lambda who, what: who.act(case, what), (ann, bo), ("anomaly", "normal"))
+        answers = pool.map(
+            lambda who, what: who.act(case, what, version=case["version"]),
+            (ann, bo),
+            ("anomaly", "normal"),
+        )
         assert sorted(each.status_code for each in answers) == [200, 409]
-    ann.act(other := cases()[0], "anomaly")
-    bo.act({**other, "status": "confirmed"}, "normal")
-    assert "could not undo" in ann.send_form("/undo").text
-    assert other["name"] in names(cases(status="dismissed"))
 
 
 def test_two_reviewers_and_a_night_work_at_once(ann, reviewer, books, cases, score):
@@ -174,9 +185,10 @@ def test_any_actions_can_be_undone_in_turn(ann, cases):
     for action in random.choice(["anomaly", "normal", "follow", "assign", "reopen"], 20):
         states.append(state())
         some = [*cases(status="all")[:2], *cases(status="all", check="spelling")]
-        assert ann.act(some[random.integers(3)], action, assignee=str(len(states))).is_success
+        form = {"assignee": str(len(states))} if action == "assign" else {}
+        assert ann.act(some[random.integers(3)], action, **form).is_success
     for before in reversed(states):
-        ann.send_form("/undo")
+        ann.undo()
         assert state() == before
 
 
@@ -199,7 +211,7 @@ def test_no_acknowledged_verdict_is_lost_to_a_kill(home, reviewer, cases, clean_
             ann.follow_redirects = False
             with suppress(httpx.TransportError):
                 for case in cases():
-                    assert ann.act(case, "anomaly").status_code == 303
+                    assert ann.act(case, "anomaly", version=case["version"]).status_code == 303
                     acknowledged.append(case["name"])
                     if len(acknowledged) == 5:
                         Timer(0.01, process.kill).start()
@@ -217,8 +229,8 @@ def test_no_acknowledged_verdict_is_lost_to_a_kill(home, reviewer, cases, clean_
     [
         ("big.csv", lambda: b"1" * 1_000_001, "limit of 1 MB"),
         ("big.csv", lambda: iter([b"1" * 600_000] * 2), "limit of 1 MB"),
-        ("../notes.pdf", lambda: b"1", "not named like a table"),
-        ("..", lambda: b"1", "not named like a table"),
+        ("../notes.pdf", lambda: b"1", "is no table"),
+        ("..", lambda: b"1", "is no table"),
     ],
 )
 def test_a_refused_upload_names_the_cause_and_leaves_nothing(home, ann, name, content, cause):
@@ -238,5 +250,5 @@ def test_a_dismissed_case_outlasts_scoring_its_file_again(home, ann, cases, book
 
 def test_a_verdict_on_a_record_that_has_left_its_case_lands_on_no_other(ann, cases):
     path = f"/cases/{cases()[0]['id']}?record=999999"
-    assert ann.send_form(path, action="normal", status="open").status_code == 404
+    assert ann.send_form(path, action="normal", version=0).status_code == 404
     assert cases(status="dismissed") == []

@@ -14,6 +14,7 @@ from micad.config import given_settings
 from micad.feedback.intake import take_in
 from micad.store import exceptions
 from micad.store.feed_choice import choose_feed, has_nightly_source
+from micad.store.record_kinds import RecordKind
 from micad.store.workspace import Workspace
 
 TWO_INBOXES = """
@@ -117,7 +118,7 @@ def test_models_and_exceptions_are_a_feeds_own(folder, run_stages):
     assert [feed.current() for feed in workspace.stored_feeds()] == ["v0002", "v0001"]
     assert Detector.load(workspace.root, feed="cards").settings["weights"] == {"total": 2}
     with workspace.database(write=True) as database:
-        kind = exceptions.RecordKind(check="value")
+        kind = RecordKind(check="value")
         exceptions.add_exception(database, "cards", "ann", kind, "", None)
     runs = [run_stages(workspace.root, "score", "batch.csv", feed=n) for n in ("cards", "payroll")]
     assert [bool(run.summary().held_back) for run in runs] == [True, False]

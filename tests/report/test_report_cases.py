@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 from micad import Detector, synthetic
-from micad.cases.repairs import offered_repair
 from micad.cases.values import with_cents
 from micad.report import words
 from micad.schemas.cases import Case, RecordValue, Rule
@@ -84,7 +83,7 @@ def test_a_repair_is_offered_by_exactness_and_not_by_wording(orders, expected, e
     finding = case.findings[0]
     finding.expected, finding.confidence = expected, None
     case.suspects = [RecordValue(name=finding.variable, text="x", expected=expected, exact=exact)]
-    assert offered_repair(case) == ((finding.variable, expected) if exact else None)
+    assert case.offered_repair() == ((finding.variable, expected) if exact else None)
 
 
 def test_a_guess_that_the_reason_leaves_out_is_no_repair(orders):
@@ -92,7 +91,7 @@ def test_a_guess_that_the_reason_leaves_out_is_no_repair(orders):
     (finding,) = case.findings = case.findings[:1]
     finding.expected, finding.confidence, finding.in_reason = "12", None, False
     case.suspects = [RecordValue(name=finding.variable, text="x", expected="12", exact=True)]
-    assert offered_repair(case) is None
+    assert case.offered_repair() is None
 
 
 def test_sums_of_money_have_their_cents(orders):
@@ -129,7 +128,7 @@ def test_cases_of_format_2_show_and_offer_what_they_did(tmp_path):
         suspects = [suspect for case in cases for suspect in case.suspects]
         assert {suspect.exact for suspect in suspects} == {True, False}
         assert not any(s.exact for s in suspects if s.expected.startswith("about "))
-        assert any(map(offered_repair, cases))
+        assert any(case.offered_repair() for case in cases)
         assert all(case.level for case in cases if case.flagged)
         assert all(case.findings[0].in_reason for case in cases if case.flagged)
 

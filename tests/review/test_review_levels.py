@@ -10,8 +10,10 @@ from micad.schemas.findings import LEVELS
 from micad.store import queue
 from micad.store.cases import SAMPLE, CaseRecord, RaisedCase, store_run
 from micad.store.changes import Sequel
-from micad.store.decisions import Reviewer, undo_last_action
+from micad.store.decisions import Reviewer
 from micad.store.levels import KindVerdicts, move_of, tier_if_open
+from micad.store.parties import Dealings
+from micad.store.undoing import last_action, undo
 from micad.store.workspace import Workspace
 
 FEEDS = ["default", "other"]
@@ -32,7 +34,13 @@ def raised(names, level, stake=None, kind=("amount", "total"), reason="Odd", sco
         for name in names.split()
     ]
     columns = {"kind": check, "variable": variable, "checks": f",{check},", "raised_level": level}
-    columns |= {"raised": "2026-01-01", "day": "2026-01-01", "score": score, "more": 0}
+    columns |= {
+        "raised": "2026-01-01",
+        "day": "2026-01-01",
+        "score": score,
+        "more": 0,
+        "currency": "",
+    }
     return RaisedCase(columns, f"All {reason}" if len(records) > 1 else None, records)
 
 
@@ -46,7 +54,7 @@ class Desk:
         name = f"run {self.database.value('select count(*) from runs')}"
         run = {"name": name, "feed": feed, "title": name, "day": "2026-01-01", "unflagged": 0}
         run |= {"unlisted": 0, "incidents": [], "held_back": {}, "about": {}}
-        store_run(self.database, run, list(cases), [], [], Sequel(), withdraws=False)
+        store_run(self.database, run, list(cases), Dealings(), [], Sequel(), withdraws=False)
 
     def cases(self, **view):
         page, _ = queue.queue_page(self.database, queue.QueueView(**view), FEEDS)
@@ -89,7 +97,7 @@ def test_the_queue_goes_by_level_then_money_then_score(desk):
     ids, view = [case["id"] for case in desk.cases().values()], queue.QueueView()
     assert [queue.neighbour(desk.database, view, FEEDS, id) for id in ids] == [*ids[1:], None]
     _, whole = queue.queue_page(desk.database, view, FEEDS)
-    assert words.level_counts(whole) == "2 wrong, 3 likely, 2 only unusual"
+    assert words.level_counts(whole.levels) == "2 wrong, 3 likely, 2 only unusual"
 
 
 def test_three_dismissals_lower_a_kind_now_and_later_until_one_is_undone(desk):
@@ -110,7 +118,7 @@ def test_three_dismissals_lower_a_kind_now_and_later_until_one_is_undone(desk):
     desk.night(raised("e", "likely", 0.5))
     assert desk.cases()["e"]["level"] == "unusual"
 
-    undo_last_action(desk.database, "ann", FEEDS)
+    undo(desk.database, "ann", FEEDS, last_action(desk.database, "ann", FEEDS)["seq"])
     assert desk.levels() == [*before[:-1], ("e", "likely"), before[-1]]
 
 

@@ -107,7 +107,7 @@ def test_faint_fraud_fills_the_review_budget_and_few_are_flagged(tmp_path, run_s
     assert (night["desk"].take(rows) == "c").mean() > 0.9 and max(rows) < 600
     assert "desk = c" in summary.queue[-1].reason
     with home.workspace.database() as database:
-        assert queue_page(database, QueueView(run=summary.run), ["default"])[1]["count"] == 40
+        assert queue_page(database, QueueView(run=summary.run), ["default"])[1].count == 40
 
 
 def test_shuffled_verdicts_leave_the_workspace_without_a_model(tmp_path, run_stages):

@@ -23,6 +23,7 @@ from micad.store.database import Database
 from micad.store.exceptions import list_exceptions
 from micad.store.files import checksum, read_json
 from micad.store.history import files_of_format_2
+from micad.store.money import corrections_of
 from micad.store.old_cases import level_of_check
 from micad.store.workspace import Workspace
 from micad.tasks.tidying import update_exported_verdicts
@@ -75,7 +76,7 @@ def shown_record(database, record):
         "name": record["name"],
         "verdict": record["verdict"],
         "shown": bool(record["counts"]),
-        "corrections": decisions.corrections_of(database, record["id"]),
+        "corrections": corrections_of(database, record["id"]),
         "runs": database.column(seen, record["id"]),
     }
 

@@ -4,6 +4,7 @@ import json
 
 from fastapi import APIRouter, Response
 
+from micad.app.models import models_of
 from micad.app.site import Visiting, redirect
 from micad.feedback.kinds import LEARNER, LEARNT_FROM
 from micad.feedback.training import MIN_VERDICTS_OF_EACH
@@ -14,7 +15,7 @@ router = APIRouter()
 
 @router.get("/learning")
 def learning_page(visit: Visiting, feed: str = "") -> Response:
-    """Show a feed's counts of verdicts, its last lesson, and what it learnt to leave out."""
+    """Show a feed's counts of verdicts, its last lesson, what it leaves out, and its models."""
     chosen = visit.feed(feed)
     with visit.database() as database:
         counts = database.pairs(
@@ -36,6 +37,7 @@ def learning_page(visit: Visiting, feed: str = "") -> Response:
         lesson={**json.loads(last["outcome"]), "taken": last["taken"]} if last else None,
         kinds=[kind for kind in exceptions if kind["active"] and kind["user"] == LEARNER],
         current=chosen.current(),
+        models=models_of(chosen),
     )
 
 

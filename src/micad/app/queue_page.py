@@ -7,10 +7,9 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from micad.app.opened_case import last_action
-from micad.app.site import Viewing, Visit, Visiting, redirect
-from micad.schemas.cases import LEVEL_NAMES
-from micad.store import batches, queue
+from micad.app.notices import notice_of
+from micad.app.site import Viewing, Visit, Visiting, link, redirect
+from micad.store import batches, queue, users
 from micad.store.queue import QueueView
 
 router = APIRouter()
@@ -29,15 +28,23 @@ def queue_page(visit: Visiting, view: Viewing) -> Response:
             view=view,
             cases=cases,
             whole=whole,
-            pages=math.ceil(whole["count"] / queue.PAGE),
+            pages=math.ceil(whole.count / queue.PAGE),
             runs=runs,
             nights=[(night, json.loads(night["incidents"])) for night in nights],
-            levels={level: whole[level] for level in LEVEL_NAMES},
+            people=sorted({visit.user, *users.user_names(database, *feeds)}),
             statuses=queue.STATUS_CONDITIONS,
             waiting=batches.waiting(database, feeds),
-            done=last_action(database, visit),
+            notice=notice_of(database, visit),
             **queue.filter_choices(database, feeds),
         )
+
+
+@router.get("/cases/{id}/queue")
+def back_to_queue(visit: Visiting, view: Viewing, id: int) -> Response:
+    """Go to the page of the queue on which a case stands."""
+    with visit.database() as database:
+        page = queue.page_of_case(database, view, visit.feeds, id)
+    return redirect(link("/", view, page=page if page > 1 else None) + f"#case-{id}")
 
 
 @router.get("/cases/{id}/{direction}")
@@ -53,11 +60,14 @@ def go_to_neighbour(
     *,
     back: bool = False,
     tier: int | None = None,
+    stake: float | None = None,
     **query: Any,
 ) -> Response:
     """Return a redirect to the case after this one in the view, or to the queue after the last."""
     with visit.database() as database:
-        neighbour = queue.neighbour(database, view, visit.feeds, id, back=back, tier=tier)
+        neighbour = queue.neighbour(
+            database, view, visit.feeds, id, back=back, tier=tier, stake=stake
+        )
     return redirect(f"/cases/{neighbour}" if neighbour else "/", view, page=None, **query)
 
 

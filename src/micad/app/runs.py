@@ -8,12 +8,15 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from micad.app.downloads import STORED_FILES
+from micad.app.retrying import CAN_BE_RETRIED
 from micad.app.site import Visit, Visiting, redirect
 from micad.config import InputError
 from micad.reading import redact
+from micad.reading.missing_columns import suggested_renames
 from micad.runtime.server import is_served
 from micad.store import batches, queue
 from micad.store.address import flow_run_id
+from micad.store.renames import renames_of
 from micad.store.runs import Run
 
 _PAGE = 30
@@ -36,6 +39,7 @@ def runs_page(visit: Visiting, feed: str = "", page: Annotated[int, Query(ge=1)]
     with visit.database() as database:
         open_cases = queue.open_cases_by_run(database, list(runs))
         waiting = batches.waiting(database, names)
+        renames = {name: renames_of(database, name) for name in names}
     return visit.page(
         "runs",
         feed=feed,
@@ -44,6 +48,7 @@ def runs_page(visit: Visiting, feed: str = "", page: Annotated[int, Query(ge=1)]
         page=page,
         more=page * _PAGE < len(folders),
         waiting=waiting,
+        renames=renames,
         prefect=_pages_in_prefect(visit, filter(None, runs.values())),
     )
 
@@ -68,6 +73,8 @@ def run_page(visit: Visiting, name: str, watch: bool = False) -> Response:
         summary=run.summary() if has_results else None,
         going=run.state == "running" or job_is_going,
         error=run.manifest.error or (job.last_line if job and job.status else None),
+        can_be_retried=run.state in CAN_BE_RETRIED,
+        renames=suggested_renames(run.manifest.error or ""),
         files=[file for file in STORED_FILES if (run.folder / file).exists()],
         prefect=_pages_in_prefect(visit, [run]).get(run.name),
     )

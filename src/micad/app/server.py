@@ -24,12 +24,16 @@ from micad.app import (
     exceptions,
     guard,
     learning,
+    models,
+    party_page,
     queue_page,
+    retrying,
     runs,
     trends,
     uploads,
 )
-from micad.app.site import Site, link, render
+from micad.app.drafts import Draft
+from micad.app.site import SessionEnded, Site, Visit, link, redirect, render
 from micad.config import InputError
 from micad.config.operations import AppSettings
 from micad.history.rebuilding import catch_up_with_all
@@ -48,14 +52,17 @@ _PAGES = (
     guard,
     queue_page,
     case_page,
+    party_page,
     actions,
     exceptions,
     trends,
     runs,
     columns,  # before the downloads, whose path would match it too
     downloads,
+    retrying,
     uploads,
     learning,
+    models,
 )
 _REFRESH_SECONDS = 10
 _INVALID = (RequestValidationError, ValidationError)
@@ -75,6 +82,7 @@ def create_app(workspace: Workspace, config: Path | None, settings: AppSettings)
     app.get("/static/{name}")(_asset)
     for error in _REFUSED:
         app.add_exception_handler(error, _refusal_page)
+    app.add_exception_handler(SessionEnded, _login_with_draft)
     return app
 
 
@@ -98,6 +106,7 @@ def serving(workspace: Workspace, config: Path | None, settings: AppSettings) ->
             log_config=None,
             access_log=False,  # an address can hold a token, or a value that was searched for
             proxy_headers=bool(settings.url),
+            forwarded_allow_ips=[str(network) for network in settings.trusted_proxies],
             server_header=False,
             timeout_graceful_shutdown=3,
         )
@@ -174,7 +183,7 @@ def _asset(name: str) -> Response:
 
 
 def _refusal_page(request: Request, error: Exception) -> Response:
-    """Return the page that says why a request was refused."""
+    """Return the page that says why a request was refused. For a form, that is its own page."""
     status, text, headers = 400, str(error), None
     if isinstance(error, Refusal):
         status, text, headers = error.status_code, error.detail, error.headers
@@ -183,6 +192,20 @@ def _refusal_page(request: Request, error: Exception) -> Response:
         text = f"'{(first['loc'] or ['value'])[-1]}' is not valid: {first['msg']}."
     elif isinstance(error, _NOT_STORED):
         status, text = 503, f"Nothing was stored, as the database says: {error}. Try again."
-    response = render("refusal", status, text=text, visit=getattr(request.state, "visit", None))
+    visit: Visit | None = getattr(request.state, "visit", None)
+    draft = Draft()
+    if visit and "page" in visit.form:
+        visit.site.drafts.keep(visit.user, visit.form["page"], visit.form, text, status)
+        return redirect(visit.form["page"])
+    if visit:  # the page itself may have gone
+        draft = Draft(visit.site.drafts.to_show(visit.user, visit.here).typed)
+    response = render("refusal", status, text=text, visit=visit, draft=draft)
     response.headers.update(headers or {})
     return response
+
+
+def _login_with_draft(request: Request, error: Exception) -> Response:
+    """Return the login, which carries a form's fields back to its page."""
+    form = error.form if isinstance(error, SessionEnded) else {}
+    message = "Your session has ended, and nothing was stored. Log in to go on where you were."
+    return render("login", 403, next=form["page"], error=message, typed=form)

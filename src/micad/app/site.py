@@ -12,12 +12,14 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import BaseModel
 
+from micad.app.drafts import Draft, Drafts
 from micad.app.jobs import Jobs
 from micad.config import InputError
 from micad.config.operations import AppSettings
 from micad.report.templating import environment
 from micad.store import users
 from micad.store.database import Database
+from micad.store.exceptions import reopen_cases_of_ended_exceptions
 from micad.store.feed_choice import all_feeds
 from micad.store.feeds import Feed
 from micad.store.files import digest
@@ -28,6 +30,13 @@ from micad.store.workspace import Workspace
 _FORM_BYTES = 100_000
 
 
+class SessionEnded(Exception):
+    """A page's `form` was sent by someone who is no longer logged in."""
+
+    def __init__(self, form: dict[str, str]) -> None:
+        self.form = form
+
+
 class Site:
     """The app's state, which all requests share."""
 
@@ -36,6 +45,7 @@ class Site:
         self.config = config
         self.settings = settings
         self.jobs = Jobs(workspace, config)
+        self.drafts = Drafts()
         # Cookies ignore the port, so each workspace needs a name of its own.
         self.cookie = f"micad-{digest(str(self.workspace.root))[:8]}"
 
@@ -54,6 +64,7 @@ class Visit:
         feeds: The names of the feeds that the user may see. Nothing of any other may reach them.
         token: What each of their forms must carry, against requests from other sites.
         last_event: The number of the user's action that led to this page, or 0.
+        here: The page's address within the site. Its forms carry that as `page`.
     """
 
     site: Site
@@ -62,6 +73,7 @@ class Visit:
     token: str
     form: dict[str, str]
     last_event: int
+    here: str
 
     @property
     def workspace(self) -> Workspace:
@@ -89,14 +101,16 @@ class Visit:
             raise HTTPException(404, str(error)) from None
 
     def page(self, name: str, **values: Any) -> HTMLResponse:
-        """Return the template `name`, rendered for this user."""
-        return render(name, visit=self, **values)
+        """Return the template `name`, rendered for this user with their draft for it."""
+        draft = self.site.drafts.to_show(self.user, self.here)
+        return render(name, draft.status, visit=self, draft=draft, **values)
 
 
 def render(name: str, status: int = 200, **values: Any) -> HTMLResponse:
     """Return the template `name` as a response."""
     template = environment("micad.app").get_template(f"{name}.html")
-    return HTMLResponse(template.render({"visit": None, "link": link, **values}), status)
+    defaults = {"visit": None, "draft": Draft(), "link": link}
+    return HTMLResponse(template.render(defaults | values), status)
 
 
 def link(path: str, view: BaseModel | None = None, **changes: Any) -> str:
@@ -104,6 +118,11 @@ def link(path: str, view: BaseModel | None = None, **changes: Any) -> str:
     filters = {**(view.model_dump(exclude_defaults=True) if view else {}), **changes}
     query = urlencode({name: value for name, value in filters.items() if value is not None})
     return f"{path}?{query}" if query else path
+
+
+def is_local(address: str) -> bool:
+    """Return True for an address that stays within this site."""
+    return address.startswith("/") and address.isprintable() and address[1:2] not in ("/", "\\")
 
 
 def redirect(path: str, view: BaseModel | None = None, **changes: Any) -> RedirectResponse:
@@ -132,16 +151,25 @@ def _authenticate(request: Request, form: Form, did: int = 0) -> Visit:
     with site.workspace.database() as database:
         user = users.user_of_token(database, "session", session)
         allowed = users.feeds_of(database, user) if user else None
+    query = [(name, value) for name, value in request.query_params.multi_items() if name != "did"]
+    here = f"{quote(request.url.path)}?{urlencode(query)}".removesuffix("?")
+    if not is_local(form.get("page", "")):
+        form.pop("page", None)
+    if user is None and "page" in form:
+        raise SessionEnded(form)
     if user is None:
-        here = f"{quote(request.url.path)}?{request.url.query}".removesuffix("?")
         back = here if request.method == "GET" and here != "/" else None
         raise HTTPException(303, headers={"Location": link("/login", next=back)})
+
     token = hashlib.sha256(f"form {session}".encode()).hexdigest()
+    feeds = [feed for feed in site.feed_names() if allowed is None or feed in allowed]
+    request.state.visit = Visit(site, user, feeds, token, form, last_event=did, here=here)
     sent = form.get("token") or request.headers.get("x-token", "")
     if request.method != "GET" and not hmac.compare_digest(sent.encode(), token.encode()):
-        raise HTTPException(403, "This form is from an earlier login. Load the page anew.")
-    feeds = [feed for feed in site.feed_names() if allowed is None or feed in allowed]
-    request.state.visit = Visit(site, user, feeds, token, form, last_event=did)
+        raise HTTPException(403, "Nothing was stored, as that page was from an earlier login.")
+    if "page" in form:  # a refusal keeps it anew
+        site.drafts.discard(user, form["page"])
+    reopen_cases_of_ended_exceptions(site.workspace)
     return request.state.visit
 
 

@@ -1,21 +1,24 @@
-"""Checking a file that is dropped on the page."""
+"""A file that is dropped on the page: a table to check, or verdicts to take in."""
 
 import re
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
 from micad.app.site import Site, Visit, Visiting, redirect
-from micad.config import InputError
+from micad.config import InputError, given_settings
+from micad.feedback.intake import feed_of_sheet, take_in
 from micad.reading import is_table
+from micad.runs.first_look import content_of
 from micad.runs.opening import open_run
 from micad.store import batches
 from micad.store.feeds import Feed
 from micad.store.files import remove
+from micad.store.renames import with_renames
 from micad.store.runs import Run, RunKind
 
 _LONGEST_NAME = 60
@@ -40,23 +43,23 @@ async def check_file(
     feed: str = "",
     add: bool = False,
 ) -> Response:
-    """Take the body for a table, and answer with where to watch its run, or with a refusal.
+    """Take the body for a file, and answer with where to go `next`, what was `said`, or a refusal.
 
-    Unless it is to be added to the feed, the run is a trial.
+    A file of verdicts is taken in. A table is judged, as a trial unless it is to be added.
     """
     chosen = visit.feed(feed)
     folder = Path(mkdtemp(dir=visit.workspace.folder("review/uploads")))
-    path = folder / _safe_name(name)
+    path, is_kept = folder / _safe_name(name), False
     try:
         await _receive(request, path, visit.site.settings.upload_megabytes)
-        run = await run_in_threadpool(_open, visit, chosen, kind, [str(path)], is_trial=not add)
-    except BaseException as error:
-        remove(folder)
-        if isinstance(error, InputError):
-            return JSONResponse({"refusal": str(error)}, 400)
-        raise
-    visit.site.jobs.start("resume", run.name)
-    return JSONResponse({"next": f"/runs/{run.name}?watch=1"})
+        answer = await run_in_threadpool(_take, visit, chosen, path, kind, is_trial=not add)
+        is_kept = "next" in answer
+    except InputError as error:
+        return JSONResponse({"refusal": str(error).replace(str(path), path.name)}, 400)
+    finally:
+        if not is_kept:
+            remove(folder)
+    return JSONResponse(answer)
 
 
 @router.post("/runs/{name}/add")
@@ -65,7 +68,12 @@ def add_to_feed(visit: Visiting, name: str) -> Response:
     trial = visit.run(name)
     if not trial.manifest.is_trial:
         raise InputError("That run is part of its feed already.")
-    run = _open(visit, trial.feed, trial.manifest.kind, trial.manifest.sources, is_trial=False)
+    if trial.superseded:
+        raise HTTPException(409, trial.superseded)
+    manifest = trial.manifest
+    run = _open(
+        visit, trial.feed, manifest.kind, manifest.sources, is_other_table=manifest.is_other_table
+    )
     with visit.database(write=True) as database:
         batches.supersede(database, [trial.name], f"The run {run.name} has added it to the feed.")
     visit.site.jobs.start("resume", run.name)
@@ -80,8 +88,24 @@ def resume_uploads(site: Site) -> None:
                 site.jobs.start("resume", run.name)
 
 
-def _open(visit: Visit, feed: Feed, kind: RunKind, sources: list[str], *, is_trial: bool) -> Run:
-    return open_run(feed, kind, sources, visit.site.config, {}, from_app=True, is_trial=is_trial)
+def _take(visit: Visit, feed: Feed, path: Path, kind: RunKind, *, is_trial: bool) -> dict[str, str]:
+    """Take in the file's verdicts, or start its table's run. Return the answer for the page."""
+    settings = with_renames(given_settings(visit.site.config, feed=feed.name), feed)
+    content = content_of(path, feed, settings)
+    if content == "verdicts":
+        its_feed = feed_of_sheet(visit.workspace, path)
+        feed = its_feed if its_feed and its_feed.name in visit.feeds else feed
+        intake = take_in(feed, path, user=visit.user, overrules=False)
+        return {"said": " ".join(intake.lines()) or "It has no new verdict."}
+    is_other = content == "another table"
+    kind = "run" if is_other else kind
+    run = _open(visit, feed, kind, [str(path)], is_trial=is_trial, is_other_table=is_other)
+    visit.site.jobs.start("resume", run.name)
+    return {"next": f"/runs/{run.name}?watch=1"}
+
+
+def _open(visit: Visit, feed: Feed, kind: RunKind, sources: list[str], **fields: bool) -> Run:
+    return open_run(feed, kind, sources, visit.site.config, {}, None, from_app=True, **fields)
 
 
 def _safe_name(name: str) -> str:
@@ -100,9 +124,7 @@ async def _receive(request: Request, path: Path, megabytes: int) -> None:
     if int(request.headers.get("content-length", 0)) > most_bytes:
         raise too_large
     if not is_table(path):
-        raise InputError(
-            f"{path.name} is not named like a table. Give CSV, Excel, Parquet or JSON."
-        )
+        raise InputError(f"{path.name} is no table. Give CSV, Excel, Parquet or JSON.")
     with path.open("wb") as stream:
         async for chunk in request.stream():
             if stream.tell() + len(chunk) > most_bytes:

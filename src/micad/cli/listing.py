@@ -73,9 +73,9 @@ def cases(
     """
     import pandas as pd
 
-    from micad.correcting import harmless_table
     from micad.history.rebuilding import catch_up_with_all
     from micad.store.queue import CASE_RECORD_COLUMNS, case_records
+    from micad.writing import harmless_table
 
     workspace, feeds = place.workspace(), [feed.name for feed in place.chosen_feeds()]
     catch_up_with_all(workspace)

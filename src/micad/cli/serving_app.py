@@ -102,7 +102,7 @@ def list_users(*, place: Place = HERE) -> None:
     from micad.store.users import feeds_of, user_names
 
     with place.workspace().database() as database:
-        names = user_names(database, place.chosen_feed().name if place.feed else None)
+        names = user_names(database, *([place.chosen_feed().name] if place.feed else []))
         limits = {name: feeds_of(database, name) for name in names}
     lines = [
         f"{name}  (only {_listed(feeds)})" if feeds else name for name, feeds in limits.items()

@@ -153,6 +153,21 @@ class Money:
         sides = {side: 0.0 for side in (self.debit, self.credit) if side}
         return self.signed(records.assign(**{**sides, name: 1.0})) * amounts.scale
 
+    def terms(self, records: pd.DataFrame) -> list[list[tuple[np.ndarray, list[str]]]]:
+        """Return the ways to work out the records' base values: from the amount, or as converted.
+
+        Each is a sum of terms, and a term is a factor for each record, times some columns.
+        """
+        amounts, sides = self.of(records), [name for name in (self.debit, self.credit) if name]
+        products = [[self.amount]] if self.amount else [[side] for side in sides]
+        own = []
+        for names in products or [self.amount_columns]:
+            unit = dict.fromkeys(sides, 0.0) | dict.fromkeys(names, 1.0)
+            own.append((self.signed(records.assign(**unit)) * amounts.rate, names))
+        if not self.converted:
+            return [own]
+        return [own, [(self.worth_of_one(records, self.converted), [self.converted])]]
+
     def currencies(self, records: pd.DataFrame) -> np.ndarray:
         """Return `Amounts.currency`."""
         if self.currency not in records:

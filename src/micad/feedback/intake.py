@@ -11,6 +11,7 @@ from micad.data.keys import KnownRecords, key_text
 from micad.feedback.intake_report import (
     MOST_QUOTED,
     Intake,
+    describe_contested,
     describe_misses,
     describe_skipped,
     quote_some,
@@ -21,8 +22,9 @@ from micad.feedback.recording import record_earlier_runs
 from micad.reading import read_text_table
 from micad.reading.names import find_name
 from micad.schemas.columns import ROW
+from micad.schemas.outputs import VERDICT_SO_FAR
 from micad.store.corrections import parse_correction
-from micad.store.decisions import Reviewer
+from micad.store.decisions import Reviewer, remark_as_event
 from micad.store.feeds import Feed
 from micad.store.files import digest
 from micad.store.listed import Listed
@@ -48,12 +50,22 @@ def feed_of_sheet(workspace: Workspace, file: Path | str) -> Feed | None:
     return feeds[0] if len(feeds) == 1 else None
 
 
-def take_in(feed: Feed, file: Path | str, run: str | None = None, *, again: bool = False) -> Intake:
+def take_in(
+    feed: Feed,
+    file: Path | str,
+    run: str | None = None,
+    *,
+    again: bool = False,
+    user: str | None = None,
+    overrules: bool = True,
+) -> Intake:
     """Store the verdicts and remarks of `file`, and return what became of them.
 
     Args:
         run: The run whose records are meant. Without it, the newest that holds each.
         again: Also store the verdicts that this very file gave before.
+        user: Who hands the file in; by default, the system's user.
+        overrules: Whether a line replaces a verdict that its author had not seen.
     """
     lines, runs = read_text_table(file), _finished_runs(feed, run)
     verdict_column, naming_columns = _columns_of_file(file, list(lines.columns), runs)
@@ -83,9 +95,18 @@ def take_in(feed: Feed, file: Path | str, run: str | None = None, *, again: bool
         problems += bad_remarks[:MOST_QUOTED]
         if not ((is_usable | is_repeated).any() or remarks):
             raise InputError(" ".join([f"No verdict of {file} could be used.", *problems]))
-        new = given[is_usable & ~is_repeated].drop(columns="ambiguous")
+        # A sheet that came with verdicts says nothing new where those were left as they were.
+        seen = column_or_blanks(lines, VERDICT_SO_FAR).str.lower()
+        is_new = is_usable & ~is_repeated & (verdicts != seen)
+        latest = past.drop_duplicates("key", keep="last").set_index("key")["verdict"]
+        in_force = given["key"].map(latest).astype("str").fillna("")
+        is_contested = is_new & (in_force != seen) & (in_force != verdicts) & (not overrules)
+        problems += describe_contested(names[is_contested])
+        new = given[is_new & ~is_contested].drop(columns="ambiguous")
+        contested = set(given["key"][is_contested])
+        remarks = [r for r in remarks if r.variable is None or r.key not in contested]
         with feed.workspace.database(write=True) as database:
-            reviewer = Reviewer(database, feed.name, getpass.getuser())
+            reviewer = Reviewer(database, feed.name, user or getpass.getuser())
             reviewer.add_verdicts_on_whole_records(new.to_dict("records"))
             new_remarks = sum(_add_remark(reviewer, remark, again=again) for remark in remarks)
 
@@ -195,15 +216,10 @@ def _correction(run: Run | None, key: str, variable: str, value: str) -> Remark:
 def _add_remark(reviewer: Reviewer, remark: Remark, *, again: bool) -> bool:
     """Store a remark if it is new, or a correction that is wanted `again`. Return True if so."""
     key, variable, text = remark
-    if variable is None:
-        is_wanted = not reviewer.has_event(key, "commented", text)
-        if is_wanted:
-            reviewer.add_comment(text, key=key)
-        return is_wanted
-    is_wanted = again or not reviewer.has_event(key, "corrected", f"{variable} to {text}")
+    is_new = not reviewer.has_event(key, *remark_as_event(variable, text))
+    is_wanted = is_new or (again and variable is not None)
     if is_wanted:
-        reviewer.add_correction(key, variable, text)
-        reviewer.log_event("corrected", f"{variable} to {text}", key=key)
+        reviewer.add_remark(key, variable, text)
     return is_wanted
 
 

@@ -65,8 +65,7 @@ def describe_skipped(
         names: The file's columns that name records.
         bad_words: The verdicts that are neither of the two words.
     """
-    first_names = [next(filter(None, line), "") for line in names.loc[unplaced.index].to_numpy()]
-    named = pd.Series(first_names, unplaced.index, dtype="str")
+    named = pd.Series(_first_names(names.loc[unplaced.index]), unplaced.index, dtype="str")
     by_cause = {
         "the verdict is neither 'anomaly' nor 'normal'": bad_words,
         "unknown record": named[~unplaced["ambiguous"]],
@@ -78,6 +77,20 @@ def describe_skipped(
         for cause, texts in by_cause.items()
         if len(texts)
     ]
+
+
+def describe_contested(names: pd.DataFrame) -> list[str]:
+    """Return a sentence on the lines with these `names` whose verdicts had changed meanwhile."""
+    if names.empty:
+        return []
+    return [
+        f"Skipped {len(names):,} (someone has decided otherwise since the sheet was made; open the "
+        f"case to change that): {quote_some(_first_names(names))}."
+    ]
+
+
+def _first_names(names: pd.DataFrame) -> list[str]:
+    return [next(filter(None, line), "") for line in names.to_numpy()]
 
 
 def describe_misses(sampled: pd.DataFrame, runs: list[Run]) -> str:

@@ -3,21 +3,15 @@
 import json
 from collections import Counter
 from sqlite3 import Row
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from micad.checks.conditions import identifier, literal
 from micad.config.checks import ExceptionSettings
-from micad.config.reading import Kind as ColumnKind
 from micad.schemas.columns import Column
 from micad.store.cases import IS_RAISED
 from micad.store.database import AMONG, Database
-from micad.store.exceptions import (
-    VALUE_CHECKS,
-    RecordKind,
-    add_exception,
-    effect_of,
-    excepted_kinds,
-)
+from micad.store.exceptions import add_exception, effect_of, excepted_kinds
+from micad.store.record_kinds import RecordKind
 
 # How many records of a kind must have been dismissed, with none confirmed.
 SUGGESTED_FROM = 3
@@ -28,11 +22,6 @@ _MOST_CATEGORIES = 3  # of a record, that are offered as kinds
 _MOST_OF_A_CASE = 200  # records that are looked at, so that a page stays quick
 _RECENT_FOR_PAGE, _RECENT_FOR_LEARNING = 300, 5000  # dismissed records that are looked at
 _HEADROOM = 10  # times the largest dismissed refund, that learning still lets pass
-# A value that cannot be read is judged as a blank too.
-_CHECKS_OF_KIND: dict[str | None, list[str]] = {
-    "value": VALUE_CHECKS,
-    "type": ["type", *VALUE_CHECKS],
-}
 _SELECT_RECORDS = (
     "select records.kind, records.variable, record, run from records join evidence using (id)"
     " join cases on cases.id = case_id where counts"
@@ -63,13 +52,15 @@ def suggest_exceptions(
     case: int | None = None,
     fewest: int = SUGGESTED_FROM,
     recent: int = _RECENT_FOR_PAGE,
+    also_ended: bool = True,
 ) -> list[Suggestion]:
-    """Return the kinds that were dismissed often in a feed, never confirmed, and never excepted.
+    """Return the kinds that were dismissed often in a feed, never confirmed, and never revoked.
 
     Args:
         case: Look only at the kinds of this case's records.
         fewest: How many records of a kind must have been dismissed.
         recent: How many of the latest dismissed records are looked at.
+        also_ended: Whether to suggest a kind again after its exception has had its last day.
     """
     dismissed = database.rows(
         f"{_SELECT_RECORDS} and verdict = 'normal' and {IS_RAISED} and +records.feed = ?"
@@ -77,7 +68,8 @@ def suggest_exceptions(
         feed,
         recent,
     )
-    excepted = {_test_of(kind) for kind in excepted_kinds(database, feed, ever=True)}
+    unwanted = excepted_kinds(database, feed, also="revoked not null" if also_ended else "true")
+    excepted = set(map(_test_of, unwanted))
     unexplained = [
         kinds
         for kinds in _kinds_by_record(database, dismissed, broad=False)
@@ -97,8 +89,9 @@ def suggest_exceptions(
 def adopt_dismissed_kinds(database: Database, feed: str) -> list[str]:
     """Make an exception of each kind that was dismissed again and again. Return their words."""
     adopted = []
+    # What a person has excepted for a time, learning must not except for good.
     while suggestions := suggest_exceptions(
-        database, feed, fewest=LEARNT_FROM, recent=_RECENT_FOR_LEARNING
+        database, feed, fewest=LEARNT_FROM, recent=_RECENT_FOR_LEARNING, also_ended=False
     ):
         for _, kind, effect in suggestions:
             if kind.test == "negative":
@@ -115,11 +108,10 @@ def exceptions_as_settings(
     """Return the feed's exceptions in force, less those about columns that this table lacks."""
     column_kinds, settings = {column.name: column.kind for column in columns}, []
     for kind, why in excepted_kinds(database, feed).items():
-        when, fitting_kinds = _as_condition(kind)
-        has_column = not kind.column or column_kinds.get(kind.column) in fitting_kinds
+        has_column = not kind.column or column_kinds.get(kind.column) in kind.column_kinds
         has_variable = kind.variable is None or kind.variable in column_kinds
         if has_column and has_variable:
-            check = _CHECKS_OF_KIND.get(kind.check, kind.check)
+            when, check = _as_condition(kind), kind.checks
             settings.append(
                 ExceptionSettings(when=when, why=why, check=check, variable=kind.variable)
             )
@@ -142,18 +134,14 @@ def _with_lower_limit(database: Database, feed: str, kind: RecordKind) -> Record
     return kind.model_copy(update={"value": float(f"{_HEADROOM * lowest:.1g}")})
 
 
-def _as_condition(kind: RecordKind) -> tuple[str, tuple[str, ...]]:
-    """Return a kind's test in SQL, and the kinds of column to which it can be put."""
+def _as_condition(kind: RecordKind) -> str:
+    """Return a kind's test in SQL."""
     if not kind.column:
-        return "true", get_args(ColumnKind)
+        return "true"
     column, value = identifier(kind.column), literal(kind.value)
     if kind.test == "negative":
-        limit = f" and {column} >= {value}" if kind.value else ""
-        return f"{column} < 0{limit}", ("number",)
-    if kind.value == "":
-        return f"{column} is null", get_args(ColumnKind)
-    fitting = ("category", "text", "id") if isinstance(kind.value, str) else ("number",)
-    return f"{column} = {value}", fitting
+        return f"{column} < 0 and {column} >= {value}" if kind.value else f"{column} < 0"
+    return f"{column} is null" if kind.value == "" else f"{column} = {value}"
 
 
 def _kinds_by_record(

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -13,18 +14,22 @@ import pyarrow as pa
 from micad.cases.building import CaseBuilder, QueueEntry
 from micad.cases.separating import with_other_findings
 from micad.data.keys import cell_key, shape_of
+from micad.data.money import Money
+from micad.feedback.dealings import dealings_of
 from micad.schemas.cases import Case
 from micad.schemas.columns import ROW, Column
 from micad.schemas.findings import as_text
 from micad.schemas.stages import EarlierCase
 from micad.schemas.summary import About, Summary
 from micad.store import batches
-from micad.store.cases import NO_VALUES, SAMPLE, CaseRecord, RaisedCase, history_name, store_run
+from micad.store.cases import NO_VALUES, SAMPLE, CaseRecord, RaisedCase, store_run
 from micad.store.changes import Sequel
-from micad.store.exceptions import VALUE_CHECKS
 from micad.store.listed import Listed
+from micad.store.money import Worth
 from micad.store.old_cases import read_queue
-from micad.store.records import PlainRow, read_parts
+from micad.store.parties import Dealings
+from micad.store.record_kinds import VALUE_CHECKS
+from micad.store.records import PlainRow
 from micad.store.runs import Run
 from micad.store.verdicts import values_as_json
 from micad.store.workspace import Workspace
@@ -36,11 +41,6 @@ MOST_RECORDS = 20_000  # of a run's best cases
 _MOST_MEMBERS = 5_000  # of one group
 _MOST_QUIET_MEMBERS = 1_000  # of a group that flags no record
 _MOST_SEARCHED_CHARACTERS = 2_000  # of a cell
-_MOST_PAYMENTS = 20_000  # for the charts of the parties' histories
-MOST_PAYMENTS_OF_A_PARTY = 100  # of one run
-
-_IS_IN_A_CASE = "__in_a_case__"  # a column of payments: whether their party has a case
-_TIMES = "__times__"  # another: how many records of one table are that payment
 
 
 def record_earlier_runs(workspace: Workspace) -> None:
@@ -64,6 +64,7 @@ class Recorder:
     Args:
         also: Further rows to read into `listed`, so that a caller need not read the files again.
         earlier_cases: Those that the run's records continue.
+        money: How the table's money is written. Without it, that is its amount as it stands.
 
     Attributes:
         listed: What the run's files hold on the records of those cases.
@@ -75,6 +76,7 @@ class Recorder:
         summary: Summary,
         also: Iterable[int] = (),
         earlier_cases: Iterable[EarlierCase] = (),
+        money: Money | None = None,
     ) -> None:
         self._run = run
         self._summary = summary
@@ -101,6 +103,8 @@ class Recorder:
             summary.money_columns,
         )
         self._cells = {row: _filter_cells(listed.values[row], columns) for row in rows}
+        money = money or (Money(amount=summary.amount) if summary.amount else None)
+        self._worths = _worths(listed.tables, money) if money else {}
         self._shapes: dict[int, str] = {}
         for table in listed.tables:
             self._shapes.update(dict.fromkeys(table[ROW], shape_of(table, run.columns())))
@@ -113,10 +117,10 @@ class Recorder:
 
     def record(self, supersedes: list[str], sequel: Sequel) -> None:
         """Store the run, its cases and its sequel. It takes the place of those it `supersedes`."""
-        about, cases, payments = self.about(), self.cases(), self.payments()
+        about, cases, dealings = self.about(), self.cases(), self.dealings()
         withdraws = self._run.manifest.withdraws
         with self._run.feed.workspace.database(write=True) as database:
-            store_run(database, about, cases, payments, supersedes, sequel, withdraws=withdraws)
+            store_run(database, about, cases, dealings, supersedes, sequel, withdraws=withdraws)
 
     def about(self) -> dict[str, Any]:
         """Return the run's row of the table `runs`."""
@@ -138,44 +142,10 @@ class Recorder:
         """Return the run's cases, best first, and then one for each random record."""
         return [self._raised_case(entry) for entry in self._entries]
 
-    def payments(self) -> list[tuple[str, str, float, int]]:
-        """Return the party, day, amount and number of the latest payments, for cases' charts.
-
-        They come from the batch, and for a party with a case also from the reference. Where there
-        are too many, those of parties with a case are kept.
-        """
-        party, date = self._summary.entity or "", self._date_column
-        needed = [party, date, self._summary.amount or ""]
-        if len(set(needed) - {""}) < len(needed):
-            return []
-        currency_column = self._summary.currency
-        names = [*needed, currency_column] if currency_column else needed
-        parties_in_cases = {cells.get(party) for cells in self._cells.values()}
-        reference = self._run.model_folder() / "reference.parquet"
-        tables = []
-        for path in (reference, self._run.work / "records.parquet"):
-            latest = None
-            for part in read_parts(path, names):
-                if list(part) != names:
-                    continue
-                part = part.dropna(subset=needed).astype({party: "str"})
-                part[date] = part[date].dt.normalize()
-                part[_IS_IN_A_CASE] = part[party].isin(parties_in_cases)
-                part[_TIMES] = 1
-                if path == reference:
-                    part = part[part[_IS_IN_A_CASE]]
-                latest = _latest_payments(pd.concat([latest, part]), party, date, "sum")
-            if latest is not None:
-                tables.append(latest)
-        if not tables:
-            return []
-        # The batch may be the reference, or overlap it.
-        payments = _latest_payments(pd.concat(tables), party, date, "max")
-        payments = payments.reindex(columns=[*needed, currency_column, _TIMES])
-        return [
-            (history_name(name, currency), _day_of(str(time)), amount, times)
-            for name, time, amount, currency, times in payments.itertuples(index=False)
-        ]
+    def dealings(self) -> Dealings:
+        """Return what the run adds to the pages of its parties."""
+        parties = {self._summary.party_of(self.listed.values[row])["party"] for row in self._cells}
+        return dealings_of(self._run, self._summary, self._date_column, set(filter(None, parties)))
 
     def _day_of_batch(self) -> str:
         """Return the median date of the random sample, or else the day of the run."""
@@ -201,6 +171,7 @@ class Recorder:
             "raised": self._run.manifest.created.isoformat(),
             "day": _day_of(date) if date and not is_date_suspect else self._day,
             "score": entry.score,
+            "currency": self._summary.money_unit,
             "more": self._omitted_rows.get(entry.cause, 0),
         }
         return RaisedCase(columns, entry.group, [self._record(entry, row) for row in entry.rows])
@@ -218,16 +189,21 @@ class Recorder:
             key = self._keys_of_cells.get((row, *fault)) or cell_key(key, *fault)
             values = dict.fromkeys(values, NO_VALUES)
 
+        repair = case.offered_repair(lead=self._in_summary.get(entry.lead))
         kinds = ["value" if f["check"] in VALUE_CHECKS else f["check"] for f in findings]
         columns = {
             "kind": _common_value(kinds),
             "variable": _common_value(finding["variable"] for finding in findings),
+            "faults": sorted({_fault_of(finding) for finding in findings}),
+            **self._summary.party_of(self.listed.values[row]),
+            "repair": list(repair) if repair else None,
             "stake": case.at_stake,
             "cause_only": cause_only,
             "name": case.name,
         }
         details = case.model_dump_json(exclude_defaults=True)
         evidence = {"row": row, "shape": self._shapes[row], **values, "details": details}
+        evidence["worth"] = [] if cause_only else self._worths.get(row, [])
         evidence["is_rejected"] = row not in self.listed.scores
         return CaseRecord(key, case.reason, columns, evidence, search_text, self._cells[row])
 
@@ -266,20 +242,25 @@ def _filter_cells(record: PlainRow, columns: list[Column]) -> dict[str, Any]:
     return cells
 
 
-def _latest_payments(payments: pd.DataFrame, party: str, date: str, merge: str) -> pd.DataFrame:
-    """Return the distinct payments within the limits. `party` and `date` name their columns.
-
-    Args:
-        merge: The aggregation that gives the _TIMES of equal ones.
-    """
-    equal = payments.groupby(list(payments.columns.drop(_TIMES)), dropna=False, sort=False)
-    payments = equal[_TIMES].agg(merge).reset_index().sort_values([_IS_IN_A_CASE, date])
-    return payments.groupby(party).tail(MOST_PAYMENTS_OF_A_PARTY).tail(_MOST_PAYMENTS)
+def _worths(tables: list[pd.DataFrame], money: Money) -> dict[int, Worth]:
+    """Return, by row, how each record's money follows from its values. It needs a rate."""
+    worths: dict[int, Worth] = {}
+    for table in tables:
+        ways = money.terms(table)
+        for place, row in enumerate(table[ROW]):
+            own = [[(float(factors[place]), names) for factors, names in way] for way in ways]
+            worths[row] = [way for way in own if all(math.isfinite(term[0]) for term in way)]
+    return worths
 
 
 def _day_of(time: str) -> str:
     """Return the date with which a time in ISO form begins."""
     return time[: len("2026-03-31")]
+
+
+def _fault_of(finding: PlainRow) -> tuple[str, str]:
+    """Return a finding's check, and the variable by which an exception goes."""
+    return finding["check"], finding["variable"] or next(iter(finding.get("about") or ()), "")
 
 
 def _common_value(values: Iterable[str | None]) -> str | None:

@@ -25,21 +25,23 @@ from micad.reading import Ingested
 from micad.schemas.findings import read_findings
 from micad.schemas.stages import EarlierCase
 from micad.store import batches, history
-from micad.store.cases import refresh_cases
 from micad.store.changes import Revision, Sequel, store_sequel
+from micad.store.exceptions import reopen_cases_of_ended_exceptions
 from micad.store.feeds import Feed
 from micad.store.files import read_json, write_json
 from micad.store.models import read_recipe, trainings_of_models
 from micad.store.runs import Run
 from micad.store.stage_files import FEED_CHECK, INGESTED, RECORDS, UNPUBLISHED, records_in
+from micad.store.standing import refresh_cases
 from micad.store.workspace import Workspace
 
 log = logging.getLogger("micad")
 
 
 def catch_up_with_all(workspace: Workspace) -> None:
-    """Record the runs that the database lacks, and `catch_up` with each feed that needs it."""
+    """Bring the cases up to date with the runs and the day, and `catch_up` where that is due."""
     record_earlier_runs(workspace)
+    reopen_cases_of_ended_exceptions(workspace)
     for feed in workspace.stored_feeds():
         if _unremembered(feed):
             with feed.lock("history"):

@@ -7,9 +7,8 @@ from pathlib import Path
 from micad.config import InputError
 from micad.history.rebuilding import catch_up_with_all
 from micad.schemas.stages import HistoryEntry
-from micad.store import batches, history
+from micad.store import batches, history, parties
 from micad.store.cases import runs_with_open_cases
-from micad.store.database import AMONG
 from micad.store.feeds import Feed
 from micad.store.files import checksum, discard, files_of, remove, remove_drafts
 from micad.store.model_info import read_info
@@ -60,7 +59,7 @@ class Expired:
         for parent in ("runs", "trainings", "models"):
             remove_drafts(self.feed.root / parent, deep=False)
         with self.feed.workspace.database(write=True) as database:
-            database.do(f"delete from payments where run {AMONG}", [run.name for run in self.runs])
+            parties.forget_runs(database, self.feed.name, [run.name for run in self.runs])
 
     @property
     def message(self) -> str:

@@ -77,6 +77,6 @@ def follow_changed_file(run: Run) -> None:
         if mended and (mended.was_scored or (mended.waits and mended.run not in (None, run.name))):
             raise Superseded(f"Its file has changed, and is now the batch of run {mended.run}.")
         former = batch_of(database, run)
-        former.run = None
+        former.run, former.state, former.why = None, "superseded", "Its file was mended."
         batches.save(database, former)
     run.save(input_hash=content)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from micad.config.checks import ExceptionSettings
-from micad.schemas.columns import match_key
+from micad.schemas.columns import is_in_scope
 from micad.schemas.findings import BROKEN_FORMULA, Level, main_variables
 from micad.wording.notes import too_little_at_stake
 
@@ -55,11 +55,7 @@ def lower_formats_on_trifles(
 
 def _in_scope(exception: ExceptionSettings, findings: pd.DataFrame) -> np.ndarray:
     """Return True for each finding of the checks and the variable that an exception names."""
-    in_scope = np.ones(len(findings), bool)
-    if exception.check:
-        checks = [exception.check] if isinstance(exception.check, str) else exception.check
-        in_scope &= findings["check"].isin([name.lower() for name in checks]).to_numpy()
-    if exception.variable:
-        variables = main_variables(findings).map(match_key, na_action="ignore")
-        in_scope &= (variables == match_key(exception.variable)).to_numpy()
-    return in_scope
+    checks = [exception.check] if isinstance(exception.check, str) else exception.check
+    faults = list(zip(findings["check"], main_variables(findings).fillna(""), strict=True))
+    covered = {fault for fault in set(faults) if is_in_scope(*fault, checks, exception.variable)}
+    return np.array([fault in covered for fault in faults], bool)

@@ -4,7 +4,9 @@ from typing import Any
 
 import pandas as pd
 
+from micad.reading.imitating import written_like
 from micad.reading.names import align_names
+from micad.schemas.columns import Column
 from micad.schemas.findings import as_text
 from micad.schemas.recipe import Recipe
 
@@ -35,13 +37,13 @@ def corrected(
     result = table.copy()
     for name, its_changes in changes.groupby("variable"):
         place = names.index(name)
-        cells = repaired(table.iloc[:, place], records[name], its_changes, columns[name].decimal)
+        cells = repaired(table.iloc[:, place], records[name], its_changes, columns[name])
         result.isetitem(place, cells.array)
     return result
 
 
 def repaired(
-    cells: pd.Series, values: pd.Series, changes: pd.DataFrame, decimal: str | None
+    cells: pd.Series, values: pd.Series, changes: pd.DataFrame, column: Column
 ) -> pd.Series:
     """Return a copy of one column's `cells` with the `changes` in it.
 
@@ -52,14 +54,13 @@ def repaired(
         cells: The column as the user has it.
         values: The same column as it was read, with typed values.
         changes: The place of a `row`, and what is `expected` there, as text.
-        decimal: The column's decimal mark, if it holds numbers as text.
     """
     expected = changes["expected"].astype("str")
     typed = _as_type(expected, like=values)
     first_places = pd.Series(range(len(values)), values.to_numpy())
     first_places = first_places[~first_places.index.duplicated()]
     donors = first_places.reindex(typed.to_numpy()).to_numpy()
-    written_anew = _as_cells(expected, cells, values, decimal)
+    written_anew = _as_cells(expected, cells, values, column)
     replacements = [
         anew if pd.isna(donor) or pd.isna(value) else cells.iloc[int(donor)]
         for anew, donor, value in zip(written_anew, donors, typed, strict=True)
@@ -67,15 +68,13 @@ def repaired(
     return _with_replacements(cells, changes["row"].to_numpy(), replacements)
 
 
-def _as_cells(
-    texts: pd.Series, cells: pd.Series, values: pd.Series, decimal: str | None
-) -> pd.Series:
-    """Return expected texts in the type of `cells`; if that is text, with its decimal mark."""
+def _as_cells(texts: pd.Series, cells: pd.Series, values: pd.Series, column: Column) -> pd.Series:
+    """Return expected texts in the type of `cells`; if that is text, written as those are."""
     holds_text = cells.dtype == object or isinstance(cells.dtype, pd.StringDtype)
     if not holds_text:
         return _as_type(texts, like=cells)
-    if values.dtype.kind == "f":
-        texts = texts.str.replace(".", decimal or ".")
+    if column.kind in ("number", "date"):
+        texts = written_like(texts, cells, values, column)
     return texts.astype(object).where(texts.notna(), None)
 
 

@@ -13,6 +13,8 @@ them, the modules do five jobs:
   on top of arrays, cells and blanks.
 - Sorting the rows: spool, headings, outlines, screening, rejected, chunks, and totals with
   subtotals, footers and sums.
+
+Two more write corrections as their source writes its cells: imitating and patching.
 """
 
 from micad.reading.chunks import ChunkWriter

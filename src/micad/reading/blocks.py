@@ -64,6 +64,7 @@ class RowBlock:
         sheet: The sheet's name, which tells apart the tables of one workbook.
         inherited: A mask of the cells that were blank and were filled from a row above, by the
             position of their column.
+        lines: In a delimited file, the line on which each row starts, from 1.
     """
 
     names: list[str]
@@ -71,6 +72,7 @@ class RowBlock:
     faults: Faults = field(default_factory=dict)
     sheet: str = ""
     inherited: dict[int, np.ndarray] = field(default_factory=dict)
+    lines: np.ndarray | None = None
 
     def without_inherited(self) -> "RowBlock":
         """Return the block with blanks in place of the cells that were filled from above."""

@@ -234,9 +234,8 @@ def _to_block(rows: TextRows, layout: _Layout) -> RowBlock:
             pa.concat_arrays(cells).take(order) for cells in zip(*group_columns, strict=True)
         ]
     block_faults = {int(positions.searchsorted(row)): fault for row, fault in faults.items()}
-    return RowBlock(
-        layout.names, [_without_formula_guard(cells) for cells in columns], block_faults
-    )
+    arrays = [_without_formula_guard(cells) for cells in columns]
+    return RowBlock(layout.names, arrays, block_faults, lines=rows.line_numbers[positions])
 
 
 def _at_header_width(columns: list[pa.Array], layout: _Layout) -> tuple[list[pa.Array], np.ndarray]:

@@ -1,6 +1,7 @@
 """Refusing a table that lacks a column, with a guess at which of its columns was renamed."""
 
 import json
+import tomllib
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
@@ -41,6 +42,14 @@ def require_columns(
         "under [rename] if they have that already:\n\n"
         f"[rename]\n{lines}"
     )
+
+
+def suggested_renames(message: str) -> dict[str, str]:
+    """Return the settings that an error of `require_columns` ends with; none for another error."""
+    try:
+        return tomllib.loads(message.rpartition("\n\n")[2])["rename"]
+    except (tomllib.TOMLDecodeError, KeyError):
+        return {}
 
 
 def _toml_string(name: str) -> str:

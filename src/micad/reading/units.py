@@ -98,8 +98,8 @@ def _choose_units(affixes: pd.DataFrame, cell_count: int, *, has_bare_numbers: b
     if commonest in SCALES and (len(scales) > 1 or (commonest == "#k" and has_bare_numbers)):
         return tuple(SCALES.items()) if is_shared(scales, _MIN_DISTINCT_NUMBERS) else ()
 
-    if _is_currency(commonest):
-        family = [affix for affix in candidates if _is_currency(affix)]
+    if is_currency(commonest):
+        family = [affix for affix in candidates if is_currency(affix)]
         min_distinct = _MIN_DISTINCT_PRICES
     elif commonest.startswith("#") and commonest not in ("#dr", "#cr"):
         medians = affixes["median"]
@@ -128,7 +128,7 @@ def _is_same_unit(affix: str, unit: str, medians: pd.Series) -> bool:
     return bool(same_first_letter and is_spelt_out and similar_numbers)
 
 
-def _is_currency(affix: str) -> bool:
+def is_currency(affix: str) -> bool:
     """Return True if the affix is a currency's code or sign, before or after the number."""
     return affix.strip("#") in _currency_names()
 

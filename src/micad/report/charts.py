@@ -193,11 +193,14 @@ def stacked_chart(title: str, periods: Sequence[str], layers: Sequence[Layer]) -
 
 
 def history_chart(
-    title: str, others: Sequence[tuple[str, float]], marked: tuple[str, float]
+    title: str, others: Sequence[tuple[str, float]], marked: tuple[str, float] | None = None
 ) -> Chart:
     """Return a party's payments, each a day and a sum, as dots. Equal ones are one larger dot."""
     times = Counter(others)
-    payments = [(date.fromisoformat(day).toordinal(), amount) for day, amount in (*times, marked)]
+    payments = [
+        (date.fromisoformat(day).toordinal(), amount)
+        for day, amount in filter(None, (*times, marked))
+    ]
     days, amounts = zip(*payments, strict=True)
     first_day = min(days) - 1
     day_count = max(days) + 1 - first_day
@@ -222,7 +225,8 @@ def history_chart(
         if count > 1:
             dot.width = round(min(_DOT_WIDTH * math.sqrt(count), _WIDEST_DOT), 1)
             dot.title += f", {count:,} times"
-    dots[-1].width, dots[-1].tone = _MARKED_DOT_WIDTH, "marked"
+    if marked:
+        dots[-1].width, dots[-1].tone = _MARKED_DOT_WIDTH, "marked"
     labelled = sorted({first_day + round(day_count * share) for share in (0.1, 0.5, 0.9)})
     return Chart(
         "",

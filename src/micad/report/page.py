@@ -5,10 +5,12 @@ import hashlib
 from collections.abc import Mapping
 from sqlite3 import Row
 from typing import Any
+from urllib.parse import quote
 
 from micad.report.templating import environment
 from micad.schemas.cases import Case
 from micad.schemas.summary import Summary
+from micad.store.address import app_url
 from micad.store.decisions import verdicts_in_force
 from micad.store.files import write_text
 from micad.store.workspace import Workspace
@@ -22,7 +24,7 @@ def page_of(workspace: Workspace, summary: Summary) -> str:
     """Return a run's page, with the verdicts that are in force now."""
     with workspace.database() as database:
         verdicts = verdicts_in_force(database, summary.run)
-    return render_page(summary, verdicts)
+    return render_page(summary, verdicts, f"{app_url(workspace)}/runs/{quote(summary.run)}")
 
 
 def refresh_pages(workspace: Workspace, after: int) -> None:
@@ -43,11 +45,12 @@ def refresh_pages(workspace: Workspace, after: int) -> None:
                 write_text(page, page_of(workspace, run.summary()))
 
 
-def render_page(summary: Summary, verdicts: Mapping[int, Row] = {}) -> str:
+def render_page(summary: Summary, verdicts: Mapping[int, Row] = {}, in_app: str = "") -> str:
     """Return the page. Where it would be too large, the last cases lose their evidence, then go.
 
     Args:
         verdicts: The `verdict`, `user` and `taken` of each decided record, by row.
+        in_app: The address of the run in the review app.
     """
     template = environment().get_template("report.html")
 
@@ -57,6 +60,7 @@ def render_page(summary: Summary, verdicts: Mapping[int, Row] = {}) -> str:
             queue=queue,
             panels=panels,
             verdicts=verdicts,
+            in_app=in_app,
             script=_script(),
             policy=policy(),
         )

@@ -27,6 +27,7 @@ def environment(*packages: str) -> Environment:
         percent=words.percent,
         amount=words.amount,
         money=words.money,
+        sums=words.sums,
         age=words.age,
         moment=words.moment,
     )

@@ -1,6 +1,7 @@
 """`review.xlsx`: the queue and a random sample, with a drop-down for the verdicts."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import xlsxwriter
 from micad.schemas.cases import Case
 from micad.schemas.columns import match_key
 from micad.schemas.findings import as_text
+from micad.schemas.outputs import VERDICT_SO_FAR
 from micad.schemas.summary import Summary
 from micad.store.listed import Listed
 
@@ -31,6 +33,7 @@ class _SheetCell(NamedTuple):
 
 _REVIEW_COLUMNS = {
     "verdict": _ReviewColumn(11, "verdict"),
+    VERDICT_SO_FAR: _ReviewColumn(14, "key"),
     "key": _ReviewColumn(6, "key"),
     "sample": _ReviewColumn(9, "text"),
     "level": _ReviewColumn(9, "text"),
@@ -66,7 +69,7 @@ _HELP = (
     "A comment is kept. So is a correct value, for the column that is named beside it.",
     "Records whose sample is 'random' were not flagged. Check them too: they show what is missed.",
     "Sort and filter as you like, but keep the key column: it ties a verdict to its record.",
-    "Save the file, then run: micad review review.xlsx",
+    "Save the file. Drop it on Check a file in the app, or run: micad review review.xlsx",
 )
 
 
@@ -84,9 +87,16 @@ def sheet_rows(summary: Summary, budget: int) -> list[int]:
     return list(dict.fromkeys([*rows, *summary.random_rows]))
 
 
-def write_workbook(path: Path, summary: Summary, listed: Listed, rows: list[int]) -> None:
-    """Write the review sheet with a line for each of `rows`, which `listed` must have read."""
-    content = _SheetContent(summary, listed)
+def write_workbook(
+    path: Path, summary: Summary, listed: Listed, rows: list[int], verdicts: Mapping[int, str] = {}
+) -> None:
+    """Write the review sheet with a line for each of `rows`, which `listed` must have read.
+
+    Args:
+        verdicts: Those given so far, by row. They are filled in, and repeated in a further column,
+            by which the sheet later shows which of them were changed.
+    """
+    content = _SheetContent(summary, listed, verdicts)
     header = content.header()
     options = {"constant_memory": True, "tmpdir": path.parent}
     with path.open("wb") as stream, xlsxwriter.Workbook(stream, options) as book:
@@ -108,13 +118,15 @@ def write_workbook(path: Path, summary: Summary, listed: Listed, rows: list[int]
 class _SheetContent:
     """What the sheet holds: the id if there is one, the review columns, then the table's others."""
 
-    def __init__(self, summary: Summary, listed: Listed) -> None:
+    def __init__(self, summary: Summary, listed: Listed, verdicts: Mapping[int, str]) -> None:
         self._summary = summary
+        self._verdicts = verdicts
         self._listed = listed
         self._best_case_by_lead = {case.row: case for case in reversed(summary.queue)}
         self._levels = {row: case.level for case in reversed(summary.queue) for row in case.members}
         self._id_columns = [summary.id] if summary.id else []
-        self._review_columns = [n for n in _REVIEW_COLUMNS if n != "at stake" or summary.stake_unit]
+        is_wanted = {"at stake": summary.stake_unit, VERDICT_SO_FAR: verdicts}
+        self._review_columns = [name for name in _REVIEW_COLUMNS if is_wanted.get(name, True)]
         present = {name for table in listed.tables for name in table} - {summary.id}
         self._table_columns = [column.name for column in summary.columns if column.name in present]
         self._code_columns = {column.name for column in summary.columns if column.kind == "id"}
@@ -150,6 +162,7 @@ class _SheetContent:
         stakes = (f["at_stake"] for f in listed.findings[row] if f["at_stake"] is not None)
         key = f"{self._summary.run}/{row}/{listed.keys[row]}"
         values = {"key": key, "row": row, "at stake": next(stakes, None)}
+        values |= dict.fromkeys(("verdict", VERDICT_SO_FAR), self._verdicts.get(row))
         if row in self._summary.random_rows and not case:
             return values | {"sample": "random", "reason": "Not flagged; drawn at random."}
         scores = listed.scores.get(row, {})

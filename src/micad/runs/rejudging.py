@@ -1,4 +1,4 @@
-"""Judging a run's table again, after its columns' kinds or roles were changed."""
+"""Judging a run's table again, after its columns' kinds or roles, or an exception, were changed."""
 
 from pathlib import Path
 
@@ -32,9 +32,19 @@ def open_runs_to_rejudge(run: Run, config: Path | None) -> list[Run]:
             withdraws=original is run,
             from_app=original.manifest.from_app,
             is_trial=original.manifest.is_trial,
+            is_other_table=original.manifest.is_other_table,
         )
         for original in originals
     ]
+
+
+def can_be_redone(run: Run) -> bool:
+    """Return True if a completed run that is resumed would judge the same records again.
+
+    A batch keeps its own. `micad run` would read its file anew, if that has changed.
+    """
+    has_gone = not any(is_remote(name) or Path(name).exists() for name in run.manifest.sources)
+    return run.manifest.kind == "score" or has_gone or _can_be_read_again(run)
 
 
 def _last_training(run: Run) -> Run | None:

@@ -20,7 +20,7 @@ from micad.ranking.queue import queue_of
 from micad.ranking.rejected import rejected_findings
 from micad.reading.rejected import read_rejected
 from micad.schemas.columns import ROW, Column
-from micad.schemas.findings import FINDINGS, with_texts, write_findings
+from micad.schemas.findings import FINDINGS, as_text, with_texts, write_findings
 from micad.schemas.stages import Continuations, EarlierCase, PeerScores, Records
 from micad.scoring.filling import most_like_confirmed
 from micad.scoring.judging import PENDING_SCORES, judge_part
@@ -37,7 +37,7 @@ from micad.scoring.steps import grouped_findings, insert_ids
 from micad.scoring.tally import Tally
 from micad.store.files import atomic, digest, remove
 from micad.store.records import EXTRACT_PREFIX, pick
-from micad.store.stage_files import description_of
+from micad.store.stage_files import HELD_BACK, description_of
 
 
 @dataclass
@@ -106,6 +106,7 @@ def rank_records(
         queue = queue_of(findings, pd.concat([scores, filling.scores]))
 
     _write_findings(findings, ingested.columns, folder)
+    _write_held_back(all_findings, folder)
     with atomic(folder / "work/cases.parquet") as draft:
         queue.to_parquet(draft, index=False)
     remove(judged.folder / PENDING_SCORES)
@@ -165,6 +166,15 @@ def _join_outputs(parts: Parts, folder: Path, workers: Workers) -> None:
 def _concatenated(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Return the tables as one. Empty ones are skipped, so that they change no column's type."""
     return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+
+
+def _write_held_back(findings: pd.DataFrame, folder: Path) -> None:
+    """Write which findings were held back and why, so that an exception's page can list them."""
+    held = findings[findings["held"].notna()]
+    texts = ["held", "id", "check", "variable", "value"]
+    held = held.assign(id=held["id"].map(as_text)).astype(dict.fromkeys(texts, "str"))
+    with atomic(folder / HELD_BACK) as draft:
+        held[[*texts, "row", "at_stake"]].to_parquet(draft, index=False)
 
 
 def _write_findings(findings: pd.DataFrame, columns: list[Column], folder: Path) -> None:

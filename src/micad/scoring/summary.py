@@ -7,6 +7,7 @@ import pandas as pd
 from micad.cases.building import CaseBuilder, QueueEntry
 from micad.cases.explaining import CaseExplainer
 from micad.cases.values import ids_by_row
+from micad.data.money_units import money_unit
 from micad.history.known import count_changed
 from micad.model.model import Model
 from micad.monitoring.feed import MIN_ROWS, FeedCheck
@@ -87,6 +88,7 @@ def summarise(
         currency=fitted.roles.currency,
         money=fitted.roles.money.name if fitted.roles.money else None,
         money_columns=_money_columns(model),
+        money_unit=money_unit(fitted.roles.money, ingested.columns, recipe.settings.base_currency),
         opening=opening_sentence(fitted.roles.as_dict()),
         rows=rows,
         threshold=fitted.ranker.threshold,

@@ -1,17 +1,16 @@
 """The cases of all feeds. A record that is seen again stays in the case that it first joined."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from sqlite3 import Row
 from typing import Any
 
-from micad.schemas.columns import match_key
 from micad.store import batches
-from micad.store.changes import LAST_CHANGE, Sequel, store_sequel
+from micad.store.changes import Sequel, store_sequel
 from micad.store.database import AMONG, Database
-from micad.store.levels import place_cases
+from micad.store.parties import Dealings, forget_former_payments, store_dealings
+from micad.store.searching import searchable
+from micad.store.standing import refresh_cases
 
 SAMPLE = "sample"  # in place of a check: a record that was not flagged, drawn at random
 NO_VALUES = "{}"  # in place of a record's values, where a verdict on its case covers one cause
@@ -20,14 +19,13 @@ NO_VALUES = "{}"  # in place of a record's values, where a verdict on its case c
 IS_OPEN = "status in ('open', 'follow up')"
 IS_RAISED = f"size > 0 and cases.kind != '{SAMPLE}'"
 RUN_COUNTS = "runs.name not in (select run from superseded_runs)"
-IS_MENDED = "(mended and verdict is not 'normal')"  # on `records`
 # On `sightings` and `records`. A row that has a case of its own goes by that one's verdict alone.
 SPEAKS_FOR_ROW = """not (cause_only and exists (
     select 1 from sightings other join records whole on whole.id = other.record
     where other.run = sightings.run and other.row = sightings.row and not whole.cause_only))"""
 
 # Of an open case, these follow the newest run that raises it.
-_NEWEST_COLUMNS = ("kind", "variable", "checks", "raised_level", "score")
+_NEWEST_COLUMNS = ("kind", "variable", "checks", "raised_level", "score", "currency")
 
 
 @dataclass
@@ -69,21 +67,11 @@ class RaisedCase:
         return self.columns["kind"], self.columns["variable"]
 
 
-def searchable(text: str) -> str:
-    """Return the form in which text is searched: no letter case, and `1010` for 1,010."""
-    return re.sub(r",(?<=\d,)(?=\d{3})", "", match_key(text))
-
-
-def history_name(party: str, currency: str | None) -> str:
-    """Return the name under which a party's payments are drawn together: one for each currency."""
-    return f"{party} in {currency}" if isinstance(currency, str) else party
-
-
 def store_run(
     database: Database,
     run: dict[str, Any],
     cases: list[RaisedCase],
-    payments: list[tuple[str, str, float, int]],
+    dealings: Dealings,
     supersedes: list[str],
     sequel: Sequel,
     *,
@@ -93,7 +81,7 @@ def store_run(
 
     Args:
         run: Its row of the table `runs`.
-        payments: The party, day, amount and number of those that a case's chart may show.
+        dealings: What the pages of its parties show.
         supersedes: The earlier runs of the same file. Their cases become this run's.
         withdraws: True to take back those that nobody has decided, unless it raises them again.
     """
@@ -112,50 +100,13 @@ def store_run(
     if is_redone or withdraws:
         changed |= _withdraw(database, name)
     database.insert("runs", **run)
+    forget_former_payments(database, feed, [r.case.key for r in sequel.revisions if r.case.changes])
     for case in cases:
         changed |= _add_case(database, feed, name, case)
-    database.executemany(
-        "insert into payments (feed, run, party, day, amount, times) values (?, ?, ?, ?, ?, ?)"
-        " on conflict do update set times = excluded.times where excluded.times > times",
-        [(feed, name, *payment) for payment in payments],
-    )
+    store_dealings(database, feed, name, dealings)
     changed |= store_sequel(database, feed, name, sequel, [name, *supersedes])
+    _replace_changed_cells(database, feed, name, cases)
     refresh_cases(database, changed)
-
-
-def refresh_cases(database: Database, cases: Iterable[int]) -> None:
-    """Work out anew these cases' status, size, money and level, from the verdicts and the runs."""
-    ids = list(cases)
-    database.do(
-        f"""update records set
-            verdict = (select verdict from verdicts
-                       where feed = records.feed and key = records.key order by seq desc limit 1),
-            mended = coalesce((select mended {LAST_CHANGE}), 0),
-            put_right = (select iif(mended, abs(money), null) {LAST_CHANGE}),
-            counts = exists (select 1 from sightings where record = records.id)
-        where case_id {AMONG}""",
-        ids,
-    )
-    database.do(
-        f"""update cases set (size, stake, confirmed, put_right, status) = (
-            select count(*), abs(total(iif({IS_MENDED} and has_unmended, 0, stake))),
-                abs(total(iif(verdict = 'anomaly', stake, 0))),
-                total(iif({IS_MENDED}, records.put_right, 0)), case
-                when total(verdict is null and not mended) = 0 then case
-                    when max(verdict = 'anomaly' and not mended) then 'confirmed'
-                    when max({IS_MENDED}) then 'mended'
-                    else 'dismissed' end
-                when exception then 'excepted'
-                when follow then 'follow up'
-                else 'open' end
-            from (
-                select *, max(not mended) over () as has_unmended
-                from records where case_id = cases.id and counts
-            ) records
-        ) where id {AMONG}""",
-        ids,
-    )
-    place_cases(database, ids)
 
 
 def runs_with_open_cases(database: Database) -> set[str]:
@@ -216,6 +167,30 @@ def _add_case(database: Database, feed: str, run: str, case: RaisedCase) -> set[
     return changed | by_open_case.keys()
 
 
+def _replace_changed_cells(
+    database: Database, feed: str, run: str, cases: list[RaisedCase]
+) -> None:
+    """Give the records that this run has raised in a new version their new cells, in one scan."""
+    revised = database.pairs(
+        "select key, id from changes join records using (feed, key) join evidence using (id)"
+        " where changes.run = ?1 and evidence.run = ?1 and cells != '[]'",
+        run,
+    )
+    if revised:
+        database.do(
+            f"delete from cells where feed = ? and record {AMONG}", feed, [*revised.values()]
+        )
+        for case in cases:
+            for record in case.records:
+                if record.key in revised:
+                    _add_cells(database, feed, revised.pop(record.key), record)
+
+
+def _add_cells(database: Database, feed: str, id: int, record: CaseRecord) -> None:
+    cells = [(feed, name, value, id) for name, value in record.cells.items()]
+    database.executemany("insert into cells values (?, ?, ?, ?)", cells)
+
+
 def _distinct(records: list[CaseRecord]) -> list[CaseRecord]:
     """Return the first record with each key. Equal rows have one key, and are one record."""
     by_key: dict[str, CaseRecord] = {}
@@ -273,8 +248,7 @@ def _save_record(
         id = database.insert(
             "records", case_id=case_id, feed=feed, key=record.key, **record.columns
         )
-        cells = [(feed, name, value, id) for name, value in record.cells.items()]
-        database.executemany("insert into cells values (?, ?, ?, ?)", cells)
+        _add_cells(database, feed, id, record)
         database.insert("evidence", id=id, run=run, **record.evidence)
     else:
         database.update("records", id, case_id=case_id, **record.columns)

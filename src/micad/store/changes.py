@@ -146,12 +146,18 @@ def changes_of(database: Database, record: int) -> list[Row]:
     )
 
 
-def set_mended(database: Database, record: int, is_mended: int) -> int:
-    """Overrule whether a record's last change has mended it, and return what was so before."""
-    query = f"select (select seq {LAST_CHANGE}), mended from records where id = ?"
-    seq, was_mended = database.row(query, record)
-    database.do("update changes set mended = ? where seq = ?", is_mended, seq)
-    return was_mended
+def take_back_mending(database: Database, record: int, event: int) -> None:
+    """Note that by this event a reviewer has overruled that a record's last change mended it."""
+    database.do(
+        "update changes set mended = 0, reopened_by = ? where mended"
+        f" and seq = (select (select seq {LAST_CHANGE}) from records where id = ?)",
+        *(event, record),
+    )
+
+
+def restore_mending(database: Database, event: int) -> None:
+    """Reverse what `take_back_mending` did for this event."""
+    database.do("update changes set mended = 1, reopened_by = null where reopened_by = ?", event)
 
 
 def outdated_rows(database: Database, feed: str) -> set[tuple[str, int]]:

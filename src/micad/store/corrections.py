@@ -1,5 +1,8 @@
 """The right values that reviewers accepted or typed."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 import pyarrow as pa
 
@@ -56,10 +59,17 @@ def parse_correction(text: str, column: Column) -> str:
         return text.strip()
     values, _ = convert_cells(pa.array([text]), column.model_copy(update={"decimal": "."}))
     value = as_text(values.to_pandas()[0])
-    if value is None:
+    if value in (None, "inf", "-inf"):
         example = _EXAMPLES[column.kind]
         raise InputError(f"{text[:80]!r} cannot be the {column.name}. Give {example}.")
-    return value
+    return str(value)
+
+
+def is_unchanged(record: Mapping[str, Any], column: Column, value: str) -> bool:
+    """Return True if a record, as the database keeps it, has this parsed correction already."""
+    if column.name not in record:
+        return False
+    return (as_text(record[column.name]) or "").removesuffix(" 00:00:00") == value
 
 
 def _rows_with_keys(run: Run, keys: set[str]) -> list[tuple[int, str]]:

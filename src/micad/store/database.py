@@ -54,6 +54,18 @@ class Database(sqlite3.Connection):
         """Return each row's second value, by its first."""
         return {row[0]: row[1] for row in self.rows(sql, *values)}
 
+    def distinct(self, table: str, column: str, feeds: list[str]) -> list[str]:
+        """Return a column's distinct texts in these feeds, in order, but for an empty one.
+
+        It steps through an index from value to value, where `select distinct` would read it all.
+        """
+        least_after = f"select min({column}) from {table} where feed = ?1 and {column} >"
+        query = (
+            f"with recursive seen(last) as ({least_after} '' union all select ({least_after} last)"
+            " from seen where last not null) select * from seen where last not null"
+        )
+        return sorted({value for feed in feeds for value in self.column(query, feed)})
+
     def insert(self, table: str, **row: Any) -> int:
         """Add a row, and return its number."""
         return self.do(_insertion(table, row), *row.values()).lastrowid or 0

@@ -1,22 +1,25 @@
-"""What people do to cases: verdicts, corrections, comments and hand-overs, and undoing them."""
+"""What people do to cases. It is only ever added to a log, from which `standing` derives the rest.
 
-import json
+The log is the table `events`, with the `verdicts` and `corrections` that each action gave.
+"""
+
 from dataclasses import dataclass
 from sqlite3 import Row
 from typing import Any
 
 from micad.config import InputError
-from micad.store.cases import NO_VALUES, SPEAKS_FOR_ROW, refresh_cases
-from micad.store.changes import set_mended
+from micad.store.cases import NO_VALUES, SPEAKS_FOR_ROW
+from micad.store.changes import take_back_mending
 from micad.store.database import AMONG, Database, now
-from micad.store.exceptions import revoke_exception
+from micad.store.standing import STANDS, refresh_cases
 
 MOST_LETTERS = 5000  # of a comment
-_CASE_COLUMNS = {"follow", "assignee", "exception"}
+COMMENTED = "commented"
+_OF_THE_CASE = {"follow", "assignee", "exception"}
 
-# What an action does to a case. `verdicts` lists [record, verdict], and `corrections` lists
-# [record, variable, value], where None takes one back. `mended` lists [record, 0 or 1]. Any other
-# key is one of _CASE_COLUMNS.
+# What an action does to a case. `verdicts` lists (record, verdict), and `corrections` lists
+# (record, variable, value), where None takes one back. `unmended` lists records. Any other key is
+# one of _OF_THE_CASE, where an `exception` of None takes the case out of those that there are.
 Change = dict[str, Any]
 
 
@@ -30,30 +33,36 @@ class Reviewer:
 
     def log_event(self, action: str, text: str, **about: Any) -> int:
         """Add a line to the timeline of a `case_id` or of a record's `key`; return its number."""
+        if action == COMMENTED and len(text) > MOST_LETTERS:
+            raise InputError(f"A comment can have {MOST_LETTERS:,} letters at most. Shorten it.")
         event = {"feed": self.feed, "user": self.user, "taken": now(), "action": action}
         return self.database.insert("events", **event, text=text, **about)
 
-    def change_case(self, case: int, action: str, text: str, change: Change) -> int:
-        """Make a change, and log it with what would undo it. Return the event's number."""
-        reverse = self.apply_change(case, change)
-        return self.log_event(action, text, case_id=case, change={"done": change, "back": reverse})
+    def change_case(self, case: int, action: str, text: str, change: Change, **about: Any) -> int:
+        """Log a change to a case so that it can be undone, and return the event's number.
 
-    def add_comment(self, text: str, **about: Any) -> None:
-        """Store a comment on a `case_id`, or on a record's `key`."""
-        if len(text) > MOST_LETTERS:
-            raise InputError(f"A comment can have {MOST_LETTERS:,} letters at most. Shorten it.")
-        self.log_event("commented", text, **about)
-
-    def add_verdicts(self, verdicts: list[dict[str, Any]]) -> None:
-        """Store rows of the table `verdicts`, and bring their records' cases up to date."""
-        for verdict in verdicts:
-            self.database.insert("verdicts", **verdict, feed=self.feed, user=self.user, taken=now())
-        cases = self.database.column(
-            f"select distinct case_id from records where feed = ? and key {AMONG}",
-            self.feed,
-            [verdict["key"] for verdict in verdicts],
+        Args:
+            about: The `record` of a group that it is about, or the action that it is `part_of`.
+        """
+        database = self.database
+        event = self.log_event(
+            action,
+            text,
+            case_id=case,
+            change={"done": {name: change[name] for name in change.keys() & _OF_THE_CASE}},
+            version=database.value("select version from cases where id = ?", case),
+            **about,
         )
-        refresh_cases(self.database, cases)
+        for record, verdict in change.get("verdicts", ()):
+            stored = _record_with_values(database, record)
+            self._add_verdict({**stored, "verdict": verdict, "named": "", "source": ""}, event)
+        for record, variable, value in change.get("corrections", ()):
+            key = database.value("select key from records where id = ?", record)
+            self._add_correction(key, variable, value, event)
+        for record in change.get("unmended", ()):
+            take_back_mending(database, record, event)
+        refresh_cases(database, [case])
+        return event
 
     def add_verdicts_on_whole_records(self, verdicts: list[dict[str, Any]]) -> None:
         """Store verdicts that answer all of a record's reason, and so each case that flags it."""
@@ -68,89 +77,65 @@ class Reviewer:
             )
             no_values = dict.fromkeys(("record", "written"), NO_VALUES)
             on_causes += [verdict | no_values | {"key": key} for key in keys]
-        self.add_verdicts([*verdicts, *on_causes])
+        for verdict in (*verdicts, *on_causes):
+            self._add_verdict(verdict)
+        self._refresh([verdict["key"] for verdict in (*verdicts, *on_causes)])
 
-    def add_correction(self, key: str, variable: str, value: str | None) -> None:
-        """Store the right value of a record's cell. None takes an earlier correction back."""
-        correction = {"feed": self.feed, "key": key, "variable": variable, "value": value}
-        self.database.insert("corrections", **correction, user=self.user, taken=now())
+    def add_remark(self, key: str, variable: str | None, text: str) -> None:
+        """Store a file's comment on a record; or with a `variable`, that one's right value."""
+        if variable is not None:
+            self._add_correction(key, variable, text)
+        self.log_event(*remark_as_event(variable, text), key=key)
+        self._refresh([key])
 
     def has_event(self, key: str, action: str, text: str) -> bool:
         """Return True if anybody has done just this to the record before."""
         query = "select 1 from events where key = ? and feed = ? and action = ? and text = ?"
         return self.database.row(query, key, self.feed, action, text) is not None
 
-    def apply_change(self, case: int, change: Change) -> Change:
-        """Make a change to a case without logging it, and return the change that would undo it."""
-        database = self.database
-        reverse: Change = {name: [] for name in change}
-        verdicts = []
-        for record, verdict in change.get("verdicts", ()):
-            stored = _record_with_values(database, record)
-            reverse["verdicts"].append([record, stored["verdict"]])
-            verdicts.append({**stored, "verdict": verdict, "named": "", "source": ""})
-        for record, variable, value in change.get("corrections", ()):
-            former = corrections_of(database, record).get(variable)
-            reverse["corrections"].append([record, variable, former])
-            self.add_correction(_record_with_values(database, record)["key"], variable, value)
-        for record, is_mended in change.get("mended", ()):
-            reverse["mended"].append([record, set_mended(database, record, is_mended)])
-        for column in change.keys() & _CASE_COLUMNS:
-            reverse[column] = database.value(f"select {column} from cases where id = ?", case)
-            database.do(f"update cases set {column} = ? where id = ?", change[column], case)
-        self.add_verdicts(verdicts)
-        refresh_cases(database, [case])
-        return reverse
+    def _add_verdict(self, verdict: dict[str, Any], event: int | None = None) -> None:
+        """Store a row of `verdicts`. Unless that confirms its record, its corrections go."""
+        given = {"feed": self.feed, "user": self.user, "taken": now(), "event": event}
+        self.database.insert("verdicts", **verdict, **given)
+        if verdict["verdict"] != "anomaly":
+            query = "select distinct variable from corrections where feed = ? and key = ?"
+            for variable in self.database.column(query, self.feed, verdict["key"]):
+                self._add_correction(verdict["key"], variable, None, event)
+
+    def _add_correction(
+        self, key: str, variable: str, value: str | None, event: int | None = None
+    ) -> None:
+        """Store the right value of a record's cell. None takes an earlier correction back."""
+        correction = {"feed": self.feed, "key": key, "variable": variable, "value": value}
+        self.database.insert("corrections", **correction, user=self.user, taken=now(), event=event)
+
+    def _refresh(self, keys: list[str]) -> None:
+        """Bring the cases of the records with these keys up to date."""
+        query = f"select distinct case_id from records where feed = ? and key {AMONG}"
+        refresh_cases(self.database, self.database.column(query, self.feed, keys))
 
 
-def undo_last_action(database: Database, user: str, feeds: list[str]) -> tuple[int, int]:
-    """Take back the user's latest action in these feeds. Return its case, and the new event.
-
-    Another's later decision stands. An exception that was made from the case is revoked.
-    """
-    event = database.row(
-        f"select * from events e where user = ? and feed {AMONG} and change is not null"
-        " and not exists (select 1 from events where undoes = e.seq) order by seq desc limit 1",
-        user,
-        feeds,
-    )
-    if event is None:
-        raise InputError("You have done nothing that can be undone.")
-    reviewer = Reviewer(database, event["feed"], user)
-    change, case, action = json.loads(event["change"]), event["case_id"], "undid"
-    database.do("savepoint undoing")
-    if "exception" in change:
-        revoke_exception(database, user, change["exception"])
-    elif reviewer.apply_change(case, change["back"]) != change["done"]:
-        database.do("rollback to undoing")
-        action = "found it changed since, and could not undo"
-    text = event["action"].removesuffix(":")
-    return case, reviewer.log_event(action, text, case_id=case, undoes=event["seq"])
-
-
-def corrections_of(database: Database, record: int) -> dict[str, str]:
-    """Return the corrections in force on a case's record, by variable."""
-    latest = database.pairs(
-        "select corrections.variable, value from records join corrections using (feed, key)"
-        " where id = ? order by seq",
-        record,
-    )
-    return {variable: value for variable, value in latest.items() if value is not None}
+def remark_as_event(variable: str | None, text: str) -> tuple[str, str]:
+    """Return the action and the text under which `Reviewer.add_remark` logs a remark."""
+    return (COMMENTED, text) if variable is None else ("corrected", f"{variable} to {text}")
 
 
 def timeline(database: Database, feed: str, keys: list[str], cases: list[int]) -> list[Row]:
     """Return `taken`, `user`, `action`, `text` and `undoes` of all that was done, oldest first.
+
+    Each also says whether it `stands`, and which `record` of a group it was about.
 
     Args:
         keys: The records whose verdicts and remarks from files are wanted.
         cases: The cases whose actions in the app are wanted.
     """
     return database.rows(
-        f"""select taken, user, action, text, undoes from events
+        f"""select taken, user, action, text, undoes, {STANDS} as stands,
+            (select name from records where id = e.record) as record from events e
         where feed = ? and (key {AMONG} or case_id {AMONG})
         union all
         select min(taken), user, iif(verdict = 'anomaly', 'confirmed', 'dismissed'),
-            iif(count(*) > 1, count(*) || ' records ', '') || 'in a file', null
+            iif(count(*) > 1, count(*) || ' records ', '') || 'in a file', null, 1, null
         from verdicts where feed = ? and key {AMONG} and source != ''
         group by source, verdict, substr(taken, 1, 16)
         order by taken""",
@@ -176,9 +161,8 @@ def last_verdict(database: Database) -> int:
 
 
 def _record_with_values(database: Database, record: int) -> Row:
-    """Return what a verdict on a case's record stores of it, and its `verdict` so far."""
+    """Return what a verdict on a case's record stores of it."""
     return database.row(
-        "select key, run, row, record, written, verdict from evidence join records using (id)"
-        " where id = ?",
+        "select key, run, row, record, written from evidence join records using (id) where id = ?",
         record,
     )

@@ -1,102 +1,30 @@
-"""Kinds of record that reviewers declared fine in a feed, and the cases that each takes out."""
+"""Exceptions: making, previewing, revoking and listing them."""
 
 from datetime import date
 from sqlite3 import Row
-from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
-
-from micad.store.cases import IS_OPEN, IS_RAISED, RUN_COUNTS, refresh_cases
+from micad.store.cases import IS_OPEN, IS_RAISED, RUN_COUNTS
 from micad.store.database import AMONG, Database, now
+from micad.store.record_kinds import RecordKind, cases_of_kind
+from micad.store.standing import COVERS_THE_REST, IN_FORCE, refresh_cases
+from micad.store.workspace import Workspace
 
-_IN_FORCE = "revoked is null and (until is null or until >= date('now', 'localtime'))"
-# These checks see the same fault from different sides, so an exception from one is from all. A
-# kind names them together as `value`.
-VALUE_CHECKS = [
-    "value",
-    "amount",
-    "item",
-    "history",
-    "period",
-    "spelling",
-    "format",
-    "dependency",
-    "missing",
-]
-_WORDS = {
-    "value": "An unexpected {}",
-    "type": "An unreadable {}",
-    "rule": "A broken rule",
-    "duplicate": "A possible duplicate",
-    "split": "A possible split payment",
-    "changed": "A changed {}",
-    "balance": "An entry that does not balance",
-    "posting": "An amount that is unusual for its accounts",
-    "pair": "A rare pair of accounts",
-    "late": "A late entry",
-    "user": "An entry by someone who seldom posts there",
-    "total": "An unusual total of a document",
-    "currency": "A wrong currency or rate",
-    "rarity": "A record that is rare as a whole",
-    "learnt": "A record that resembles confirmed ones",
-    None: "Any finding on {}",
-}
-
-
-class RecordKind(BaseModel):
-    """Findings of `check` on `variable`, in records whose `column` passes a test.
-
-    Whatever is None does not matter.
-
-    Attributes:
-        test: Whether the column `is` the value, or is `negative`.
-        value: For `is`, the value, where an empty one is a blank. For `negative`, the least value
-            that passes, or an empty one for no limit.
-    """
-
-    model_config = ConfigDict(frozen=True)
-
-    column: str | None = None
-    test: Literal["is", "negative"] = "is"
-    value: float | str = ""
-    check: str | None = None
-    variable: str | None = None
-
-    @model_validator(mode="after")
-    def _narrower_than_all(self) -> Self:
-        if not (self.column or self.check or self.variable):
-            raise ValueError("name a column, a check or a variable")
-        return self
-
-    def words(self) -> str:
-        """Return the kind as a phrase, such as `An unexpected amount where vendor is Acme`."""
-        template = _WORDS.get(self.check, f"A finding of the {self.check} check")
-        findings = template.format(self.variable or "value")
-        if self.column is None:
-            return f"{findings}, in any record"
-        # A number that picks out a kind is mostly a year or an id, so it gets no separator.
-        value = f"{self.value:.15g}" if isinstance(self.value, float) else self.value or "blank"
-        if self.test == "negative":
-            value = f"negative, down to {float(self.value):,.2f}" if self.value else "negative"
-        elif self.check == "value" and self.variable == self.column:
-            return f"The {self.column} {value}" if self.value != "" else f"A blank {self.column}"
-        subject = findings if self.check or self.variable else "Any record"
-        return f"{subject} where {self.column} is {value}"
+_LEAVES_THE_QUEUE = f"{IS_OPEN} and (found.undecided = size or {COVERS_THE_REST})"
 
 
 def effect_of(database: Database, feed: str, kind: RecordKind) -> Row:
     """Return what an exception of this kind would do in a feed.
 
     The row counts the `open` and the `past` cases that it takes out, its `dismissed` records, and
-    the cases with a `confirmed` record of the kind, of which `example` is one.
+    the cases with a `confirmed` record of which it would hide a finding. `example` is one of those.
     """
-    query, values = _covered_records(feed, kind)
+    query, values = cases_of_kind(database, feed, kind)
     return database.row(
-        f"""select count(*) filter (where covered = size and {IS_OPEN}) as open,
+        f"""select count(*) filter (where {_LEAVES_THE_QUEUE}) as open,
             count(*) filter (where covered = size and not {IS_OPEN}) as past,
-            total(covered) filter (where status = 'dismissed') as dismissed,
-            count(*) filter (where wrong) as confirmed, max(id) filter (where wrong) as example
-        from ({query}) cross join cases using (id) where {IS_RAISED}""",
+            total(dismissed) as dismissed, count(*) filter (where found.confirmed) as confirmed,
+            max(id) filter (where found.confirmed) as example
+        from ({query}) found cross join cases using (id) where {IS_RAISED}""",
         *values,
     )
 
@@ -114,35 +42,37 @@ def add_exception(
         user=user,
         taken=now(),
     )
-    query, values = _covered_records(feed, kind)
-    database.do(
-        f"update cases set exception = ?, status = 'excepted' from ({query}) found"
-        f" where found.id = cases.id and covered = size and {IS_RAISED} and {IS_OPEN}",
-        id,
-        *values,
-    )
+    _refresh_cases_of(database, id)
     return id
 
 
-def revoke_exception(database: Database, user: str, id: int) -> None:
-    """End an exception, and open its cases again."""
+def set_revoked(database: Database, id: int, user: str | None) -> None:
+    """Note that a user has revoked an exception; or with None, that it holds again."""
     database.do(
-        "update exceptions set revoked_by = ?, revoked = ? where id = ? and revoked is null",
-        *(user, now(), id),
+        "update exceptions set revoked_by = ?, revoked = ? where id = ? and (revoked is null or ?)",
+        *(user, now() if user else None, id, user is None),
     )
-    reopening = "update cases set exception = null where exception = ? returning id"
-    refresh_cases(database, database.column(reopening, id))
+    _refresh_cases_of(database, id)
+
+
+def reopen_cases_of_ended_exceptions(workspace: Workspace) -> None:
+    """Bring back the cases whose exception has had its last day, unless another covers them."""
+    query = (
+        f"select id from cases where exception in (select id from exceptions where not {IN_FORCE})"
+    )
+    with workspace.database() as database:
+        is_due = database.value(query) is not None
+    if is_due:
+        with workspace.database(write=True) as database:
+            refresh_cases(database, database.column(query))
 
 
 def list_exceptions(database: Database, feeds: list[str]) -> list[Row]:
     """Return the feeds' exceptions, each with `active`, its `cases` and the findings `held`."""
     return database.rows(
-        f"""select exceptions.*, {_IN_FORCE} as active, coalesce(cases, 0) as cases,
-            coalesce(held, 0) as held
-        from exceptions left join (
-            select exception as id, count(*) as cases from cases
-            where status = 'excepted' group by 1
-        ) using (id) left join (
+        f"""select exceptions.*, {IN_FORCE} as active, coalesce(held, 0) as held, (
+            select count(*) from cases where exception = exceptions.id and size > 0
+        ) as cases from exceptions left join (
             select feed, key as why, sum(value) as held from runs, json_each(held_back)
             where {RUN_COUNTS} group by 1, 2
         ) using (feed, why) where feed {AMONG} order by active desc, id desc""",
@@ -150,33 +80,33 @@ def list_exceptions(database: Database, feeds: list[str]) -> list[Row]:
     )
 
 
-def excepted_kinds(database: Database, feed: str, *, ever: bool = False) -> dict[RecordKind, str]:
-    """Return the kinds that are excepted in a feed now, or `ever` were, each with its reason."""
-    rows = database.rows(
-        f"select kind, why from exceptions where feed = ? and (? or {_IN_FORCE})", feed, ever
+def runs_held_back_by(database: Database, exception: Row) -> list[Row]:
+    """Return each run in which it `held` findings, newest first: `name`, `title`, `currency`."""
+    return database.rows(
+        "select name, title, json_extract(about, '$.money_unit') as currency, value as held"
+        " from runs, json_each(held_back)"
+        f" where feed = ? and key = ? and {RUN_COUNTS} order by name desc",
+        *(exception["feed"], exception["why"]),
     )
-    return {RecordKind.model_validate_json(kind): why for kind, why in rows}
 
 
-def _covered_records(feed: str, kind: RecordKind) -> tuple[str, list[Any]]:
-    """Return a query and its values, for the cases that hold records of this kind.
+def excepted_kinds(database: Database, feed: str, also: str = "false") -> dict[RecordKind, str]:
+    """Return the kinds that are excepted in a feed, each with its reason.
 
-    It gives each case's `id`, how many of its records are `covered`, and whether any is `wrong`.
+    Args:
+        also: An SQL condition for those to return although they are no longer in force.
     """
-    tables, conditions = "records", dict[str, Any]({"+records.feed = ?": feed})
-    if kind.check:
-        conditions["kind = ?"] = kind.check
-    if kind.variable:
-        conditions["variable = ?"] = kind.variable
-    if kind.column is not None:
-        tables = "cells cross join records on id = record"
-        conditions |= {"cells.feed = ?": feed, "cells.name = ?": kind.column}
-        if kind.test == "is":
-            conditions["value = ?"] = kind.value
-        else:
-            conditions["value < 0 and value >= ?"] = kind.value or float("-inf")
-    query = (
-        "select case_id as id, count(*) as covered, max(verdict is 'anomaly') as wrong"
-        f" from {tables} where counts and {' and '.join(conditions)} group by case_id"
+    query = f"select kind, why from exceptions where feed = ? and ({IN_FORCE} or {also})"
+    return {RecordKind.model_validate_json(kind): why for kind, why in database.rows(query, feed)}
+
+
+def _refresh_cases_of(database: Database, id: int) -> None:
+    """Refresh the cases that an exception has closed, and the open ones that it would close."""
+    feed, kind = database.row("select feed, kind from exceptions where id = ?", id)
+    query, values = cases_of_kind(database, feed, RecordKind.model_validate_json(kind))
+    cases = database.column(
+        f"select id from ({query}) found cross join cases using (id) where {_LEAVES_THE_QUEUE}"
+        " union select id from cases where exception = ?",
+        *(*values, id),
     )
-    return query, list(conditions.values())
+    refresh_cases(database, cases)

@@ -3,18 +3,24 @@
 Every query takes the feeds that may be seen, and finds nothing in any other.
 """
 
-from contextlib import suppress
+import json
+from dataclasses import dataclass
 from sqlite3 import Row
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
 
 from micad.schemas.cases import LEVEL_NAMES, LevelName
-from micad.store.cases import IS_MENDED, IS_OPEN, IS_RAISED, RUN_COUNTS, SAMPLE, searchable
+from micad.schemas.columns import Column
+from micad.store.cases import IS_OPEN, IS_RAISED, RUN_COUNTS, SAMPLE
 from micad.store.database import AMONG, Database
 from micad.store.levels import TIER_LEVELS
+from micad.store.money import Summing, Sums
+from micad.store.searching import cell_condition, search_terms
+from micad.store.standing import IS_MENDED
 
 PAGE = 50
+_RECENT_RUNS = 50  # whose columns say how typed numbers and dates are to be read
 Status = Literal[
     "open", "follow up", "confirmed", "mended", "dismissed", "excepted", "all", "sample"
 ]
@@ -45,7 +51,7 @@ CASE_RECORD_COLUMNS = [
 # Each sorts downwards, and the id makes it a total order.
 _SORT_KEYS = {
     "level": "tier, stake, score, -id",
-    "stake": "stake, score, -id",
+    "stake": "{money}, score, -id",
     "score": "score, -id",
     "age": "-id",
     "new": "id",
@@ -65,12 +71,26 @@ LEVEL_COUNTS = ", ".join(
 
 
 class QueueView(BaseModel):
-    """Which cases to show, and in what order. It lives in the URL. `q` is the search box."""
+    """Which cases to show, and in what order. It lives in the URL.
+
+    Attributes:
+        check: One that any finding of the case has.
+        leading: The check of its first finding.
+        first_day, last_day: The period in which its records' date lies.
+        money: In place of a status: the cases with such money, which is then shown.
+        q: The search box.
+    """
 
     status: Status = "open"
     feed: str = ""
     level: LevelName | Literal[""] = ""
     check: str = ""
+    leading: str = ""
+    first_day: str = ""
+    last_day: str = ""
+    money: Literal["", "confirmed", "too_low", "put_right"] = ""
+    party: str = ""
+    exception: int = 0
     run: str = ""
     assignee: str = ""
     column: str = ""
@@ -83,59 +103,100 @@ class QueueView(BaseModel):
         """Return those of the visible `feeds` that the view asks for."""
         return [feed for feed in feeds if self.feed in ("", feed)]
 
+    @property
+    def money_column(self) -> str:
+        """The column of `cases` with the money that the view shows."""
+        by_status = {"confirmed": "confirmed", "mended": "put_right"}
+        return self.money or by_status.get(self.status, "stake")
+
+    @property
+    def sort_keys(self) -> str:
+        """The terms by which the cases are sorted, each of them downwards."""
+        return _SORT_KEYS[self.sort].format(money=self.money_column)
+
     def order(self, direction: str = "desc") -> str:
         """Return the terms of SQL's `order by`."""
-        return ", ".join(f"{key} {direction}" for key in _SORT_KEYS[self.sort].split(", "))
+        return ", ".join(f"{key} {direction}" for key in self.sort_keys.split(", "))
 
-    def where(self, feeds: list[str]) -> tuple[str, list[Any]]:
+    def where(self, database: Database, feeds: list[str]) -> tuple[str, list[Any]]:
         """Return the SQL condition on `cases` for this view of these feeds, and its values."""
         feeds = self.narrow(feeds)
-        conditions: dict[str, list[Any]] = {STATUS_CONDITIONS[self.status]: [], IN_FEEDS: [feeds]}
+        listed = f"size > 0 and {self.money} > 0" if self.money else STATUS_CONDITIONS[self.status]
+        conditions: dict[str, list[Any]] = {listed: [], IN_FEEDS: [feeds]}
+        for condition, value in {
+            "instr(checks, ?)": self.check and f",{self.check},",
+            "cases.kind = ?": self.leading,
+            "day >= ?": self.first_day,
+            "day <= ?": self.last_day,
+            "assignee = ?": self.assignee,
+            "exception = ?": self.exception,
+            _has_record_in("sightings where run = ?"): self.run,
+        }.items():
+            if value:
+                conditions[condition] = [value]
         if self.level:
             conditions[_has_level(self.level)] = []
-        if self.check:
-            conditions["instr(checks, ?)"] = [f",{self.check},"]
-        if self.assignee:
-            conditions["assignee = ?"] = [self.assignee]
-        if self.run:
-            conditions[_has_record_in("sightings where run = ?")] = [self.run]
+        if self.party:
+            of_party = f"select case_id from records where feed {AMONG} and party = ? and counts"
+            conditions[f"id in ({of_party})"] = [feeds, self.party]
+        columns = _columns_of(database, feeds) if self.column or self.q else {}
         if self.column:
-            text = self.value.strip()
-            number: str | float = text
-            with suppress(ValueError):
-                number = float(searchable(text))
-            cells = f"cells where feed {AMONG} and name = ? and value in (?, ?)"
-            conditions[_has_record_in(cells)] = [feeds, self.column, text, number]
-        if words := searchable(self.q).split():
-            has_each = " and ".join("instr(text, ?)" for _ in words)
-            conditions[f"id in (select case_id from words where {has_each})"] = words
+            is_value, values = cell_condition(self.value, columns.get(self.column))
+            cells = f"cells where feed {AMONG} and name = ? and {is_value}"
+            conditions[_has_record_in(cells)] = [feeds, self.column, *values]
+        if terms := search_terms(self.q, list(columns.values())):
+            has_any = [" or ".join("instr(text, ?)" for _ in forms) for forms in terms]
+            found = f"id in (select case_id from words where ({') and ('.join(has_any)}))"
+            conditions[found] = [form for forms in terms for form in forms]
         values = [value for of_condition in conditions.values() for value in of_condition]
         return " and ".join(conditions), values
 
 
-def queue_page(database: Database, view: QueueView, feeds: list[str]) -> tuple[list[Row], Row]:
-    """Return a page of cases, and a row on all that match: `count`, `money` and LEVEL_COUNTS."""
-    where, values = view.where(feeds)
+@dataclass(frozen=True)
+class Totals:
+    """All the cases of a view: their number, that of each level, and the view's money."""
+
+    count: int
+    levels: dict[LevelName, int]
+    money: Sums
+
+
+def queue_page(database: Database, view: QueueView, feeds: list[str]) -> tuple[list[Row], Totals]:
+    """Return a page of cases, and the totals of all that match. One query gives both."""
+    (where, values), summing = view.where(database, feeds), Summing(database, feeds)
+    money = view.money_column
     # A search costs more than keeping its result for both the page and the count.
     materialized = "materialized" if view.q or view.column else "not materialized"
+    columns = ", ".join(dict.fromkeys(["id", "tier", "stake", "score", "currency", money]))
+    of_case = "from records where case_id = cases.id and counts"
     rows = database.rows(
-        f"""with found as {materialized} (select id, tier, stake, score from cases where {where}),
+        f"""with found as {materialized} (select {columns} from cases where {where}),
         shown as (select id from found order by {view.order()} limit {PAGE} offset ?)
-        select *, (select total(stake) from records where case_id = cases.id and counts) as signed,
-            (select name from records where case_id = cases.id and counts limit 1) as name,
-            (select value from records r join evidence e on e.id = r.id
-                join runs on runs.name = run,
-                json_each(record) where case_id = cases.id and size = 1 and counts
-                and json_each.key = coalesce(
-                    json_extract(about, '$.entity_name'), json_extract(about, '$.entity')
-                )) as party,
+        select *, (select total(stake) < 0 {of_case}) as is_negative,
+            (select name {of_case} limit 1) as name,
+            (select iif(min(party) = max(party), party, null) {of_case}) as party,
+            (select party_name {of_case} and party not null limit 1) as party_name,
             (select text from headlines where case_id = cases.id) as headline
-        from (select count(*) as count, total(stake) as money, {LEVEL_COUNTS} from found)
+        from (select count(*) as count, {LEVEL_COUNTS}, {summing.columns(money)} from found)
             left join shown left join cases using (id) order by {view.order()}""",
         *values,
         (view.page - 1) * PAGE,
+        *summing.currencies,
     )
-    return [case for case in rows if case["id"]], rows[0]
+    levels = {level: rows[0][level] for level in LEVEL_NAMES}
+    totals = Totals(rows[0]["count"], levels, summing.sums(rows[0]))
+    return [case for case in rows if case["id"]], totals
+
+
+def page_of_case(database: Database, view: QueueView, feeds: list[str], case: int) -> int:
+    """Return the page of a view on which a case stands, or would stand."""
+    (where, values), keys = view.where(database, feeds), view.sort_keys
+    before, count = database.row(
+        f"select total(({keys}) > (select {keys} from cases where id = ? and {IN_FEEDS})),"
+        f" count(*) from cases where {where}",
+        *(case, feeds, *values),
+    )
+    return int(min(before, max(count - 1, 0))) // PAGE + 1
 
 
 def neighbour(
@@ -146,34 +207,38 @@ def neighbour(
     *,
     back: bool = False,
     tier: int | None = None,
+    stake: float | None = None,
 ) -> int | None:
     """Return the id of the case that follows this one in a view, or with `back` precedes it.
 
     Args:
-        tier: Where to take the case to stand, if not where it does.
+        tier, stake: Where to take the case to stand, if not where it does.
     """
-    where, values = view.where(feeds)
-    keys, beyond, order = _SORT_KEYS[view.sort], "<", view.order()
+    where, values = view.where(database, feeds)
+    keys, beyond, order = view.sort_keys, "<", view.order()
     if back:
         beyond, order = ">", view.order("asc")
-    place = f"select coalesce(?, tier) as tier, stake, score, id from cases where {IN_FEEDS}"
+    place = (
+        "select coalesce(?, tier) as tier, coalesce(?, stake) as stake,"
+        f" confirmed, too_low, put_right, score, id from cases where {IN_FEEDS}"
+    )
     return database.value(
         f"select id from cases where {where} and id != ?"
         f" and ({keys}) {beyond} (select {keys} from ({place}) where id = ?)"
         f" order by {order} limit 1",
         *values,
-        *(case, tier, feeds, case),
+        *(case, tier, stake, feeds, case),
     )
 
 
 def filter_choices(database: Database, feeds: list[str]) -> dict[str, list[str]]:
     """Return the `checks`, the `columns` and the `assignees` that a view of the feeds can name."""
-    check_lists = _distinct(database, feeds, "cases", "checks")
+    check_lists = database.distinct("cases", "checks", feeds)
     checks = {check for listed in check_lists for check in listed.split(",")}
     return {
         "checks": sorted(checks - {"", SAMPLE}),
-        "columns": _distinct(database, feeds, "cells", "name"),
-        "assignees": _distinct(database, feeds, "cases", "assignee"),
+        "columns": database.distinct("cells", "name", feeds),
+        "assignees": database.distinct("cases", "assignee", feeds),
     }
 
 
@@ -233,14 +298,12 @@ def _has_record_in(rows: str) -> str:
     return f"id in (select case_id from records where id in (select record from {rows}))"
 
 
-def _distinct(database: Database, feeds: list[str], table: str, column: str) -> list[str]:
-    """Return a column's distinct values in these feeds.
-
-    It steps through an index from value to value, where `select distinct` would read all of it.
-    """
-    least_after = f"select min({column}) from {table} where feed = ?1 and {column} >"
-    query = (
-        f"with recursive seen(last) as ({least_after} '' union all select ({least_after} last)"
-        " from seen where last not null) select * from seen where last not null"
+def _columns_of(database: Database, feeds: list[str]) -> dict[str, Column]:
+    """Return the columns of the feeds' recent runs by name, each as the newest of them read it."""
+    listed = database.column(
+        f"select json_extract(about, '$.columns') from runs where feed {AMONG}"
+        f" order by name desc limit {_RECENT_RUNS}",
+        feeds,
     )
-    return sorted({value for feed in feeds for value in database.column(query, feed)})
+    columns = [column for text in dict.fromkeys(listed) for column in json.loads(text or "[]")]
+    return {column["name"]: Column.model_validate(column) for column in reversed(columns)}

@@ -69,6 +69,7 @@ class Manifest(BaseModel):
     from_source: bool = False  # the new rows of `nightly.query`
     from_app: bool = False  # a file that was dropped on the app, and is no night's batch
     is_trial: bool = False  # it changes nothing in its feed
+    is_other_table: bool = False  # its columns are not the feed's, whose settings do not fit it
     judges_all: bool = False  # also the records that were judged before
     withdraws: bool = False  # the undecided cases of the runs that it supersedes
     home: str | None = None  # where the workspace lay, so that paths can follow it
@@ -93,6 +94,13 @@ class Manifest(BaseModel):
     def nightly(self) -> bool:
         """Whether a night started the run, and no command."""
         return self.from_inbox or self.from_source
+
+    @property
+    def origin(self) -> str:
+        """What started the run, in words."""
+        if self.nightly:
+            return "a night"
+        return "the app" if self.from_app else "a command"
 
     @property
     def stage_names(self) -> list[str]:

@@ -13,8 +13,10 @@ create table if not exists verdicts (
     named text not null,        -- how the file of verdicts named the record
     source text not null,       -- a hash of all that this file said; empty for the app
     taken text not null,
-    user text not null default ''
+    user text not null default '',
+    event integer               -- the action in the app that gave it
 );
+create index if not exists verdicts_by_event on verdicts (event) where event is not null;
 create index if not exists verdicts_by_key on verdicts (feed, key);
 create index if not exists verdicts_on_records on verdicts (feed, key, seq, verdict)
     where record != '{}';
@@ -25,8 +27,10 @@ create table if not exists corrections (
     variable text not null,
     value text,                 -- empty for a blank; null takes a correction back
     user text not null,
-    taken text not null
+    taken text not null,
+    event integer
 );
+create index if not exists corrections_by_event on corrections (event) where event is not null;
 create index if not exists corrections_by_key on corrections (feed, key, variable);
 create table if not exists events (
     seq integer primary key,
@@ -37,9 +41,14 @@ create table if not exists events (
     taken text not null,
     action text not null,
     text text not null,
-    change text,                -- what was done and what would undo it, as JSON
-    undoes integer
+    change text,                -- as JSON; under `done`, what it set for its case as a whole
+    undoes integer,
+    version integer,            -- that of the case, as its author saw it; null if it is for good
+    record integer,             -- the one record of a group that it was about
+    part_of integer             -- the first event of an action on several cases
 );
+create index if not exists events_by_user on events (user, seq) where version is not null;
+create index if not exists events_by_action on events (part_of) where part_of is not null;
 create index if not exists events_by_case on events (case_id);
 create index if not exists events_by_key on events (key);
 create index if not exists events_by_undoing on events (undoes) where undoes is not null;
@@ -73,6 +82,15 @@ create table if not exists column_choices (
     user text not null,
     taken text not null,
     primary key (feed, columns)
+);
+
+create table if not exists renames (  -- the new names of columns that reviewers accepted
+    feed text not null,
+    written text not null,      -- the name in the files
+    meant text not null,        -- that in the model
+    user text not null,
+    taken text not null,
+    primary key (feed, written)
 );
 
 -- The state of the batches. store/batches.py describes the columns.
@@ -126,7 +144,8 @@ create table if not exists changes (  -- a row each time that a case's record co
     cells text not null,        -- each `variable` that changed, `before` and `after`, as JSON
     money real,                 -- by how much the record's money changed
     mended integer not null,
-    taken text not null
+    taken text not null,
+    reopened_by integer         -- the event by which a reviewer took `mended` back
 );
 create index if not exists changes_by_key on changes (feed, key, seq);
 create index if not exists changes_by_run on changes (run);
@@ -156,14 +175,17 @@ create table if not exists cases (
     day text not null,
     score real not null,
     more integer not null,      -- records of its group that are not stored
+    currency text not null default '',  -- the code or sign of its money, if that is known
+    -- These follow from the records, the log of events and the exceptions in force.
+    version integer not null default 0, -- it grows with each change
     assignee text,
     follow integer not null default 0,
     exception integer,
-    -- These follow from the others and from the records.
     status text not null default 'open',
     size integer not null default 0,    -- 0 once no run that counts holds it
     stake real not null default 0,      -- its size, whatever the sign
-    confirmed real not null default 0,
+    confirmed real not null default 0,  -- by how much its confirmed records are too high
+    too_low real not null default 0,    -- or too low
     put_right real not null default 0,  -- by how much mending has changed its records' money
     level text,                 -- after the verdicts on its kind: see store/levels.py
     tier integer not null default -1
@@ -171,11 +193,14 @@ create table if not exists cases (
 create index if not exists cases_by_checks on cases (feed, checks);
 create index if not exists cases_by_kind on cases (feed, kind, variable, status, raised_level, size);
 create index if not exists cases_by_tier
-    on cases (tier, stake, score, -id, size, kind, status, checks, feed);
+    on cases (tier, stake, score, -id, size, kind, status, checks, feed, currency);
 create index if not exists cases_by_stake
-    on cases (stake, score, -id, size, kind, status, checks, feed);
+    on cases (stake, score, -id, size, kind, status, checks, feed, currency);
 create index if not exists cases_by_score on cases (score, -id, size, kind, status, checks, feed);
-create index if not exists cases_by_day on cases (day, kind, status, confirmed, put_right, size, feed);
+create index if not exists cases_by_day
+    on cases (day, kind, currency, status, stake, confirmed, too_low, put_right, size, feed);
+create index if not exists cases_by_currency on cases (feed, currency);
+create index if not exists cases_by_exception on cases (exception) where exception is not null;
 create index if not exists cases_by_assignee on cases (feed, assignee);
 create table if not exists headlines (case_id integer primary key, text text not null);
 create table if not exists records (
@@ -185,7 +210,12 @@ create table if not exists records (
     key text,                   -- null once it has left a random sample for a case of its own
     kind text,                  -- the check and the variable, if all its findings have the same
     variable text,
+    faults text not null default '[]',  -- the check and the variable of each finding, as JSON
+    party text,
+    party_name text,            -- as it is shown
+    repair text,                -- the column and the value that can be accepted, as JSON
     stake real,
+    corrected real,             -- by how much its corrections lower its money
     cause_only integer not null default 0,  -- whether its verdict leaves the record's rest open
     verdict text,
     mended integer not null default 0,  -- whether its newest version lacks the fault
@@ -194,6 +224,8 @@ create table if not exists records (
     name text not null
 );
 create index if not exists records_by_case on records (case_id);
+create index if not exists records_by_faults on records (feed, faults);
+create index if not exists records_by_party on records (feed, party);
 create unique index if not exists records_by_key on records (feed, key);
 create table if not exists evidence (
     id integer primary key,     -- the record's
@@ -203,7 +235,8 @@ create table if not exists evidence (
     record text not null,
     written text not null,
     details text not null,      -- a schemas.cases.Case
-    is_rejected integer not null default 0
+    is_rejected integer not null default 0,
+    worth text not null default '[]'    -- how its money follows from its values: see store/money.py
 );
 create index if not exists rejected_evidence on evidence (id) where is_rejected;
 create index if not exists evidence_by_shape on evidence (shape);
@@ -217,9 +250,18 @@ create table if not exists sightings (
 ) without rowid;
 create index if not exists sightings_by_record on sightings (record);
 create table if not exists payments (
-    feed text, party text, day text, amount real, run text not null,
+    feed text, party text, day text, amount real,
+    currency text not null default '',
+    document text,              -- its invoice or document number
+    run text not null,
     times integer not null,     -- how many of one table's records have this party, day and amount
-    primary key (feed, party, day, amount)
+    primary key (feed, party, day, amount, currency)
+) without rowid;
+create table if not exists party_details (  -- what belongs to a party, such as its bank account
+    feed text, party text, name text, value text,
+    first_day text not null,
+    last_day text not null,
+    primary key (feed, party, name, value)
 ) without rowid;
 
 -- Who may log in. Tokens are stored as their hashes.

@@ -11,6 +11,7 @@ INGESTED = "work/ingested.json"
 REJECTED = "rejected.parquet"
 KNOWN = "work/known"
 UNPUBLISHED = "work/unpublished"  # an empty file: the table of `[publish]` has lost the run's rows
+HELD_BACK = "work/held-back.parquet"
 FEED_CHECK = "work/feed.json"
 
 

@@ -58,12 +58,13 @@ def remove_user(workspace: Workspace, name: str) -> None:
         database.do("delete from tokens where user = ?", name)
 
 
-def user_names(database: Database, feed: str | None = None) -> list[str]:
-    """Return the names of all users, or of those who see a `feed`."""
+def user_names(database: Database, *feeds: str) -> list[str]:
+    """Return the names of all users, or of those who see any of these `feeds`."""
     return database.column(
-        "select name from users where ?1 is null or feeds is null"
-        " or ?1 in (select value from json_each(feeds)) order by name",
-        feed,
+        "select name from users where ?1 = '[]' or feeds is null"
+        " or exists (select 1 from json_each(feeds) join json_each(?1) using (value))"
+        " order by name",
+        list(feeds),
     )
 
 

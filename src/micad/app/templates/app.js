@@ -12,24 +12,29 @@ function move(step) {
 addEventListener("keydown", (event) => {
   const { key, target } = event;
   const step = { ArrowUp: "previousElementSibling", ArrowDown: "nextElementSibling" }[key];
-  if (step && target.type !== "date") document.querySelector("[data-steps] [aria-current]")?.[step]?.click();
+  if (step && !["date", "radio"].includes(target.type)) {
+    document.querySelector("[data-steps] label:has(:checked)")?.[step]?.querySelector("input")?.click();
+  }
   if (target.matches(FIELDS)) {
-    const sends = target.matches("select") || (target.matches("textarea") && (event.ctrlKey || event.metaKey));
+    const sends = !target.matches("textarea") || event.ctrlKey || event.metaKey;
     if (key === "Escape") target.blur();
     if (key === "Enter" && sends) {
       event.preventDefault();
-      target.form.requestSubmit(target.form.querySelector("button"));
+      // A field sends its form by the button beside it.
+      const button = target.closest(".pair")?.querySelector("button");
+      target.form.requestSubmit(button ?? target.form.querySelector("button"));
     }
     return;
   }
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  const control = all("[data-key]").find((each) => each.dataset.key === key);
+  const control = all("[data-key]").find((each) => each.dataset.key === key && !each.closest("[hidden]"));
   if (control) {
     event.preventDefault();
     // A key that is held down must not decide on cases that nobody has seen.
     if (control.matches(FIELDS)) control.focus();
     else if (!event.repeat) control.click();
   } else if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
+  else if (key === "t") target.closest("tr")?.querySelector(".tick input")?.click();
 });
 
 addEventListener("submit", (event) => {
@@ -38,11 +43,37 @@ addEventListener("submit", (event) => {
 });
 addEventListener("pageshow", () => { leaving = false; });
 
+// What was typed into a form that is left unsent comes back with its page.
+let sent = null;
+addEventListener("submit", (event) => { sent = event.target; });
+for (const form of all("form[data-keep]")) {
+  form.addEventListener("input", () => { form.dataset.keep = "typed"; sent = null; });
+  addEventListener("pagehide", () => {
+    if (form.dataset.keep && form !== sent) navigator.sendBeacon("/draft", new URLSearchParams(new FormData(form)));
+  });
+}
+
+function countTicked(form) {
+  const ticks = all("#several td.tick input");
+  const show = () => {
+    const count = ticks.filter((tick) => tick.checked).length;
+    form.querySelector(".several").hidden = !count;
+    document.getElementById("ticked").textContent = count === 1 ? "1 case" : `${count} cases`;
+  };
+  document.getElementById("tick-all").onchange = ({ target }) => ticks.forEach((tick) => { tick.checked = target.checked; });
+  form.onchange = show;
+  show();
+}
+all("form#several").forEach(countTicked);
+addEventListener("load", () => document.querySelector("tr:target a")?.focus());
+
 addEventListener("click", (event) => {
   if (event.target.closest("[data-back]") && history.length > 1) {
     event.preventDefault();
     history.back();
-  } else if (!event.target.closest("a, button") && getSelection().isCollapsed) {
+  } else if (event.target.matches("td.tick")) {
+    event.target.querySelector("input").click();
+  } else if (!event.target.closest("a, button, input") && getSelection().isCollapsed) {
     event.target.closest(".queue tbody tr")?.querySelector("a").click();
   }
 });
@@ -71,7 +102,7 @@ poll();
 
 function startChecking(form) {
   function say(text, refused) {
-    Object.assign(document.getElementById("said"), { textContent: text, className: refused ? "incidents" : "note" });
+    Object.assign(document.getElementById("said"), { textContent: text, className: refused ? "incidents" : "notice" });
     form.elements.file.value = "";
   }
   async function send([file, ...others]) {
@@ -84,7 +115,7 @@ function startChecking(form) {
     const answer = await fetch(`/check?${query}`, request).then((each) => each.json())
       .catch(() => ({ refusal: "The file did not arrive. Load this page anew, and try again." }));
     if (answer.next) location.assign(answer.next);
-    else say(answer.refusal, true);
+    else say(answer.refusal ?? answer.said, "refusal" in answer);
   }
   form.elements.file.onchange = (event) => send(event.target.files);
   ondragover = (event) => { event.preventDefault(); form.classList.add("over"); };

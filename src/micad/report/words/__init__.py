@@ -14,7 +14,7 @@ from micad.report.words.cases import (
     suspect_names,
     verdict,
 )
-from micad.report.words.figures import age, amount, counted, figure, moment, money, percent
+from micad.report.words.figures import age, amount, counted, figure, moment, money, percent, sums
 from micad.report.words.levels import LEVEL_MEANINGS, level_counts, levels_line, move_line
 from micad.report.words.measures import column_uses, detector_table, labels_line, qualities, shifts
 from micad.report.words.runs import (
@@ -59,6 +59,7 @@ __all__ = [
     "rule_with_values",
     "score_terms",
     "shifts",
+    "sums",
     "suspect_names",
     "training_line",
     "verdict",

@@ -1,6 +1,8 @@
 """Counts, shares, money and times as a reader sees them."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import cache
 
 _LARGEST_IN_FULL = 1e15  # beyond this, a float does not hold every digit
 
@@ -35,16 +37,38 @@ def percent(share: float | None) -> str:
     return f"{share:.1%}" if is_near_an_end else f"{share:.0%}"
 
 
-def money(value: float | None) -> str:
+def money(value: float | None, currency: str = "") -> str:
     """Return money at stake with its sign, as in `+6,396.10`; nothing for None."""
     if value is None:
         return ""
-    return f"+{amount(value)}" if round(value, 2) > 0 else amount(value)
+    return f"+{amount(value, currency)}" if round(value, 2) > 0 else amount(value, currency)
 
 
-def amount(value: float) -> str:
-    """Return a sum of money with two decimals, as in `6,396.10`."""
-    return f"{value:z,.2f}" if abs(value) < _LARGEST_IN_FULL else f"{value:.3g}"
+def amount(value: float, currency: str = "") -> str:
+    """Return a sum of money, as in `6,396.10`, `-£6,396.10` or `6,396 JPY`.
+
+    Args:
+        currency: Its code or sign, if that is known. A code gives the number of decimals.
+    """
+    is_code = currency[-1:].isalpha()
+    decimals = _decimals_of(currency) if is_code else 2
+    text = f"{value:z,.{decimals}f}" if abs(value) < _LARGEST_IN_FULL else f"{value:.3g}"
+    if is_code:
+        return f"{text} {currency}"
+    return f"-{currency}{text[1:]}" if text.startswith("-") else f"{currency}{text}"
+
+
+def sums(by_currency: Mapping[str, float]) -> str:
+    """Return sums of money that cannot be added, as in `10.00 EUR + £5.00`; `0.00` for none."""
+    texts = [amount(value, currency) for currency, value in sorted(by_currency.items()) if value]
+    return " + ".join(texts) or amount(0)
+
+
+@cache
+def _decimals_of(code: str) -> int:
+    from babel.numbers import get_currency_precision
+
+    return get_currency_precision(code)
 
 
 def moment(time: str) -> str:

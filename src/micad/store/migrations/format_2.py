@@ -3,6 +3,7 @@
 Those states lay in `history/batches.json`, and in a file `superseded` in a run's folder.
 """
 
+import json
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from micad.schemas.cases import Case
+from micad.schemas.summary import About
 from micad.store import batches
 from micad.store.batches import NightlyBatch
 from micad.store.cases import SAMPLE
@@ -18,6 +21,7 @@ from micad.store.feeds import Feed
 from micad.store.files import FORMAT_VERSION, read_json, read_text, remove
 from micad.store.levels import place_cases
 from micad.store.models import trainings_of_models
+from micad.store.money import refresh_confirmed_money
 from micad.store.old_cases import level_of_check, upgraded_details
 from micad.store.workspace import Workspace
 
@@ -40,9 +44,9 @@ insert into new_keys
 _NEW_KEY = "coalesce((select new from new_keys where old = key), key)"
 # For each table that changes: the SQL for each column that it did not have, or that changes.
 _NEW_COLUMNS: dict[str, dict[str, str]] = {
-    "verdicts": {"key": _NEW_KEY},
-    "corrections": {"key": _NEW_KEY},
-    "events": {"key": _NEW_KEY},
+    "verdicts": {"key": _NEW_KEY, "event": "null"},
+    "corrections": {"key": _NEW_KEY, "event": "null"},
+    "events": {"key": _NEW_KEY, **dict.fromkeys(("version", "record", "part_of"), "null")},
     "exceptions": {},
     "lessons": {},
     "runs": {"from_app": "0"},
@@ -52,22 +56,25 @@ _NEW_COLUMNS: dict[str, dict[str, str]] = {
         "raised_level": f"iif(kind = '{SAMPLE}', null, level_of_check(kind))",
         "level": "null",
         "tier": "-1",
-        "put_right": "0",
+        "currency": "''",
+        **dict.fromkeys(("put_right", "too_low", "version"), "0"),
     },
     "records": {
         "key": "(select key from record_keys where record = id)",
         "mended": "0",
-        "put_right": "null",
+        "faults": "'[]'",
+        **dict.fromkeys(("put_right", "party", "party_name", "repair", "corrected"), "null"),
         "cause_only": "exists (select 1 from old_evidence e"
         " where e.id = old_records.id and record = '{}')",
     },
     "evidence": {
         "shape": "''",  # so that the record is recognised by its values
         "is_rejected": "0",
+        "worth": "'[]'",
         "details": "upgraded_details(told, (select about from old_runs where name = run))",
     },
     "cells": {},
-    "payments": {"times": "1"},
+    "payments": {"times": "1", "currency": "''", "document": "null"},
     "users": {"feeds": "null"},
 }
 _OLD_TABLES = [*_NEW_COLUMNS, "aliases"]
@@ -98,7 +105,10 @@ def upgrade_database(workspace: Workspace) -> None:
         database.create_function("level_of_check", 1, level_of_check)
         for table, new_columns in _NEW_COLUMNS.items():
             _copy_table(database, table, {"feed": "'default'", **new_columns})
-        place_cases(database, database.column("select id from cases"))
+        _describe_records(database)
+        cases = database.column("select id from cases")
+        refresh_confirmed_money(database, cases)
+        place_cases(database, cases)
         superseded = database.column("select name from old_runs where superseded")
         _supersede_replaced_runs(database, workspace.feed(), superseded)
         for table in _OLD_TABLES:
@@ -155,6 +165,27 @@ def _copy_table(database: Database, table: str, new_columns: dict[str, str]) -> 
     columns = database.column("select name from pragma_table_info(?)", table)
     values = ", ".join(new_columns.get(column, column) for column in columns)
     database.do(f"insert into {table} ({', '.join(columns)}) select {values} from old_{table}")
+
+
+def _describe_records(database: Database) -> None:
+    """Give the cases' records their faults, party, repair and worth, from their evidence."""
+    runs = database.pairs("select name, about from runs")
+    abouts = {name: About.model_validate_json(about) for name, about in runs.items()}
+    for id in database.column("select id from evidence"):
+        query = "select run, record, details from evidence where id = ?"
+        run, record, details = database.row(query, id)
+        case, about, values = Case.model_validate_json(details), abouts.get(run), json.loads(record)
+        stated = [finding for finding in case.findings if finding.in_reason] or case.findings
+        repair = case.offered_repair()
+        database.update(
+            "records",
+            id,
+            faults=sorted({(finding.check, finding.variable or "") for finding in stated}),
+            repair=list(repair) if repair else None,
+            **(about.party_of(values) if about else {}),
+        )
+        if about and about.amount in values:
+            database.update("evidence", id, worth=[[(1, [about.amount])]])
 
 
 def _supersede_replaced_runs(database: Database, feed: Feed, names: list[str]) -> None:

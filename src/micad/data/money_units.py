@@ -1,0 +1,33 @@
+"""Naming the currency in which a table's money at stake is counted."""
+
+import re
+
+from micad.data.money import Money
+from micad.data.money_rates import currency_code
+from micad.reading.units import is_currency
+from micad.schemas.columns import Column
+
+# Most other codes are words too, such as ALL, TOP or PEN, and so say nothing in a column's name.
+_IN_A_NAME = re.compile(
+    r"[$£€¥₹]|(?<![A-Z])(USD|EUR|GBP|CHF|JPY|CAD|AUD|NZD|INR|SEK|DKK|PLN)(?![A-Z])"
+)
+
+
+def money_unit(money: Money | None, columns: list[Column], base_currency: str | None) -> str:
+    """Return the currency's code or sign, or "" if neither the table nor the settings show it.
+
+    Args:
+        base_currency: The setting.
+    """
+    if money is None:
+        return ""
+    if money.currency:
+        return money.base_currency
+    if base_currency:
+        return currency_code(base_currency)
+    name = money.amount or money.debit or money.unit_price or ""
+    units = next((column.units for column in columns if column.name == name), ())
+    if len(units) == 1 and is_currency(units[0][0]):
+        return units[0][0].strip("#").upper()
+    in_name = _IN_A_NAME.search(name.upper())
+    return in_name[0] if in_name and not units else ""
