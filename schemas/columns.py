@@ -43,6 +43,7 @@ class Column(BaseModel):
         digits: Whether it is a code written in digits, so that 98178.0 is the code 98178.
         running_number: Whether it is left out because it only counts the rows.
         units: Affixes and their factors, such as ("#kg", 1). The `#` stands for the number.
+        currency: The sign or code that its numbers are written with, if they show just one.
         placeholders: Numbers or days that stand for "none", as text.
         yes_no: How the reference spells yes and no, if the column holds little else.
     """
@@ -59,6 +60,7 @@ class Column(BaseModel):
     digits: bool = False
     running_number: bool = False
     units: tuple[tuple[str, float], ...] = ()
+    currency: str = ""
     placeholders: tuple[str, ...] = ()
     yes_no: tuple[str, str] | None = None
 

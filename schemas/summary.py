@@ -116,6 +116,7 @@ class About(BaseModel):
     rules: list[Rule]
     columns: list[Column]
     opening: str = ""  # the sentence that says what a record is, and what its columns mean
+    number: str | None = None  # the column that names a payment: its invoice, document or id
     money_unit: str = ""  # the code or sign of the currency of money at stake, if that is known
 
     def party_of(self, values: Mapping[str, Any]) -> dict[str, str | None]:

@@ -27,6 +27,26 @@ def invoices(count=1500):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "form", "shown"),
+    [
+        ("amount", "£{:,.2f}", r"£[\d,]+\.\d\d"),
+        ("amount_jpy", "{:.2f}", r"[\d,]+ JPY"),
+    ],
+)
+def test_sums_are_shown_in_their_currency_and_never_added_to_another(
+    home, ann, books, run_stages, tmp_path, name, form, shown
+):
+    table = books.table[:1200].query("amount > 0")
+    table = table.assign(
+        amount=table["amount"].map(form.format), payment_id="X" + table["payment_id"]
+    )
+    table.rename(columns={"amount": name}).to_csv(tmp_path / "other.csv", index=False)
+    run_stages(home.root, "run", tmp_path / "other.csv")
+    for path in ("/", "/trends"):
+        assert re.search(rf">[\d,]+\.\d\d \+ {shown}[ <]", ann.get(path).text)
+
+
 def test_a_wrong_price_in_yen(home, ann, cases, run_stages, tmp_path):
     table = invoices()
     row = table.index[table["currency"] == "JPY"][50]

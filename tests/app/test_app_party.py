@@ -29,5 +29,5 @@ def test_a_party_has_its_documents_its_changed_details_and_its_cases(ann, books,
 def test_a_mended_payment_is_shown_as_it_is_now(ann, books, score):
     score(books.table[books.table["payment_id"] == "=1+1"].assign(amount=90.91))
     page = ann.get("/party", params={"name": books.vendor}).text
-    documents = page[page.index('id="documents"') :] + page[page.index("<svg") :]
+    documents = page[page.index("<svg") : page.index("</svg>")]
     assert "90.91" in documents and "909,090" not in documents

@@ -10,9 +10,12 @@ import pandas as pd
 import pytest
 
 from micad import Detector, synthetic
+from micad.cases.building import money_at_stake
 from micad.cases.values import with_cents
+from micad.ranking.queue import queue_of
 from micad.report import words
 from micad.schemas.cases import Case, RecordValue, Rule
+from micad.schemas.findings import findings
 from micad.scoring import steps
 from micad.store.old_cases import read_queue, upgraded_details
 from micad.store.workspace import Workspace
@@ -152,3 +155,12 @@ def test_an_old_case_keeps_the_broken_rules_that_name_a_suspect(orders):
     old["detail"]["broken_rules"] = [rule.text for rule in rules]
     about = json.dumps({"rules": [rule.model_dump() for rule in rules]})
     assert Case.model_validate_json(upgraded_details(json.dumps(old), about)) == case
+
+
+def test_a_duplicates_money_is_at_stake_and_no_larger_guess_beside_it():
+    found = findings(
+        ["duplicate", "value"], [0, 0], [6.0, 2.0], level=["wrong", "unusual"], at_stake=[400, -817]
+    )
+    found = found.assign(points=found["evidence"], cause=None, group=None).astype({"cause": "str"})
+    assert queue_of(found, pd.Series([8.0]))["at_stake"].tolist() == [400]
+    assert money_at_stake(found.to_dict("records")) == 400

@@ -102,8 +102,10 @@ def _party_history(database: Database, opened: OpenedCase) -> PartyHistory | Non
         (payment["day"], payment["amount"])
         for payment in stored
         if payment["currency"] == currency
-        for _ in range(payment["times"] - ((payment["day"], payment["amount"]) == own))
+        for _ in range(payment["times"])
     ]
+    if own in others:
+        others.remove(own)
     if not others or not date.min.isoformat() < own[0] < "9000":
         return None
     chart = charts.history_chart(str(about.amount), others, own)

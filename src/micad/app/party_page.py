@@ -25,7 +25,7 @@ router = APIRouter()
 class Document:
     """A party's payments with one number, day and currency: how many `records`, and their sum."""
 
-    number: str | None
+    number: str
     day: str
     currency: str
     records: int = 0
@@ -38,7 +38,7 @@ def party_page(
 ) -> Response:
     """Show the party `name` of a feed. `older` is the number of pages of documents to skip."""
     feed = visit.feed(feed).name
-    view = QueueView(feed=feed, party=name, status="all", sort="new")
+    view = QueueView(feed=feed, party=name, status="all")
     with visit.database() as database:
         payments = parties.payments_of(database, feed, name, _MOST_PAYMENTS)
         cases, totals = queue.queue_page(database, view, visit.feeds)

@@ -245,6 +245,7 @@ def _on_cells_with_points(findings: list[PlainRow]) -> list[PlainRow]:
 
 
 def money_at_stake(findings: Iterable[PlainRow]) -> float | None:
-    """Return the largest sum at stake in a record's findings, with its sign; None if none is."""
-    stakes = [finding["at_stake"] for finding in findings if finding["at_stake"]]
+    """Return the largest signed sum at stake in a record's surest findings that have one."""
+    priced = [finding for finding in findings if finding["at_stake"]]
+    stakes = [finding["at_stake"] for finding in priced if finding["level"] == surest_level(priced)]
     return max(stakes, key=abs, default=None)

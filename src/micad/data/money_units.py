@@ -26,8 +26,11 @@ def money_unit(money: Money | None, columns: list[Column], base_currency: str | 
     if base_currency:
         return currency_code(base_currency)
     name = money.amount or money.debit or money.unit_price or ""
-    units = next((column.units for column in columns if column.name == name), ())
-    if len(units) == 1 and is_currency(units[0][0]):
-        return units[0][0].strip("#").upper()
+    column = next((column for column in columns if column.name == name), None)
+    if column and column.currency:
+        return column.currency
+    if column and column.units:
+        (affix, _), *others = column.units
+        return affix.strip("#").upper() if is_currency(affix) and not others else ""
     in_name = _IN_A_NAME.search(name.upper())
-    return in_name[0] if in_name and not units else ""
+    return in_name[0] if in_name else ""

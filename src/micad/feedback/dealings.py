@@ -18,9 +18,8 @@ MOST_PAYMENTS_OF_A_PARTY = 100
 _MOST_DETAILS = 6  # columns
 _SAMPLE_ROWS = 5_000  # in which those are looked for
 _LONGEST_DETAIL = 200  # characters
-# A column is a detail of the parties if few of their records show another value than their first,
-# and they seldom share one.
-_MOST_CHANGES = 0.1
+# A column is a detail of the parties if most of them keep one value in it, and seldom share that.
+_FEWEST_STEADY = 0.8
 _FEWEST_VALUES_A_PARTY = 0.5
 
 _IS_IN_A_CASE = "__in_a_case__"  # a column of payments: whether their party has a case
@@ -41,7 +40,8 @@ class _Columns:
     @property
     def of_payment(self) -> list[str]:
         """Those in which the records of one payment agree."""
-        return [name for name in (self.party, self.date, self.amount, self.currency) if name]
+        names = (self.party, self.date, self.amount, self.currency, self.document)
+        return list(dict.fromkeys(filter(None, names)))
 
 
 def dealings_of(run: Run, summary: Summary, date: str, parties: Collection[str]) -> Dealings:
@@ -56,18 +56,17 @@ def dealings_of(run: Run, summary: Summary, date: str, parties: Collection[str])
     if len({party, date, amount} - {""}) < 3:
         return Dealings()
     reference = run.model_folder() / "reference.parquet"
-    document = summary.reference or summary.roles.get("document") or summary.id
     details = _detail_columns(read_part(reference, 0)[:_SAMPLE_ROWS], summary)
-    columns = _Columns(party, date, amount, summary.currency, document, details)
-    names = list(dict.fromkeys(filter(None, [*columns.of_payment, document, *details])))
+    columns = _Columns(party, date, amount, summary.currency, summary.number, details)
+    names = list(dict.fromkeys([*columns.of_payment, *details]))
 
     tables = []
     for path in (reference, run.folder / RECORDS):
         latest = None
         for part in read_parts(path, names):
-            if not set(columns.of_payment) <= set(part):
+            if not {party, date, amount} <= set(part):
                 continue
-            part = part.dropna(subset=[party, date, amount])
+            part = part.reindex(columns=names).dropna(subset=[party, date, amount])
             part[party] = _as_texts(part[party])
             part[date] = part[date].dt.normalize()
             part[_IS_IN_A_CASE], part[_TIMES] = part[party].isin(parties), 1
@@ -93,10 +92,9 @@ def _detail_columns(sample: pd.DataFrame, summary: Summary) -> list[str]:
         if name in others or column.kind in ("number", "date") or not {party, name} <= set(sample):
             continue
         pairs = sample[[party, name]].dropna()
-        parties = pairs[party].nunique()
-        changes = len(pairs.drop_duplicates()) - parties
-        is_steady = changes < _MOST_CHANGES * (len(pairs) - parties)
-        is_own = pairs[name].nunique() >= _FEWEST_VALUES_A_PARTY * parties
+        counts = pairs.groupby(party)[name].agg(["size", "nunique"])
+        is_steady = (counts["nunique"][counts["size"] > 1] == 1).mean() >= _FEWEST_STEADY
+        is_own = pairs[name].nunique() >= _FEWEST_VALUES_A_PARTY * len(counts)
         if name == summary.entity_name or (is_steady and is_own):
             details.append(name)
     return details[:_MOST_DETAILS]
@@ -126,7 +124,7 @@ def _as_payments(table: pd.DataFrame, columns: _Columns) -> list[Payment]:
     ]
     rows = table.reindex(columns=names).to_numpy(object, na_value=None)
     return [
-        Payment(party, day, amount, as_text(currency) or "", as_text(document), times)
+        Payment(party, day, amount, as_text(currency) or "", as_text(document) or "", times)
         for party, day, amount, currency, document, times in rows
     ]
 
@@ -135,7 +133,7 @@ def _details_in(table: pd.DataFrame, columns: _Columns) -> list[PartyDetail]:
     """Return each value that a party has in a column of details, with its first and last day."""
     table, details = table.sort_values(columns.date), []
     for name in columns.details:
-        if name in table:
+        if table[name].notna().any():
             days = table.groupby([columns.party, name])[columns.date].agg(["first", "last"])
             for party, value, first, last in days.reset_index().to_numpy(object):
                 text = str(as_text(value))[:_LONGEST_DETAIL]

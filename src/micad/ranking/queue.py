@@ -45,12 +45,16 @@ def queue_of(found: pd.DataFrame, scores: pd.Series) -> pd.DataFrame:
 
 
 def _flagged_members(findings: pd.DataFrame, scores: pd.Series) -> pd.DataFrame:
-    """Return each flagged record with the cause of its leading finding, and its largest stake."""
+    """Return each flagged record with the cause of its leading finding, and its stake.
+
+    That is the largest among its surest findings: a duplicate's money, and no guess beside it.
+    """
     findings = findings[findings["row"].isin(scores.index)]
     # A cell's points go to one of its findings, and another may be the one that knows the money.
     cell_points = findings.groupby(["row", "variable"], dropna=False)["points"].transform("max")
     with_stake = findings[cell_points > 0].dropna(subset="at_stake")
-    with_stake = with_stake.sort_values("at_stake", key=abs, ascending=False)
+    order = np.lexsort((-with_stake["at_stake"].abs(), level_ranks(with_stake["level"])))
+    with_stake = with_stake.take(order)
     stakes = with_stake.drop_duplicates("row").set_index("row")["at_stake"]
     members = leading_findings(findings)[_MEMBER_COLUMNS]
     return members.assign(score=members["row"].map(scores), at_stake=members["row"].map(stakes))

@@ -11,7 +11,7 @@ from micad.config import InputError, Settings
 from micad.config.reading import Kind
 from micad.reading.arrays import fullmatch, is_text, to_mask
 from micad.reading.dates import parse_in_both_orders
-from micad.reading.numerals import parse_with_both_marks
+from micad.reading.numerals import currency_of, parse_with_both_marks
 from micad.reading.samples import ColumnSample
 from micad.reading.units import find_units
 from micad.schemas.columns import Column
@@ -105,10 +105,10 @@ def settle_conventions(
 
 
 def _with_units(column: Column, sample: ColumnSample) -> Column:
-    """Return a number column with the units that its sample shows, unless it has some stored."""
+    """Return a number column with its sample's units and currency, unless it has units stored."""
     if column.kind != "number" or column.units:
         return column
-    return column.replace(units=find_units(sample.texts))
+    return column.replace(units=find_units(sample.texts), currency=currency_of(sample.texts))
 
 
 def _count_votes(column: Column, texts: pa.Array) -> _FormatVotes:

@@ -96,6 +96,13 @@ def parse_with_both_marks(array: pa.Array, units: Units = ()) -> np.ndarray:
     return np.array([parse_numbers(array, ".", units), parse_numbers(array, ",", units)])
 
 
+def currency_of(texts: pa.Array) -> str:
+    """Return the one currency sign or code that the numbers bear; "" if none, or several."""
+    pattern = rf"(?P<mark>{_CURRENCY_SIGN}|{_CURRENCY_CODE})"
+    marks = pc.unique(pc.extract_regex(texts, pattern).drop_null().field("mark"))
+    return marks[0].as_py() if len(marks) == 1 else ""
+
+
 def split_affixes(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Return each text's affix, such as `#kg`, and its number as text.
 

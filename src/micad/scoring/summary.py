@@ -70,6 +70,7 @@ def summarise(
     feed = FeedCheck.model_validate(read_json(checked_feed.check.path) if checked_feed else {})
     entities = pd.read_parquet(findings.entities.path) if findings.entities else pd.DataFrame()
     mended = {case.row: case.money for case in ranking.mended}
+    id_column = next((column.name for column in ingested.columns if column.role == "id"), None)
     repeats, repeat_count = _repeats(parts, folder)
     return Summary(
         format_version=FORMAT_VERSION,
@@ -80,7 +81,8 @@ def summarise(
         method=recipe.settings.method,
         own=parts.own,
         reference_records=recipe.records,
-        id=next((column.name for column in ingested.columns if column.role == "id"), None),
+        id=id_column,
+        number=fitted.roles.reference or fitted.roles.document or id_column,
         **{role: getattr(fitted.roles, role) for role in ROLES},
         roles=fitted.roles.as_dict(),
         entity_name=fitted.roles.entity_name,

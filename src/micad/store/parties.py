@@ -8,10 +8,10 @@ from micad.store.database import AMONG, Database
 
 
 class Payment(NamedTuple):
-    """What one table's records with this party, day, amount and currency come to.
+    """What one table's records with these values come to.
 
     Attributes:
-        document: The invoice or document number of the last of them.
+        document: The invoice or document number, or "".
         times: How many they are.
     """
 
@@ -19,7 +19,7 @@ class Payment(NamedTuple):
     day: str
     amount: float
     currency: str
-    document: str | None
+    document: str
     times: int
 
 
@@ -43,6 +43,10 @@ class Dealings:
 
 def store_dealings(database: Database, feed: str, run: str, dealings: Dealings) -> None:
     """Add a run's payments and details to those that the feed has."""
+    database.executemany(  # format 2 kept a payment without its number
+        "delete from payments where feed = ? and (party, day, amount, document) = (?, ?, ?, '')",
+        [(feed, *payment[:3]) for payment in dealings.payments if payment.document],
+    )
     database.executemany(
         f"insert into payments (feed, run, {', '.join(Payment._fields)})"
         " values (?, ?, ?, ?, ?, ?, ?, ?)"
@@ -60,8 +64,9 @@ def store_dealings(database: Database, feed: str, run: str, dealings: Dealings) 
 def forget_former_payments(database: Database, feed: str, keys: list[str]) -> None:
     """Remove the payments of these cases' records, which have come again in a new version."""
     database.do(
-        f"""delete from payments where times = 1 and (feed, party, day, amount) in (
-            select records.feed, party, substr({_value_of("date")}, 1, 10), {_value_of("amount")}
+        f"""delete from payments where times = 1 and (feed, party, day, amount, document) in (
+            select records.feed, party, substr({_value_of("date")}, 1, 10), {_value_of("amount")},
+                coalesce(cast({_value_of("number")} as text), '')
             from records join evidence using (id) join runs on runs.name = run
             where records.feed = ? and key {AMONG})""",
         feed,

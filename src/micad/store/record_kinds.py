@@ -131,7 +131,10 @@ def cases_of_kind(
         if kind.test == "negative":
             test, value = "value < 0 and value >= ?", kind.value or float("-inf")
         cells = f"select record from cells where feed = ? and name = ? and {test}"
-        conditions[f"{'id' if among is None else '+id'} in ({cells})"] = [feed, kind.column, value]
+        # For a few cases, it is quicker to look their cells up than to list all that pass.
+        is_few = among is not None and kind.test == "is"
+        passes = f"exists ({cells} and record = records.id)" if is_few else f"id in ({cells})"
+        conditions[passes] = [feed, kind.column, value]
     query = f"""select case_id as id, total(is_covered) as covered,
             total(is_covered and verdict is null and not mended) as undecided,
             total(is_covered and verdict = 'normal') as dismissed,

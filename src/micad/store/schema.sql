@@ -252,10 +252,10 @@ create index if not exists sightings_by_record on sightings (record);
 create table if not exists payments (
     feed text, party text, day text, amount real,
     currency text not null default '',
-    document text,              -- its invoice or document number
+    document text not null default '',  -- its invoice or document number
     run text not null,
-    times integer not null,     -- how many of one table's records have this party, day and amount
-    primary key (feed, party, day, amount, currency)
+    times integer not null,     -- how many of one table's records have these values
+    primary key (feed, party, day, amount, currency, document)
 ) without rowid;
 create table if not exists party_details (  -- what belongs to a party, such as its bank account
     feed text, party text, name text, value text,

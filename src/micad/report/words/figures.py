@@ -61,7 +61,7 @@ def amount(value: float, currency: str = "") -> str:
 def sums(by_currency: Mapping[str, float]) -> str:
     """Return sums of money that cannot be added, as in `10.00 EUR + £5.00`; `0.00` for none."""
     texts = [amount(value, currency) for currency, value in sorted(by_currency.items()) if value]
-    return " + ".join(texts) or amount(0)
+    return " + ".join(texts) or amount(0, min(by_currency, default=""))
 
 
 @cache

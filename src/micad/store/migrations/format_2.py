@@ -74,7 +74,7 @@ _NEW_COLUMNS: dict[str, dict[str, str]] = {
         "details": "upgraded_details(told, (select about from old_runs where name = run))",
     },
     "cells": {},
-    "payments": {"times": "1", "currency": "''", "document": "null"},
+    "payments": {"times": "1", "currency": "''", "document": "''"},
     "users": {"feeds": "null"},
 }
 _OLD_TABLES = [*_NEW_COLUMNS, "aliases"]
