@@ -108,10 +108,17 @@ def _without_database(defaults: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_absolute_lists(settings: Settings, folder: Path) -> Settings:
-    """Return the settings with the paths of master lists and rates relative to `folder`."""
+    """Return the settings with the paths of lists, rates and tables relative to `folder`."""
     if settings.rates and "://" not in settings.rates:
         rates = str(folder / Path(settings.rates).expanduser())
         settings = parse_settings(settings.given(), {"rates": rates})
+    sources = {
+        name: {"source": str(folder / Path(table.source).expanduser())}
+        for name, table in settings.tables.items()
+        if table.source and "://" not in table.source and not table.source.startswith("${")
+    }
+    if sources:
+        settings = parse_settings(settings.given(), {"tables": sources})
     paths = {
         name: {"listed_in": {"source": str(folder / Path(column.listed_in.source).expanduser())}}
         for name, column in settings.columns.items()

@@ -21,6 +21,7 @@ from micad.config.operations import (
 )
 from micad.config.reading import ColumnSettings, ReadingSettings
 from micad.config.section import Section
+from micad.config.tables import TableName, TableSettings
 
 Method = Literal["calibrated", "classic"]
 Group = TypeVar("Group", bound="IngestSettings")
@@ -82,6 +83,7 @@ class IngestSettings(Section):
     columns: dict[str, ColumnSettings] = {}
     reading: ReadingSettings = ReadingSettings()
     peer_groups: PeerGroupSettings = PeerGroupSettings()
+    tables: dict[TableName, TableSettings] = {}
 
     def given(self) -> dict[str, Any]:
         """Return only what the user set, as plain data."""

@@ -6,13 +6,21 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from micad.config import InputError, Settings, given_settings, over_model, settings_file
+from micad.config import (
+    InputError,
+    Settings,
+    given_settings,
+    over_model,
+    parse_settings,
+    settings_file,
+)
 from micad.execution.cluster import Cluster
 from micad.execution.runner import NoBatch, NothingToDo, Superseded
 from micad.execution.workers import Workers
 from micad.nights.superseding import supersede_failed_tries
 from micad.nights.tracking import follow_changed_file, forget_batch, update_batch
 from micad.runs.opening import storable_settings
+from micad.runs.sources import is_remote, stored_source
 from micad.store import batches
 from micad.store.address import save_flow_run_id
 from micad.store.files import FORMAT_VERSION, discard, storable_text
@@ -39,7 +47,7 @@ def attempt(run: Run, flow_run_id: str | None = None) -> Iterator[tuple[Settings
         try:
             follow_changed_file(run)
             update_batch(run)
-            settings = settings_in_force(run)
+            settings = _without_passwords(run, settings_in_force(run))
             run.save(settings=storable_settings(settings))
             with _workers(settings) as workers:
                 yield settings, workers
@@ -78,6 +86,16 @@ def settings_in_force(run: Run) -> Settings:
     if manifest.config:  # an exception that was taken out of the file must not live on
         remembered.pop("exceptions", None)
     return with_renames(over_model(settings, remembered), run.feed)
+
+
+def _without_passwords(run: Run, settings: Settings) -> Settings:
+    """Return the settings with the related tables' URLs as they may be stored, in a model too."""
+    urls = {
+        name: {"source": stored_source(run.feed, table.source)}
+        for name, table in settings.tables.items()
+        if table.source and is_remote(table.source) and "***" not in table.source
+    }
+    return parse_settings(settings.given(), {"tables": urls}) if urls else settings
 
 
 def _mark_running(run: Run) -> None:

@@ -30,6 +30,7 @@ from micad.schemas.stages import (
     ScoredBatch,
     Source,
     StoredFile,
+    TableSource,
 )
 from micad.store import batches, changes
 from micad.store.column_choices import choices_for, choices_of, with_choices
@@ -64,7 +65,21 @@ def source_of(run: Run, settings: Settings) -> Source:
         new_rows=new_rows,
         watermark=settings.nightly.watermark,
         may_be_empty=is_first_score and len(names) == 1,
+        tables={
+            name: TableSource(name=table.source, content=_content_of_table(name, table.source))
+            for name, table in settings.tables.items()
+            if table.source
+        },
+        config=manifest.config,
     )
+
+
+def _content_of_table(name: str, source: str) -> str | None:
+    """Return the hash of a related table's file, so that a new version redoes the stages."""
+    try:
+        return None if is_remote(source) else fingerprint(source)
+    except InputError as error:
+        raise InputError(f"The related table '{name}' cannot be read. {error}") from None
 
 
 def has_source_moved_on(run: Run) -> bool:

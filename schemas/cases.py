@@ -10,6 +10,7 @@ from pydantic import BaseModel
 # The values of `findings.Level`, in the queue's order, for modules that must not load pandas.
 LevelName = Literal["wrong", "likely", "unusual"]
 LEVEL_NAMES: tuple[LevelName, ...] = get_args(LevelName)
+_NAME_A_VALUE = ("spelling", "dependency", "related")  # checks whose expected value is no estimate
 _LEAST_CONFIDENCE = 0.5  # an expected value is offered if it is likelier right than wrong
 
 
@@ -140,7 +141,7 @@ class Case(BaseModel):
         """Return the column to correct and its new value, or None if no finding is sure enough.
 
         The value is what the strongest such finding expects. Its check must be confident of it, or
-        else it must be exact, and part of the case's reason.
+        else it must be part of the case's reason, and exact or a name that the reason gives.
 
         Args:
             lead: The record that leads its group. Only of that does the model say what is exact.
@@ -149,7 +150,8 @@ class Case(BaseModel):
         exact_variables = {suspect.name for suspect in suspects if suspect.exact}
         for finding in self.findings:
             is_confident = (finding.confidence or 0) >= _LEAST_CONFIDENCE
-            is_sure = is_confident or (finding.in_reason and finding.variable in exact_variables)
+            is_definite = finding.variable in exact_variables or finding.check in _NAME_A_VALUE
+            is_sure = is_confident or (finding.in_reason and is_definite)
             if finding.variable and finding.expected is not None and is_sure:
                 return finding.variable, finding.expected
         return None

@@ -46,6 +46,9 @@ class Column(BaseModel):
         currency: The sign or code that its numbers are written with, if they show just one.
         placeholders: Numbers or days that stand for "none", as text.
         yes_no: How the reference spells yes and no, if the column holds little else.
+        table: The related table from which it is joined. Its name is then `TABLE.COLUMN`.
+        joins: For a column of that table's key, the records' column that refers to it.
+        is_summed: Whether that table's rows are lines, which are added up for each key.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -63,6 +66,9 @@ class Column(BaseModel):
     currency: str = ""
     placeholders: tuple[str, ...] = ()
     yes_no: tuple[str, str] | None = None
+    table: str | None = None
+    joins: str | None = None
+    is_summed: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -72,9 +78,19 @@ class Column(BaseModel):
             return {"running_number": True, **fields}
         return fields
 
+    @property
+    def own_name(self) -> str:
+        """The name that it has in its own table."""
+        return self.name.removeprefix(f"{self.table}.") if self.table else self.name
+
     def replace(self, **changes: Any) -> Self:
         """Return a copy in which the fields named in `changes` have new values."""
         return self.model_copy(update=changes)
+
+
+def own_columns(columns: Iterable[Column]) -> list[Column]:
+    """Return the columns that the records' own source has, and no related table."""
+    return [column for column in columns if not column.table]
 
 
 def written_name(name: str) -> str:

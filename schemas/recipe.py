@@ -48,12 +48,14 @@ class Recipe:
     def broken(self) -> list[str]:
         """The variables that were left out because one batch broke them.
 
-        A number, category or date is left out for only two other reasons: it is ignored, or a leak.
+        A number, category or date is left out for few other reasons: it is ignored, a leak, or
+        joined from a related table.
         """
         return [
             column.name
             for column in self.columns
             if column.role == "left out"
+            and not column.table
             and column.kind in ("number", "category", "date")
             and column.name not in (*self.settings.ignore, *self.leaks)
         ]

@@ -82,6 +82,13 @@ class NewRows(Frozen):
         )
 
 
+class TableSource(Frozen):
+    """A related table's path, or URL without its password; and the hash of a file."""
+
+    name: str
+    content: str | None
+
+
 class Source(Frozen):
     """What `ingest` reads.
 
@@ -90,6 +97,8 @@ class Source(Frozen):
         content: A hash of the files. A URL or a query has none, and so is read once a run.
         watermark: The column by which the feed's nights tell new rows.
         may_be_empty: Whether no rows are a quiet night, and no fault.
+        tables: The related tables, by name.
+        config: The settings file, beside which their SQLite files lie.
     """
 
     names: list[str]
@@ -97,6 +106,8 @@ class Source(Frozen):
     new_rows: NewRows | None = None
     watermark: str | None = None
     may_be_empty: bool = False
+    tables: dict[str, TableSource] = {}
+    config: str | None = None
 
 
 class ColumnChoices(Frozen):

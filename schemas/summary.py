@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from micad.schemas.cases import Case, LevelName, Rule
 from micad.schemas.columns import Column
 from micad.schemas.feed import Drift, Incident
+from micad.schemas.tables import TableUse
 
 SUMMARY = "work/summary.json"
 ROLES = ("entity", "amount", "date", "reference", "materiality")
@@ -170,6 +171,7 @@ class Summary(About):
     repeated: int  # the number of all
     causes: dict[str, int]  # counts of rejected rows, by reason
     sources: dict[str, dict[str, Any]]  # how each source was read
+    tables: list[TableUse] = []  # the related ones
     labelled: Labelled | None
 
     @property

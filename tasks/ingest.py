@@ -5,6 +5,7 @@ from typing import Any
 
 from micad import reading
 from micad.config import IngestSettings, parse_settings
+from micad.data.related.joining import for_own_columns
 from micad.execution.cluster import Cluster
 from micad.execution.progress import Progress
 from micad.execution.runner import NoBatch
@@ -15,7 +16,9 @@ from micad.history.remembering import recognition_for
 from micad.history.sifting import sift
 from micad.nights.watermark import Increment, without_watermark
 from micad.runs.sources import with_secrets
+from micad.schemas.columns import own_columns
 from micad.schemas.stages import ColumnChoices, FeedHistory, Records, Source, StoredFile
+from micad.scoring.relating import join_tables
 from micad.store.column_choices import choices_for
 from micad.store.files import remove, write_json
 from micad.store.model_info import columns_of_model
@@ -56,10 +59,10 @@ def ingest(
         remove(folder / RECORDS)
         return reading.ingest(
             locations,
-            parse_settings(settings.given(), chosen, overrides),
+            for_own_columns(parse_settings(settings.given(), chosen, overrides)),
             folder / RECORDS,
             folder / REJECTED,
-            columns=model_columns,
+            columns=own_columns(model_columns) if model_columns else None,
             progress=Progress("rows").reach,
             sift=increment,
             # One filter must see all rows of a query, so those are not spread.
@@ -87,5 +90,11 @@ def ingest(
             ingested.unchanged, ingested.accepted = unchanged, ingested.accepted - unchanged
     elif source.watermark:
         ingested.columns = without_watermark(ingested.columns, source.watermark, settings)
+    if source.tables or any(column.table for column in model_columns or ()):
+        sources = {
+            name: with_secrets(table.name, source.config) for name, table in source.tables.items()
+        }
+        in_force = parse_settings(settings.given(), chosen.settings if chosen else {})
+        join_tables(folder, ingested, sources, in_force, model_columns)
     write_json(folder / INGESTED, ingested.model_dump(mode="json"))
     return records_in(folder, content)

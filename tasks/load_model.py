@@ -12,6 +12,7 @@ from micad.model.model import Model
 from micad.model.recipes import without_variables
 from micad.monitoring.calendar import monthly_peak, usual_rows
 from micad.monitoring.feed import MIN_ROWS, FeedCheck, check_feed
+from micad.schemas.columns import own_columns
 from micad.schemas.feed import Incident
 from micad.schemas.stages import CheckedFeed, Records, ScoredBatch, StoredFile
 from micad.scoring.fitting import fit_on_workers
@@ -46,10 +47,11 @@ def load_model(
     model, ingested = model_files.load_model(stored_model.path), description_of(records)
     delivered = ingested.accepted + ingested.unchanged
     sample = _sample_of(records, model.recipe.variables, ingested.accepted)
-    day = _day_of_records(sample) or arrived
+    own = sorted(c.name for c in own_columns(model.recipe.columns) if c.role == "variable")
+    day = _day_of_records(sample[own]) or arrived
     check = check_feed(
-        model.recipe.reference[model.recipe.variables],
-        sample,
+        model.recipe.reference[own],
+        sample[own],
         rows=delivered,
         usual_rows=_nearest_usual_size(earlier, model.recipe.reference, day, delivered),
         strays=ingested.strays,

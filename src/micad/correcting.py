@@ -20,7 +20,7 @@ from micad.reading.patching import Patch, patched
 from micad.reading.sources import read_tables
 from micad.reading.text_files import open_unpacked
 from micad.reading.values import convert_cells
-from micad.schemas.columns import ROW
+from micad.schemas.columns import ROW, own_columns
 from micad.schemas.findings import read_findings
 from micad.store import records as stored
 from micad.store.corrections import corrections_in_cases
@@ -50,7 +50,7 @@ def write_corrected(run: Run, to: Path, accepted: pd.DataFrame, auto: bool) -> p
     """
     _check_destination(to)
     settings = parse_settings(run.manifest.settings)
-    columns = {column.name: column for column in run.columns()}
+    columns = {column.name: column for column in own_columns(run.columns())}
     source = _source_table(run, settings) or _Source(_table_from_run(run, list(columns)), {})
     table = source.table
     names = align_names(table.column_names, columns, settings.rename)
@@ -67,7 +67,7 @@ def write_corrected(run: Run, to: Path, accepted: pd.DataFrame, auto: bool) -> p
         before = to_series(cells)
         values, _ = convert_cells(to_plain_array(cells), columns[name])
         after = repaired(before, to_series(values), of_column, columns[name])
-        if is_text_file and after.dtype.kind == "O":
+        if is_text_file and after.dtype.kind == "O" and columns[name].kind != "number":
             after.iloc[rows] = harmless(after.iloc[rows].astype("str"))
         changes.loc[of_column.index, "was"] = _as_texts(before.iloc[rows])
         changes.loc[of_column.index, "now"] = _as_texts(after.iloc[rows])

@@ -14,6 +14,8 @@ from sklearn.exceptions import NotFittedError
 
 from micad.cases.building import CaseBuilder, QueueEntry
 from micad.config import InputError, Settings, over_model, parse_settings
+from micad.data.related.joining import SAMPLE_ROWS, Joins, for_own_columns
+from micad.data.related.tables import RelatedTable, read_table, table_of_frame
 from micad.model.comparing import compare_in_memory
 from micad.model.fitting import Fit
 from micad.model.model import Model, numbered
@@ -25,12 +27,14 @@ from micad.reading import as_frame, conform, infer_columns
 from micad.report.templating import environment
 from micad.report.words import levels_line
 from micad.schemas.cases import Case
+from micad.schemas.columns import own_columns
 from micad.schemas.findings import FINDINGS, with_texts
 from micad.scoring.steps import even_sample, flagged_scores, grouped_findings, insert_ids
 from micad.store.feed_choice import choose_feed
 from micad.store.listed import findings_by_row, scores_by_row
 from micad.store.model_info import read_info
 from micad.store.workspace import Workspace
+from micad.wording.relations import table_use
 
 _CASES_IN_A_NOTEBOOK = 10
 
@@ -144,8 +148,11 @@ class Detector(BaseEstimator):
     def fit(self, table: Any, y: object = None) -> Self:
         """Learn what is usual from `table`, which needs 30 rows or more. `y` is ignored."""
         table, settings = as_frame(table), self._settings()
-        columns = infer_columns(table, settings)
-        records = numbered(conform(table, columns, settings))
+        columns = infer_columns(table, for_own_columns(settings))
+        records = numbered(conform(table, columns, for_own_columns(settings)))
+        sample = records[:: len(records) // SAMPLE_ROWS + 1]
+        joins = Joins.find(self._tables(settings), sample, columns, settings)
+        records, columns = joins.joined(records), [*columns, *joins.columns]
         self.model_ = Fit(make_recipe(lambda _: [records], columns, settings)).run()
         return self
 
@@ -199,7 +206,31 @@ class Detector(BaseEstimator):
         """Return the settings that the parameters give. The named ones come before `settings`."""
         given = {name: value for name, value in self.get_params().items() if value is not None}
         further_settings = given.pop("settings", {})
-        return parse_settings(further_settings, given)
+        frames = {name: {"source": None} for name in self._frames()}
+        return parse_settings(further_settings, given, {"tables": frames} if frames else {})
+
+    def _frames(self) -> dict[str, Any]:
+        """Return the related tables that were given as frames, by name."""
+        tables = (self.settings or {}).get("tables", {})
+        sources = {
+            name: table.get("source") for name, table in tables.items() if isinstance(table, dict)
+        }
+        return {
+            name: source
+            for name, source in sources.items()
+            if not isinstance(source, str | Path | None)
+        }
+
+    def _tables(self, settings: Settings) -> list[RelatedTable]:
+        """Return the related tables as they are now."""
+        frames = self._frames()
+        return [
+            table_of_frame(name, frames[name], table)
+            if name in frames
+            else read_table(name, str(table.source), table, scratch=None)
+            for name, table in settings.tables.items()
+            if name in frames or table.source
+        ]
 
     def _model(self) -> Model:
         """Return the fitted model, or raise NotFittedError."""
@@ -217,7 +248,9 @@ class Detector(BaseEstimator):
         table, model = as_frame(table), self._model()
         model = model.with_settings(over_model(self._settings(), model.recipe.settings.given()))
         recipe = model.recipe
-        batch = model.batch(conform(table, recipe.columns, recipe.settings), own=own, every=every)
+        joins = Joins.of_model(self._tables(recipe.settings), recipe.columns)
+        own_records = conform(table, own_columns(recipe.columns), recipe.settings)
+        batch = model.batch(joins.joined(own_records.reset_index(drop=True)), own=own, every=every)
         records = batch.records
 
         compared = compare_in_memory(model, batch)
@@ -238,7 +271,7 @@ class Detector(BaseEstimator):
             rows.set_axis(table.index),
             judged.cells.drop(columns="words"),
             findings,
-            [*model.notes(), *compared.notes],
+            [*model.notes(), *map(table_use, joins.uses()), *compared.notes],
             model.fitted.roles.as_dict(),
             grouped,
             partial(

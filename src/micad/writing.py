@@ -16,8 +16,8 @@ from micad.reading.cells import tidy, to_plain_array, to_series
 from micad.reading.values import convert_cells
 from micad.schemas.columns import Column
 
-# What a spreadsheet takes for a formula: = or @ at the start, or a sign before more than digits.
-_FORMULA = r"^\s*(?:[=@]|[-+](?![\d.,\s]*$))"
+# What a spreadsheet takes for a formula: = or @ at the start, or a sign before more than a sum.
+_FORMULA = r"^\s*(?:[=@]|[-+](?![\d.,\s$£€¥]*$))"
 _SHEET_ROWS = 1_048_575  # Excel's limit, less the header
 
 ReadingChoices = dict[str, Any]  # how a source was read: its format, separator, encoding or sheet

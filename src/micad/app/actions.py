@@ -1,6 +1,7 @@
 """What a reviewer can do to cases: from the posted form to actions in the log."""
 
 import json
+from sqlite3 import Row
 from typing import Literal, NamedTuple
 
 from fastapi import APIRouter, Response
@@ -12,6 +13,7 @@ from micad.app.queue_page import go_to_neighbour
 from micad.app.site import Viewing, Visiting, redirect
 from micad.config import InputError
 from micad.report import words
+from micad.schemas.columns import own_columns
 from micad.store import undoing
 from micad.store.cases import IS_OPEN
 from micad.store.corrections import is_unchanged, parse_correction
@@ -40,7 +42,8 @@ class Panel(BaseModel):
     Attributes:
         action: The button.
         withdraw: Or the variable whose correction is to be removed.
-        value: The right value of `variable`; with `all`, in each of a group's undecided records.
+        value: The right value of `variable`; with `all`, also in each undecided record of
+            its group that has the same wrong value.
         assigned: The assignee that the page showed.
         text: A comment.
     """
@@ -145,7 +148,7 @@ def _action_of(database: Database, opened: OpenedCase, panel: Panel) -> Action |
             f"You typed a right {panel.variable}, which would be lost. Save it, or clear it first."
         )
     if panel.withdraw:
-        change = {"corrections": [(opened.shown["id"], panel.withdraw, None)]}
+        change: Change = {"corrections": [(opened.shown["id"], panel.withdraw, None)]}
         return Action("removed the correction", f"of {panel.withdraw}", change)
     if asked == "correct" or (asked == "anomaly" and panel.value):
         return _correcting(opened, _typed_values(database, opened, panel), asked == "anomaly")
@@ -159,9 +162,8 @@ def _action_of(database: Database, opened: OpenedCase, panel: Panel) -> Action |
     if asked == "reopen":
         records = [member["id"] for member in opened.in_view]
         verdicts = [(record, None) for record in records]
-        return Action(
-            "reopened", "", {"verdicts": verdicts, "unmended": records, "exception": None}
-        )
+        change = {"verdicts": verdicts, "unmended": records, "exception": None}
+        return Action("reopened", _corrections_lost(opened, opened.in_view), change)
     if asked == "follow":
         follow = not opened.case["follow"]
         verb = "followed up" if follow else "stopped following up"
@@ -177,25 +179,36 @@ def _deciding(opened: OpenedCase, verdict: str) -> Action:
     """Return the action that gives a verdict on the records that the page's buttons are about."""
     targets = opened.targets
     whom = words.counted(len(targets), "record") if len(targets) > 1 else ""
+    lost = _corrections_lost(opened, targets) if verdict == "normal" else ""
     change = {"verdicts": [(member["id"], verdict) for member in targets]}
-    return Action(words.STATUS_OF_VERDICT[verdict], whom, change)
+    return Action(words.STATUS_OF_VERDICT[verdict], f"{whom} {lost}".strip(), change)
+
+
+def _corrections_lost(opened: OpenedCase, members: list[Row]) -> str:
+    """Return the words for the corrections that go when these records are no longer confirmed."""
+    count = sum(member["id"] in opened.corrected for member in members)
+    return f"and took back {words.counted(count, 'correction')}" if count else ""
 
 
 def _typed_values(database: Database, opened: OpenedCase, panel: Panel) -> list[Correction]:
     """Return the typed value for each record that is meant, and does not have it already."""
-    column = next((each for each in opened.about.columns if each.name == panel.variable), None)
+    column = next(
+        (each for each in own_columns(opened.about.columns) if each.name == panel.variable), None
+    )
     if column is None or not panel.value:
         raise InputError("There is no value to put in. Choose a column, and type the right one.")
     value = parse_correction(panel.value, column)
     records = [member["id"] for member in (opened.targets if panel.all else [opened.shown])]
     stored = database.pairs(f"select id, record from evidence where id {AMONG}", records)
-    changed = [id for id in records if not is_unchanged(json.loads(stored[id]), column, value)]
-    if not changed:
+    values = {id: json.loads(stored[id]) for id in records}
+    shown = values[opened.shown["id"]]
+    if is_unchanged(shown, column, value):
         raise InputError(
             f"The {column.name} is {value or 'blank'} already, so there is nothing to correct. "
             "If the record is in order, clear the value and dismiss it."
         )
-    return [(record, column.name, value) for record in changed]
+    alike = [id for id in records if values[id].get(column.name) == shown.get(column.name)]
+    return [(record, column.name, value) for record in alike]
 
 
 def _correcting(

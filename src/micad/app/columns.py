@@ -124,6 +124,7 @@ def _changes(
     Raises InputError for a role whose column is of the wrong kind.
     """
     kinds = {c.name: form.get(f"kind-{place}", c.kind) for place, c in enumerate(columns)}
+    kinds |= {column.name: column.kind for column in columns if column.table}
     if not set(kinds.values()) <= set(get_args(Kind)):
         raise InputError("That is no kind of column.")
     changed_kinds = {c.name: {"kind": kinds[c.name]} for c in columns if kinds[c.name] != c.kind}

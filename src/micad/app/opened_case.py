@@ -8,6 +8,7 @@ from micad.report import words
 from micad.schemas.cases import Case
 from micad.schemas.summary import About
 from micad.store.database import AMONG, Database
+from micad.store.money import corrected_records
 from micad.store.queue import IN_FEEDS
 
 MEMBERS_A_PAGE = 50
@@ -24,6 +25,7 @@ class OpenedCase:
             is still to be decided.
         details: All that its run said of that record.
         about: That run's columns and roles.
+        corrected: The ids of the members that have a correction.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class OpenedCase:
         self.feed: str = self.case["feed"]
         self.details = Case.model_validate_json(self.shown["details"])
         self.about = About.model_validate_json(self.shown["about"])
+        self.corrected = corrected_records(database, id)
 
     @property
     def targets(self) -> list[Row]:
@@ -59,8 +62,14 @@ class OpenedCase:
 
     @property
     def repairable(self) -> list[Row]:
-        """Those of the `targets` that have an expected value to accept."""
-        return [member for member in self.targets if member["repair"]]
+        """Those of the `targets` that have an expected value to accept.
+
+        A whole group's button leaves out those that somebody has dismissed or corrected.
+        """
+        members = [member for member in self.targets if member["repair"]]
+        if len(self.in_view) == 1:
+            return members
+        return [m for m in members if m["verdict"] != "normal" and m["id"] not in self.corrected]
 
     @property
     def status(self) -> str:

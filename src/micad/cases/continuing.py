@@ -12,7 +12,17 @@ from micad.schemas.stages import EarlierCase
 Fault = tuple[str, str | None]  # a finding's check and variable
 
 # These judge a value by the rest of its record alone, so a change in any other can mend it.
-_BY_THE_REST = ("value", "rarity", "rule", "dependency", "order", "swap", "missing", "currency")
+_BY_THE_REST = (
+    "value",
+    "rarity",
+    "rule",
+    "dependency",
+    "order",
+    "swap",
+    "missing",
+    "currency",
+    "related",
+)
 
 
 def continue_cases(

@@ -29,6 +29,7 @@ _DTYPES = {"number": "float64", "date": "datetime64[us]"}  # by kind; any other 
 # Binary floats make 0.1 + 0.2 differ from 0.3, so a condition that computes is given decimals.
 _ARITHMETIC = re.compile(r"[-+*/%]|\bround", re.IGNORECASE)
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+_JOINED_NAME = re.compile(rf'{_QUOTED.pattern}|(?P<table>[A-Za-z]\w*)\.(?P<column>\w+|"[^"]*")')
 _PLACES = 6  # of a decimal; DuckDB's 38 digits then hold a product of four large amounts
 _LARGEST_DECIMAL = 1e15  # beyond it, a float has lost its cents
 _FLOAT_ERROR = 1e-15  # the share by which a computed float may miss the decimal that it stands for
@@ -83,6 +84,7 @@ def holds(condition: str, records: pd.DataFrame, *, fails: bool = False) -> np.n
     import duckdb
 
     table = records[named_in(condition, list(records))]
+    condition = _with_quoted_names(condition, list(records))
     truths = np.full(len(table), _Truth.UNREADABLE)
     is_decimal = _are_decimals(table) & bool(_ARITHMETIC.search(_QUOTED.sub("", condition)))
     if is_decimal.any():
@@ -94,6 +96,18 @@ def holds(condition: str, records: pd.DataFrame, *, fails: bool = False) -> np.n
     except duckdb.Error as error:
         raise InputError(_explanation(error, records)) from None
     return np.isin(truths, [_Truth.FALSE, _Truth.UNREADABLE] if fails else [_Truth.TRUE])
+
+
+def _with_quoted_names(condition: str, names: Sequence[str]) -> str:
+    """Return a condition in which `vendors.status` is `"vendors.status"`: one column's name."""
+
+    def quoted(match: re.Match[str]) -> str:
+        name = match["table"] and find_name(
+            f"{match['table']}.{match['column'].strip(chr(34))}", names
+        )
+        return identifier(name) if name else match[0]
+
+    return _JOINED_NAME.sub(quoted, condition)
 
 
 def _are_decimals(table: pd.DataFrame) -> np.ndarray:
@@ -142,11 +156,12 @@ def _evaluate(condition: str, table: pd.DataFrame, *, in_decimals: bool) -> np.n
 
 def named_in(condition: str, names: Sequence[str]) -> list[str]:
     """Return those of the columns `names` that a condition mentions, outside its quoted texts."""
+    condition = _with_quoted_names(condition, names)
     without_texts = re.sub(r"""'[^']*'|("[^"]*")""", r"\1", condition).replace('""', '"')
     return [
         name
         for name in names
-        if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", without_texts, re.IGNORECASE)
+        if re.search(rf"(?<![\w.]){re.escape(name)}(?!\w)", without_texts, re.IGNORECASE)
     ]
 
 

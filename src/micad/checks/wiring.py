@@ -15,6 +15,8 @@ from micad.checks.money.amounts import Amount
 from micad.checks.money.currencies import Currencies
 from micad.checks.money.largest import Largest
 from micad.checks.money.ledger import LedgerCheck
+from micad.checks.relation.masters import Masters
+from micad.checks.relation.sums import RelatedSums
 from micad.checks.rules import Rules
 from micad.checks.text.dependency import Dependencies
 from micad.checks.text.formats import Format, Identifiers
@@ -34,6 +36,8 @@ FOR_EITHER_METHOD: list[type[Check]] = [
     Type,
     Repeats,
     Entities,
+    Masters,
+    RelatedSums,
 ]
 FOR_CALIBRATED: list[type[Check]] = [
     Spelling,

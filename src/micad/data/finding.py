@@ -2,13 +2,16 @@
 
 from copy import copy
 from dataclasses import replace
+from typing import Any
 
 from micad.config import InputError
 from micad.config.settings import NO_COLUMN, ROLE_SETTINGS
 from micad.data import amount_roles, party_roles, posting_roles
 from micad.data.profile import Profile
+from micad.data.related.predictors import role_to_fill
 from micad.data.roles import DATE_ROLES, NUMBER_ROLES, RecordType, Roles
 from micad.reading.vocabulary import is_named, is_plainly_named, name_rank
+from micad.schemas.columns import own_columns
 from micad.schemas.recipe import Recipe
 
 # These were chosen on the tuning tables.
@@ -25,14 +28,18 @@ def find_roles(recipe: Recipe) -> Roles:
     In any other table, and under the classic method, nothing is guessed.
     """
     settings, profile = recipe.settings, Profile(recipe)
-    roles = _configured_roles(recipe, profile)
+    with_related = (
+        Profile(recipe, related=True) if any(c.table for c in recipe.columns) else profile
+    )
+    roles = _configured_roles(recipe, with_related)
     if settings.method == "calibrated":
         fixed = {
             role
             for role in ROLE_SETTINGS
             if getattr(roles, role) or getattr(settings, role) == NO_COLUMN
         }
-        guessed = _Search(profile, replace(roles), fixed).run()
+        from_tables = _roles_from_tables(recipe, with_related, fixed)
+        guessed = _Search(profile, replace(roles, **from_tables), fixed | set(from_tables)).run()
         if guessed.record != "other":
             roles = guessed
             roles.inferred = [
@@ -42,6 +49,7 @@ def find_roles(recipe: Recipe) -> Roles:
         roles.entity_name = None
     elif not roles.entity_name and settings.entity_name != NO_COLUMN:
         roles.entity_name = party_roles.find_party_name(profile, roles.entity)
+        roles.entity_name = roles.entity_name or _name_in_master(recipe, roles.entity)
     roles.materiality = settings.materiality or 0.0  # its default follows from the money
     return roles
 
@@ -199,6 +207,32 @@ class _Search:
         if not (roles.document and roles.reference) or roles.debit:
             return False
         return self.profile.distinct_share(roles.document) < _MOST_DOCUMENTS_OF_LINES
+
+
+def _roles_from_tables(recipe: Recipe, profile: Profile, fixed: set[str]) -> dict[str, Any]:
+    """Return the party and the currency, where only a related table has them."""
+    roles: dict[str, Any] = {}
+    for column in recipe.columns:
+        if column.table and column.name in profile.categories:
+            role = role_to_fill(column, own_columns(recipe.columns))
+            if role and role not in fixed:
+                roles.setdefault(role, column.name)
+    return roles
+
+
+def _name_in_master(recipe: Recipe, party: str) -> str | None:
+    """Return the joined column with the party's name, if the party is the key to a master."""
+    masters = {column.table for column in recipe.columns if column.joins == party}
+    for column in recipe.columns:
+        is_a_name = is_named(column.own_name, "name") and not is_named(column.own_name, "detail")
+        if (
+            column.table in masters
+            and is_a_name
+            and not column.joins
+            and column.name in recipe.reference
+        ):
+            return column.name
+    return None
 
 
 def _configured_roles(recipe: Recipe, profile: Profile) -> Roles:

@@ -20,7 +20,7 @@ from micad.core.encoding import record_hashes
 from micad.core.variables import kind_of
 from micad.reading.cells import from_objects, to_series
 from micad.reading.values import convert_cells
-from micad.schemas.columns import LABEL, Column, match_key
+from micad.schemas.columns import LABEL, Column, match_key, own_columns
 
 _ISO_TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?"
 _ZONED_TIME = re.compile(r":\d\d(\.\d+)? ?([+-]\d\d(:?\d\d)?|[A-Z]{3,4})$")
@@ -86,7 +86,7 @@ class KnownRecords:
         """Return, by key and with LABEL, the records with a verdict and all these variables."""
         variables = {column.name for column in columns if column.role == "variable"}
         places = [place for place, record in enumerate(self._values) if variables <= record.keys()]
-        wanted = [column for column in columns if column.name in _identifying(columns)]
+        wanted = [column for column in columns if column.role in ("id", "variable")]
         table = pd.DataFrame({column.name: self._read_as(column, places) for column in wanted})
         is_latest = ~pd.Series(record_hashes(table)).duplicated(keep="last").to_numpy()
         table = table.assign(**{LABEL: self._labels[places]}).set_axis(self.keys[places])
@@ -161,7 +161,8 @@ class KnownRecords:
 
 
 def _identifying(columns: Sequence[Column]) -> list[str]:
-    return [column.name for column in columns if column.role in ("id", "variable")]
+    """Return the columns that make a key. A change in a related table makes no other record."""
+    return [column.name for column in own_columns(columns) if column.role in ("id", "variable")]
 
 
 def _readings(value: Any, text: str | None) -> set[Any]:

@@ -56,6 +56,7 @@ def with_money(roles: Roles, recipe: Recipe) -> Roles:
         return roles
     if recipe.settings.method == "calibrated":
         numbers = [name for name in _names(recipe, "number") if name in table]
+        numbers = [name for name in numbers if name not in (roles.quantity, roles.unit_price)]
         categories = [name for name in _names(recipe, "category") if name in table]
         money = _with_sign_column(money, roles, table, categories)
         money = _with_direction(money, roles, table)

@@ -5,6 +5,7 @@ import pandas as pd
 from micad.data.profile import Profile, best
 from micad.data.roles import Roles
 from micad.reading.vocabulary import as_words, is_named, is_plainly_named, name_rank
+from micad.schemas.columns import own_columns
 from micad.schemas.recipe import Recipe
 
 _MOST_RECORDS = 20_000  # the newest of the reference, which are looked at; it bounds the time
@@ -97,7 +98,7 @@ def party_details(recipe: Recipe, roles: Roles) -> list[str]:
         return []
     table = recipe.reference[-_MOST_RECORDS:]
     taken = (roles.entity, roles.amount, roles.date, roles.reference)
-    names = [column.name for column in recipe.columns if column.name not in taken]
+    names = [column.name for column in own_columns(recipe.columns) if column.name not in taken]
     return [name for name in names if name in table and _is_detail(table, name, str(roles.entity))]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from micad.reading.vocabulary import as_words, value_pattern
+from micad.schemas.columns import own_columns
 from micad.schemas.recipe import Recipe
 
 _MOST_RECORDS = 20_000  # the newest, which are looked at; it bounds the time
@@ -32,11 +33,12 @@ class Profile:
         labels: The names of all categories, ids and short texts, but for running numbers.
     """
 
-    def __init__(self, recipe: Recipe) -> None:
-        """Sort the columns that the recipe's reference has."""
+    def __init__(self, recipe: Recipe, *, related: bool = False) -> None:
+        """Sort the columns that the recipe's reference has; with `related`, also joined ones."""
         self.table = recipe.longest_with(list(recipe.reference))[-_MOST_RECORDS:]
         self.id = recipe.id
         columns = [column for column in recipe.columns if column.name in self.table]
+        columns = columns if related else own_columns(columns)
         variables = [column for column in columns if column.role == "variable"]
         self.numbers = [column.name for column in variables if column.kind == "number"]
         self.dates = [column.name for column in variables if column.kind == "date"]

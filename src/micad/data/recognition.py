@@ -177,11 +177,11 @@ class Recognition:
 
 
 def _belongs_to_record(column: Column, recipe: Recipe) -> bool:
-    """Return False for a column that is ignored, or that tells of the extract and not the record.
+    """Return False for a column that is ignored or joined, or that tells only of the extract.
 
     The latter are a number that counts the rows, and the day on which they were exported.
     """
-    if column.role == "label" or column.name in recipe.settings.ignore:
+    if column.table or column.role == "label" or column.name in recipe.settings.ignore:
         return False
     if column.running_number:
         return is_named(column.name, "period")

@@ -21,7 +21,7 @@ from micad.feedback.locating import column_or_blanks, id_columns, locate, runs_n
 from micad.feedback.recording import record_earlier_runs
 from micad.reading import read_text_table
 from micad.reading.names import find_name
-from micad.schemas.columns import ROW
+from micad.schemas.columns import ROW, own_columns
 from micad.schemas.outputs import VERDICT_SO_FAR
 from micad.store.corrections import parse_correction
 from micad.store.decisions import Reviewer, remark_as_event
@@ -69,12 +69,19 @@ def take_in(
     """
     lines, runs = read_text_table(file), _finished_runs(feed, run)
     verdict_column, naming_columns = _columns_of_file(file, list(lines.columns), runs)
+    is_only_corrected = (column_or_blanks(lines, "correct value") != "") & (
+        lines[verdict_column] == ""
+    )
     remark_texts = column_or_blanks(lines, "comment") + column_or_blanks(lines, "correct value")
     lines = lines[lines[verdict_column] + remark_texts != ""]
     record_earlier_runs(feed.workspace)
     located = _with_keys_and_values(locate(lines, runs), runs)
     remarks, bad_remarks = _remarks_in(lines, located, runs)
 
+    # As in the app, a right value confirms its record.
+    corrected_keys = {remark.key for remark in remarks if remark.variable}
+    is_confirmed = is_only_corrected[lines.index] & located["key"].isin(corrected_keys)
+    lines = lines.assign(**{verdict_column: lines[verdict_column].mask(is_confirmed, "anomaly")})
     lines = lines[lines[verdict_column] != ""]
     if lines.empty and not (remarks or bad_remarks):
         raise InputError(f"{file} has no verdict. Write 'anomaly' or 'normal' under 'verdict'.")
@@ -206,7 +213,7 @@ def _correction(run: Run | None, key: str, variable: str, value: str) -> Remark:
     """Return a typed value as a remark, or raise InputError if it fits no column of its record."""
     if run is None:
         raise InputError(f"the record of {value[:80]!r} is unknown.")
-    columns = {column.name: column for column in run.columns()}
+    columns = {column.name: column for column in own_columns(run.columns())}
     name = find_name(variable, list(columns))
     if name is None:
         raise InputError(f"name the column of {value[:80]!r} under 'correct column'.")

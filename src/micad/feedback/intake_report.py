@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from micad.feedback.misses import estimate_misses
+from micad.report.words import counted
 from micad.store.runs import Run
 
 MOST_QUOTED = 10
@@ -39,8 +40,8 @@ class Intake:
             anomalies = int((self.stored["verdict"] == "anomaly").sum())
             normal, runs = len(self.stored) - anomalies, ", ".join(self.stored["run"].unique())
             lines.append(
-                f"Stored {len(self.stored):,} verdicts ({anomalies:,} anomaly, {normal:,} normal) "
-                f"on records of {runs}."
+                f"Stored {counted(len(self.stored), 'verdict')} ({anomalies:,} anomaly, "
+                f"{normal:,} normal) on records of {runs}."
             )
         if self.replaced:
             lines.append(f"{self.replaced:,} replace an earlier verdict, which is kept.")

@@ -162,14 +162,17 @@ class Recorder:
         if not checks:  # a random record has no findings, and nor has a run of format 1
             checks = [SAMPLE if entry.is_random else "value"]
         date = self._cells[entry.lead].get(self._date_column)
+        day = _day_of(date) if date else self._day
         is_date_suspect = any(finding["variable"] == self._date_column for finding in findings)
+        if is_date_suspect and abs(int(day[:4]) - int(self._day[:4])) > 1:
+            day = self._day  # a mistyped year would stretch every chart
         columns = {
             "kind": checks[0],
             "variable": (findings[0]["variable"] if findings else None) or "",
             "raised_level": entry.level,
             "checks": f",{','.join(checks)},",
             "raised": self._run.manifest.created.isoformat(),
-            "day": _day_of(date) if date and not is_date_suspect else self._day,
+            "day": day,
             "score": entry.score,
             "currency": self._summary.money_unit,
             "more": self._omitted_rows.get(entry.cause, 0),

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from micad.data.recognition import NO_HASH, Recognition
-from micad.history.archive import read_as
+from micad.data.rereading import read_as
 from micad.history.changes import cell_changes
 from micad.reading.rejected import read_rejected
 from micad.schemas.columns import ROW, RUN, Column

@@ -8,7 +8,7 @@ import pandas as pd
 
 from micad.checks.conditions import check_conditions
 from micad.checks.toolbox import detectors_of
-from micad.config import InputError, Settings
+from micad.config import InputError, Settings, parse_settings
 from micad.config.settings import ROLE_SETTINGS
 from micad.core.sampling import Chunks, draw_sample, sample_size
 from micad.data.finding import find_roles
@@ -34,6 +34,9 @@ def make_recipe(chunks: Chunks, columns: list[Column], settings: Settings) -> Re
     """
     settings = resolve_column_names(settings, [column.name for column in columns], strict=False)
     _check_settings(columns, settings)
+    # A related table's values predict ours, and are not judged anew in each record that has them.
+    if joined := [c.name for c in columns if c.table and c.role == "variable"]:
+        settings = parse_settings({"weights": dict.fromkeys(joined, 0)}, settings.given())
     stored_names = _columns_to_store(chunks, columns, settings)
 
     def usable(names: list[str]) -> Iterator[pd.DataFrame]:
@@ -112,7 +115,8 @@ def _is_prose(column: Column, values: pd.Series) -> bool:
 def _population_columns(recipe: Recipe, stored_names: list[str]) -> list[str]:
     """Return those stored columns that checks count or search: all of a ledger's, or else text."""
     roles = find_roles(recipe)
-    if roles.is_ledger or roles.record in ("invoice line", "journal line"):
+    has_tables = any(column.table for column in recipe.columns)  # whose sums need all records
+    if has_tables or roles.is_ledger or roles.record in ("invoice line", "journal line"):
         return stored_names
     texts = {column.name for column in recipe.columns if column.kind in ("category", "text")}
     return [name for name in stored_names if name in texts or name == recipe.id]

@@ -11,7 +11,7 @@ from micad.schemas.findings import BROKEN_FORMULA, Level, main_variables
 from micad.wording.notes import too_little_at_stake
 
 # A broken rule or a word among the amounts is a case however little money it moves.
-_WEIGHED_BY_MONEY = ("value", "amount", "duplicate", "history", "split", "item", "total")
+_WEIGHED_BY_MONEY = ("value", "amount", "duplicate", "history", "split", "item", "total", "related")
 
 
 def held_back(

@@ -16,6 +16,7 @@ from micad.ranking.documents import DOCUMENT_KEY
 from micad.schemas.findings import (
     CLOSE_NUMBER,
     FAR_OFF,
+    PER_KEY,
     SAME_NUMBER,
     Level,
     Subject,
@@ -24,7 +25,7 @@ from micad.schemas.findings import (
 
 # The columns of worded findings that `Prevalence.measure` reads.
 COLUMNS = ["row", "check", "variable", "about", "pattern", "level", "held"]
-COLUMNS += ["subject", "value", "evidence", "points", DOCUMENT_KEY]
+COLUMNS += ["subject", "value", "evidence", "points", "cause", DOCUMENT_KEY]
 _KIND = ["check", "variable", "pattern", "level"]
 _BY_DEFINITION = ["rule", "balance", "duplicate"]  # checks whose `wrong` rests on nothing learnt
 
@@ -106,9 +107,11 @@ def _kinds(findings: pd.DataFrame) -> pd.DataFrame:
 def _likely_share(pattern: str) -> float:
     """Return the share of a batch in which a kind may be `likely`.
 
-    Two invoice numbers that match are weighed against their party's habits already.
+    Two invoice numbers that match are weighed against their party's habits already, and what a
+    master says of a party is no habit.
     """
-    return _WRONG_SHARE if pattern in (SAME_NUMBER, CLOSE_NUMBER) else _LIKELY_SHARE
+    is_weighed = pattern in (SAME_NUMBER, CLOSE_NUMBER) or pattern.startswith(PER_KEY)
+    return _WRONG_SHARE if is_weighed else _LIKELY_SHARE
 
 
 def _comes_with_time(pattern: str, level: str) -> bool:
@@ -128,7 +131,7 @@ def _strengths_by_kind(findings: pd.DataFrame, ranker: Ranker) -> dict[tuple, np
     """Return, by kind, the evidence of the findings that flag a record, the strongest first.
 
     A finding on all the lines of a document counts once. So do the copies of one record whose
-    number is far off.
+    number is far off, and the records of one key that a related table speaks against.
     """
     shown = findings[findings["held"].isna() & (findings["points"] > 0) & ~_is_certain(findings)]
     is_strongest = shown["points"] == shown.groupby("row")["points"].transform("max")
@@ -139,6 +142,8 @@ def _strengths_by_kind(findings: pd.DataFrame, ranker: Ranker) -> dict[tuple, np
         alike = flagging.take(places)
         if alike["subject"].iloc[0] == Subject.DOCUMENT:
             alike = _once_for_each(alike, DOCUMENT_KEY)
+        if kind[2].startswith(PER_KEY):
+            alike = _once_for_each(alike, "cause")
         if kind[2] == FAR_OFF:
             alike = _once_for_each(alike, "value", "evidence")
         strengths[kind] = alike["evidence"].to_numpy()

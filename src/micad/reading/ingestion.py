@@ -25,6 +25,7 @@ from micad.reading.roles import describe_columns, recall_columns
 from micad.reading.screening import ScreenCounts, Screener
 from micad.reading.spool import Spool, SpooledTable, Spread
 from micad.schemas.columns import Column
+from micad.schemas.tables import TableUse
 
 
 class Ingested(BaseModel):
@@ -39,6 +40,7 @@ class Ingested(BaseModel):
         causes: The number of rejected rows for each cause, the commonest first.
         choices: How each source was read, under its redacted name.
         strays: The number of cells that are not of their column's kind, by column.
+        tables: How each related table was used.
     """
 
     columns: list[Column]
@@ -49,6 +51,7 @@ class Ingested(BaseModel):
     causes: dict[str, int]
     choices: dict[str, dict[str, Any]]
     strays: dict[str, int] = {}
+    tables: list[TableUse] = []
 
 
 def ingest(

@@ -16,7 +16,11 @@ _MAX_WIDTH_RATIO = 1.5
 
 
 def require_columns(
-    needed: Iterable[str], expected: Sequence[str], present: Sequence[str], table_name: str
+    needed: Iterable[str],
+    expected: Sequence[str],
+    present: Sequence[str],
+    table_name: str,
+    table: str | None = None,
 ) -> None:
     """Raise InputError if a needed column is not present, and suggest lines for [rename].
 
@@ -25,6 +29,7 @@ def require_columns(
         expected: All the names that it was expected to have, in their order.
         present: The names that it has, in their order.
         table_name: What the message calls the table.
+        table: Its name under `[tables]`, if it is a related one. That is renamed at its source.
     """
     missing = [name for name in needed if name not in present]
     if not missing:
@@ -34,7 +39,7 @@ def require_columns(
     message = f"{table_name} lacks the {noun} {listed}."
 
     renames = _guess_renames(expected, present)
-    if set(renames.values()).isdisjoint(missing):
+    if table or set(renames.values()).isdisjoint(missing):
         raise InputError(f"{message} Export it again with every column, or fit without them.")
     lines = "\n".join(f"{_toml_string(new)} = {_toml_string(old)}" for new, old in renames.items())
     raise InputError(

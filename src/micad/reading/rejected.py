@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from micad.reading.cells import to_plain_array, to_series
 from micad.reading.values import convert_cells
-from micad.schemas.columns import CAUSE, CAUSE_COLUMN, ROW, Column, written_name
+from micad.schemas.columns import CAUSE, CAUSE_COLUMN, ROW, Column, own_columns, written_name
 
 _METADATA_KEY = "micad.reasons"
 
@@ -72,7 +72,7 @@ def read_rejected(path: Path, columns: Sequence[Column]) -> pd.DataFrame:
         CAUSE_COLUMN: rule_columns.take(pc.index_in(table["reason"], rule_reasons)),
     }
     own_cells = table.drop_columns(["row", "reason"]).columns
-    for column, cells in zip(columns, own_cells, strict=True):
+    for column, cells in zip(own_columns(columns), own_cells, strict=True):
         values, _ = convert_cells(to_plain_array(cells), column)
         arrays[column.name] = values
         arrays[written_name(column.name)] = cells

@@ -6,7 +6,7 @@ from micad.schemas.summary import ROLES, Summary
 
 _UNDER_THE_SAME_NAME = (
     *("rows", "incidents", "threshold", "variables", "rules", "drift"),
-    *("sources", "cases", "levels", "findings", "held_back", "notes"),
+    *("sources", "cases", "levels", "findings", "held_back", "notes", "tables"),
 )
 
 

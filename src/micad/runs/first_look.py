@@ -8,11 +8,13 @@ import numpy as np
 
 from micad.config import InputError, Settings
 from micad.config.reading import ReadingSettings
+from micad.data.related.joining import for_own_columns
 from micad.reading.arrays import to_mask
 from micad.reading.blocks import RowBlock
 from micad.reading.cells import tidy
 from micad.reading.names import align_names, find_name, resolve_column_names
 from micad.reading.sources import open_source
+from micad.schemas.columns import own_columns
 from micad.store.feeds import Feed
 from micad.store.model_info import columns_of_model
 
@@ -39,11 +41,13 @@ def content_of(path: Path, feed: Feed, settings: Settings) -> Content:
         return "verdicts"
 
     if current:
-        known = [column.name for column in columns_of_model(feed.model_folder(current))]
+        known = [
+            column.name for column in own_columns(columns_of_model(feed.model_folder(current)))
+        ]
         shared = set(align_names(names, known, settings.rename)) & set(known)
         return "the feed's table" if len(shared) >= len(known) / 2 else "another table"
     try:
-        resolve_column_names(settings, align_names(names, [], settings.rename))
+        resolve_column_names(for_own_columns(settings), align_names(names, [], settings.rename))
     except InputError:
         return "another table"
     return "the feed's table"

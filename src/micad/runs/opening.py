@@ -50,6 +50,9 @@ def storable_settings(settings: Settings) -> dict[str, Any]:
     for section, key in (("nightly", "source"), ("publish", "url")):
         if url := given.get(section, {}).get(key):
             given[section][key] = without_secrets(url)
+    for table in given.get("tables", {}).values():
+        if table.get("source"):
+            table["source"] = without_secrets(table["source"])
     return given
 
 

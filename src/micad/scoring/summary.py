@@ -32,6 +32,7 @@ from micad.store.listed import findings_by_row, scores_by_row, twin_rows
 from micad.store.records import in_order, pick, read_parts
 from micad.store.stage_files import description_of
 from micad.wording.notes import opening_sentence
+from micad.wording.relations import table_use
 
 # The first cases get a detail, up to so many cases and so many values. That keeps the page small.
 _MOST_DETAILED_CASES = 300
@@ -106,7 +107,11 @@ def summarise(
         mended=len(mended),
         put_right=sum(abs(money or 0) for money in mended.values()),
         held_back=ranking.held_back,
-        notes=[*model.notes(), *read_json(parts.folder / "notes.json")],
+        notes=[
+            *model.notes(),
+            *map(table_use, ingested.tables),
+            *read_json(parts.folder / "notes.json"),
+        ],
         random_rows=tally.random_rows,
         histogram=tally.histogram,
         flags=dict(tally.flags_by_variable.most_common()),
@@ -122,6 +127,7 @@ def summarise(
         causes=ingested.causes,
         columns=_columns_as_used(ingested.columns, model),
         sources=ingested.choices,
+        tables=ingested.tables,
         labelled=tally.measure(model, recipe.settings.metrics, budget),
     )
 

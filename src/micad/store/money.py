@@ -48,18 +48,32 @@ def corrections_of(database: Database, record: int) -> dict[str, str]:
     return {variable: value for variable, value in latest.items() if value is not None}
 
 
+def corrected_records(database: Database, case: int) -> set[int]:
+    """Return the ids of a case's records on which a correction is in force."""
+    latest = database.rows(
+        "select id, value, max(seq) from records join corrections using (feed, key)"
+        " where case_id = ? group by id, corrections.variable",
+        case,
+    )
+    return {row["id"] for row in latest if row["value"] is not None}
+
+
 def refresh_confirmed_money(database: Database, cases: list[int]) -> None:
     """Work out by how much these cases' confirmed records are too high, or too low.
 
-    That is what was at stake; but where the money itself was corrected, the change.
+    That is what was at stake; but where the money itself was corrected, the change. Where the
+    values did not fit together, and another was corrected, the money was right.
     """
-    for record, worth, values in database.rows(
-        f"select id, worth, record from records join evidence using (id) where case_id {AMONG}"
+    for record, kind, worth, values in database.rows(
+        "select id, kind, worth, record from records join evidence using (id)"
+        f" where case_id {AMONG}"
         " and exists (select 1 from corrections where feed = records.feed and key = records.key)",
         cases,
     ):
         corrections = corrections_of(database, record)
         corrected = lowered_by(json.loads(worth), json.loads(values), corrections)
+        if corrected is None and corrections and kind == "value":
+            corrected = 0.0
         database.update("records", record, corrected=corrected)
     database.do(
         f"""update cases set (confirmed, too_low) = (

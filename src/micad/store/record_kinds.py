@@ -38,6 +38,7 @@ _WORDS = {
     "user": "An entry by someone who seldom posts there",
     "total": "An unusual total of a document",
     "currency": "A wrong currency or rate",
+    "related": "A disagreement with a related table",
     "rarity": "A record that is rare as a whole",
     "learnt": "A record that resembles confirmed ones",
     None: "Any finding on {}",

@@ -12,6 +12,7 @@ REJECTED = "rejected.parquet"
 KNOWN = "work/known"
 UNPUBLISHED = "work/unpublished"  # an empty file: the table of `[publish]` has lost the run's rows
 HELD_BACK = "work/held-back.parquet"
+TABLES = "work/tables"  # a file for each related table
 FEED_CHECK = "work/feed.json"
 
 

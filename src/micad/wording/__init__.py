@@ -1,6 +1,6 @@
 """All the English of findings. A module for each family of checks words its kinds of facts."""
 
-from micad.wording import across, groups, journal, money, rules, text, values
+from micad.wording import across, groups, journal, money, relations, rules, text, values
 from micad.wording.display import show
 from micad.wording.sentences import continued, sentence, worded
 from micad.wording.values import expectation
@@ -12,6 +12,7 @@ __all__ = [
     "groups",
     "journal",
     "money",
+    "relations",
     "rules",
     "sentence",
     "show",

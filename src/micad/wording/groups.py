@@ -21,6 +21,8 @@ def _shared_period(cause: SharedPeriod) -> str:
 @clause.register
 def _common_finding(cause: CommonFinding) -> str:
     subject = cause.variable or "The record"
+    if cause.check == "spelling":
+        return f"{subject} is often spelt in a rare way, with a common spelling close by"
     return f"{subject} is unusual too often to single out records (check '{cause.check}')"
 
 

@@ -48,7 +48,7 @@ from micad.data.money import Money
 from micad.data.party_roles import party_details
 from micad.data.posting_roles import codes_of_a_day, holds_invoice_numbers
 from micad.data.profile import Profile
-from micad.schemas.columns import KEY, ROW
+from micad.schemas.columns import KEY, ROW, own_columns
 from micad.schemas.recipe import Recipe
 
 
@@ -99,7 +99,7 @@ class LedgerCheck(CheckAcross):
         # Ids, and dates such as that of loading, differ between a payment and its duplicate.
         rest = [
             column.name
-            for column in recipe.columns
+            for column in own_columns(recipe.columns)
             if column.name in recipe.reference
             and column.name not in excluded
             and column.kind not in ("id", "date")

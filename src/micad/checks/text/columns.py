@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
+from micad.schemas.columns import own_columns
 from micad.schemas.recipe import Recipe
 
 
 def checked_columns(recipe: Recipe, kinds: Sequence[str]) -> list[str]:
-    """Return the columns of these kinds that are neither ignored, broken nor of weight 0."""
+    """Return the columns of these kinds that are not joined, ignored, broken or of weight 0."""
     return [
         column.name
-        for column in recipe.columns
+        for column in own_columns(recipe.columns)
         if column.kind in kinds
         and column.name in recipe.reference
         and (column.role == "variable" or column.kind in ("id", "text"))

@@ -1,10 +1,12 @@
 """The parts of a case, in words."""
 
 import re
+from collections.abc import Iterable
 from sqlite3 import Row
 from typing import NamedTuple
 
 from micad.schemas.cases import Case, Detail, Finding, Related, Rule
+from micad.schemas.columns import Column
 
 STATUS_OF_VERDICT = {"anomaly": "confirmed", "normal": "dismissed"}
 
@@ -18,6 +20,18 @@ class ShownTerm(NamedTuple):
     name: str
     points: str
     share: float
+
+
+def related_records(detail: Detail, columns: Iterable[Column]) -> dict[str, dict[str, str]]:
+    """Return, for each related table, the values of the record to which a case's record refers."""
+    texts = {value.name: value.text for value in detail.record}
+    tables: dict[str, dict[str, str]] = {}
+    for column in columns:
+        if column.table and column.name in texts:
+            values = tables.setdefault(column.table, {})
+            if texts[column.name] != "blank":
+                values[column.own_name] = texts[column.name]
+    return tables
 
 
 def related_name(other: Related) -> str:

@@ -1,0 +1,1 @@
+"""Checks of records against their related tables."""

@@ -1,0 +1,1 @@
+"""Tables beside a feed's own, such as its vendors and orders, joined to its records."""
