@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 
+from micad.config.audit import AuditSettings, NamedTest, Region
 from micad.config.checks import ExceptionSettings, RuleSettings
 from micad.config.detectors import DetectorSettings, MetricSettings, PeerGroupSettings
 from micad.config.operations import (
@@ -137,6 +138,9 @@ class Settings(ModelSettings):
     prefect: PrefectSettings = PrefectSettings()
     app: AppSettings = AppSettings()
     compute: ComputeSettings = ComputeSettings()
+    holidays: Region | None = None
+    tests: list[NamedTest] = []
+    audit: AuditSettings = AuditSettings()
 
     def of_model(self) -> dict[str, Any]:
         """Return, as plain data, what the user set of the settings that a model remembers."""

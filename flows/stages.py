@@ -73,6 +73,7 @@ def score(run: Run, settings: Settings, workers: Workers) -> None:
             inputs.as_batches(older),
             inputs.last_feed_check(older),
             inputs.day_of_arrival(run, settings),
+            settings.holidays,
             run,
             workers,
         )

@@ -12,6 +12,7 @@ from micad.model.model import Model
 from micad.model.recipes import without_variables
 from micad.monitoring.calendar import monthly_peak, usual_rows
 from micad.monitoring.feed import MIN_ROWS, FeedCheck, check_feed
+from micad.monitoring.holidays import holidays_of
 from micad.schemas.columns import own_columns
 from micad.schemas.feed import Incident
 from micad.schemas.stages import CheckedFeed, Records, ScoredBatch, StoredFile
@@ -34,6 +35,7 @@ def load_model(
     earlier: list[ScoredBatch],
     last_check: StoredFile | None,
     arrived: date,
+    region: str | None,
     run: Run,
     workers: Workers,
 ) -> CheckedFeed:
@@ -43,6 +45,7 @@ def load_model(
         earlier: The feed's batches before this one, whose sizes say what size is usual.
         last_check: The feed check of the last of those, by which a trend is told from a jump.
         arrived: The day on which the batch came. It counts where no date in it says otherwise.
+        region: Whose public holidays apply, if any do.
     """
     model, ingested = model_files.load_model(stored_model.path), description_of(records)
     delivered = ingested.accepted + ingested.unchanged
@@ -53,7 +56,7 @@ def load_model(
         model.recipe.reference[own],
         sample[own],
         rows=delivered,
-        usual_rows=_nearest_usual_size(earlier, model.recipe.reference, day, delivered),
+        usual_rows=_nearest_usual_size(earlier, model.recipe.reference, day, delivered, region),
         strays=ingested.strays,
         last=FeedCheck.model_validate(read_json(last_check.path)) if last_check else None,
     )
@@ -118,10 +121,11 @@ def _day_of_records(sample: pd.DataFrame) -> date | None:
 
 
 def _nearest_usual_size(
-    earlier: list[ScoredBatch], reference: pd.DataFrame, day: date, rows: int
+    earlier: list[ScoredBatch], reference: pd.DataFrame, day: date, rows: int, region: str | None
 ) -> float | None:
     """Return the size nearest to `rows` that is usual for this day; None if no size is yet."""
-    usual = usual_rows([(batch.day, batch.delivered) for batch in earlier], day)
+    sizes = [(batch.day, batch.delivered) for batch in earlier]
+    usual = usual_rows(sizes, day, holidays_of(region))
     if usual is None:
         return None
     # A monthly peak may show in the batches so far, or in any of the reference's dates.

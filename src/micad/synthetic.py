@@ -225,15 +225,29 @@ def ledger(
     The vendors are the same for every seed.
     """
     random = np.random.default_rng(seed)
-    vendors = _vendors(int(np.clip(rows // _PAYMENTS_PER_VENDOR, _MIN_VENDORS, _MAX_VENDORS)))
+    vendors = _vendors(rows)
     table = _sound_payments(rows, vendors, seed, random)
     faults = _plant_payment_faults(table, round(rows * fault_share), random)
     table.insert(0, "payment_id", _numbered_ids(f"P{seed}", rows))
     return table, faults
 
 
-def _vendors(count: int) -> pd.DataFrame:
+def vendor_master(rows: int = 3000) -> pd.DataFrame:
+    """Return the synthetic master of a ledger of so many rows. Its least used vendor is blocked."""
+    vendors = _vendors(rows)
+    is_blocked = vendors.index == vendors["share"].idxmin()
+    return pd.DataFrame(
+        {
+            "vendor": vendors["name"],
+            "bank_account": vendors["account"],
+            "status": np.where(is_blocked, "blocked", "active"),
+        }
+    )
+
+
+def _vendors(rows: int) -> pd.DataFrame:
     """Return each vendor's `name`, `trade`, `usual_invoice`, `account` and `share` of payments."""
+    count = int(np.clip(rows // _PAYMENTS_PER_VENDOR, _MIN_VENDORS, _MAX_VENDORS))
     random = np.random.default_rng(0)
     trade_names = list(_USUAL_INVOICE_BY_TRADE)
     names = []

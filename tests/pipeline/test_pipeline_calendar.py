@@ -1,6 +1,6 @@
 """Weekends, month ends and trends are no incidents, and what is broken is said as it is."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import pytest
 
 from micad.monitoring.calendar import monthly_peak, overdue_since, usual_rows
 from micad.monitoring.feed import check_feed
+from micad.monitoring.holidays import holidays_of
 from micad.nights.night import Night
 from micad.report.words import feed_line
 from micad.store import batches
@@ -134,3 +135,18 @@ def test_values_that_cannot_be_read_are_an_incident(told):
 def test_a_figure_of_the_day_is_not_stuck_but_a_default_is(told):
     assert told(lambda t: t.assign(rate=1.1234))[0] == []
     assert "holds one value" in told(lambda t: t.assign(rate=1.0))[0][0]
+
+
+def test_a_public_holiday_may_be_quiet_and_need_bring_no_batch():
+    holidays = holidays_of("GB-ENG")
+    days = pd.bdate_range("2025-03-03", "2025-04-17")
+    sizes, good_friday = [(day.date(), 1000) for day in days], date(2025, 4, 18)
+    assert usual_rows(sizes, good_friday, holidays).low < 50 < usual_rows(sizes, good_friday).low
+    assert usual_rows(sizes, date(2025, 4, 22), holidays).high > 2999
+    assert usual_rows(sizes, date(2025, 4, 29), holidays) == usual_rows(sizes, date(2025, 4, 29))
+
+    arrivals = list(days.tz_localize("UTC").to_pydatetime())
+    easter_monday, later = (datetime(2025, 4, day, 12, tzinfo=UTC) for day in (21, 23))
+    assert overdue_since(arrivals, easter_monday, "UTC")
+    assert not overdue_since(arrivals, easter_monday, "UTC", holidays)
+    assert overdue_since(arrivals, later, "UTC", holidays)

@@ -18,6 +18,7 @@ from starlette.exceptions import HTTPException as Refusal
 
 from micad.app import (
     actions,
+    audit_pages,
     case_page,
     columns,
     downloads,
@@ -57,7 +58,8 @@ _PAGES = (
     exceptions,
     trends,
     runs,
-    columns,  # before the downloads, whose path would match it too
+    audit_pages,  # these two before the downloads, whose path would match theirs too
+    columns,
     downloads,
     retrying,
     uploads,

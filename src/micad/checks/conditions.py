@@ -15,7 +15,7 @@ from micad.config.checks import ExceptionSettings, RuleSettings
 from micad.reading.names import find_name
 from micad.schemas.columns import ROW, Column
 
-_SANDBOX: dict[str, Any] = {
+SANDBOX: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -134,7 +134,7 @@ def _evaluate(condition: str, table: pd.DataFrame, *, in_decimals: bool) -> np.n
         for name in cells.column_names
     )
     truth = f"coalesce(({expression})::tinyint, {_Truth.BLANK})"
-    with duckdb.connect(config=_SANDBOX) as connection:
+    with duckdb.connect(config=SANDBOX) as connection:
         connection.execute("set lock_configuration = true")
         if in_decimals:
             connection.execute(_DECIMAL_DIVISION)

@@ -9,7 +9,16 @@ from collections.abc import Callable
 
 from cyclopts import App, CycloptsError, Parameter
 
-from micad.cli import correcting, explaining, judging, listing, operating, reviewing, serving_app
+from micad.cli import (
+    auditing,
+    correcting,
+    explaining,
+    judging,
+    listing,
+    operating,
+    reviewing,
+    serving_app,
+)
 
 _RESUME = "`micad resume` finishes a run that was under way."
 
@@ -34,6 +43,7 @@ COMMANDS: tuple[Callable[..., object], ...] = (
     reviewing.review,
     reviewing.learn,
     correcting.correct,
+    auditing.audit,
     operating.serve,
     operating.nightly,
     operating.retrain,

@@ -15,16 +15,10 @@ def correct(
         to: The new file. The source is never touched.
         auto: Also put in the repairs of which micad is confident.
     """
-    from micad.config import InputError
     from micad.correcting import changes_file, write_corrected
     from micad.store.corrections import accepted_corrections
 
-    feed = place.chosen_feed(run=run)
-    runs = [feed.workspace.run(run, [feed])] if run else feed.runs_to_search()
-    finished = (run for run in runs if "scored" in run.manifest.rows and run.state == "completed")
-    chosen = next(finished, None)
-    if chosen is None:
-        raise InputError("There is no such finished run. `micad runs` lists those there are.")
+    chosen = place.finished_run(run)
     changes = write_corrected(chosen, to, accepted_corrections(chosen), auto)
     hint = "" if auto or len(changes) else " With --auto, the confident repairs go in too."
     print(f"Wrote {to}, with {len(changes):,} cells changed. {changes_file(to)} lists them.{hint}")

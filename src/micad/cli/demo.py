@@ -16,9 +16,13 @@ _LEDGER_ROWS = 2000
 
 
 def run_demo(place: Place, rows: int) -> None:
-    """Judge a synthetic ledger, and then so many synthetic claims, which are the latest run."""
+    """Judge a synthetic ledger with its vendor master, and then so many synthetic claims."""
     ledger, ledger_faults = synthetic.ledger(_LEDGER_ROWS)
-    _judge_table(place, "ledger", ledger, "ledger-faults", ledger_faults, {})
+    master = place.workspace().folder("demo") / "vendors.csv"
+    with atomic(master) as draft:
+        synthetic.vendor_master(_LEDGER_ROWS).to_csv(draft, index=False)
+    tables = {"tables": {"vendors": {"source": str(master)}}}
+    _judge_table(place, "ledger", ledger, "ledger-faults", ledger_faults, tables)
     claims, faults = synthetic.claims(rows)
     _judge_table(
         place, "claims", claims, "faults", faults, {"entity": "provider", "amount": "bill"}

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 if TYPE_CHECKING:
     from micad.store.feeds import Feed
+    from micad.store.runs import Run
     from micad.store.workspace import Workspace
 
 
@@ -50,6 +51,16 @@ class Place(Project):
         if run and not self.feed:
             return workspace.run(run).feed
         return choose_feed(workspace, self.config_file(), self.feed, may_be_new=may_be_new)
+
+    def finished_run(self, name: str | None) -> "Run":
+        """Return the run `name` or else the feed's latest, if it has judged a table."""
+        from micad.config import InputError
+
+        feed = self.chosen_feed(run=name)
+        for run in [feed.workspace.run(name, [feed])] if name else feed.runs_to_search():
+            if "scored" in run.manifest.rows and run.state == "completed":
+                return run
+        raise InputError("There is no such finished run. `micad runs` lists those there are.")
 
     def chosen_feeds(self) -> list["Feed"]:
         """Return the feed of --feed, or without that all of them."""

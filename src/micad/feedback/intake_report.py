@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import pandas as pd
 
 from micad.feedback.misses import estimate_misses
-from micad.report.words import counted
 from micad.store.runs import Run
 
 MOST_QUOTED = 10
@@ -39,8 +38,9 @@ class Intake:
         if len(self.stored):
             anomalies = int((self.stored["verdict"] == "anomaly").sum())
             normal, runs = len(self.stored) - anomalies, ", ".join(self.stored["run"].unique())
+            noun = "verdict" if len(self.stored) == 1 else "verdicts"
             lines.append(
-                f"Stored {counted(len(self.stored), 'verdict')} ({anomalies:,} anomaly, "
+                f"Stored {len(self.stored):,} {noun} ({anomalies:,} anomaly, "
                 f"{normal:,} normal) on records of {runs}."
             )
         if self.replaced:

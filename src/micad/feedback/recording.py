@@ -22,7 +22,7 @@ from micad.schemas.findings import as_text
 from micad.schemas.stages import EarlierCase
 from micad.schemas.summary import About, Summary
 from micad.store import batches
-from micad.store.cases import NO_VALUES, SAMPLE, CaseRecord, RaisedCase, store_run
+from micad.store.cases import CHOSEN, NO_VALUES, SAMPLE, CaseRecord, RaisedCase, store_run
 from micad.store.changes import Sequel
 from micad.store.listed import Listed
 from micad.store.money import Worth
@@ -141,6 +141,23 @@ class Recorder:
     def cases(self) -> list[RaisedCase]:
         """Return the run's cases, best first, and then one for each random record."""
         return [self._raised_case(entry) for entry in self._entries]
+
+    def chosen_case(self, row: int, reason: str) -> RaisedCase:
+        """Return the case that somebody makes of a record which was `also` read."""
+        self._cells[row] = _filter_cells(self.listed.values[row], self._summary.columns)
+        case = self._raised_case(QueueEntry([row]))
+        case.columns |= {
+            "kind": CHOSEN,
+            "checks": f",{CHOSEN},",
+            "variable": "",
+            "raised_level": "unusual",
+        }
+        record = case.records[0]
+        details = Case.model_validate_json(record.evidence["details"])
+        details.reason, details.level = reason, "unusual"
+        record.evidence["details"] = details.model_dump_json(exclude_defaults=True)
+        record.reason, record.words = reason, f"{record.words} {reason}"
+        return case
 
     def dealings(self) -> Dealings:
         """Return what the run adds to the pages of its parties."""

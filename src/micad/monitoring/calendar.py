@@ -1,13 +1,15 @@
 """A feed's habits: how many records a day brings, and when the next batch is due."""
 
 from calendar import MONDAY, SATURDAY, SUNDAY
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+
+from micad.monitoring.holidays import days_lost
 
 _LOOK_BACK = 100  # batches or arrivals, which is three month ends of a daily feed
 
@@ -17,6 +19,7 @@ _TREND_BATCHES = 28  # the recent batches in which a trend is sought
 _MIN_TREND_AGREEMENT = 0.6  # of the slopes' mean sign, which is four in five pairs agreeing
 _SPECIAL_DAY_SHARE = 0.9  # a batch is of a weekend or a month end if more of its records are
 
+_LONG_WEEKEND = timedelta(days=4)
 _PEAK_DAYS = 2  # by which a weekend moves a day of the month
 _MIN_PEAK, _MIN_PEAK_MONTHS = 2, 2  # times a usual day, and in so many months, for a monthly peak
 
@@ -71,7 +74,9 @@ def records_of_like_days(reference: pd.DataFrame, batch: pd.DataFrame) -> pd.Dat
     return reference[:0]
 
 
-def usual_rows(earlier: Sequence[tuple[date, int]], day: date) -> UsualRange | None:
+def usual_rows(
+    earlier: Sequence[tuple[date, int]], day: date, holidays: Container[date] = ()
+) -> UsualRange | None:
     """Return the range of the usual number of records on `day`; None with too few batches.
 
     The model is log(rows) = trend x day + the weekday's effect + the month end's effect, fitted by
@@ -80,7 +85,9 @@ def usual_rows(earlier: Sequence[tuple[date, int]], day: date) -> UsualRange | N
     Args:
         earlier: The day and the number of records of each earlier batch, oldest first.
         day: The day of the new batch.
+        holidays: These set no habit. One may be quiet, and the next working day may make up for it.
     """
+    earlier = [batch for batch in earlier if batch[0] not in holidays]
     if len(earlier) < _MIN_BATCHES:
         return None
     history = _BatchHistory(earlier[-_LOOK_BACK:], day)
@@ -95,6 +102,10 @@ def usual_rows(earlier: Sequence[tuple[date, int]], day: date) -> UsualRange | N
     low_factor, high_factor = 1.0, 1.0
     if not times_seen and day.weekday() in _UNSEEN_WEEKDAYS:
         low_factor, high_factor = _UNSEEN_WEEKDAYS[day.weekday()]
+    # The batch of a holiday may come on the day after it.
+    if day in holidays or day - timedelta(days=1) in holidays:
+        low_factor = min(low_factor, _UNSEEN_WEEKDAYS[SUNDAY].low)
+    high_factor *= 1 + days_lost(holidays, day - _LONG_WEEKEND, day - timedelta(days=1))
     # If every earlier batch was of a month end, the level is that of month ends already.
     if is_month_end(pd.DatetimeIndex([day]))[0] and not history.is_month_end.all():
         high_factor *= history.month_end_rise()
@@ -194,7 +205,9 @@ class _BatchHistory:
         return 0.0
 
 
-def overdue_since(arrivals: Sequence[datetime], now: datetime, zone: str) -> datetime | None:
+def overdue_since(
+    arrivals: Sequence[datetime], now: datetime, zone: str, holidays: Container[date] = ()
+) -> datetime | None:
     """Return the time of the last arrival if the next batch is overdue, and else None.
 
     It is overdue if the wait has been clearly longer than the earlier gaps between arrivals.
@@ -203,6 +216,7 @@ def overdue_since(arrivals: Sequence[datetime], now: datetime, zone: str) -> dat
         arrivals: When each batch came. Only the last of each day counts.
         now: The present time.
         zone: The name of the time zone in which days and weekdays are counted.
+        holidays: The days on which no batch need come.
     """
     local_times = [time.astimezone(ZoneInfo(zone)) for time in sorted(arrivals) if time <= now]
     last_of_day = {time.date(): time for time in local_times}
@@ -219,4 +233,5 @@ def overdue_since(arrivals: Sequence[datetime], now: datetime, zone: str) -> dat
     median_gap = np.median(gaps)
     margin = _LATE_DEVIATIONS * _MAD_TO_DEVIATION * np.median(np.abs(gaps - median_gap))
     longest_usual = max(median_gap + margin, np.quantile(gaps, 0.75)) + _GRACE.total_seconds()
-    return last if (now - last).total_seconds() > longest_usual else None
+    rest = timedelta(days=days_lost(holidays, last.date(), now.astimezone(last.tzinfo).date()))
+    return last if (now - last - rest).total_seconds() > longest_usual else None

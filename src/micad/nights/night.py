@@ -8,6 +8,7 @@ from typing import Any
 
 from micad.config import InputError, given_settings, settings_file
 from micad.monitoring.calendar import overdue_since
+from micad.monitoring.holidays import holidays_of
 from micad.nights.inbox import Inbox, look_in_inbox
 from micad.nights.outcomes import BatchOutcome, outcome_of_batch, outcomes_of_inbox
 from micad.nights.tracking import batch_of, take_state_of_run
@@ -69,7 +70,8 @@ class Night:
         if self.inbox.unsettled or any(batch.key in self._touched for batch in every):
             return None
         arrivals = [batch.arrived for batch in every if batch.arrived]
-        return overdue_since(arrivals, datetime.now(UTC), self.settings.nightly.timezone)
+        zone, holidays = self.settings.nightly.timezone, holidays_of(self.settings.holidays)
+        return overdue_since(arrivals, datetime.now(UTC), zone, holidays)
 
     def _batches(self) -> list[NightlyBatch]:
         with self.feed.workspace.database() as database:

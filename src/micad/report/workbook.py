@@ -1,13 +1,12 @@
 """`review.xlsx`: the queue and a random sample, with a drop-down for the verdicts."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
 import xlsxwriter
 
+from micad.report.sheets import SheetCell, TypedWriter
 from micad.schemas.cases import Case
 from micad.schemas.columns import match_key
 from micad.schemas.findings import as_text
@@ -21,14 +20,6 @@ class _ReviewColumn(NamedTuple):
 
     width: int
     style: str
-
-
-class _SheetCell(NamedTuple):
-    """A value to write. Without a `style` it gets that of its type; a suspect one is shaded."""
-
-    value: Any
-    style: str | None = None
-    is_suspect: bool = False
 
 
 _REVIEW_COLUMNS = {
@@ -45,24 +36,10 @@ _REVIEW_COLUMNS = {
     "at stake": _ReviewColumn(12, "money"),
     "row": _ReviewColumn(8, "plain"),
 }
-_STYLES: dict[str, dict[str, Any]] = {
-    "plain": {},
-    "text": {"num_format": "@"},
-    "reason": {"num_format": "@", "text_wrap": True},
-    "key": {"num_format": "@", "font_color": "#8A9099", "align": "fill"},
-    "verdict": {"bg_color": "#EAF2FB", "border": 1, "border_color": "#C5D6EA"},
-    "score": {"num_format": "0.0"},
-    "money": {"num_format": "#,##0.00"},
-    "day": {"num_format": "yyyy-mm-dd"},
-    "time": {"num_format": "yyyy-mm-dd hh:mm:ss"},
-    "header": {"num_format": "@", "bold": True, "bg_color": "#EEF0F3", "bottom": 1},
-}
-_SHADING = {"bg_color": "#FDE3C8"}
 # The table's own columns are as wide as their names and a filter's button, within these limits.
 _BUTTON_WIDTH = 4
 _NARROWEST = 13
 _WIDEST = 30
-_MOST_CHARACTERS = 32_000  # a cell holds 32,767
 _HELP = (
     "Choose a verdict for each record that you check: anomaly or normal. Leave the others blank.",
     "The shaded values are the suspect ones.",
@@ -100,10 +77,10 @@ def write_workbook(
     header = content.header()
     options = {"constant_memory": True, "tmpdir": path.parent}
     with path.open("wb") as stream, xlsxwriter.Workbook(stream, options) as book:
-        writer = _TypedWriter(book, "Review")
+        writer = TypedWriter(book, "Review")
         for place, name in enumerate(header):
             writer.sheet.set_column(place, place, _width_of(name))
-        writer.write_line(0, [_SheetCell(name, "header") for name in header])
+        writer.write_line(0, [SheetCell(name, "header") for name in header])
         for line, row in enumerate(rows, start=1):
             writer.write_line(line, content.cells(row))
 
@@ -137,7 +114,7 @@ class _SheetContent:
         titles = _free_names(ids + self._table_columns)
         return [*titles[: len(ids)], *self._review_columns, *titles[len(ids) :]]
 
-    def cells(self, row: int) -> list[_SheetCell]:
+    def cells(self, row: int) -> list[SheetCell]:
         """Return the line of one record."""
         case = self._best_case_by_lead.get(row)
         if case:
@@ -146,9 +123,9 @@ class _SheetContent:
             suspects = {finding["variable"] for finding in self._listed.findings[row]}
         review = self._review_values(row, case)
         return [
-            *(_SheetCell(self._value(row, name), "text") for name in self._id_columns),
-            *(_SheetCell(review.get(n), _REVIEW_COLUMNS[n].style) for n in self._review_columns),
-            *(_SheetCell(self._value(row, n), None, n in suspects) for n in self._table_columns),
+            *(SheetCell(self._value(row, name), "text") for name in self._id_columns),
+            *(SheetCell(review.get(n), _REVIEW_COLUMNS[n].style) for n in self._review_columns),
+            *(SheetCell(self._value(row, n), None, n in suspects) for n in self._table_columns),
         ]
 
     def _value(self, row: int, column: str) -> Any:
@@ -173,41 +150,6 @@ class _SheetContent:
             "correct column": scores.get("top_variable"),
             "score": scores.get("score"),
         }
-
-
-class _TypedWriter:
-    """Writes each value by its type, so that no text is taken for a number, formula or link."""
-
-    def __init__(self, book: xlsxwriter.Workbook, sheet_name: str) -> None:
-        self.sheet = book.add_worksheet(sheet_name)
-        self._formats = {}
-        for style, properties in _STYLES.items():
-            plain = {"valign": "top", **properties}
-            self._formats[style, False] = book.add_format(plain)
-            self._formats[style, True] = book.add_format(plain | _SHADING)
-
-    def write_line(self, line: int, cells: list[_SheetCell]) -> None:
-        """Write cells side by side, from the first column on."""
-        for place, cell in enumerate(cells):
-            self._write(line, place, cell)
-
-    def _write(self, line: int, place: int, cell: _SheetCell) -> None:
-        """Write one cell as a blank, a number, a date or text."""
-        value, style, is_suspect = cell
-        if value is None:
-            self.sheet.write_blank(line, place, None, self._formats[style or "plain", is_suspect])
-        elif isinstance(value, int | float) and math.isfinite(value):
-            self.sheet.write_number(line, place, value, self._formats[style or "plain", is_suspect])
-        elif isinstance(value, pd.Timestamp) and value.year > 1900:  # a sheet has no earlier day
-            style = "day" if value == value.normalize() else "time"
-            self.sheet.write_datetime(line, place, value, self._formats[style, is_suspect])
-        else:
-            text = str(value)[:_MOST_CHARACTERS]
-            cell_format = self._formats[style or "text", is_suspect]
-            if text.startswith("<r>"):  # XlsxWriter would pass this on as its own markup
-                self.sheet.write_rich_string(line, place, "<", "r", text[2:], cell_format)
-            else:
-                self.sheet.write_string(line, place, text, cell_format)
 
 
 def _width_of(title: str) -> int:

@@ -13,6 +13,7 @@ from micad.store.searching import searchable
 from micad.store.standing import refresh_cases
 
 SAMPLE = "sample"  # in place of a check: a record that was not flagged, drawn at random
+CHOSEN = "test"  # likewise: a record that somebody chose among the hits of a named test
 NO_VALUES = "{}"  # in place of a record's values, where a verdict on its case covers one cause
 
 # Conditions in SQL, on the tables `cases` and `runs`.
@@ -107,6 +108,26 @@ def store_run(
     changed |= store_sequel(database, feed, name, sequel, [name, *supersedes])
     _replace_changed_cells(database, feed, name, cases)
     refresh_cases(database, changed)
+
+
+def add_chosen_case(database: Database, feed: str, run: str, case: RaisedCase) -> tuple[int, bool]:
+    """Store the case of one record, unless that has one. Return its id, and whether it is new."""
+    record = case.records[0]
+    if existing := case_of_row(database, run, record.evidence["row"]):
+        return existing["id"], False
+    refresh_cases(database, _add_case(database, feed, run, case))
+    query = "select case_id from records where feed = ? and key = ?"
+    return database.value(query, feed, record.key), True
+
+
+def case_of_row(database: Database, run: str, row: int) -> Row | None:
+    """Return the `id` and `status` of the case that decides on a row's whole record, if any."""
+    return database.row(
+        "select cases.id, status from sightings join records on records.id = record"
+        " join cases on cases.id = case_id where run = ? and row = ? and not cause_only"
+        f" and (cases.kind != '{SAMPLE}' or verdict not null)",
+        *(run, int(row)),
+    )
 
 
 def runs_with_open_cases(database: Database) -> set[str]:
@@ -264,12 +285,12 @@ def _withdraw(database: Database, run: str) -> set[int]:
 
     Records that only this run showed are deleted, unless somebody has touched them. Its sightings
     of decided records stay: a run that is redone no longer flags what was dismissed. So do those of
-    records that have come again since.
+    records that have come again since, or that somebody chose.
     """
     seen = database.rows(
         "select distinct id, case_id, verdict is not null"
         " or (feed, key) in (select feed, key from changes where former_run = ?1) or case_id in"
-        " (select id from cases where exception) as decided"
+        f" (select id from cases where exception or kind = '{CHOSEN}') as decided"
         " from sightings join records on id = record where run = ?1",
         run,
     )

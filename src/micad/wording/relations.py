@@ -7,6 +7,7 @@ from micad.wording.sentences import clause
 
 _MARKS = {
     "blocked_by": "is blocked or inactive in {table}: {text}",
+    "name": "says that it is not to be used",
     "shares_its_account_with": "has the same bank account as {text}",
     "also_entered_as": "seems to be in {table} twice, also as {text}",
 }

@@ -44,16 +44,18 @@ class Masters(Check):
     Attributes:
         keys: For each table, our columns in its key, and then its own column that shows a match.
         copies: For each of our columns that repeats one of a table: ours, and the table's.
+        party_name: Our own column with the parties' names, which may warn against one.
     """
 
     name = "related"
 
     keys: dict[str, list[str]]
     copies: list[list[str]]
+    party_name: str | None = None
 
     @classmethod
     def fit(cls, reference: Reference) -> Self | None:
-        """Note the keys, and find the columns that both tables have. None without any table."""
+        """Note the keys, and find the columns that both tables have. None with nothing to check."""
         recipe = reference.recipe
         sample, keys = recipe.reference[-_SAMPLE_ROWS:], {}
         for table in dict.fromkeys(column.table for column in recipe.columns if column.table):
@@ -69,7 +71,10 @@ class Masters(Check):
             for other in theirs
             if _is_a_copy(sample, ours, other)
         ]
-        return cls(keys, copies) if keys else None
+        name = reference.roles.entity_name or reference.roles.entity
+        is_ours = any(c.name == name and not c.table and c.kind != "number" for c in recipe.columns)
+        party_name = name if is_ours and recipe.settings.method != "classic" else None
+        return cls(keys, copies, party_name) if keys or party_name else None
 
     def run(self, batch: Batch) -> Outcome:
         """Return the findings on each table's keys, marks and copied columns."""
@@ -77,6 +82,8 @@ class Masters(Check):
         for table, (*key, shows_match) in self.keys.items():
             if {*key, shows_match} <= set(batch.records):
                 tables += [_missing(batch, table, key, shows_match), *_marked(batch, table, key[0])]
+        if self.party_name in batch.records:
+            tables.append(_warned_against(batch, str(self.party_name)))
         return Outcome(joined(tables))
 
     def _differing(self, batch: Batch, ours: str, theirs: str) -> pd.DataFrame:
@@ -165,6 +172,18 @@ def _marked(batch: Batch, table: str, key: str) -> list[pd.DataFrame]:
         facts = [MarkedParty(key, party, table, str(mark), text) for party, text in pairs]
         tables.append(_on_keys(batch, rows, key, str(mark), Level.LIKELY, facts))
     return tables
+
+
+def _warned_against(batch: Batch, column: str) -> pd.DataFrame:
+    """Return a finding for each record whose party's name warns, unless a master has said so."""
+    places, names = pd.factorize(batch.records[column])
+    warns = np.append(marks.says_blocked(pd.Series(names, dtype="str")), False)  # -1 is a blank
+    is_marked = batch.records.filter(like=f".{marks.BLOCKED}").notna().any(axis=1)
+    rows = np.flatnonzero(warns[places] & ~is_marked)
+    facts = [
+        MarkedParty(column, name, "", "name", "") for name in written(batch.records, column, rows)
+    ]
+    return _on_keys(batch, rows, column, "name", Level.LIKELY, facts)
 
 
 def _on_keys(

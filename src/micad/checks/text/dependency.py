@@ -177,7 +177,7 @@ def _differences(
     is_no_true_value = np.where(is_blank, dependency.is_look_up, is_slipped)
     by_succession = (agreeing + 1) / (agreeing + 2)  # that one more record has the key's value
     confidence = certainty * np.where(is_no_true_value, by_succession, _MAY_BE_AN_EXCEPTION)
-    return findings(
+    found = findings(
         np.where(is_blank, "missing", Dependencies.name).tolist(),
         rows,
         evidence,
@@ -186,6 +186,11 @@ def _differences(
         confidence=np.nan if _gives_money(dependency) else confidence,
         facts=facts,
     )
+    if dependency.kind != "date":
+        return found
+    # A system stamps the lines of one document one after the other.
+    gaps = [pd.Timestamp(broken.value) - pd.Timestamp(broken.expected) for broken in facts]
+    return found[~(abs(pd.TimedeltaIndex(gaps)) < pd.Timedelta(minutes=1))]
 
 
 def _are_slips(
