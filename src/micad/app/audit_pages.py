@@ -108,9 +108,9 @@ def _list_page(
         own = shown_values(
             population.columns, population.records.take(places), money.columns if money else ()
         )
-        added = table.shape[1] - population.records.shape[1]
+        added = table.shape[1] - len(population.columns)
         for line, record in zip(lines, own, strict=True):
-            line[added:] = [record.get(name, "") for name in population.records]
+            line[added:] = [record.get(column.name, "") for column in population.columns]
         with visit.database() as database:
             for place, origin in zip(
                 places, population.origins.take(places).to_numpy(), strict=True

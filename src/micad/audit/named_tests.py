@@ -14,14 +14,14 @@ from micad.config.audit import NamedTest
 from micad.report.words import counted
 
 _LACKING = {
-    "amount": "The table has no amount (`amount`).",
-    "party": "The table has no party (`entity`).",
-    "day": "The table has no date (`date`).",
-    "entered": "The table has no day of entry (`entered`).",
-    "user": "The table has no user (`user`).",
-    "serial": "The table has no number of its own (`document` or `id`).",
+    "amount": "The table has no amount (setting: amount).",
+    "party": "The table has no party (setting: entity).",
+    "day": "The table has no date (setting: date).",
+    "entered": "The table has no day of entry (setting: entered).",
+    "user": "The table has no user (setting: user).",
+    "serial": "The table has no number of its own (setting: document or id).",
     "journal": "The table is no journal.",
-    "document": "The table has no number for its entries (`document`).",
+    "document": "The table has no number for its entries (setting: document).",
     "text": "The table has no text.",
 }
 
@@ -69,7 +69,7 @@ def hits_with_records(population: Population, hits: pd.DataFrame) -> pd.DataFram
     places = hits[RECORD].to_numpy()
     where = pd.DataFrame({"run": population.origins["run"], "row": population.rows})
     where = where if population.is_history else where[["row"]]
-    records = population.records.take(places)
+    records = population.records.take(places)[[column.name for column in population.columns]]
     added = hits.drop(columns=[RECORD, *records], errors="ignore")
     parts = (where.take(places), added, records)
     return pd.concat([part.reset_index(drop=True) for part in parts], axis=1)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -77,10 +78,14 @@ class Population:
         """What the columns mean."""
         return self.model.fitted.roles
 
-    @property
+    @cached_property
     def columns(self) -> list[Column]:
-        """The columns that the records have, with those of related tables."""
-        return [column for column in self.run.columns() if column.name in self.records]
+        """The records' columns, with those of related tables. The id and the main roles lead."""
+        roles = self.roles
+        leading = [roles.entity, roles.entity_name, roles.date, roles.reference, roles.document]
+        leading += roles.money.columns if roles.money else []
+        columns = [column for column in self.run.columns() if column.name in self.records]
+        return sorted(columns, key=lambda c: (c.role != "id", c.name not in leading))
 
 
 def population_of(

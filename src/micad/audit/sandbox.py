@@ -110,11 +110,11 @@ class Sandbox:
             yield
         except duckdb.InterruptException:
             raise InputError(
-                f"It took over {self._limits.seconds:g} s (`audit.seconds`)."
+                f"It took over {self._limits.seconds:g} s (setting: audit.seconds)."
             ) from None
         except duckdb.OutOfMemoryException:
             megabytes = self._limits.megabytes
-            raise InputError(f"It needs over {megabytes:,} MB (`audit.megabytes`).") from None
+            raise InputError(f"It needs over {megabytes:,} MB (setting: audit.megabytes).") from None
         except duckdb.Error as error:
             raise InputError(f"Its SQL fails: {str(error).splitlines()[0]}") from None
         finally:
@@ -146,8 +146,10 @@ def _role_columns(population: Population) -> pd.DataFrame:
     texts = [c.name for c in own if c.kind in ("category", "text") and c.name != roles.currency]
     if texts:
         table["text"] = _joined(records, texts)
-    if roles.document or roles.record in ("invoice line", "journal line"):
-        table["line"] = _joined(records, [c.name for c in own if c.role == "variable"])
+    is_line = bool(roles.document) or roles.record in ("invoice line", "journal line")
+    needs_all = table.reindex(columns=["party", "amount"]).isna().any(axis=1) | is_line
+    names_of_values = [c.name for c in own if c.name != id_column and not c.running_number]
+    table["line"] = _joined(records[needs_all], names_of_values)
     return table
 
 

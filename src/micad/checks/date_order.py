@@ -53,6 +53,7 @@ class DateOrder(Check):
             for name in checked_columns(reference.recipe, ("date",))[:_MOST_DATES]
             if table[name].nunique() > 1  # the day of an extract follows nothing but by chance
             and name != reference.roles.entered  # records are entered both late and ahead
+            and not is_named(name, "stamp")  # and may be changed at any time
         }
         check = cls([], [], {})
         for earlier, later in permutations(days, 2):
