@@ -1,6 +1,6 @@
 """The time that a vendor master adds to a run, and that of the named tests and working papers.
 
-    python benchmarks/related.py [PAYMENTS] [VENDORS]
+python benchmarks/related.py [PAYMENTS] [VENDORS]
 """
 
 import subprocess

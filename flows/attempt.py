@@ -1,7 +1,7 @@
 """An attempt at a run, from taking its lock to recording how it ended."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -38,7 +38,7 @@ def attempt(run: Run, flow_run_id: str | None = None) -> Iterator[tuple[Settings
 
     Afterwards the manifest and the run's batch say whether it completed, and if not, why.
     """
-    with run.hold():
+    with ExitStack() as afterwards, run.hold():
         save_flow_run_id(run, flow_run_id)
         if why := run.superseded:
             update_batch(run)
@@ -55,7 +55,7 @@ def attempt(run: Run, flow_run_id: str | None = None) -> Iterator[tuple[Settings
             run.save(state="completed", scored_at=run.manifest.scored_at or datetime.now(UTC))
         except NoBatch:
             forget_batch(run)
-            discard(run.folder)
+            afterwards.callback(discard, run.folder)  # Windows cannot while its lock is held
             raise
         except BaseException as error:
             # On a full disk the manifest stays as it was, and the run shows as crashed.

@@ -70,7 +70,7 @@ def source_of(run: Run, settings: Settings) -> Source:
             for name, table in settings.tables.items()
             if table.source
         },
-        config=manifest.config,
+        config=manifest.config if settings.tables else None,
     )
 
 

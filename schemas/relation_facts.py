@@ -1,7 +1,7 @@
 """The facts of the findings against related tables."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from micad.schemas.facts import Facts
 
@@ -21,7 +21,7 @@ class MarkedParty(Facts):
     variable: str
     party: str
     table: str
-    mark: str
+    mark: Literal["blocked_by", "shares_its_account_with", "also_entered_as", "name"]
     text: str
 
 

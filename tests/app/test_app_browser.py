@@ -58,6 +58,7 @@ def test_a_morning_by_keyboard_alone(page, home, cases):
     go(page, "Enter")
     assert page.inner_text("h1") == fourth
     go(page, "x")
+    page.wait_for_selector("input:focus")
     page.keyboard.type("agreed")
     page.keyboard.press("ArrowDown")
     chosen = page.inner_text("label:has(:checked)").splitlines()[0]

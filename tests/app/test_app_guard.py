@@ -30,7 +30,9 @@ def test_every_route_but_the_login_needs_a_login(home, stranger):
     paths = app.create_app(home, None, AppSettings()).openapi()["paths"]
     assert len(paths) > 12
     for path in paths.keys() - {"/login", "/static/{name}"}:
-        url = path.format(id=1, direction="next", name=home.runs()[0].name, file="findings.csv")
+        url = path.format(
+            id=1, number=1, direction="next", name=home.runs()[0].name, file="findings.csv"
+        )
         for method in paths[path]:
             answer = stranger.request(method, url)
             assert (answer.status_code, answer.headers["location"][:6]) == (303, "/login"), path

@@ -56,6 +56,8 @@ def strategy_for(hint):
         return simple[hint]
     if dataclasses.is_dataclass(hint):
         return st.builds(hint, **{f.name: strategy_for(f.type) for f in dataclasses.fields(hint)})
+    if typing.get_origin(hint) is dict:
+        return st.dictionaries(*map(strategy_for, typing.get_args(hint)), max_size=2)
     if typing.get_origin(hint) is typing.Literal:
         return st.sampled_from(typing.get_args(hint))
     return st.one_of(*map(strategy_for, typing.get_args(hint)))

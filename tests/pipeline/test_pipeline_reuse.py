@@ -45,6 +45,7 @@ LINES = {
     "columns": "columns = {amount = {max = 5000}}",
     "reading": "reading = {max_rejected_share = 0.9}",
     "peer_groups": "peer_groups = {count = 2}",
+    "tables": 'tables = {vendors = {source = "vendors.csv"}}',
     "method": 'method = "classic"',
     "materiality": "materiality = 3000",
     "base_currency": 'base_currency = "EUR"',
@@ -111,7 +112,7 @@ some_settings = st.sets(st.sampled_from(sorted(LINES)), max_size=3)
 )
 @given(kind=st.sampled_from(["run", "score"]), before=some_settings, after=some_settings)
 @example(kind="run", before={"materiality"}, after=set())
-@example(kind="run", before=set(), after={"rules"})
+@example(kind="run", before=set(), after={"rules", "tables"})
 @example(kind="run", before={"exceptions"}, after={"review_budget"})
 @example(kind="score", before={"approval_limits"}, after={"materiality"})
 def test_a_resume_after_any_change_of_settings_equals_a_fresh_run(
@@ -123,6 +124,8 @@ def test_a_resume_after_any_change_of_settings_equals_a_fresh_run(
         config, table = Path(scratch, "micad.toml"), books / "batch.csv"
         resumed, fresh = (shutil.copytree(books / "out", f"{scratch}/{name}") for name in "ab")
         Path(scratch, "rates.csv").write_text("currency,rate\nUSD,0.9\n")
+        vendors = synthetic.vendor_master(800)
+        vendors.to_csv(Path(scratch, "vendors.csv"), index=False)
         config.write_text(toml_of(before))
         run = run_stages(resumed, kind, table, config=config)
         config.write_text(toml_of(after))

@@ -114,7 +114,9 @@ class Sandbox:
             ) from None
         except duckdb.OutOfMemoryException:
             megabytes = self._limits.megabytes
-            raise InputError(f"It needs over {megabytes:,} MB (setting: audit.megabytes).") from None
+            raise InputError(
+                f"It needs over {megabytes:,} MB (setting: audit.megabytes)."
+            ) from None
         except duckdb.Error as error:
             raise InputError(f"Its SQL fails: {str(error).splitlines()[0]}") from None
         finally:

@@ -95,7 +95,8 @@ class CaseExplainer:
             RecordValue(
                 name=cell["variable"],
                 text=values[cell["variable"]],
-                expected=cell["words"],
+                # A check may blame a value that the model would expect, such as a blocked party.
+                expected="" if cell["words"] == values[cell["variable"]] else cell["words"],
                 exact=cell["exact"],
                 scale=_axis_positions(cell),
             )

@@ -53,7 +53,8 @@ def open(
         serving(workspace, config, settings) as server,
     ):
         show_link("Ctrl-C stops.")
-        server.join()
+        while server.is_alive():
+            server.join(0.5)  # on Windows, Ctrl-C does not end a wait without a limit
     export_verdicts_of_feeds(workspace.stored_feeds(), config)
 
 

@@ -33,7 +33,7 @@ def supervised(notifier: Notifier, subject: str) -> Iterator[None]:
     id, workspace = UUID(str(flow_run.id)), notifier.feed.workspace
     marker = workspace.folder("staging") / f"{_MARKER}{id}"
     with watching_run(id), _holding(marker), withholding(notifier.shares_values):
-        marker.write_text(f"{notifier.config or ''}\n{notifier.feed.name}")
+        marker.write_text(f"{notifier.config or ''}\n{notifier.feed.name}", "utf-8")
         try:
             mark_dead_runs(workspace)
             yield
@@ -68,12 +68,13 @@ def _holding(marker: Path, timeout: float = -1) -> Iterator[None]:
         yield
     finally:
         lock.release()
-        Path(lock.lock_file).unlink(missing_ok=True)
+        with suppress(FileNotFoundError, PermissionError):  # on Windows, another may have it open
+            Path(lock.lock_file).unlink()
 
 
 def _end_dead_run(workspace: Workspace, marker: Path) -> None:
     """Tell of the crash of the flow run that left this marker, and end it on the server."""
-    config, _, feed = marker.read_text().partition("\n")
+    config, _, feed = marker.read_text("utf-8").partition("\n")
     id = UUID(marker.name.removeprefix(_MARKER))
     with suppress(ObjectNotFound), get_client(sync_client=True) as client:
         dead = client.read_flow_run(id)

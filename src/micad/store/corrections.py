@@ -61,7 +61,9 @@ def parse_correction(text: str, column: Column) -> str:
     value = as_text(values.to_pandas()[0])
     if value in (None, "inf", "-inf"):
         example = _EXAMPLES[column.kind]
-        raise InputError(f"{text[:80]!r} cannot be the {column.name}. Give {example}; or a space for a blank.")
+        raise InputError(
+            f"{text[:80]!r} cannot be the {column.name}. Give {example}; or a space for a blank."
+        )
     return str(value)
 
 

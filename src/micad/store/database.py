@@ -18,6 +18,7 @@ from micad.store.files import FORMAT_VERSION
 DATABASE = "review/micad.db"
 AMONG = "in (select value from json_each(?))"  # like `in (...)`, for a list of any length
 _WAIT_SECONDS = 60  # for another writer, such as a run that records its cases
+_OLDEST_SQLITE = (3, 35)  # which brought `returning`
 _ERRNOS = {sqlite3.SQLITE_FULL: errno.ENOSPC, sqlite3.SQLITE_IOERR: errno.EIO}
 
 
@@ -84,6 +85,11 @@ class Database(sqlite3.Connection):
 @contextmanager
 def connection(root: Path) -> Iterator[Database]:
     """Yield a connection to a workspace's database as it is, outside any transaction."""
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise InputError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and micad needs 3.35 or later. "
+            "Use a Python from python.org, uv or conda-forge."
+        )
     path = root / DATABASE
     for folder in (root, path.parent):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -17,8 +18,9 @@ from filelock import FileLock, Timeout
 from micad.schemas.stages import StoredFile
 
 FORMAT_VERSION = 3  # of all that a workspace stores
-_SOURCE_SUFFIXES = (".py", ".html", ".js", ".css")
+_SOURCE_SUFFIXES = (".py", ".html", ".js", ".css", ".toml")
 _DRAFT = ".draft-"
+_WAITS_FOR_READERS = 100
 _DRAFT_DEPTH = 3  # a run's deepest drafts lie in work/STAGE/
 
 
@@ -26,15 +28,30 @@ _DRAFT_DEPTH = 3  # a run's deepest drafts lie in work/STAGE/
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden path for a file or a folder, which becomes `path` once it is on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{_DRAFT}{uuid4().hex}")
+    draft = _draft_beside(path)
     try:
         yield draft
         for file in files_of(draft):
             with file.open("rb+") as stream:
                 os.fsync(stream.fileno())
-        draft.replace(path)
+        _replace(draft, path)
     finally:
         remove(draft)
+
+
+def _draft_beside(path: Path) -> Path:
+    """Return a new hidden name. It is short, as a path on Windows ends at 260 characters."""
+    return path.with_name(f"{_DRAFT}{uuid4().hex[:10]}")
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Rename a draft. Windows refuses that while the old file is being read, so wait a while."""
+    for _ in range(_WAITS_FOR_READERS if os.name == "nt" else 0):
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(0.05)
+    draft.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -76,7 +93,7 @@ def remove(path: Path) -> None:
 def discard(folder: Path) -> None:
     """Remove a folder so that it is never seen half removed."""
     if folder.exists():
-        remove(folder.rename(folder.with_name(f"{_DRAFT}{uuid4().hex}")))
+        remove(folder.rename(_draft_beside(folder)))
 
 
 def storable_text(name: str) -> str:

@@ -113,7 +113,9 @@ class Manifest(BaseModel):
     @property
     def source_names(self) -> list[str]:
         """The name of each source's file or database, without its folder or options."""
-        paths = [source.partition("?")[0].rstrip("/") for source in self.sources]
+        paths = [
+            source.partition("?")[0].replace(os.sep, "/").rstrip("/") for source in self.sources
+        ]
         return [path.rpartition("/")[2] for path in paths]
 
 
@@ -234,6 +236,8 @@ def _after_move(manifest: Manifest, root: Path) -> Manifest:
     manifest.home = str(root)
 
     def moved(path: str) -> str:
+        if Path(path).drive != Path(str(former_root)).drive:
+            return path
         beside_root = os.path.normpath(root / os.path.relpath(path, former_root))
         return beside_root if Path(path).is_absolute() and Path(beside_root).exists() else path
 

@@ -169,7 +169,7 @@ def _marked(batch: Batch, table: str, key: str) -> list[pd.DataFrame]:
     for mark, texts in marked.items():
         rows = np.flatnonzero(texts.notna())
         pairs = zip(written(records, key, rows), texts.iloc[rows], strict=True)
-        facts = [MarkedParty(key, party, table, str(mark), text) for party, text in pairs]
+        facts = [MarkedParty(key, party, table, mark, text) for party, text in pairs]
         tables.append(_on_keys(batch, rows, key, str(mark), Level.LIKELY, facts))
     return tables
 
