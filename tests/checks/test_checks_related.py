@@ -144,3 +144,17 @@ def test_a_night_reads_the_master_as_it_is_then(payments, vendors, tmp_path, run
     assert set(found["row"] + 600) == rows_of(payments[600:], name)
     assert "vendors.status" in (run.folder / "report.html").read_text()
     assert run_stages(tmp_path / "out", "retrain", **where).state == "completed"
+
+
+@pytest.mark.server
+def test_dask_gives_the_same_findings(payments, vendors, tmp_path, run_stages):
+    vendors.loc[3, "status"] = "blocked"
+    vendors.to_csv(tmp_path / "vendors.csv", index=False)
+    payments.to_csv(tmp_path / "payments.csv", index=False)
+    tables, found = {"vendors": {"source": str(tmp_path / "vendors.csv")}}, []
+    for name, compute in {"here": {}, "dask": {"dask": "local", "chunk_rows": 400}}.items():
+        file = tmp_path / "payments.csv"
+        run = run_stages(tmp_path / name, "run", file, tables=tables, compute=compute)
+        found.append(pd.read_parquet(run.folder / "findings.parquet").drop(columns="related"))
+    assert "related" in set(found[0]["check"])
+    pd.testing.assert_frame_equal(*found)
