@@ -50,6 +50,7 @@ def orders_and_invoices():
 
 
 def test_sound_tables_give_no_finding_and_a_note_on_their_match(payments, vendors):
+    vendors["name"] = vendors["vendor"].mask(vendors.index == 2)
     result = judged(payments, vendors=vendors)
     assert not related_rows(result)
     assert any("900 of 900 records match" in note for note in result.notes)

@@ -191,8 +191,9 @@ class Archive:
 
 def read_cached(file: Path) -> pa.Table:
     """Return the table in one of the files that `Archive.cached` gives."""
-    with pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)) as reader:
-        return reader.read_all()
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    with pa.OSFile(str(file)) as source:
+        return pa.ipc.open_file(source, options=options).read_all()
 
 
 def _write_cached(file: Path, frames: Iterator[pd.DataFrame]) -> None:
@@ -203,5 +204,9 @@ def _write_cached(file: Path, frames: Iterator[pd.DataFrame]) -> None:
         if tables:
             table = pa.concat_tables(tables, promote_options="permissive")
             options = pa.ipc.IpcWriteOptions(compression="lz4")
-            with pa.ipc.new_file(draft, table.schema, options=options) as writer:
+            # The writer would leave a file open that it was given by name.
+            with (
+                draft.open("wb") as file,
+                pa.ipc.new_file(file, table.schema, options=options) as writer,
+            ):
                 writer.write_table(table)

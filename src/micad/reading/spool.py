@@ -103,7 +103,10 @@ def _store_block(block: RowBlock, folder: Path) -> _StoredBlock:
     cell_count = len(block) * len(block.names)
     has_long_cells = batch.nbytes > _MIN_COMPRESSED_CELL_BYTES * cell_count
     options = pa.ipc.IpcWriteOptions(compression="lz4" if has_long_cells else None)
-    with pa.ipc.new_stream(str(path), batch.schema, options=options) as writer:
+    with (
+        pa.OSFile(str(path), "wb") as file,
+        pa.ipc.new_stream(file, batch.schema, options=options) as writer,
+    ):
         writer.write_batch(batch)
     return _StoredBlock(path, block.faults, block.inherited)
 

@@ -87,7 +87,7 @@ def _labels(table: RelatedTable, key: Sequence[str]) -> pd.Series:
     numbers = written(table.records, number)
     if name in (None, number):
         return numbers
-    return (written(table.records, str(name)) + " (" + numbers + ")").fillna(numbers)
+    return (written(table.records, str(name)).str.strip() + " (" + numbers + ")").fillna(numbers)
 
 
 def _blocked(table: RelatedTable) -> pd.Series:
@@ -134,7 +134,7 @@ def _twins(table: RelatedTable, parties: pd.Series, labels: pd.Series) -> pd.Ser
 
 def _plain_names(names: pd.Series) -> pd.Series:
     """Return names without their case, punctuation and legal form: `ACME, Ltd.` is `acme`."""
-    is_ascii = names.str.isascii().fillna(True).astype(bool)
+    is_ascii = names.fillna("").str.isascii()
     words = names.str.lower().str.replace(r"[^a-z0-9]+", " ", regex=True).str.strip()
     words[~is_ascii] = names[~is_ascii].str.lower().map(as_words)
     words = words.str.replace(value_pattern("legal_form").pattern, "", regex=True)
