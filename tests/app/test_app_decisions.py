@@ -162,6 +162,26 @@ def test_accepting_in_a_group_does_what_its_button_says(home, ann, group, cases)
     assert now(cases, group)["status"] == "open" and len(corrected_amounts(ann, home)) == 5
 
 
+def test_a_groups_buttons_spare_other_values_and_colleagues_work(home, ann, bo, group):
+    first, second, *_ = group["records"]
+    bo.act(group, "normal", record=first)
+    bo.act(group, "correct", record=second, variable="vendor", value="Bo's Ltd")
+    ann.act(group, "correct", variable="invoice_no", value="X-1", all="on")
+    assert sorted(corrected_amounts(ann, home)) == ["Bo's Ltd", "X-1"]
+    ann.act(group, "anomaly")
+    assert "<b>vendor</b> in 3 records" in ann.get(f"/cases/{group['id']}").text
+    ann.act(group, "accept")
+    assert len(corrected_amounts(ann, home)) == 5 and "Bo's Ltd" in corrected_amounts(ann, home)
+    assert "took back 1 correction" in ann.act(group, "reopen", record=second).text
+
+
+def test_no_money_is_confirmed_where_another_value_was_the_wrong_one(home, ann, large, cases):
+    with home.database(write=True) as database:
+        database.do("update records set kind = 'value' where case_id = ?", large["id"])
+    ann.act(large, "correct", variable="category", value="estates")
+    assert (now(cases, large)["status"], now(cases, large)["confirmed"]) == ("confirmed", 0)
+
+
 def test_each_record_of_a_group_can_be_reached_and_has_its_own_status(ann, group, monkeypatch):
     for module in (case_page, opened_case):
         monkeypatch.setattr(module, "MEMBERS_A_PAGE", 4)

@@ -59,7 +59,7 @@ def test_the_bound_comes_with_the_last_verdict_and_the_papers_say_who_decided(au
     records = population.records.take(drawn.sample.places)
     small = records.index[records["amount"] < drawn.sample.interval]
     sheet = records[["payment_id"]].assign(verdict="normal")
-    sheet.loc[[200, small[0]], "verdict"] = "anomaly"
+    sheet.loc[[200, small[0]], "verdict"] = "anomaly", ""  # a correct value confirms its record
     sheet.loc[small[0], "correct column"] = "amount"
     sheet.loc[small[0], "correct value"] = records["amount"][small[0]] / 2
 

@@ -72,6 +72,7 @@ def marks_of(
 def _name_column(table: RelatedTable) -> str | None:
     """Return the column with the parties' names."""
     texts = [column.name for column in table.columns if column.kind not in ("number", "date")]
+    texts = [name for name in texts if table.records[name].notna().any()]
     named = [name for name in texts if is_named(name, "name") and not is_named(name, "detail")]
     worded = [
         name
