@@ -206,7 +206,7 @@ def _write_cached(file: Path, frames: Iterator[pd.DataFrame]) -> None:
             options = pa.ipc.IpcWriteOptions(compression="lz4")
             # The writer would leave a file open that it was given by name.
             with (
-                draft.open("wb") as file,
-                pa.ipc.new_file(file, table.schema, options=options) as writer,
+                draft.open("wb") as stream,
+                pa.ipc.new_file(stream, table.schema, options=options) as writer,
             ):
                 writer.write_table(table)
