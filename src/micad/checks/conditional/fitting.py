@@ -19,7 +19,7 @@ from micad.checks.conditional.forest import MAX_CODES
 from micad.checks.conditional.formula import VIOLATION_OUTCOMES, Formula
 from micad.checks.conditional.gross_errors import find_gross_errors
 from micad.checks.conditional.location_scale import smoothing_kernel
-from micad.checks.conditional.mixture import Mixture, MixtureData, fit_mixture
+from micad.checks.conditional.mixture import MixtureData, MixtureFit, fit_mixture
 from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Predictors
 
@@ -144,7 +144,7 @@ def _fit_rule(data: MixtureData, formula: Formula, values: np.ndarray, target: i
 def _fit_bins(
     data: MixtureData, number: Discretizer, codes: np.ndarray, values: np.ndarray
 ) -> BinModel:
-    """Return the model of a number's bins. It is fitted twice if the first fit shows gross errors.
+    """Return the model of a number's bins, without the gross errors that a first fit shows.
 
     `data` has the predictors, and `codes` and `values` have the number in the same records.
     """
@@ -159,25 +159,24 @@ def _fit_bins(
         z=z.clip(-P.z_limit, P.z_limit),
         bounds=number.bounds,
     )
-    binned = data.take(rows)
-    mixture = fit_mixture(binned)
+    fit = MixtureFit(data.take(rows))
 
     predicts_sign = False
     gross_share = 0.0
-    if mixture.has_density:
-        location, scale = _held_out_location_and_scale(mixture, binned)
+    if fit.components[0].density:
+        location, scale = _held_out_location_and_scale(fit)
         predicts_sign = usual_sign(values[rows] * number.scale.from_z(location)) > 0
         is_gross = find_gross_errors(number, values[rows], location, scale, predicts_sign)
         if is_gross.any():
             gross_share = is_gross.sum() / len(rows)
             rows = rows[~is_gross]
-            mixture = fit_mixture(data.take(rows))
+            fit = MixtureFit(data.take(rows))
 
     # Where errors have proved common, a stray value is all the likelier to be another.
     prevalence_evidence = np.log(max(gross_share / P.error_rate, 1))
     sign = usual_sign(values)
     return BinModel(
-        mixture=mixture,
+        mixture=fit.finish(),
         q=bin_error_probabilities(number, smoother.shares(bins[rows])),
         tail_evidence=tail_evidence(number.bounds, z[rows]) + prevalence_evidence,
         usual_sign=sign,
@@ -204,13 +203,12 @@ class _BinSmoother:
         return smoothed / smoothed.sum()
 
 
-def _held_out_location_and_scale(
-    mixture: Mixture, data: MixtureData
-) -> tuple[np.ndarray, np.ndarray]:
+def _held_out_location_and_scale(fit: MixtureFit) -> tuple[np.ndarray, np.ndarray]:
     """Return each record's location and scale in z, from the model that did not see it."""
+    data = fit.data
     location = np.zeros(len(data.codes))
     scale = np.zeros(len(data.codes))
-    for fold, components in enumerate(mixture.components):
+    for fold, components in enumerate(fit.components):
         rows = np.flatnonzero(data.fold_of_record == fold)
         location[rows], scale[rows] = components.location_and_scale(data.inputs.take(rows))
     return location, scale

@@ -9,7 +9,7 @@ import numpy as np
 from micad.checks.conditional.boosting import BoostedTrees
 from micad.checks.conditional.components import FIRST_TABLE, FLAT, MARGINAL, Components
 from micad.checks.conditional.forest import Forest
-from micad.checks.conditional.frequency_table import FrequencyTable, TableKey, choose_keys
+from micad.checks.conditional.frequency_table import FrequencyTable, choose_keys
 from micad.checks.conditional.linear import (
     LinearPrediction,
     RandomEffects,
@@ -19,7 +19,6 @@ from micad.checks.conditional.linear import (
 from micad.checks.conditional.location_scale import LocationScale
 from micad.checks.conditional.parameters import P
 from micad.checks.conditional.predictors import Inputs, Predictors
-from micad.checks.conditional.tree_growing import NEIGHBOURHOODS
 from micad.core.plain import stored
 from micad.core.space import weighted_sum
 
@@ -112,35 +111,97 @@ class Mixture:
 
 def fit_mixture(data: MixtureData) -> Mixture:
     """Fit each fold's components on the other folds, and weigh them on the held-out records."""
-    training_codes = [data.codes[data.training_rows(fold)] for fold in range(data.folds)]
-    components = [_fit_marginal_and_flat(data, codes) for codes in training_codes]
-    if not data.predictors.features or not all(map(_is_learnable, training_codes)):
-        return Mixture(components, weights=np.array([1.0, 0.0]))  # the marginal alone
+    return MixtureFit(data).finish()
 
-    candidates = {position: data.inputs.codes[position] for position in data.key_candidates}
-    keys = choose_keys(candidates, data.codes)
-    linear_predictions = [
-        _add_linear_and_tables(components[fold], data.take(data.training_rows(fold)), keys)
-        for fold in range(data.folds)
-    ]
-    if data.is_binned:
-        _add_densities(components, data, linear_predictions)
 
-    _add_forest(components[0], data, training_codes[0], linear_predictions[0], trial=True)
-    forest_helps = _forest_helps(_held_out_probabilities(components[0], data, fold=0))
-    for fold, of_fold in enumerate(components):
-        of_fold.forest = None
-        if forest_helps:
-            _add_forest(of_fold, data, training_codes[fold], linear_predictions[fold])
-        elif not of_fold.density:
-            of_fold.linear = []  # nothing is left that uses it
+class MixtureFit:
+    """A mixture's fit in two steps, since a number's densities tell which records to fit it on.
 
-    held_out = [
-        _held_out_probabilities(of_fold, data, fold) for fold, of_fold in enumerate(components)
-    ]
-    weights = mixture_weights(np.hstack(held_out))
-    weights = _drop_weak_tables(components, weights)
-    return Mixture(components, _shrink_weights(weights, data, components[0].flat))
+    Making it fits the marginal and, for bins, the densities. `finish` does the rest.
+
+    Attributes:
+        data: The records to learn from.
+        components: Those of each fold, as far as they are fitted.
+    """
+
+    def __init__(self, data: MixtureData) -> None:
+        self.data = data
+        self._rows = [data.training_rows(fold) for fold in range(data.folds)]
+        training_codes = [data.codes[rows] for rows in self._rows]
+        self.components = [_fit_marginal_and_flat(data, codes) for codes in training_codes]
+        self._is_learnable = data.predictors.features and all(map(_is_learnable, training_codes))
+        self._linear_predictions: dict[int, LinearPrediction] = {}
+        if self._is_learnable and data.is_binned:
+            linear_predictions = [self._linear(fold) for fold in range(data.folds)]
+            _add_densities(self.components, data, linear_predictions)
+
+    def finish(self) -> Mixture:
+        """Add the tables, and a forest if it helps, and return the weighted mixture."""
+        data, components = self.data, self.components
+        if not self._is_learnable:
+            return Mixture(components, weights=np.array([1.0, 0.0]))  # the marginal alone
+        self._add_tables()
+        forest_helps = self._forest_helps()
+        for fold, of_fold in enumerate(components):
+            of_fold.forest = None
+            if forest_helps:
+                self._add_forest(fold)
+            elif not of_fold.density:
+                of_fold.linear = []  # nothing is left that uses it
+
+        held_out = [
+            _held_out_probabilities(of_fold, data, fold) for fold, of_fold in enumerate(components)
+        ]
+        weights = mixture_weights(np.hstack(held_out))
+        weights = _drop_weak_tables(components, weights)
+        return Mixture(components, _shrink_weights(weights, data, components[0].flat))
+
+    def _linear(self, fold: int) -> LinearPrediction:
+        """Return a fold's linear prediction for its training records, fitted on first use."""
+        if fold not in self._linear_predictions:
+            training = self.data.take(self._rows[fold])
+            self._linear_predictions[fold] = _add_linear(self.components[fold], training)
+        return self._linear_predictions[fold]
+
+    def _add_tables(self) -> None:
+        """Fit every fold's frequency tables, on the keys that tell most of the codes."""
+        codes, of_predictors = self.data.codes, self.data.inputs.codes
+        candidates = {position: of_predictors[position] for position in self.data.key_candidates}
+        keys = choose_keys(candidates, codes)
+        for of_fold, rows in zip(self.components, self._rows, strict=True):
+            of_fold.tables = [
+                FrequencyTable.fit(
+                    key.predictor, key.prior, of_predictors[key.predictor, rows], codes[rows]
+                )
+                for key in keys
+            ]
+
+    def _add_forest(self, fold: int, trial: bool = False) -> None:
+        """Grow one fold's forest, on the predictors and on the linear stage's ranks."""
+        data, linear, of_fold = self.data, self._linear(fold), self.components[fold]
+        # The ranks that the linear stage appends to the predictors' are all ordered.
+        appended = len(linear.ranks) - len(data.inputs.ranks)
+        is_nominal = np.pad(data.predictors.is_nominal, (0, appended))
+        codes = data.codes[self._rows[fold]]
+        of_fold.forest = Forest.fit(linear.ranks, is_nominal, codes, data.is_binned, trial)
+        of_fold.usual_variance = float(np.quantile(linear.variance, P.coverage))
+
+    def _forest_helps(self) -> bool:
+        """Return True if a forest raises the held-out log likelihood enough to be worth its time.
+
+        A small one is tried on the first fold, unless the other components leave too little to
+        gain, as where a code gives its label.
+        """
+        others = _held_out_probabilities(self.components[0], self.data, fold=0)
+        if not others.size:
+            return True
+        entropy = -np.log(others[MARGINAL]).mean()
+        wanted = _log_likelihood(others) + P.forest_gain * min(entropy, _MAX_ENTROPY)
+        if wanted >= 0:  # which is certainty
+            return False
+        self._add_forest(0, trial=True)
+        with_forest = _held_out_probabilities(self.components[0], self.data, fold=0)
+        return bool(_log_likelihood(with_forest) > wanted)
 
 
 def mixture_weights(probabilities: np.ndarray) -> np.ndarray:
@@ -171,10 +232,8 @@ def _fit_marginal_and_flat(data: MixtureData, training_codes: np.ndarray) -> Com
     return Components(marginal, flat / flat.sum(), data.bounds, linear=[], tables=[])
 
 
-def _add_linear_and_tables(
-    components: Components, training: MixtureData, keys: list[TableKey]
-) -> LinearPrediction:
-    """Fit one fold's linear models and tables, and return their prediction for `training`."""
+def _add_linear(components: Components, training: MixtureData) -> LinearPrediction:
+    """Fit one fold's linear models, and return their prediction for `training`."""
     inputs = training.inputs
     targets = class_scores(inputs, training.codes) if training.z is None else [training.z]
     predictions = []
@@ -184,10 +243,6 @@ def _add_linear_and_tables(
         )
         components.linear.append(model)
         predictions.append(prediction)
-    components.tables = [
-        FrequencyTable.fit(key.predictor, key.prior, inputs.codes[key.predictor], training.codes)
-        for key in keys
-    ]
     return stack_predictions(inputs, predictions)
 
 
@@ -220,20 +275,6 @@ def _add_densities(
         )
 
 
-def _add_forest(
-    components: Components,
-    data: MixtureData,
-    training_codes: np.ndarray,
-    linear: LinearPrediction,
-    trial: bool = False,
-) -> None:
-    """Grow one fold's forest, given its training records' codes and linear prediction."""
-    # The ranks that the linear stage appends to the predictors' are all ordered.
-    is_nominal = np.pad(data.predictors.is_nominal, (0, len(linear.ranks) - len(data.inputs.ranks)))
-    components.forest = Forest.fit(linear.ranks, is_nominal, training_codes, data.is_binned, trial)
-    components.usual_variance = float(np.quantile(linear.variance, P.coverage))
-
-
 def _held_out_probabilities(components: Components, data: MixtureData, fold: int) -> np.ndarray:
     """Return each component's probability of the codes in `fold`, as (components, records)."""
     held_out = data.take(np.flatnonzero(data.fold_of_record[: P.weighing_records] == fold))
@@ -244,19 +285,9 @@ def _held_out_probabilities(components: Components, data: MixtureData, fold: int
     return np.array(components.probabilities(held_out.inputs, held_out.codes, enough, None))
 
 
-def _forest_helps(probabilities: np.ndarray) -> bool:
-    """Return True if the forest raises the held-out log likelihood enough to be worth its time.
-
-    `probabilities` is shaped (components, records), with the forest's components last.
-    """
-    if not probabilities.size:
-        return True
-    others = probabilities[: -len(NEIGHBOURHOODS)]
-    with_forest = mixture_weights(probabilities) @ probabilities
-    without_forest = mixture_weights(others) @ others
-    gain = np.log(with_forest / without_forest).mean()
-    entropy = -np.log(probabilities[MARGINAL]).mean()
-    return bool(gain > P.forest_gain * min(entropy, _MAX_ENTROPY))
+def _log_likelihood(probabilities: np.ndarray) -> float:
+    """Return a record's mean under the best weights. `probabilities` is (components, records)."""
+    return float(np.log(mixture_weights(probabilities) @ probabilities).mean())
 
 
 def _drop_weak_tables(components: list[Components], weights: np.ndarray) -> np.ndarray:

@@ -106,35 +106,69 @@ def _passes_screening(values: np.ndarray, pairs: _RecordPairs, least_kappa: floa
     return bool(agreement - chance > least_kappa * (1 - chance))
 
 
+class _Pairs(NamedTuple):
+    """Each key and value that occur together: by key, and within a key the commonest first."""
+
+    group: np.ndarray  # the key's place in `_Groups`
+    level: np.ndarray  # the value's place in `_Votes.values`
+    records: np.ndarray  # how many have both
+    is_top: np.ndarray  # True for the first pair of each key
+
+
+class _Groups(NamedTuple):
+    """The records of each key that has a value in any of them, sorted by key."""
+
+    key: np.ndarray
+    level: np.ndarray  # the place of its commonest value in `_Votes.values`
+    first_row: np.ndarray  # that has this value
+    top: np.ndarray  # the records with this value
+    runner_up: np.ndarray  # those with the next commonest
+    filled: np.ndarray  # those with any value
+    size: np.ndarray  # all of them
+
+
 @dataclass
 class _Votes:
-    """How often each value occurs with each key.
+    """How often each value occurs with each key. `values` has their hashes, sorted."""
 
-    Attributes:
-        pairs: A row for each `key` and `value`, with its `count` and `first_row`; the commonest
-            first.
-        groups: A row for each key, sorted: its commonest `value`, the `first_row` and the count
-            `top` of that, the count `runner_up`, its `filled` records and its `size`.
-    """
-
-    pairs: pd.DataFrame
-    groups: pd.DataFrame
+    pairs: _Pairs
+    groups: _Groups
+    values: np.ndarray
 
     @classmethod
     def count(cls, keys: np.ndarray, values: np.ndarray) -> "_Votes":
         """Count the votes of records with these hashes. One without a key has none."""
-        table = pd.DataFrame({"key": keys, "value": values, "row": np.arange(len(keys))})
-        table = table[keys != BLANK]
-        by_pair = table[table["value"] != BLANK].groupby(["key", "value"])["row"]
-        pairs = by_pair.agg(["size", "min"]).set_axis(["count", "first_row"], axis=1)
-        pairs = pairs.sort_values("count", ascending=False, kind="stable").reset_index()
-        by_key = pairs.groupby("key")
-        groups = by_key.head(1).set_index("key").sort_index().rename(columns={"count": "top"})
-        runners_up = by_key.nth(1).set_index("key")["count"]
-        groups["runner_up"] = runners_up.reindex(groups.index, fill_value=0)
-        groups["filled"] = by_key["count"].sum()
-        groups["size"] = table["key"].value_counts()
-        return cls(pairs, groups)
+        key_codes, distinct_keys = pd.factorize(keys, sort=True)
+        levels, distinct_values = pd.factorize(values, sort=True)
+        rows = np.flatnonzero((keys != BLANK) & (values != BLANK))
+        pair_of_row, pair_codes = pd.factorize(
+            key_codes[rows] * len(distinct_values) + levels[rows]
+        )
+        counts = np.bincount(pair_of_row)
+        first_rows = np.full(len(counts), len(keys))
+        np.minimum.at(first_rows, pair_of_row, rows)
+
+        key_of_pair, level = np.divmod(pair_codes, len(distinct_values))
+        order = np.lexsort((level, -counts, key_of_pair))
+        key_of_pair, level, counts = key_of_pair[order], level[order], counts[order]
+        is_top = np.diff(key_of_pair, prepend=-1) != 0
+        pairs = _Pairs(is_top.cumsum() - 1, level, counts, is_top)
+        next_counts = np.append(np.where(is_top, 0, counts)[1:], 0)
+        groups = _Groups(
+            key=distinct_keys[key_of_pair[is_top]],
+            level=level[is_top],
+            first_row=first_rows[order][is_top],
+            top=counts[is_top],
+            runner_up=next_counts[is_top],
+            filled=np.bincount(pairs.group, counts).astype(int),
+            size=np.bincount(key_codes)[key_of_pair[is_top]],
+        )
+        return cls(pairs, groups, distinct_values)
+
+    @property
+    def value_counts(self) -> np.ndarray:
+        """The votes for each of `values`."""
+        return np.bincount(self.pairs.level, self.pairs.records, len(self.values))
 
 
 class _Strength(NamedTuple):
@@ -157,12 +191,12 @@ def _fit(keys: list[str], target: pd.Series, votes: _Votes) -> Dependency | None
     if strength is None:
         return None
     groups = votes.groups
-    is_usable = (groups["top"] > len(keys)) & ~_disagrees_beyond_chance(groups)
+    is_usable = (groups.top > len(keys)) & ~_disagrees_beyond_chance(groups)
     if strength.tight:
         is_usable &= ~_has_two_values(groups, strength.error_rate, len(keys))
-    groups = groups[is_usable]
-    if groups.empty:
+    if not is_usable.any():
         return None
+    groups = _Groups(*(column[is_usable] for column in groups))
     return Dependency(
         keys=keys,
         target=str(target.name),
@@ -171,13 +205,13 @@ def _fit(keys: list[str], target: pd.Series, votes: _Votes) -> Dependency | None
         strict=_is_strict(votes, strength),
         loose=strength.loose,
         established=_established_pairs(votes),
-        groups=groups.index.to_numpy(np.uint64),
-        usual=groups["value"].to_numpy(np.uint64),
-        texts=[str(as_text(value)) for value in target.take(groups["first_row"]).tolist()],
-        top=groups["top"].to_numpy(np.int32),
-        runner_up=groups["runner_up"].to_numpy(np.int32),
-        filled=groups["filled"].to_numpy(np.int32),
-        size=groups["size"].to_numpy(np.int32),
+        groups=groups.key,
+        usual=votes.values[groups.level],
+        texts=[str(as_text(value)) for value in target.take(groups.first_row).tolist()],
+        top=groups.top.astype(np.int32),
+        runner_up=groups.runner_up.astype(np.int32),
+        filled=groups.filled.astype(np.int32),
+        size=groups.size.astype(np.int32),
     )
 
 
@@ -186,12 +220,11 @@ def _strength(votes: _Votes) -> _Strength | None:
 
     Errors strike all keys alike. An association holds for some keys, and not for others.
     """
-    groups = votes.groups
-    voting = groups[groups["filled"] >= _SMALLEST_VOTING_GROUP]
-    top, filled = voting["top"].to_numpy(), voting["filled"].to_numpy()
-    by_value = votes.pairs.groupby("value")["count"]
-    commonest_share = by_value.sum().max() / votes.pairs["count"].sum()
-    if filled.sum() < _FEWEST_RECORDS or len(voting) < 2 or commonest_share == 1:
+    pairs, groups, value_counts = votes.pairs, votes.groups, votes.value_counts
+    is_voting = groups.filled >= _SMALLEST_VOTING_GROUP
+    top, filled = groups.top[is_voting], groups.filled[is_voting]
+    commonest_share = value_counts.max() / value_counts.sum()
+    if filled.sum() < _FEWEST_RECORDS or len(top) < 2 or commonest_share == 1:
         return None
     accuracy = (top - 1).sum() / (filled - 1).sum()
     error_rate = max(1 - top.sum() / filled.sum(), 1e-9)
@@ -204,38 +237,41 @@ def _strength(votes: _Votes) -> _Strength | None:
     strikes_alike = excess_purity <= _MOST_EXCESS_PURITY and dispersion <= _MOST_DISPERSION
     if kappa >= _TIGHT_KAPPA and (strikes_alike or error_rate < _HARDLY_ANY_ERRORS):
         return _Strength(accuracy, error_rate, tight=True, loose=False)
-    if len(voting) < _MANY_GROUPS or kappa < _LOOSE_KAPPA:
+    if len(top) < _MANY_GROUPS or kappa < _LOOSE_KAPPA:
         return None
 
     # A true dependency in a dirty table: its errors are binomial, and scattered over many values.
-    is_binomial = dispersion <= 1 + _DISPERSION_ERRORS * np.sqrt(2 / len(voting))
-    is_scattered = groups["runner_up"].sum() <= groups["top"].sum() / _SECOND_VALUE_ONE_IN
-    if is_binomial and is_scattered and by_value.ngroups > 2:
+    is_binomial = dispersion <= 1 + _DISPERSION_ERRORS * np.sqrt(2 / len(top))
+    is_scattered = groups.runner_up.sum() <= groups.top.sum() / _SECOND_VALUE_ONE_IN
+    if is_binomial and is_scattered and np.count_nonzero(value_counts) > 2:
         return _Strength(accuracy, error_rate, tight=False, loose=False)
 
     # An attribute of the key, from sources that disagree: its values occur with no other key.
-    is_specific = (by_value.max() - 1).sum() >= _SPECIFIC_SHARE * (by_value.sum() - 1).sum()
+    with_one_key = np.zeros(len(value_counts), int)
+    np.maximum.at(with_one_key, pairs.level, pairs.records)
+    repeats, repeats_with_one_key = ((n - 1).clip(0).sum() for n in (value_counts, with_one_key))
+    is_specific = repeats_with_one_key >= _SPECIFIC_SHARE * repeats
     if strikes_alike and is_specific:
         return _Strength(accuracy, error_rate, tight=False, loose=True)
     return None
 
 
-def _disagrees_beyond_chance(groups: pd.DataFrame) -> pd.Series:
+def _disagrees_beyond_chance(groups: _Groups) -> np.ndarray:
     """Return True for each key with far more other values or blanks than the other keys have.
 
     Such a key gives no value. It is shared by several things, as the name `0` or `various` is.
     """
-    differing, sizes = groups["size"] - groups["top"], groups["size"]
+    differing, sizes = groups.size - groups.top, groups.size
     repeated = sizes > 1
     # By the rule of succession, on the records of the other keys.
     rates = (differing[repeated].sum() - differing + 1) / (sizes[repeated].sum() - sizes + 2)
     is_beyond_chance = bdtrc(differing - 1, sizes, rates.clip(0, 1)) < _SECOND_VALUE_BY_CHANCE
-    return is_beyond_chance & (groups["top"] < _CLEAR_MAJORITY * sizes)
+    return is_beyond_chance & (groups.top < _CLEAR_MAJORITY * sizes)
 
 
-def _has_two_values(groups: pd.DataFrame, error_rate: float, key_columns: int) -> pd.Series:
+def _has_two_values(groups: _Groups, error_rate: float, key_columns: int) -> np.ndarray:
     """Return True for each group whose other values are its own, and no errors at this rate."""
-    top, runner_up, filled = groups["top"], groups["runner_up"], groups["filled"]
+    top, runner_up, filled = groups.top, groups.runner_up, groups.filled
     is_beyond_chance = bdtrc(runner_up - 1, filled, error_rate) < _SECOND_VALUE_BY_CHANCE
     has_rival = is_beyond_chance & (_SECOND_VALUE_ONE_IN * runner_up > top)
     lacks_majority = ((key_columns > 1) | (runner_up > 2)) & (top < _CLEAR_MAJORITY * filled)
@@ -246,8 +282,8 @@ def _is_strict(votes: _Votes, strength: _Strength) -> bool:
     """Return True if a value that differs from its key's is a mistake, and no true exception."""
     pairs, groups = votes.pairs, votes.groups
     # An aircraft leaves from its usual airport, or else from one of the few others.
-    among_usual = pairs["count"][pairs["value"].isin(groups["value"])].sum()
-    if groups["value"].nunique() <= FEW_VALUES and groups["top"].sum() < HABIT * among_usual:
+    among_usual = pairs.records[np.isin(pairs.level, groups.level)].sum()
+    if len(np.unique(groups.level)) <= FEW_VALUES and groups.top.sum() < HABIT * among_usual:
         return False
     return strength.loose or not _exceptions_recur(votes, strength.error_rate)
 
@@ -255,19 +291,20 @@ def _is_strict(votes: _Votes, strength: _Strength) -> bool:
 def _exceptions_recur(votes: _Votes, error_rate: float) -> bool:
     """Return True if exceptions come again more than mistakes would, which scatter at random."""
     pairs, groups = votes.pairs, votes.groups
-    exceptions = pairs[pairs["value"].to_numpy() != groups["value"][pairs["key"]].to_numpy()]
-    exceptions = exceptions[exceptions["value"].isin(groups["value"])]
-    value_shares = pairs.groupby("value")["count"].sum() / pairs["count"].sum()
-    mistakes_in_group = error_rate * groups["filled"][exceptions["key"]].to_numpy()
-    expected_repeats = mistakes_in_group * value_shares[exceptions["value"]].to_numpy()
+    is_exception = ~pairs.is_top & np.isin(pairs.level, groups.level)
+    exceptions = _Pairs(*(column[is_exception] for column in pairs))
+    value_shares = votes.value_counts / pairs.records.sum()
+    mistakes_in_group = error_rate * groups.filled[exceptions.group]
+    expected_repeats = mistakes_in_group * value_shares[exceptions.level]
     by_chance = (1 - np.exp(-expected_repeats)).sum()  # Poisson's chance of at least one
-    excess = (exceptions["count"] > 1).sum() - by_chance
-    return bool(excess >= max(_RECURRING_SHARE * len(exceptions), _FEWEST_RECURRING))
+    excess = (exceptions.records > 1).sum() - by_chance
+    return bool(excess >= max(_RECURRING_SHARE * is_exception.sum(), _FEWEST_RECURRING))
 
 
 def _established_pairs(votes: _Votes) -> np.ndarray:
     """Return the hashes of the pairs of a key and a second value that is too common to be wrong."""
-    pairs = votes.pairs
-    pairs = pairs[(pairs["count"] >= _ESTABLISHED) & pairs.duplicated("key")]
-    pairs = pairs[pairs["count"] >= _ESTABLISHED_SHARE * votes.groups["filled"][pairs["key"]].array]
-    return joint_hash([pairs["key"].to_numpy(np.uint64), pairs["value"].to_numpy(np.uint64)])
+    pairs, groups = votes.pairs, votes.groups
+    least = np.maximum(_ESTABLISHED, _ESTABLISHED_SHARE * groups.filled[pairs.group])
+    is_established = ~pairs.is_top & (pairs.records >= least)
+    keys, values = groups.key[pairs.group], votes.values[pairs.level]
+    return joint_hash([keys[is_established], values[is_established]])
