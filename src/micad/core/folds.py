@@ -12,10 +12,10 @@ from micad.core.kernels import kernel
 
 _IGNORED_BITS = 12  # the last bits of a float, about four digits, which arithmetic may disturb
 
-# More folds leave more records to learn from, and take longer. These limits are time budgets.
-_MAX_RECORDS_FOR_FIVE_FOLDS = 10_000
-_MAX_CELLS_FOR_THREE_FOLDS = 500_000
-_MIN_VARIABLES = 20  # a narrower table counts as this wide
+# More folds leave more records to learn from, and take longer. These limits are time budgets:
+# k folds cost k - 1 fits on the whole reference.
+_MAX_RECORDS_FOR_FIVE_FOLDS = 1_500
+_MAX_RECORDS_FOR_THREE_FOLDS = 10_000
 
 # The thresholds for copies are empirical choices.
 _MIN_DISTINCT_RECORDS = 100  # among so many, a count that all share means a table loaded twice
@@ -53,13 +53,11 @@ def in_content_order(variables: list[Variable], table: pd.DataFrame) -> pd.DataF
     return table.take(np.argsort(scramble(hashes), kind="stable"))
 
 
-def fold_count(records: int, variables: int) -> int:
+def fold_count(records: int) -> int:
     """Return the number of folds. A small reference gets more, as it can spare fewer records."""
     if records <= _MAX_RECORDS_FOR_FIVE_FOLDS:
         return 5
-    if records * max(variables, _MIN_VARIABLES) <= _MAX_CELLS_FOR_THREE_FOLDS:
-        return 3
-    return 2
+    return 3 if records <= _MAX_RECORDS_FOR_THREE_FOLDS else 2
 
 
 def fold_of(hashes: np.ndarray, folds: int) -> np.ndarray:

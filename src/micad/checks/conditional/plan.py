@@ -41,7 +41,7 @@ class CalibratedPlan:
         self.raw = raw.take(rows, axis=1)
         features = fit_features(variables, self.raw)
         view = build_view(features, self.raw)
-        folds = fold_count(len(rows), len(variables))
+        folds = fold_count(len(rows))
         self.training = TrainingRecords(
             features, view, fold_of(fold_hashes, folds), folds, _key_features(features, view)
         )
