@@ -223,6 +223,13 @@ class CommonFinding(Facts):
     variable: str | None
 
 
+@dataclass(frozen=True)
+class NoneLikely(Facts):
+    """The cause of findings on a category, where no other of its values is likely either."""
+
+    variable: str
+
+
 # The user's rules
 
 
@@ -491,15 +498,6 @@ class DwarfsTheRest(Facts):
     amount: float
     ceiling: float
     is_total: bool
-
-
-@dataclass(frozen=True)
-class AmountInflated(Facts):
-    """An amount lies within its peers' range, but at a size that few of them have."""
-
-    variable: str
-    amount: float
-    peers: PeerPayments
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ class Level(StrEnum):
 LEVELS = [level.value for level in Level]
 BROKEN_FORMULA = "formula"  # the `pattern` of a value that breaks an exact rule
 FAR_OFF = "far off"  # and that of a number that is several times too large or too small
+NONE_LIKELY = "none likely"  # a known level of a category, where no other is likely either
 PER_KEY = "per key"  # begins the pattern of findings that count once for each of their causes
 SAME_NUMBER, CLOSE_NUMBER = "invoice", "number"  # and those of duplicates by their invoice numbers
 

@@ -603,3 +603,13 @@ def test_all_copies_of_an_invoice_with_lines_are_one_case():
 def test_the_third_monthly_payment_under_one_number_is_only_unusual():
     monthly = of_one_party([512.34] * 3, ["N424242", "INV N424242", "N424242"], days=30)
     assert levels(bills(), monthly)[-1] == "unusual"
+
+
+def test_a_large_pair_that_nothing_tells_apart_is_likely_though_small_ones_are_a_habit():
+    table = bills().drop(columns="invoice_no")
+    table["amount"] = (np.exp(np.random.default_rng(1).normal(5, 2.2, COUNT)) + 1).round(2)
+    by_size = table.sort_values("amount")
+    large = by_size[-40:-39]
+    found = duplicates(table, by_size[460:700:12], large)
+    assert found["level"].tolist() == ["likely"]
+    assert found["at_stake"].tolist() == large["amount"].tolist()

@@ -221,7 +221,7 @@ def test_a_price_list_is_no_ledger(bills):
     assert taken(houses) == {"record": "other"}
 
 
-@pytest.mark.parametrize("name", ["amount", "Výdaj v CZK", "Monto", "Сумма"])
+@pytest.mark.parametrize("name", ["amount", "Výdaj v CZK", "Monto", "Сумма", "支付金额"])
 def test_a_table_of_little_but_money_needs_no_party_or_date(bills, name):
     budget = pd.DataFrame({"purpose": bills["vendor"], name: bills["amount"]})
     assert taken(budget) == {"record": "payment", "amount": name}

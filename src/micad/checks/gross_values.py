@@ -16,6 +16,8 @@ _SEVERAL = 3  # times, by which a number is far off
 _FACTOR = 10  # by which a gross number exceeds the end of its expected range
 _LEAST_EXCESS = 15  # over the column's span: among small counts, 10 where 1 is usual is ordinary
 _DAYS = 5 * 365  # by which a gross date lies outside its column's span, at least
+_BY_CHANCE = 0.1  # the most of a year that may count as the right day of a wrong year
+_DAY, _YEAR = pd.Timedelta(days=1), pd.Timedelta(days=365.25)
 
 
 @stored
@@ -70,7 +72,8 @@ class GrossValues:
         if isinstance(cell.value, pd.Timestamp) and cell.variable in self.days:
             first, last = self.days[cell.variable]
             day = cell.value.toordinal()
-            return max(first - day, day - last) > max(_DAYS, (last - first) / 2)
+            is_outside = max(first - day, day - last) > max(_DAYS, (last - first) / 2)
+            return is_outside or _is_year_off(cell)
         numbers = (cell.value, cell.low, cell.high)
         if cell.variable not in self.spans or not all(isinstance(n, float) for n in numbers):
             return False
@@ -80,6 +83,17 @@ class GrossValues:
         # A year of 2207 is no multiple of any other, but lies a whole span beyond them, in logs.
         is_wild = least < most and size > most * (most / least)
         return is_wild or size > _FACTOR * max(abs(cell.low), abs(cell.high)) > 0
+
+
+def _is_year_off(cell: Expectation) -> bool:
+    """Return True for a date that would lie at its usual distance from another, in another year."""
+    if cell.aspect != "gap" or None in (cell.expected, cell.low, cell.high):
+        return False
+    years = round((cell.value - cell.expected) / _YEAR)
+    mended = cell.value - pd.DateOffset(years=years)
+    width = max(cell.high - cell.low, _DAY)
+    is_in_range = cell.low - width <= mended <= cell.high + width
+    return bool(years) and is_in_range and 3 * width < _BY_CHANCE * _YEAR
 
 
 def _span(values: pd.Series) -> list:

@@ -10,7 +10,7 @@ from micad.checks.gross_values import GrossValues
 from micad.core.engine import NO_VARIABLE, Breach
 from micad.core.plain import stored
 from micad.schemas.facts import BrokenFormula, Conflict, Expectation, Facts, RareRecord
-from micad.schemas.findings import BROKEN_FORMULA, FAR_OFF
+from micad.schemas.findings import BROKEN_FORMULA, FAR_OFF, NONE_LIKELY
 
 # Below these shares of the threshold, a term is too small to be the reason for a flag.
 _WORTH_A_FINDING = 0.05  # a value's contribution
@@ -83,6 +83,8 @@ class ValueCheck(Check):
         """Return what tells a suspect value's kind of finding from the others on its variable."""
         if breach:
             return BROKEN_FORMULA
+        if cell.unsure and cell.aspect == "value" and isinstance(cell.value, str):
+            return NONE_LIKELY
         return FAR_OFF if self.gross.is_far_off(cell) else cell.aspect
 
     def _level(self, cell: Expectation, breach: Breach | None) -> Level:

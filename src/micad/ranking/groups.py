@@ -13,11 +13,18 @@ from scipy.special import betainc
 from micad import wording
 from micad.ranking.documents import one_case_a_document
 from micad.schemas.columns import ROW, Column
-from micad.schemas.facts import CommonFinding, Facts, SharedPeriod, SharedValue, cause_id
-from micad.schemas.findings import main_variables
+from micad.schemas.facts import (
+    CommonFinding,
+    Facts,
+    NoneLikely,
+    SharedPeriod,
+    SharedValue,
+    cause_id,
+)
+from micad.schemas.findings import NONE_LIKELY, main_variables
 
 _KIND = ["check", "variable", "level"]
-_FEWEST_FINDINGS = 5  # of one kind, for a group; fewer are as quickly decided one by one
+_FEWEST_FINDINGS = 3  # of one kind, for a group; fewer are as quickly decided one by one
 _FEWEST_BROKEN = 10  # the same for one of the user's own rules, whose every breach matters
 _MOST_FINDINGS = 20_000  # that are searched for a cause, which bounds the time
 _MOST_GROUPS = 10  # of one kind, which bounds it too
@@ -76,7 +83,8 @@ def _one_case_a_common_kind(findings: pd.DataFrame) -> pd.DataFrame:
     findings = findings.copy()
     for (check, variable), alike in common.groupby(["check", main_variables(common).fillna("")]):
         if alike["cause"].isna().any() or alike["cause"].nunique() > 1:
-            cause = CommonFinding(check, variable or None)
+            is_vague = (alike["pattern"] == NONE_LIKELY).all()
+            cause = NoneLikely(variable) if is_vague else CommonFinding(check, variable or None)
             findings.loc[alike.index, ["cause", "group"]] = cause_id(cause), wording.sentence(cause)
     return findings
 

@@ -16,6 +16,7 @@ from micad.ranking.documents import DOCUMENT_KEY
 from micad.schemas.findings import (
     CLOSE_NUMBER,
     FAR_OFF,
+    NONE_LIKELY,
     PER_KEY,
     SAME_NUMBER,
     Level,
@@ -56,7 +57,7 @@ class Prevalence:
         cls, findings: pd.DataFrame, records: int, ranker: Ranker, false_alarm_rate: float
     ) -> "Prevalence":
         """Count the worded `findings` on a whole batch of so many `records`."""
-        strengths = _strengths_by_kind(findings, ranker)
+        strengths = _strengths_by_kind(findings[findings["pattern"] != NONE_LIKELY], ranker)
         pervasive = max(_PERVASIVE_SHARE * records, _FEWEST_PERVASIVE)
         limited = [
             kind
@@ -87,6 +88,8 @@ class Prevalence:
         falls_short = {
             name: (evidence <= cuts[name].astype(float)) for name in ("wrong", "likely", "flag")
         }
+        # A value that is one of many unlikely ones is as common as they are together.
+        falls_short["flag"] |= findings["pattern"] == NONE_LIKELY
         is_common = falls_short["flag"] & findings["held"].isna() & (findings["points"] > 0)
         level = findings["level"]
         level = level.mask((level == Level.WRONG) & falls_short["wrong"], Level.LIKELY.value)

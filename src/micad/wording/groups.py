@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from micad.schemas.facts import CommonFinding, SharedPeriod, SharedValue
+from micad.schemas.facts import CommonFinding, NoneLikely, SharedPeriod, SharedValue
 from micad.wording.display import listing
 from micad.wording.sentences import clause
 
@@ -24,6 +24,11 @@ def _common_finding(cause: CommonFinding) -> str:
     if cause.check == "spelling":
         return f"{subject} is often spelt in a rare way, with a common spelling close by"
     return f"{subject} is unusual too often to single out records (check '{cause.check}')"
+
+
+@clause.register
+def _none_likely(cause: NoneLikely) -> str:
+    return f"{cause.variable} is rare beside the record's other values, but so would any other be"
 
 
 def _when(first: date, last: date | None) -> str:

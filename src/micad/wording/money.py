@@ -2,7 +2,6 @@
 
 from micad.schemas.facts import (
     REFERENCE_RUN,
-    AmountInflated,
     AmountStandsOut,
     AmountTooHigh,
     ChangedAfterwards,
@@ -65,14 +64,6 @@ def _dwarfs_the_rest(facts: DwarfsTheRest) -> str:
     if facts.is_total:
         return f"{amount} is about the sum of all other amounts, so the row may be a total"
     return f"{amount} dwarfs the table's ordinary amounts, which end at {ceiling}"
-
-
-@clause.register
-def _amount_inflated(facts: AmountInflated) -> str:
-    return (
-        f"{facts.variable} is {money(facts.amount)}, an uncommon size among "
-        f"{_peers(facts.peers)}{_remark_on_party(facts.peers)}"
-    )
 
 
 @clause.register

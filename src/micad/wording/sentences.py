@@ -1,5 +1,6 @@
 """From facts to sentences. The other modules register a `clause` for each kind of facts."""
 
+import re
 from functools import singledispatch
 
 import pandas as pd
@@ -17,6 +18,8 @@ from micad.schemas.facts import (
     cause_id,
 )
 from micad.schemas.findings import FACT_COLUMNS, map_facts
+
+_LINE_BREAK = re.compile(r" *[\r\n]+ *")
 
 # The clauses that begin with "the". The others begin with a name or a value, whose case is kept.
 _CAPITALISED = (
@@ -43,14 +46,14 @@ def _ready_made(facts: ReadyMade) -> str:
 
 def sentence(facts: Facts) -> str:
     """Return the facts as a sentence, without its full stop."""
-    words = clause(facts)
+    words = _LINE_BREAK.sub(" ", clause(facts))  # a sheet's column names may hold line breaks
     return words[0].upper() + words[1:] if isinstance(facts, _CAPITALISED) else words
 
 
 def continued(reason: str, facts: Facts, message: str) -> str:
     """Return a record's reason with a further finding, whose `facts` are worded as `message`."""
     if isinstance(facts, _CAPITALISED):
-        message = clause(facts)
+        message = message[0].lower() + message[1:]
     return f"{reason}. Also, {message}"
 
 

@@ -10,13 +10,13 @@ from micad.checks.conditional.parameters import P
 from micad.core.encoding import Variable, weekdays
 from micad.core.plain import stored
 
-AspectKind = Literal["value", "time", "weekday", "hour", "gap", "year", "quarter", "month"]
-CALENDAR_KINDS: tuple[AspectKind, ...] = ("year", "quarter", "month")
+AspectKind = Literal["value", "time", "weekday", "hour", "gap", "year", "quarter", "month", "day"]
+CALENDAR_KINDS: tuple[AspectKind, ...] = ("year", "quarter", "month", "day")
 
 _DAY_DECIMALS = 7  # further decimals of a day are the noise of floating point
 _HOUR_ROUNDING = 1e-7  # keeps a full hour from rounding down to the one before
 
-# A number repeats a date's year, quarter or month if it does in more than this share of records.
+# A number repeats a part of a date, such as its year, if it does in over this share of records.
 _CALENDAR_SHARE = 0.9
 # Weekdays are modelled where the dates between these quantiles span enough days to repeat them.
 _WEEKDAY_QUANTILES = (0.05, 0.95)
@@ -40,7 +40,7 @@ class Aspect:
         variable: The index of the variable.
         kind: `value` is a number or a category as it is. `time` is a date in days, `weekday` and
             `hour` are its parts, and `gap` is its distance in days from the partner. `year`,
-            `quarter` and `month` are a number's difference from that part of the partner.
+            `quarter`, `month` and `day` are a number's difference from that part of the partner.
         partner: The index of the date that it is measured against; else `variable` again.
     """
 
@@ -62,7 +62,7 @@ class Aspect:
         return values
 
     def calendar_part(self, raw: np.ndarray) -> np.ndarray:
-        """Return the year, quarter or month of the partner date, with NaN where it is blank."""
+        """Return this aspect's part of the partner date, with NaN where it is blank."""
         days = raw[self.partner]
         dates = np.nan_to_num(np.floor(days)).astype("datetime64[D]")
         months = dates.astype("datetime64[M]").astype(int)  # since January 1970
@@ -70,8 +70,10 @@ class Aspect:
             part = 1970 + months // 12
         elif self.kind == "quarter":
             part = months % 12 // 3 + 1
-        else:
+        elif self.kind == "month":
             part = months % 12 + 1
+        else:
+            part = (dates - dates.astype("datetime64[M]")).astype(int) + 1
         return np.where(np.isnan(days), np.nan, part)
 
 

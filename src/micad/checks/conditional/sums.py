@@ -32,7 +32,7 @@ def find_sums(values: np.ndarray, decimals: dict[int, int]) -> dict[int, Formula
         values: The records, shaped (features, records), with NaN for blanks.
         decimals: For each number that may take part, by its index, the decimals that it has.
     """
-    if len(decimals) < _MIN_MEMBERS or not any(_is_blank_for_zero(values[i]) for i in decimals):
+    if len(decimals) < _MIN_MEMBERS or not any(_has_blanks(values[i]) for i in decimals):
         return {}
     amounts = np.nan_to_num(values)
     sizes = np.abs(amounts).mean(axis=1)
@@ -65,9 +65,9 @@ def solved_for_part(formula: Formula, total: int, part: int) -> Formula:
     return replace(formula, inputs=inputs, slopes=slopes)
 
 
-def _is_blank_for_zero(column: np.ndarray) -> bool:
-    """Return True if blanks recur in a column, and are commoner there than a written 0."""
-    return bool(np.isnan(column).sum() >= max(P.min_bin_records, (column == 0).sum()))
+def _has_blanks(column: np.ndarray) -> bool:
+    """Return True if blanks recur in a column."""
+    return bool(np.isnan(column).sum() >= P.min_bin_records)
 
 
 def _find_relation(
@@ -128,7 +128,7 @@ def _exact_formula(
 ) -> Formula | None:
     """Return the relation as a formula for `total`; None unless it is exact with blanks as 0."""
     parts = [int(index) for index in np.flatnonzero(relation) if index != total]
-    if len(parts) + 1 < _MIN_MEMBERS or not any(_is_blank_for_zero(values[i]) for i in parts):
+    if len(parts) + 1 < _MIN_MEMBERS or not any(_has_blanks(values[i]) for i in parts):
         return None
     formula = Formula(
         is_product=False,

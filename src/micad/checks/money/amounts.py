@@ -36,7 +36,6 @@ from micad.core.plain import stored
 from micad.data.money import Money
 from micad.schemas.columns import KEY, ROW
 from micad.schemas.facts import (
-    AmountInflated,
     AmountTooHigh,
     Expectation,
     Facts,
@@ -54,6 +53,7 @@ _MOST_LATER = 20_000  # records from which the models are fitted; it bounds the 
 # These were chosen on the tuning tables.
 _FEWEST_RECORDS = 300
 _LATER_SHARE = 0.3  # of the reference, which stands for later batches
+_ONE_OFF_SHARE = 0.75  # of records whose party has hardly any others, from which a category serves
 _FEW_BLANKS = 0.01  # the share of records without a party up to which those are slips
 _SHARE_OF_ALARMS = 0.75  # of the false-alarm rate, which this check may spend
 _MONEY_WEIGHT = 0.3  # weighted testing: the evidence needed falls by this for each e-fold of money
@@ -62,7 +62,7 @@ _LEAST_EVIDENCE = STRONG - 2  # of a finding; a weaker one would add next to no 
 
 
 class _Description(NamedTuple):
-    """What a finding says of an amount. The range is NaN where it would hold the amount."""
+    """What a finding says of an amount."""
 
     facts: Facts
     expected: float
@@ -141,7 +141,7 @@ class Amount(CheckAcross):
             keys,
             money,
             date,
-            (roles.entity and roles.entity_name) or party,
+            (party == roles.entity and roles.entity_name) or party,
             earlier,
             unknown_parties,
             Inflation.fit(earlier, later),
@@ -157,13 +157,15 @@ class Amount(CheckAcross):
         return self.money.amount_columns[0]
 
     def run(self, batch: Batch) -> Outcome:
-        """Return a finding on each payment that looks inflated."""
+        """Return a finding on each payment that looks inflated, and exceeds its peers' range."""
         has_party = batch.records[self.keys[0]].notna().to_numpy() | self.unknown_parties
         rows = np.flatnonzero(_is_payment(self.money, batch.records) & has_party)
         payments = self._payments(batch.records.take(rows))
         log_ratios, factors = self.inflation.log_ratios(self.history, payments)
         evidence = STRONG + log_ratios + self._for_money(payments) - self.cut
         odd = np.flatnonzero(evidence > _LEAST_EVIDENCE)
+        highs = [usual.high for usual in self.history.usual(payments.take(odd), len(self.keys))]
+        odd = odd[payments.worth[odd] / 100 > np.array(highs)]
         stakes = payments.worth[odd] / 100 * (1 - 1 / factors[odd])
         table = findings(self.name, rows[odd], evidence[odd], variable=self.amount, at_stake=stakes)
         return Outcome(table)
@@ -177,14 +179,11 @@ class Amount(CheckAcross):
         names = [name for name in {*self.keys, self.party_name} if name in batch.records]
         usuals = self.history.usual(payments, len(self.keys))
         descriptions = [
-            self._by_peers(
-                sign * amount, stake / scale, _unscaled(usual, scale), key_values, batch.own
-            )
-            for amount, sign, scale, stake, usual, key_values in zip(
+            self._by_peers(sign * amount, _unscaled(usual, scale), key_values, batch.own)
+            for amount, sign, scale, usual, key_values in zip(
                 amounts,
                 signs,
                 payments.scale,
-                shown["at_stake"],
                 usuals,
                 batch.records[names].take(rows).to_dict("records"),
                 strict=True,
@@ -204,8 +203,7 @@ class Amount(CheckAcross):
         is_known = np.array(
             [usual.key == 0 and usual.payments >= FEWEST_PAYMENTS for usual in usuals]
         )
-        is_above = ~np.isnan([description.high for description in descriptions])
-        is_far_off = is_known & is_above & (amounts > _FAR_OFF * np.abs(expected))
+        is_far_off = is_known & (amounts > _FAR_OFF * np.abs(expected))
         return shown.assign(
             facts=[description.facts for description in descriptions],
             expected=expected.astype(object),
@@ -263,18 +261,12 @@ class Amount(CheckAcross):
         return float(np.clip(cut, *_CUT_BOUNDS))
 
     def _by_peers(
-        self,
-        amount: float,
-        stake: float,
-        usual: UsualAmounts,
-        key_values: dict[str, Any],
-        own: bool,
+        self, amount: float, usual: UsualAmounts, key_values: dict[str, Any], own: bool
     ) -> _Description:
         """Return the description of an amount beside the `usual` ones of its peers.
 
         Args:
             amount: As it is written, and so negative where payments are.
-            stake: The part of its size that its likeliest inflation accounts for.
             key_values: The record's values in the columns `keys`.
             own: True if the record is the reference's own.
         """
@@ -284,34 +276,45 @@ class Amount(CheckAcross):
         value = values.get(key) if key else None
         peers = PeerPayments(usual.payments, key, value, party, values.get(party), not own)
         sign = np.sign(amount)
-        if abs(amount) > usual.high:
-            median = sign * usual.median
-            low, high = sorted([sign * usual.low, sign * usual.high])
-            expectation = Expectation(self.amount, amount, median, low, high)
-            facts = AmountTooHigh(expectation, peers)
-            return _Description(facts, median, low, high)
-        # It is its roundness that stands out, or a tenth of it that recurs.
-        likelier = amount - sign * stake
-        inflated = AmountInflated(self.amount, amount, peers)
-        return _Description(inflated, likelier, np.nan, np.nan)
+        median = sign * usual.median
+        low, high = sorted([sign * usual.low, sign * usual.high])
+        expectation = Expectation(self.amount, amount, median, low, high)
+        return _Description(AmountTooHigh(expectation, peers), median, low, high)
 
 
 def _party_or_stand_in(reference: Reference) -> str | None:
-    """Return the party's column, or else the account's, or else a claim's most telling category.
+    """Return the party's column, or what stands in for it where parties are lacking or come once.
 
-    A journal's accounts have a check of their own, which knows the two sides. Where the amount
-    follows from other columns, they say far more of it than a category can.
+    A journal's accounts have a check of their own, which knows the two sides.
     """
     roles, table = reference.roles, reference.recipe.reference[-_MOST_LATER:]
-    if roles.entity or roles.record == "journal line":
+    if roles.record == "journal line":
         return roles.entity
+    if roles.entity and not _come_once(reference.recipe, roles.entity):
+        return roles.entity
+    return _stand_in(reference, table) or roles.entity
+
+
+def _come_once(recipe: Recipe, party: str) -> bool:
+    """Return True if most records are of parties with too few to compare, as claimants are."""
+    counts = recipe.longest_with([party])[party].value_counts()
+    return bool(counts[counts < FEWEST_PAYMENTS].sum() > _ONE_OFF_SHARE * counts.sum())
+
+
+def _stand_in(reference: Reference, table: pd.DataFrame) -> str | None:
+    """Return the account's column, or else the category that tells most of the amount in `table`.
+
+    Where the amount follows from other columns, they say far more of it than a category can.
+    """
+    roles = reference.roles
     if roles.account or roles.record == "other" or not roles.money:
         return roles.account
     if _exact_ties(reference, roles.money):
         return None
     table = table[_is_payment(roles.money, table)]
     logs = pd.Series(np.log(roles.money.paid(table).comparable), table.index)
-    return next(iter(peer_keys(table, _categories(reference), logs, party=None)), None)
+    categories = [name for name in _categories(reference) if name != roles.entity]
+    return next(iter(peer_keys(table, categories, logs, party=None)), None)
 
 
 def _exact_ties(reference: Reference, money: Money) -> set[Tie]:

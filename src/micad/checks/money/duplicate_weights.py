@@ -129,11 +129,15 @@ def different_number_weight(pairs: pd.DataFrame) -> np.ndarray:
 
 
 def money_weight(book: Book, pairs: pd.DataFrame) -> np.ndarray:
-    """Return log(money / the ledger's mean) of each pair, or 0 for less than the mean.
+    """Return log(money / a usual bill's) of each pair, or 0 for less.
 
-    A doubt is worth a look at lower odds where more money hangs on it.
+    A doubt is worth a look at lower odds where more money hangs on it. The usual bill is the mean
+    one. For a pair that nothing tells apart, not even its day, it is the median, which is smaller.
     """
-    return np.log(np.maximum(book.worth[pairs["second"]] / np.abs(book.worth).mean(), 1))
+    sizes = np.abs(book.worth)
+    is_identical = pairs["same_day"] & pairs["same_details"] & pairs["blank"]
+    usual = np.where(is_identical, max(np.median(sizes), 1), sizes.mean())
+    return np.log(np.maximum(book.worth[pairs["second"]] / usual, 1))
 
 
 def other_party_weight(book: Book, references: References, pairs: pd.DataFrame) -> np.ndarray:
