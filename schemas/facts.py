@@ -389,9 +389,10 @@ class OutsidePeriod(Facts):
 
 @dataclass(frozen=True)
 class RepeatedRecord(Facts):
-    """A record equals an earlier one in all but its id."""
+    """A record equals an earlier one in all but its id, if the table has one."""
 
     first_row: int
+    has_id: bool
 
 
 @dataclass(frozen=True)
@@ -399,6 +400,7 @@ class SameRecord(Facts):
     """The cause of all the repeats of one record."""
 
     first_row: int
+    has_id: bool
 
 
 @dataclass(frozen=True)

@@ -613,3 +613,13 @@ def test_a_large_pair_that_nothing_tells_apart_is_likely_though_small_ones_are_a
     found = duplicates(table, by_size[460:700:12], large)
     assert found["level"].tolist() == ["likely"]
     assert found["at_stake"].tolist() == large["amount"].tolist()
+
+
+@pytest.mark.parametrize(("others", "count"), [(0, 1), (200, 0)])
+def test_an_amount_under_two_spellings_is_no_sign_if_many_others_have_it(others, count):
+    table = bills().drop(columns="invoice_no")
+    table.loc[: others - 1, "vendor"] = [f"{k * 7919 % 10**6:06}" for k in range(others)]
+    table.loc[: others - 1, "amount"] = 1000.0
+    gift = table[-1:].assign(vendor="Douglas Mannheimer", amount=1000.0)
+    found = duplicates(table, gift, later(gift, 200, vendor="Douglas Manheimer"))
+    assert len(found) == count

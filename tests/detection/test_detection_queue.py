@@ -83,3 +83,19 @@ def test_a_reason_is_one_line_whatever_the_column_is_called():
     table = trips().rename(columns={"lodging": "HOTEL \nBILL"})
     table.loc[4, "HOTEL \nBILL"] = 9999.0
     assert "HOTEL BILL is 9,999" in Detector().fit_score(table).rows["reason"][4]
+
+
+def test_a_postcode_with_a_dash_is_no_number():
+    codes = np.random.default_rng(0).choice([f"323{k:02}" for k in range(40)], 1500).astype("U10")
+    codes[::40], codes[7] = "32301-", "32309-2959"
+    result = Detector().fit_score(trips().assign(zip=codes))
+    assert "type" not in set(result.findings["check"])
+
+
+def test_a_value_does_not_conflict_with_its_copy():
+    random = np.random.default_rng(0)
+    table = trips().assign(gift=random.choice([2.0, 5.0, 10.0, 25.0, 50.0], 1500))
+    table.loc[[3, 9], "gift"] = 500.0, 300.0
+    result = Detector().fit_score(table.assign(shown=table["gift"]))
+    assert result.rows["flagged"][[3, 9]].all()
+    assert not result.findings["message"].str.contains("conflict").any()

@@ -83,3 +83,15 @@ def test_hashes_keep_the_bits_that_stored_review_sheets_hold() -> None:
         }
     )
     assert record_hashes(table).tolist() == [3356483243951378816, 3576903437775019115]
+
+
+def test_without_an_id_only_a_repeat_with_much_money_is_a_case() -> None:
+    random = np.random.default_rng(0)
+    amounts = np.sort(np.exp(random.normal(7, 1, 1000)).round(2))
+    table = pd.DataFrame({"purpose": random.choice(list("abcdef"), 1000), "amount": amounts})
+    findings = Detector().fit_score(pd.concat([table, table.iloc[[500, 950]]])).findings
+    found = findings.query("check == 'duplicate'")
+    assert found[["row", "level", "at_stake"]].to_numpy().tolist() == [
+        [1001, "likely", amounts[950]]
+    ]
+    assert found["message"].item() == "The record equals row 950 in every column"

@@ -136,7 +136,8 @@ def _facts(cell: Expectation, rival: Expectation | None, breach: Breach | None) 
         is_unclear = rival or (breach.is_product and cell.expected == 0)
         suspect = None if is_unclear else cell
         return BrokenFormula(breach.total, float(breach.value), breach.formula, due, suspect)
-    return Conflict(cell, rival) if rival else cell
+    # An amount and its copy in another column agree, and are odd together.
+    return Conflict(cell, rival) if rival and rival.value != cell.value else cell
 
 
 def _rivals(

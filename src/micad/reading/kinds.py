@@ -171,7 +171,8 @@ def _guess_from_numbers(
     low, _ = _usual_range(numbers)
     if is_text(cells) and codes.are_too_long_for_numbers(cells) and low < 0:
         return DIGIT_CODE  # with a stand-in such as -8
-    if low < 0 or np.isinf(numbers).any():
+    # In a code a dash is no sign, as in the postcode 95131-.
+    if (low < 0 and not NameHint.CODE.fits(name)) or np.isinf(numbers).any():
         return Guess("number")
     has_fractions = (numbers != np.round(numbers)).any()
     if NameHint.CLASSIFICATION.fits(name):

@@ -13,12 +13,14 @@ def _outside_period(facts: OutsidePeriod) -> str:
 
 @clause.register
 def _repeated_record(facts: RepeatedRecord) -> str:
-    return f"the record equals row {facts.first_row} in all but its id"
+    where = "all but its id" if facts.has_id else "every column"
+    return f"the record equals row {facts.first_row} in {where}"
 
 
 @clause.register
 def _same_record(cause: SameRecord) -> str:
-    return f"the same record as row {cause.first_row}, under another id"
+    words = f"the same record as row {cause.first_row}"
+    return f"{words}, under another id" if cause.has_id else words
 
 
 @clause.register

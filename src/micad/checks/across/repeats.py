@@ -17,6 +17,7 @@ from micad.checks.base import (
 )
 from micad.checks.history import related
 from micad.core.plain import stored
+from micad.data.money import Money
 from micad.reading.vocabulary import is_named
 from micad.schemas.columns import ROW
 from micad.schemas.facts import RepeatedRecord, SameRecord
@@ -24,7 +25,11 @@ from micad.schemas.outputs import REPEATS
 from micad.schemas.recipe import Recipe
 from micad.wording.notes import REPEATS_BY_CHANCE
 
-_VALUES, _ID_HASH = "values", "id_hash"  # the columns that the check collects
+_VALUES, _ID_HASH, _WORTH = "values", "id_hash", "worth"  # the columns that the check collects
+_LARGE = 0.9  # the quantile of money from which a repeat is worth a look, though it has no id
+
+# Records that are often equal by nature: the lines of one document, and the pay of one grade.
+_OFTEN_EQUAL = ("invoice line", "journal line", "payroll")
 
 # When records are equal by chance. These were chosen on the tuning tables.
 _SURELY_CHANCE = 0.5  # the share of repeats that needs no further sign
@@ -42,6 +47,8 @@ class Repeats(CheckAcross):
         compared: The columns in which they must agree.
         flags: True if a repeat is a finding. Otherwise it is only listed in `repeats.parquet`.
         in_ledger: True if the table is a ledger, which has a better test for duplicates.
+        money: How the amounts are written, if a repeat with much of it is a finding.
+        large: The least money that is much.
     """
 
     name = "repeats"
@@ -49,6 +56,8 @@ class Repeats(CheckAcross):
     compared: list[str]
     flags: bool
     in_ledger: bool
+    money: Money | None = None
+    large: float = 0.0
 
     @classmethod
     def fit(cls, reference: Reference) -> Self:
@@ -71,7 +80,15 @@ class Repeats(CheckAcross):
         in_ledger = is_calibrated and bool(roles.entity and roles.money and roles.date)
         # Without an id, equal records may well be two things.
         flags = is_calibrated and bool(recipe.id) and not in_ledger
-        return cls(compared, flags, in_ledger)
+        if not is_calibrated or in_ledger or not roles.money or roles.record in _OFTEN_EQUAL:
+            return cls(compared, flags, in_ledger)
+        worth = pd.Series(roles.money.paid(recipe.reference).comparable).abs()
+        return cls(compared, flags, in_ledger, roles.money, float(worth.quantile(_LARGE)))
+
+    @property
+    def needs(self) -> list[str]:
+        """The columns of money, if it counts."""
+        return self.money.columns if self.money else []
 
     def collect(self, batch: Batch) -> pd.DataFrame:
         """Return a hash of each record's values, and one of its id or else its row."""
@@ -81,14 +98,17 @@ class Repeats(CheckAcross):
         else:
             id_hashes = records[ROW].to_numpy(np.uint64)
         hashes = batch.record_hashes(self.compared)
-        return pd.DataFrame({ROW: records[ROW], _VALUES: hashes, _ID_HASH: id_hashes})
+        table = pd.DataFrame({ROW: records[ROW], _VALUES: hashes, _ID_HASH: id_hashes})
+        return (
+            table.assign(**{_WORTH: self.money.paid(records).comparable}) if self.money else table
+        )
 
     def shuffles(self) -> list[Shuffle]:
         """Split a large batch by the records' values."""
         return [Shuffle(lambda table: table[_VALUES].to_numpy(), self.compare)]
 
     def compare(self, recipe: Recipe, records: pd.DataFrame, history: pd.DataFrame) -> Outcome:
-        """Return the table of repeats, and a finding on each if the check `flags`."""
+        """Return the table of repeats, and a finding on each, or on those with large money."""
         pairs = find_repeats(records[_VALUES].to_numpy(), records[_ID_HASH].to_numpy())
         notes = []
         if pairs is None:
@@ -97,7 +117,10 @@ class Repeats(CheckAcross):
                 notes.append(REPEATS_BY_CHANCE)
         rows = records[ROW].to_numpy()
         repeats = pd.DataFrame({"row": rows[pairs["place"]], "first_row": rows[pairs["first"]]})
-        table = _findings_on(repeats, len(rows)) if self.flags else findings()
+        worth = records[_WORTH].to_numpy()[pairs["place"]] if self.money else np.nan
+        table = _findings_on(repeats.assign(worth=worth), len(rows), has_id=bool(recipe.id))
+        if not self.flags:
+            table = table[table["at_stake"] > self.large]
         return Outcome(table, tables={"repeats.parquet": REPEATS.validate(repeats)}, notes=notes)
 
 
@@ -121,7 +144,7 @@ def find_repeats(hashes: np.ndarray, id_hashes: np.ndarray) -> pd.DataFrame | No
     return pd.DataFrame({"place": places[repeats], "first": firsts[repeats]}, dtype="int64")
 
 
-def _findings_on(repeats: pd.DataFrame, records: int) -> pd.DataFrame:
+def _findings_on(repeats: pd.DataFrame, records: int, has_id: bool) -> pd.DataFrame:
     """Return a finding for each repeat, with more evidence the rarer they are among `records`."""
     if repeats.empty:
         return findings()
@@ -132,9 +155,10 @@ def _findings_on(repeats: pd.DataFrame, records: int) -> pd.DataFrame:
         STRONG + np.log(records / len(repeats)),
         level=Level.LIKELY,
         pattern="record",
+        at_stake=repeats["worth"],
         related=[[related({ROW: row})] for row in first_rows],
-        facts=[RepeatedRecord(row) for row in first_rows],
-        cause_facts=[SameRecord(row) for row in first_rows],
+        facts=[RepeatedRecord(row, has_id) for row in first_rows],
+        cause_facts=[SameRecord(row, has_id) for row in first_rows],
     )
 
 

@@ -11,7 +11,14 @@ from micad.checks.base import CERTAIN, STRONG, Level
 from micad.checks.document.lines import Documents
 from micad.checks.history import ID
 from micad.checks.money import duplicate_weights as weights
-from micad.checks.money.book import DOCUMENT, Book, block_sizes, codes_of, neighbours, sizes_of
+from micad.checks.money.book import (
+    DOCUMENT,
+    Book,
+    block_sizes,
+    codes_of,
+    neighbours,
+    sizes_of,
+)
 from micad.checks.money.payment_runs import NO_RUN, runs_sent_twice
 from micad.checks.money.references import References, Relation
 from micad.checks.money.same_invoice import WEEK, is_period, is_same_invoice, may_be_items
@@ -222,7 +229,10 @@ def _respelt_pairs(book: Book, references: References) -> pd.DataFrame:
     first, second = neighbours(blocks, _in_time(book), 1)
     is_respelt = (book.party[first] != book.party[second]) & (block_sizes(blocks)[second] == 2)
     pairs = weights.pair_table(book, references, first[is_respelt], second[is_respelt])
-    return pairs.assign(evidence=weights.SAME_INVOICE + weights.different_number_weight(pairs))
+    # An amount that many others pay too, as a fixed fee is, agrees so much the more by chance.
+    by_chance = np.log(sizes_of(codes_of(book.cents))[pairs["second"]] - 1)
+    against = weights.different_number_weight(pairs) - by_chance
+    return pairs.assign(evidence=weights.SAME_INVOICE + against)
 
 
 def _meant_parties(book: Book) -> np.ndarray:
