@@ -10,9 +10,11 @@ import pytest
 from distributed import Client
 
 from micad import Detector
+from micad.config import Settings
 from micad.config.operations import ComputeSettings
 from micad.execution.cluster import Cluster
 from micad.model import comparing
+from micad.reading.sources import open_source
 from micad.synthetic import ledger
 
 
@@ -45,6 +47,30 @@ def test_chunks_and_workers_change_no_result(table, run_stages, tmp_path, dask, 
     assert list(scores["score"]) == list(wanted.rows["score"])
     found = pd.read_parquet(run.folder / "findings.parquet")
     assert list(found["message"]) == list(wanted.findings["message"])
+
+
+@pytest.mark.server
+def test_workers_read_one_parquet_file_in_slices_to_the_same_result(table, run_stages, tmp_path):
+    indexed = table[0].set_axis(pd.RangeIndex(500, 3501, name="line"))
+    indexed.to_parquet(path := tmp_path / "ledger.parquet", row_group_size=400)
+    runs = [
+        run_stages(tmp_path / str(dask), "run", path, compute={"chunk_rows": 1000, "dask": dask})
+        for dask in (None, "local")
+    ]
+    assert len(list((runs[1].folder / "work/records.parquet").iterdir())) == 3
+    for name in ("scores", "findings", "work/records"):
+        here, there = (pd.read_parquet(run.folder / f"{name}.parquet") for run in runs)
+        pd.testing.assert_frame_equal(here, there)
+
+
+def test_a_parquet_file_with_an_outline_is_not_sliced(table, tmp_path):
+    lines = table[0][["payment_id", "vendor", "paid_on", "amount"]].copy()
+    lines.to_parquet(plain := tmp_path / "plain.parquet", row_group_size=400)
+    lines.loc[lines.index % 3 > 0, ["payment_id", "vendor", "paid_on"]] = None
+    lines.to_parquet(outline := tmp_path / "outline.parquet", row_group_size=400)
+    for path, count in ((plain, 3), (outline, 1)):
+        with open_source(str(path), Settings().reading, {}, slice_rows=1000) as tables:
+            assert len(tables) == count
 
 
 @pytest.mark.server

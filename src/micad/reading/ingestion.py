@@ -77,7 +77,7 @@ def ingest(
         columns: A model's columns, in whose kinds and formats the table is then read.
         progress: Is called now and then with the number of rows done so far.
         sift: A filter on a query's rows, if only some are wanted.
-        spread: If given, workers share the work where there are several files.
+        spread: If given, workers share the work on several files, or on a large Parquet file.
     """
     for path in (records, rejected):
         path.parent.mkdir(parents=True, exist_ok=True)

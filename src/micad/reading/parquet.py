@@ -18,8 +18,23 @@ _MAX_BATCH_ROWS = 2_048  # decoded at once, so that a block overshoots its bytes
 _STREAMING = {"pre_buffer": False, "buffer_size": 65_536}
 
 
-def read_parquet(path: Path) -> Iterator[RowBlock]:
-    """Yield a file's rows. A named range index of pandas, which is only metadata, is a column."""
+def slices_of(path: Path, least_rows: int) -> list[range]:
+    """Return the file's row groups in runs of at least `least_rows` rows, but for the last."""
+    metadata = pq.read_metadata(path)
+    slices, first, rows = [], 0, 0
+    for group in range(metadata.num_row_groups):
+        rows += metadata.row_group(group).num_rows
+        if rows >= least_rows or group == metadata.num_row_groups - 1:
+            slices.append(range(first, group + 1))
+            first, rows = group + 1, 0
+    return slices
+
+
+def read_parquet(path: Path, groups: range | None = None) -> Iterator[RowBlock]:
+    """Yield the rows of a file, or of these of its row groups.
+
+    A named range index of pandas, which is only metadata, is a column.
+    """
     with pq.ParquetFile(
         path,
         **_STREAMING,
@@ -29,8 +44,9 @@ def read_parquet(path: Path) -> Iterator[RowBlock]:
         indexes = _named_range_indexes(file)
         names = [*file.schema_arrow.names, *(str(index["name"]) for index in indexes)]
         yield header_block(names)
-        rows_read = 0
-        for table in _read_tables(file, _safe_batch_rows(path, file.metadata)):
+        groups = groups or range(file.num_row_groups)
+        rows_read = sum(file.metadata.row_group(group).num_rows for group in range(groups.start))
+        for table in _read_tables(file, groups, _safe_batch_rows(path, file.metadata, groups)):
             rows = rows_read + np.arange(len(table))
             index_columns = [pa.array(index["start"] + index["step"] * rows) for index in indexes]
             yield RowBlock(names, [*map(to_plain_array, table.columns), *index_columns])
@@ -52,7 +68,7 @@ def _named_range_indexes(file: pq.ParquetFile) -> list[dict[str, Any]]:
     ]
 
 
-def _safe_batch_rows(path: Path, metadata: pq.FileMetaData) -> int:
+def _safe_batch_rows(path: Path, metadata: pq.FileMetaData, groups: range) -> int:
     """Return how many rows can be decoded at once within about twice the bytes of a block."""
     text_columns = [
         column.path
@@ -62,10 +78,7 @@ def _safe_batch_rows(path: Path, metadata: pq.FileMetaData) -> int:
     with pq.ParquetFile(
         path, metadata=metadata, read_dictionary=text_columns, **_STREAMING
     ) as file:
-        row_bytes = max(
-            (_row_bytes(file, group, text_columns) for group in range(metadata.num_row_groups)),
-            default=0,
-        )
+        row_bytes = max((_row_bytes(file, group, text_columns) for group in groups), default=0)
     return min(2 * BLOCK_BYTES // (row_bytes + 1) + 1, _MAX_BATCH_ROWS)
 
 
@@ -88,12 +101,12 @@ def _row_bytes(file: pq.ParquetFile, group_number: int, text_columns: list[str])
     return row_bytes
 
 
-def _read_tables(file: pq.ParquetFile, batch_rows: int) -> Iterator[pa.Table]:
-    """Yield a file's rows in tables of a block's size, decoding `batch_rows` at a time."""
+def _read_tables(file: pq.ParquetFile, groups: range, batch_rows: int) -> Iterator[pa.Table]:
+    """Yield these row groups in tables of a block's size, decoding `batch_rows` at a time."""
     max_rows = rows_per_block(len(file.schema_arrow))
     batches = []
     total_bytes = 0
-    for batch in file.iter_batches(batch_rows, use_threads=False):
+    for batch in file.iter_batches(batch_rows, list(groups), use_threads=False):
         batch = _without_dictionaries(batch)
         batches.append(batch)
         total_bytes += batch.get_total_buffer_size()

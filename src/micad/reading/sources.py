@@ -4,7 +4,7 @@ import gzip
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,8 +21,9 @@ from micad.reading.folders import PARQUET_SIGNATURE, list_folder, partition_valu
 from micad.reading.headings import with_heading_column
 from micad.reading.json_files import read_json, starts_as_json
 from micad.reading.limits import MAX_CELL_CHARACTERS, check_width
-from micad.reading.locations import is_database, local_path, redact
-from micad.reading.parquet import read_parquet
+from micad.reading.locations import is_database, is_url, local_path, redact
+from micad.reading.outlines import find_outline
+from micad.reading.parquet import read_parquet, slices_of
 from micad.reading.versioned_tables import is_delta_table, read_delta
 from micad.reading.web_pages import read_web_page, starts_as_markup
 
@@ -81,7 +82,11 @@ def _is_damage(error: Exception) -> bool:
 
 @contextmanager
 def open_source(
-    source: str, options: ReadingSettings, choices: Choices, sift: Sift | None = None
+    source: str,
+    options: ReadingSettings,
+    choices: Choices,
+    sift: Sift | None = None,
+    slice_rows: int | None = None,
 ) -> Iterator[list[SourceTable]]:
     """Yield a source's tables: its file, each file of its folder, or its query.
 
@@ -90,6 +95,7 @@ def open_source(
         options: The settings for reading.
         choices: Receives how the tables were read. It is complete after the `with` block.
         sift: A filter on a query's rows, if only some are wanted.
+        slice_rows: If given, a local Parquet file is several tables of at least so many rows.
     """
     name = redact(source)
     if is_database(source):
@@ -104,7 +110,32 @@ def open_source(
             with _open_folder(path, name, options, choices) as tables:
                 yield tables
         else:
-            yield [SourceTable(name, partial(_read_file, path, options), choices)]
+            whole = SourceTable(name, partial(_read_file, path, options), choices)
+            # A download lies in a folder that the workers cannot see.
+            yield _sliced(whole, path, slice_rows) if slice_rows and not is_url(source) else [whole]
+
+
+def _sliced(whole: SourceTable, path: Path, rows: int) -> list[SourceTable]:
+    """Return a Parquet file as tables of about so many rows, and any other file `whole`.
+
+    One whose rows take values from those above, under headings or in an outline, stays whole too.
+    """
+    with path.open("rb") as file:
+        if file.read(_SIGNATURE_BYTES) != PARQUET_SIGNATURE:
+            return [whole]
+    blocks = whole.blocks()
+    header, first = next(blocks), next(blocks, None)
+    if first is None or first.names != header.names or find_outline(first):
+        return [whole]
+    return [
+        replace(whole, reader=partial(_read_row_groups, path, groups))
+        for groups in slices_of(path, rows)
+    ]
+
+
+def _read_row_groups(path: Path, groups: range, choices: Choices) -> Iterator[RowBlock]:
+    """Return the blocks of some row groups of a Parquet file. It has no `choices` to note."""
+    return read_parquet(path, groups)
 
 
 @contextmanager

@@ -141,7 +141,7 @@ class Spool:
         Args:
             sources: Paths or URLs.
             sift: A filter on a query's rows, if only some are wanted.
-            spread: If given, workers read the files of a local folder.
+            spread: If given, workers read the files of a local folder, or slices of a Parquet file.
         """
         if not sources:
             raise InputError("There is nothing to read. Name at least one file.")
@@ -162,12 +162,18 @@ class Spool:
         # Two URLs may differ only in what is redacted, so the second gets a number.
         shown_name = distinct_names([*self.choices, redact(source)], ())[-1]
         choices = self.choices[shown_name] = {}
-        with open_source(source, self._settings.reading, choices, sift) as tables:
+        options = self._settings.reading
+        slice_rows = self._settings.compute.chunk_rows if spread else None
+        with open_source(source, options, choices, sift, slice_rows) as tables:
+            is_folder = Path(source).is_dir()
+            is_sliced = choices.get("format") == "parquet" and len(tables) > 1
+            fill_down = options.fill_down and not is_sliced
             jobs = [
-                partial(_spool_table, table, self._folder, seed, self._settings.reading.fill_down)
+                partial(_spool_table, table, self._folder, seed, fill_down)
                 for seed, table in enumerate(tables, len(self.tables))
             ]
-            results = spread(jobs) if spread and Path(source).is_dir() else (job() for job in jobs)
+            is_spread = is_folder or is_sliced
+            results = spread(jobs) if spread and is_spread else (job() for job in jobs)
             for table, (sheets, table_choices) in zip(tables, results, strict=True):
                 table.choices |= table_choices  # a worker has filled in a copy
                 for sheet in sheets:
