@@ -14,7 +14,7 @@ from micad.ranking.judged import Judged
 from micad.ranking.prevalence import Prevalence
 from micad.reading.chunks import ChunkWriter
 from micad.schemas.columns import LABEL, ROW, Column
-from micad.schemas.findings import read_findings
+from micad.schemas.findings import read_findings, write_findings
 from micad.schemas.outputs import CELLS, SCORES
 from micad.schemas.stages import Continuations, EarlierCase
 from micad.scoring.judging import PENDING_SCORES
@@ -59,20 +59,18 @@ class RankedPart:
 
     Attributes:
         flagged_scores: By row.
-        findings: With the `id` of each one's record. Those that were held back are among them.
         sample: Its share of the batch's `even_sample`.
         mended: The earlier cases' records that it has put right.
     """
 
     tally: Tally
     flagged_scores: pd.Series
-    findings: pd.DataFrame
     sample: pd.DataFrame
     mended: list[EarlierCase]
 
 
 def rank_part(parts: Parts, part: int, inputs: RankInputs) -> RankedPart:
-    """Clear the part's records that have a verdict of normal, and write its pieces for `join`."""
+    """Clear the part's records that have a verdict of normal, and write its pieces and findings."""
     model = parts.model()
     arrow_records = read_arrow_part(parts.records, part)
     records = to_frame(arrow_records)
@@ -98,6 +96,8 @@ def rank_part(parts: Parts, part: int, inputs: RankInputs) -> RankedPart:
     write_piece(keys, parts, part, "keys")
     write_piece(SCORES.validate(scores), parts, part, "scores")
     write_piece(CELLS.validate(cells[~cells["row"].isin(cleared_rows)]), parts, part, "cells")
+    with atomic(part_file(parts.folder, part, "findings")) as draft:
+        write_findings(findings[~findings["row"].isin(cleared_rows)], draft)
 
     tally = Tally(model.fitted.ranker, inputs.seed, scores, keys)
     if parts.count > 1:
@@ -110,7 +110,6 @@ def rank_part(parts: Parts, part: int, inputs: RankInputs) -> RankedPart:
     return RankedPart(
         tally,
         flagged_scores(scores, records[ROW].to_numpy()),
-        with_record_ids(findings[~findings["row"].isin(cleared_rows)], records, model.recipe.id),
         even_sample(records, inputs.batch_size),
         mended,
     )

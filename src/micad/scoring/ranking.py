@@ -1,8 +1,7 @@
 """The rank stage's work on the whole batch: group the findings, and put the cases in order.
 
 Beside the outputs it leaves `work/keys.parquet` (each row's `key`, `label`, and its flag before
-verdicts) and `work/cases.parquet` (every case, best first). Only findings, flagged records and a
-sample are ever in memory together.
+verdicts) and `work/cases.parquet` (every case, best first).
 """
 
 from dataclasses import dataclass, replace
@@ -15,14 +14,10 @@ import pyarrow.parquet as pq
 
 from micad.data.keys import KnownRecords, key_text
 from micad.execution.workers import Workers
-from micad.ranking import prevalence
-from micad.ranking.queue import queue_of
 from micad.ranking.rejected import rejected_findings
 from micad.reading.rejected import read_rejected
-from micad.schemas.columns import ROW, Column
-from micad.schemas.findings import FINDINGS, as_text, with_texts, write_findings
+from micad.schemas.findings import with_texts
 from micad.schemas.stages import Continuations, EarlierCase, PeerScores, Records
-from micad.scoring.filling import most_like_confirmed
 from micad.scoring.judging import PENDING_SCORES, judge_part
 from micad.scoring.part_ranking import (
     RankInputs,
@@ -32,12 +27,12 @@ from micad.scoring.part_ranking import (
     with_record_ids,
     write_piece,
 )
-from micad.scoring.parts import Parts, part_file
-from micad.scoring.steps import grouped_findings, insert_ids
+from micad.scoring.parts import Parts
+from micad.scoring.queueing import Queue, QueueInputs, measure_prevalence, write_queue
 from micad.scoring.tally import Tally
-from micad.store.files import atomic, digest, remove
-from micad.store.records import EXTRACT_PREFIX, pick
-from micad.store.stage_files import HELD_BACK, description_of
+from micad.store.files import digest, remove
+from micad.store.records import EXTRACT_PREFIX
+from micad.store.stage_files import description_of
 
 
 @dataclass
@@ -45,16 +40,11 @@ class Ranking:
     """What the summary needs of the rank stage.
 
     Attributes:
-        queue: Every case, best first, as `queue_of` gives them.
-        findings: Those that are shown, as `grouped_findings` gives them.
-        held_back: The number of the other findings, by why they are held back.
         mended: The earlier cases' records that this batch has put right.
     """
 
     tally: Tally
-    queue: pd.DataFrame
-    findings: pd.DataFrame
-    held_back: dict[str, int]
+    queue: Queue
     mended: list[EarlierCase]
 
 
@@ -76,6 +66,7 @@ def rank_records(
     ingested = description_of(records)
     parts = replace(judged, folder=folder / "work/rank")
     _prepare(judged, parts, folder, workers)
+    (prevalence,) = workers.run_all([partial(measure_prevalence, judged, ingested.accepted)])
     inputs = RankInputs(
         judged.folder,
         peers.parts.path,
@@ -85,34 +76,23 @@ def rank_records(
         seed=digest(records.content),
         batch_size=ingested.accepted + ingested.rejected,
         twin_rows=_twin_rows(judged.folder / "across.parquet"),
-        prevalence=_measure_prevalence(judged, ingested.accepted),
+        prevalence=prevalence,
     )
     ranked = parts.map(rank_part, workers, inputs)
     of_rejected, rejected_scores = _rank_rejected(parts, inputs, folder)
     _join_outputs(parts, folder, workers)
 
-    all_findings = _concatenated([*(part.findings for part in ranked), of_rejected])
     sample = pd.concat([part.sample for part in ranked])
-    records_of = partial(pick, parts.records, ROW)
-    findings = grouped_findings(
-        all_findings, ingested.columns, sample, ingested.accepted, records_of
-    )
     scores = pd.concat([*(part.flagged_scores for part in ranked), rejected_scores])
-    queue = queue_of(findings, scores)
-
-    room = review_budget - len(queue)
-    if filling := most_like_confirmed(parts, folder, room, excluded_rows=all_findings["row"]):
-        findings = pd.concat([findings, filling.findings], ignore_index=True)
-        queue = queue_of(findings, pd.concat([scores, filling.scores]))
-
-    _write_findings(findings, ingested.columns, folder)
-    _write_held_back(all_findings, folder)
-    with atomic(folder / "work/cases.parquet") as draft:
-        queue.to_parquet(draft, index=False)
+    for_queue = QueueInputs(
+        ingested.columns, ingested.accepted, sample, scores, of_rejected, review_budget
+    )
+    (queue,) = workers.run_all([partial(write_queue, parts, for_queue, folder)])
+    remove(parts.folder)
     remove(judged.folder / PENDING_SCORES)
     tally = reduce(Tally.merge, [part.tally for part in ranked])
     mended = [case for part in ranked for case in part.mended]
-    return Ranking(tally, queue, findings, all_findings["held"].value_counts().to_dict(), mended)
+    return Ranking(tally, queue, mended)
 
 
 def _prepare(judged: Parts, parts: Parts, folder: Path, workers: Workers) -> None:
@@ -121,13 +101,6 @@ def _prepare(judged: Parts, parts: Parts, folder: Path, workers: Workers) -> Non
         remove(path)
     if len(list((judged.folder / PENDING_SCORES).glob("[0-9]*"))) < judged.count:
         judged.map(judge_part, workers)
-
-
-def _measure_prevalence(judged: Parts, records: int) -> prevalence.Prevalence:
-    """Return how common each kind of finding is, over all the parts of so many `records`."""
-    files = [part_file(judged.folder, part, "findings") for part in range(judged.count)]
-    tables = [pd.read_parquet(file, columns=prevalence.COLUMNS) for file in files]
-    return judged.model().prevalence(_concatenated(tables), records)
 
 
 def _twin_rows(findings_file: Path) -> np.ndarray:
@@ -154,35 +127,9 @@ def _rank_rejected(
 
 
 def _join_outputs(parts: Parts, folder: Path, workers: Workers) -> None:
-    """Join the parts' pieces into the run's files, and remove the pieces."""
+    """Join the parts' pieces into the run's files."""
     work = folder / "work"
     destinations = {"scores": folder, "cells": folder, "keys": work}
     if parts.count > 1:
         destinations |= {f"{EXTRACT_PREFIX}{name}": work for name in ("records", "scores", "keys")}
     workers.run_all([partial(join, parts, name, to) for name, to in destinations.items()], "files")
-    remove(parts.folder)
-
-
-def _concatenated(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Return the tables as one. Empty ones are skipped, so that they change no column's type."""
-    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
-
-
-def _write_held_back(findings: pd.DataFrame, folder: Path) -> None:
-    """Write which findings were held back and why, so that an exception's page can list them."""
-    held = findings[findings["held"].notna()]
-    texts = ["held", "id", "check", "variable", "value"]
-    held = held.assign(id=held["id"].map(as_text)).astype(dict.fromkeys(texts, "str"))
-    with atomic(folder / HELD_BACK) as draft:
-        held[[*texts, "row", "at_stake"]].to_parquet(draft, index=False)
-
-
-def _write_findings(findings: pd.DataFrame, columns: list[Column], folder: Path) -> None:
-    """Write `findings.parquet`. Its ids have their own type, or are text if they have several."""
-    table = FINDINGS.validate(findings[list(FINDINGS.columns)])
-    id_column = next((column.name for column in columns if column.role == "id"), None)
-    if id_column:
-        ids = findings["id"].convert_dtypes()
-        insert_ids(table, 1, id_column, ids.astype("str") if ids.dtype == object else ids)
-    with atomic(folder / "findings.parquet") as draft:
-        write_findings(table.sort_values("row", kind="stable"), draft)

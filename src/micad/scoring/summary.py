@@ -72,6 +72,7 @@ def summarise(
     entities = pd.read_parquet(findings.entities.path) if findings.entities else pd.DataFrame()
     mended = {case.row: case.money for case in ranking.mended}
     id_column = next((column.name for column in ingested.columns if column.role == "id"), None)
+    levels = ranking.queue.cases["level"]
     repeats, repeat_count = _repeats(parts, folder)
     return Summary(
         format_version=FORMAT_VERSION,
@@ -95,18 +96,18 @@ def summarise(
         opening=opening_sentence(fitted.roles.as_dict()),
         rows=rows,
         threshold=fitted.ranker.threshold,
-        false_alarms=_false_alarms(model, rows, ranking.queue),
+        false_alarms=_false_alarms(model, rows, ranking.queue.cases),
         feed=_feed_state(checked_feed, rows),
         incidents=feed.incidents,
         drift=feed.drift,
         trend=_trend(facts, rows, checked_feed.incidents) if checked_feed else [],
         queue=_first_cases(ranking, budget, parts, ingested.columns, folder),
-        cases=len(ranking.queue),
-        levels={level: int((ranking.queue["level"] == level).sum()) for level in LEVEL_NAMES},
-        findings=ranking.findings["check"].value_counts().to_dict(),
+        cases=len(ranking.queue.cases),
+        levels={level: int((levels == level).sum()) for level in LEVEL_NAMES},
+        findings=ranking.queue.shown,
         mended=len(mended),
         put_right=sum(abs(money or 0) for money in mended.values()),
-        held_back=ranking.held_back,
+        held_back=ranking.queue.held_back,
         notes=[
             *model.notes(),
             *map(table_use, ingested.tables),
@@ -137,9 +138,9 @@ def _first_cases(
 ) -> list[Case]:
     """Return the first `count` cases of the queue, with all that the model can add to them."""
     model = parts.model()
-    entries = QueueEntry.all_in(ranking.queue[:count])
+    entries = QueueEntry.all_in(ranking.queue.cases[:count])
     leads = list(dict.fromkeys(entry.lead for entry in entries))
-    findings = findings_by_row(ranking.findings[ranking.findings["row"].isin(leads)])
+    findings = findings_by_row(ranking.queue.first_findings)
     records = pick(parts.records, ROW, leads + twin_rows(findings))
     rejected = read_rejected(folder / "rejected.parquet", columns)
     rejected = rejected[rejected[ROW].isin(leads)]
