@@ -52,3 +52,13 @@ def test_init_writes_them(ledger, tmp_path):
     written = tomllib.loads(text)
     assert (written["entity"], written["entered"]) == ("vendor_name", "entry_date")
     assert "# entity_name = false" in text
+
+
+def test_the_party_is_its_number_where_one_name_hides_many():
+    table = synthetic.ledger(3000, 0, 0)[0]
+    numbers = table["vendor"].factorize()[0]
+    table = table.assign(address_no=(70_000 + 7 * numbers).astype(str))
+    assert roles_of(table, entity=None).entity == "vendor"
+    redacted = table.assign(vendor=table["vendor"].where(numbers % 5 < 2, "REDACTED"))
+    found = roles_of(redacted, entity=None)
+    assert (found.entity, found.entity_name) == ("address_no", "vendor")

@@ -1,5 +1,6 @@
 """Finding a table's party, the column of its names, and the details that are its own."""
 
+import numpy as np
 import pandas as pd
 
 from micad.data.profile import Profile, best
@@ -56,7 +57,8 @@ def find_party(profile: Profile, roles: Roles) -> str | None:
                 round(profile.filled[name], 1),
                 profile.distinct(name),
             )
-    return best(merits) or _personal_account(profile)
+    party = best(merits)
+    return (_number_behind(profile, party) or party) if party else _personal_account(profile)
 
 
 def find_unnamed_party(profile: Profile, taken: set[str | None]) -> str | None:
@@ -78,7 +80,7 @@ def find_party_name(profile: Profile, party: str) -> str | None:
         return None
     merits: dict[str, tuple] = {}
     for name in profile.labels:
-        if profile.distinct(name) < _LEAST_NAMES_A_NUMBER * profile.distinct(party):
+        if _names_a_number(profile, name, party) < _LEAST_NAMES_A_NUMBER:
             continue
         if is_named(name, "detail") and not is_named(name, "party"):
             continue
@@ -100,6 +102,37 @@ def party_details(recipe: Recipe, roles: Roles) -> list[str]:
     taken = (roles.entity, roles.amount, roles.date, roles.reference)
     names = [column.name for column in own_columns(recipe.columns) if column.name not in taken]
     return [name for name in names if name in table and _is_detail(table, name, str(roles.entity))]
+
+
+def _number_behind(profile: Profile, names: str) -> str | None:
+    """Return the parties' number, where one name such as "redacted" stands for many of them.
+
+    Under that name the number has many values, and elsewhere it goes one to one with the names.
+    """
+    has_commonest = _has_commonest(profile, names)
+    for number in profile.labels:
+        if (
+            len(np.unique(profile.codes(number)[has_commonest])) >= _MANY_PARTIES
+            and profile.agreement(number, names) >= _FIXED
+            and _names_a_number(profile, names, number) >= _LEAST_UNSHARED
+            and profile.distinct_share(number) < _HARDLY_REPEATS
+            and profile.holds_codes(number)
+            and not is_named(number, "bank_account")
+        ):
+            return number
+    return None
+
+
+def _has_commonest(profile: Profile, name: str) -> np.ndarray:
+    """Return True for each record that has the column's commonest value."""
+    codes = profile.codes(name)
+    return codes == np.bincount(codes[codes >= 0], minlength=1).argmax()
+
+
+def _names_a_number(profile: Profile, names: str, number: str) -> float:
+    """Return the different names for each different number, apart from the commonest name."""
+    numbers = profile.codes(number)[~_has_commonest(profile, names)]
+    return (profile.distinct(names) - 1) / max(len(np.unique(numbers[numbers >= 0])), 1)
 
 
 def _named_codes_name(profile: Profile, party: str) -> str | None:
