@@ -623,3 +623,9 @@ def test_an_amount_under_two_spellings_is_no_sign_if_many_others_have_it(others,
     gift = table[-1:].assign(vendor="Douglas Mannheimer", amount=1000.0)
     found = duplicates(table, gift, later(gift, 200, vendor="Douglas Manheimer"))
     assert len(found) == count
+
+
+@pytest.mark.parametrize("days", [7, 14])
+def test_a_partys_only_invoice_is_no_weekly_instalment(days):
+    twice = of_one_party([512.34] * 2, ["N424242"] * 2, days)
+    assert levels(bills(), twice) == ["wrong"]

@@ -25,6 +25,8 @@ class Ranges:
         low, median, high: Of their logs. The outermost values are left out, so that a value does
             not vouch for itself.
         spread: The mean distance of the logs from their median, within that range.
+        tail: The mean excess of the largest tenth of those logs (Hill's estimate), or where they
+            are few about the spread.
     """
 
     keys: np.ndarray
@@ -33,6 +35,7 @@ class Ranges:
     median: np.ndarray
     high: np.ndarray
     spread: np.ndarray
+    tail: np.ndarray
 
     @classmethod
     def fit(cls, keys: np.ndarray, values: np.ndarray) -> "Ranges":
@@ -48,17 +51,23 @@ class Ranges:
         low, high = logs[starts + trimmed], logs[starts + counts - 1 - trimmed]
         median = logs[starts + (counts - 1) // 2]
         group = np.arange(len(groups)).repeat(counts)
-        distances = np.abs(np.clip(logs, low[group], high[group]) - median[group])
+        logs = np.clip(logs, low[group], high[group])
+        distances = np.abs(logs - median[group])
         overall = distances.sum() / max(len(distances), 1)
         spread = (np.bincount(group, distances) + _PRIOR_VALUES * overall) / (
             counts + _PRIOR_VALUES
         )
-        return cls(groups, counts, low, median, high, np.maximum(spread, _LEAST_SPREAD))
+        # Beyond the ninth decile, the values that were trimmed have no excess of their own.
+        in_tail = np.maximum(counts // 10 - trimmed, 0)
+        excess = np.maximum(logs - logs[starts + counts - 1 - trimmed - in_tail][group], 0)
+        tail = (np.bincount(group, excess) + _PRIOR_VALUES * spread) / (in_tail + _PRIOR_VALUES)
+        return cls(groups, counts, low, median, high, *np.maximum([spread, tail], _LEAST_SPREAD))
 
     def judge(self, keys: np.ndarray, values: np.ndarray, least_factor: float) -> pd.DataFrame:
         """Return a row for each positive value whose group has a range, indexed by its place.
 
-        The tail beyond the range is taken as exponential in the log, with the spread as its scale.
+        The tail beyond the range is taken as exponential in the log, with the `tail` as its scale
+        above and the `spread` below.
 
         Args:
             least_factor: By which a value must lie beyond the range for STRONG evidence, however
@@ -71,11 +80,12 @@ class Ranges:
         places = np.flatnonzero(np.isin(keys, self.keys) & (values > 0) & np.isfinite(values))
         group, logs = self.keys.searchsorted(keys[places]), np.log(values[places])
         gaps = np.maximum(logs - self.high[group], self.low[group] - logs)
-        spread = self.spread[group]
+        is_high = logs > self.median[group]
+        spread = np.where(is_high, self.tail[group], self.spread[group])
         needed = np.maximum(_SPREADS_BEYOND * spread, np.log(least_factor))
         columns = {
             "evidence": np.minimum(STRONG + (gaps - needed) / spread, _MOST_EVIDENCE),
-            "is_high": logs > self.median[group],
+            "is_high": is_high,
             "spread": spread,
             "count": self.counts[group],
             "usual": np.exp(self.median[group]).round(6),

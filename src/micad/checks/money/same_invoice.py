@@ -36,7 +36,10 @@ def is_same_invoice(book: Book, references: References, pairs: pd.DataFrame) -> 
     same_term = codes_of(book.party, (days["span"] / _MONTH).round().to_numpy())
     recurring = sizes_of(same_term, share * (days["periods"] > 0).to_numpy()).round()
     series = sizes_of(book.party, share * is_series.to_numpy())
-    pays_instalments = (2 * recurring >= numbers) | (series > HABIT_SHARE * numbers)
+    # A lone pair a month apart may be a rent. One a week apart is only in the next payment run.
+    is_term = (recurring > 1) | (days["span"] >= _SHORTEST_MONTH).to_numpy()
+    is_usual_term = is_term & (2 * recurring >= numbers)
+    pays_instalments = is_usual_term | (series > HABIT_SHARE * numbers)
     is_instalment = pays_instalments[second] & is_period(book.day[second] - book.day[first])
 
     is_same_number = pairs["relation"].isin([Relation.SAME, Relation.REFORMATTED]).to_numpy()
