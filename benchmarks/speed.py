@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -83,6 +84,13 @@ def isolation_forest(table: pd.DataFrame) -> None:
     IsolationForest(n_jobs=2, random_state=0).fit(matrix).score_samples(matrix)
 
 
+def outlier_tree(table: pd.DataFrame) -> None:
+    from outliertree import OutlierTree  # only here, as it is no dependency of micad
+
+    table = table.astype(dict.fromkeys(table.select_dtypes("str"), "category"))
+    OutlierTree(nthreads=2).fit(table, outliers_print=None, return_outliers=True)
+
+
 def detector(table: pd.DataFrame) -> None:
     Detector().fit_score(table)
 
@@ -107,7 +115,7 @@ def with_names(table: pd.DataFrame, count: int) -> pd.DataFrame:
 
 
 IN_MEMORY: dict[str, Callable[[pd.DataFrame], float | None]] = {
-    each.__name__: each for each in (detector, isolation_forest, across_records)
+    each.__name__: each for each in (detector, isolation_forest, outlier_tree, across_records)
 }
 
 
@@ -143,6 +151,11 @@ def measure(folder: Path, full: bool) -> None:
         command("run, 1,000,000 rows", "run", large)
         in_memory("isolation_forest", "1,000,000 rows", large)
     in_memory("detector", "1,000,000 rows", large)
+    medium = write(folder / "medium.parquet", 10**5)
+    for _ in range(_REPEATS):
+        in_memory("detector", "100,000 rows", medium)
+        if find_spec("outliertree"):
+            in_memory("outlier_tree", "100,000 rows", medium)
     named = saved("named.parquet", with_names(pd.read_parquet(large), 10**5))
     command("run, 1,000,000 rows and 100,000 names", "run", named)
     for copies in (5, 10):
