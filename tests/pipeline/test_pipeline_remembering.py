@@ -9,6 +9,7 @@ import pytest
 from micad.checks.money import possible_twins
 from micad.correcting import write_corrected
 from micad.feedback.intake import take_in
+from micad.history import matching, sieve, sifting
 from micad.runs.opening import open_run
 from micad.runs.resuming import reopen_run
 from micad.store import queue
@@ -424,3 +425,21 @@ def test_a_payment_is_found_again_behind_any_number_of_newer_ones(books, monkeyp
     books.score(TABLE[1200:1900])
     assert books.found_again(pd.concat([one_off(TABLE[800:1200]), one_off(TABLE[MONDAY])])) == 1
     assert len(books.cases().query("check == 'duplicate'")) == 6
+
+
+def test_a_huge_batchs_new_records_skip_the_matching_and_its_known_ones_do_not(books, monkeypatch):
+    books.score(overpaid()[MONDAY])
+    matched = []
+
+    def match(hashes, *rest):
+        matched.append(len(hashes))
+        return matching.match(hashes, *rest)
+
+    monkeypatch.setattr(sieve, "PAIRS_AT_ONCE", 50)
+    monkeypatch.setattr(sifting, "match", match)
+    batch = pd.concat([TABLE[1500:], TABLE[MONDAY]])
+    run = books.give("score", batch, compute={"chunk_rows": 100})
+    # The first part stays, with the 300 known records and the few that the sieve lets through.
+    assert 400 <= matched[0] < 410
+    assert judged(run) == [*TABLE["payment_id"][1500:], TABLE["payment_id"][WRONG]]
+    assert books.statuses(WRONG) == ["mended"]

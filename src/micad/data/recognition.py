@@ -1,7 +1,7 @@
 """Telling whether a row is a record that its feed has had before, and what has changed in it."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -75,6 +75,12 @@ class Recognition:
         """All that `hashes` depends on, as plain data."""
         columns = [column.model_dump(mode="json") for column in self.columns]
         return [columns, self.identities, self.by_values]
+
+    def for_hashing(self) -> Self:
+        """Return a copy without the model's records, which is small enough to send to a worker."""
+        no_records = self.recipe.reference[:0].copy()
+        recipe = replace(self.recipe, reference=no_records, population=None, verdicts=None)
+        return replace(self, recipe=recipe)
 
     def hashes(self, records: pd.DataFrame) -> pd.DataFrame:
         """Return each record's VERSION, and the hash of each of its `identities`."""

@@ -1,6 +1,6 @@
 """Sharing a stage's work among threads. `cluster.py` shares it among Dask's workers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 
 BUCKET = "__bucket__"  # the column that says in which bucket a row is compared
 _MOST_THREADS = 4  # each holds its records in memory, and more would wait for the GIL
+_RESULTS_AT_ONCE = 16  # that a stream holds
 
 
 class Workers:
@@ -41,6 +42,11 @@ class Workers:
             return result
 
         return map_in_threads(run, range(len(pieces)), threads)
+
+    def stream(self, pieces: Sequence[Callable[[], Any]], unit: str = "files") -> Iterator[Any]:
+        """Yield the pieces' results in order, with only a few in memory at once."""
+        for start in range(0, len(pieces), _RESULTS_AT_ONCE):
+            yield from self.run_all(pieces[start : start + _RESULTS_AT_ONCE], unit)
 
     def map_buckets(
         self, function: Callable[[pd.DataFrame, int], Any], files: Sequence[Path], buckets: int

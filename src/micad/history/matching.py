@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from micad.data.recognition import NO_HASH, VERSION, Recognition
 from micad.history.archive import Archive, Pack, read_cached
@@ -12,7 +13,7 @@ from micad.schemas.columns import ROW
 from micad.schemas.versions import entry_of
 
 UNMATCHED = -1  # in place of a place
-_PAIRS_AT_ONCE = 500_000  # whose values are in memory together
+PAIRS_AT_ONCE = 500_000  # whose values are in memory together
 # A record that a batch lacks, though it has those around it, has been changed or taken out.
 _IS_AMID = "is amid"
 _NEIGHBOURS = 50  # on each side, of which one will do: all lines of a document may have changed
@@ -22,7 +23,7 @@ RecordsAt = Callable[[np.ndarray], pd.DataFrame]  # from some ROWs to their reco
 
 @dataclass
 class Matches:
-    """What the history knows of a batch. Each array has an entry for each of the batch's records.
+    """What the history knows of a batch. Each array has an entry for each row of its hashes.
 
     Attributes:
         former: The place of the record's version that counts so far; UNMATCHED for a new record.
@@ -35,16 +36,21 @@ class Matches:
 
 
 def match(
-    hashes: pd.DataFrame, records_at: RecordsAt, archive: Archive, recognition: Recognition
+    hashes: pd.DataFrame,
+    size: int,
+    records_at: RecordsAt,
+    archive: Archive,
+    recognition: Recognition,
 ) -> Matches:
     """Return which of a batch's records the feed has had before.
 
     Each earlier record is matched once at most: of two equal rows where there was one, one is new.
 
     Args:
-        hashes: The ROW and the `Recognition.hashes` of each of the batch's records.
+        hashes: The ROW and the `Recognition.hashes` of the batch's records that may be known.
+        size: The number of all its records.
     """
-    return _Matcher(hashes, records_at, archive, recognition).run()
+    return _Matcher(hashes, size, records_at, archive, recognition).run()
 
 
 class _Matcher:
@@ -53,11 +59,12 @@ class _Matcher:
     def __init__(
         self,
         hashes: pd.DataFrame,
+        size: int,
         records_at: RecordsAt,
         archive: Archive,
         recognition: Recognition,
     ) -> None:
-        self._hashes, self._records_at = hashes, records_at
+        self._hashes, self._size, self._records_at = hashes, size, records_at
         self._archive, self._recognition = archive, recognition
         self._former, self._equal = np.full((2, len(hashes)), UNMATCHED)
         earlier = _candidates(hashes, archive, recognition)
@@ -103,10 +110,7 @@ class _Matcher:
         """
         rest, theirs = self._unmatched()
         places = _paired(self._hashes["payment"].iloc[rest], theirs, "payment")
-        if (
-            not self._recognition.is_numbered
-            and (places != UNMATCHED).sum() < len(self._former) / 2
-        ):
+        if not self._recognition.is_numbered and (places != UNMATCHED).sum() < self._size / 2:
             places = _paired(
                 self._hashes["payment"].iloc[rest], theirs[theirs[_IS_AMID]], "payment"
             )
@@ -116,7 +120,7 @@ class _Matcher:
         """Match the rows that nearly equal a record that the batch lacks amid its neighbours."""
         rest, theirs = self._unmatched()
         absent = theirs[ROW][theirs[_IS_AMID]].to_numpy()
-        if not (0 < len(absent) <= _PAIRS_AT_ONCE and 0 < len(rest) <= _PAIRS_AT_ONCE):
+        if not (0 < len(absent) <= PAIRS_AT_ONCE and 0 < len(rest) <= PAIRS_AT_ONCE):
             return
         old, new = self._archive.records_at(absent), self._batch_records(rest)
         places, without = np.full(len(rest), UNMATCHED), self._recognition.hashes_but_for_a_change
@@ -132,8 +136,8 @@ class _Matcher:
         """Match the rows at `rest` with the versions at `places`, if their values agree."""
         unchanged = int((self._equal != UNMATCHED).sum())
         rest, places = rest[places != UNMATCHED], places[places != UNMATCHED]
-        for start in range(0, len(rest), _PAIRS_AT_ONCE):
-            some, at = rest[start : start + _PAIRS_AT_ONCE], places[start : start + _PAIRS_AT_ONCE]
+        for start in range(0, len(rest), PAIRS_AT_ONCE):
+            some, at = rest[start : start + PAIRS_AT_ONCE], places[start : start + PAIRS_AT_ONCE]
             old, new = self._archive.records_at(at), self._batch_records(some)
             differences = differences_from_history(old, new, self._archive, self._recognition)
             is_version = self._recognition.are_versions(old, new, differences, unchanged)
@@ -169,19 +173,24 @@ def differences_from_history(
     return differences
 
 
-def _candidates(hashes: pd.DataFrame, archive: Archive, recognition: Recognition) -> pd.DataFrame:
-    """Return the hashes of the history's versions that share any with the batch's, or _IS_AMID."""
+def hashes_of_history(archive: Archive, recognition: Recognition) -> Iterator[pa.Table]:
+    """Return tables with the place, as ROW, and the `Recognition.hashes` of every version."""
 
     def of_pack(pack: Pack) -> Iterator[pd.DataFrame]:
         for records in archive.frames(pack):
             yield recognition.hashes(records).assign(**{ROW: records[ROW]})
 
+    return map(read_cached, archive.cached("hashes", recognition.description, of_pack))
+
+
+def _candidates(hashes: pd.DataFrame, archive: Archive, recognition: Recognition) -> pd.DataFrame:
+    """Return the hashes of the history's versions that share any with the batch's, or _IS_AMID."""
     tables = [hashes[:0].assign(**{_IS_AMID: False})]
     if hashes.empty:
         return tables[0]
     ours = {name: np.sort(hashes[name]) for name in hashes.columns.drop(ROW)}
-    for file in archive.cached("hashes", recognition.description, of_pack):
-        table, shared = read_cached(file), {}
+    for table in hashes_of_history(archive, recognition):
+        shared = {}
         for name, in_order in ours.items():  # sorting is quicker than a hash table of millions
             theirs = table[name].to_numpy()
             nearest = in_order.take(in_order.searchsorted(theirs), mode="clip")

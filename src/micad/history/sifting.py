@@ -20,6 +20,7 @@ from micad.history.matching import (
     first_places,
     match,
 )
+from micad.history.sieve import worth_matching
 from micad.schemas.columns import ROW
 from micad.schemas.stages import FeedHistory
 from micad.schemas.versions import CHANGES, VERSIONS, empty, entry_of, place_of
@@ -60,9 +61,10 @@ def sift(records: Path, history: FeedHistory, recognition: Recognition, workers:
     if not any(entry.records for entry in history.entries):
         return nothing
     archive = Archive(history, recognition.recipe.columns)
-    calls = [partial(_hashes, records, part, recognition) for part in range(count_parts(records))]
-    hashes = pd.concat(workers.run_all(calls), ignore_index=True)
-    matches = match(hashes, partial(_records_at, records), archive, recognition)
+    to_send = recognition.for_hashing()
+    calls = [partial(_hashes, records, part, to_send) for part in range(count_parts(records))]
+    hashes, size = worth_matching(workers.stream(calls, "parts"), archive, recognition)
+    matches = match(hashes, size, partial(_records_at, records), archive, recognition)
     rows, former = hashes[ROW].to_numpy(), matches.former
     is_known = former != UNMATCHED
     if not is_known.any():
@@ -72,7 +74,9 @@ def sift(records: Path, history: FeedHistory, recognition: Recognition, workers:
     is_changed = is_known & (matches.equal != former) & ~is_outdated
     trainings = [entry.number for entry in history.entries if entry.is_training]
     was_trained_on = is_known & np.isin(entry_of(former), trainings)
-    is_revised = _with_their_documents(is_changed | ~is_known, records, recognition) & ~is_outdated
+    is_revised = is_changed | ~is_known
+    is_revised[~is_revised] = _in_revised_documents(rows[~is_revised], records, recognition)
+    is_revised &= ~is_outdated
     if history.is_training:  # which must not take a record from the case that it has
         is_judged, counts = np.ones(len(rows), bool), is_changed & was_trained_on
     else:
@@ -125,21 +129,21 @@ def _is_outdated(matches: Matches, archive: Archive) -> np.ndarray:
     return differs & is_outdated
 
 
-def _with_their_documents(
-    chosen: np.ndarray, records: Path, recognition: Recognition
+def _in_revised_documents(
+    unchanged: np.ndarray, records: Path, recognition: Recognition
 ) -> np.ndarray:
-    """Return a mask of the `chosen` records, and of the other lines of their documents."""
+    """Return True for each of the `unchanged` rows whose document has a line that is none."""
     roles = recognition.roles
-    if not roles.document or chosen.all() or not chosen.any():
-        return chosen
+    if not roles.document or not len(unchanged):
+        return np.zeros(len(unchanged), bool)
     names = [ROW, *filter(None, [roles.document, roles.entity, roles.date])]
-    documents = np.concatenate(
-        [
-            cell_hashes(pd.Series(document_keys(roles, part), dtype="str"))
-            for part in read_parts(records, names)
-        ]
+    documents = pd.concat(
+        pd.Series(cell_hashes(pd.Series(document_keys(roles, part), dtype="str")), part[ROW])
+        for part in read_parts(records, names)
     )
-    return chosen | (np.isin(documents, documents[chosen]) & (documents != NO_HASH))
+    is_unchanged = np.isin(documents.index, unchanged)
+    theirs = documents.to_numpy()[is_unchanged]
+    return np.isin(theirs, documents.to_numpy()[~is_unchanged]) & (theirs != NO_HASH)
 
 
 def _changes(
