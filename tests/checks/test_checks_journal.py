@@ -202,3 +202,17 @@ def test_chunks_that_cut_entries_change_no_finding(faulty, run_stages, tmp_path)
     )
     stored = pd.read_parquet(run.folder / "findings.parquet").query("check in @CHECKS")
     assert list(stored["message"]) == list(result.findings.query("check in @CHECKS")["message"])
+
+
+@pytest.mark.parametrize("numbered", [0, 0.5])
+def test_a_line_without_an_entry_number_is_still_judged_beside_its_account(numbered):
+    table = journal()
+    table = table.assign(
+        entry=table["entry"].where(table.index >= (1 - numbered) * len(table)),
+        debit=table["amount"].clip(lower=0),
+        credit=-table["amount"].clip(upper=0),
+    ).drop(columns="amount")
+    table.loc[3, "debit"] = 24_130.0
+    result = Detector().fit_score(table)
+    assert result.roles["record"] == "journal line"
+    assert 3 in result.findings.query("check == 'amount' and level == 'likely'")["row"].tolist()

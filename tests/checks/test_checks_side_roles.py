@@ -2,6 +2,7 @@
 
 import tomllib
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -62,3 +63,12 @@ def test_the_party_is_its_number_where_one_name_hides_many():
     redacted = table.assign(vendor=table["vendor"].where(numbers % 5 < 2, "REDACTED"))
     found = roles_of(redacted, entity=None)
     assert (found.entity, found.entity_name) == ("address_no", "vendor")
+
+
+@pytest.mark.parametrize("name", ["fund", "BusinessUnit", "expense_area"])
+def test_the_payers_own_unit_is_no_party(name):
+    table = synthetic.ledger(3000, 0, 0)[0]
+    codes = "U" + pd.Series(np.random.default_rng(0).zipf(1.5, len(table)) % 60).astype(str)
+    table = table[["paid_on", "amount"]]
+    assert roles_of(table.assign(holder=codes), entity=None).entity == "holder"
+    assert roles_of(table.assign(**{name: codes}), entity=None).entity is None

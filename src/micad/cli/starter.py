@@ -30,7 +30,7 @@ _OFFERED_SETTINGS = """\
 # materiality = 50         # less money than this raises no case
 # method = "classic"       # MICAD as published
 # false_alarm_rate = 0.01  # the most that sound records are flagged
-# review_budget = 200      # the length of the queue
+# review_budget = 200      # the most cases in a run's report
 """
 _OFFERED_SECTIONS = """\
 # [[{prefix}exceptions]]           # what is known and fine

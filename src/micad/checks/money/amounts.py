@@ -54,7 +54,7 @@ _MOST_LATER = 20_000  # records from which the models are fitted; it bounds the 
 _FEWEST_RECORDS = 300
 _LATER_SHARE = 0.3  # of the reference, which stands for later batches
 _ONE_OFF_SHARE = 0.75  # of records whose party has hardly any others, from which a category serves
-_FEW_BLANKS = 0.01  # the share of records without a party up to which those are slips
+_FEW_BLANKS = 0.01  # the share of blanks in a column up to which those are slips
 _SHARE_OF_ALARMS = 0.75  # of the false-alarm rate, which this check may spend
 _MONEY_WEIGHT = 0.3  # weighted testing: the evidence needed falls by this for each e-fold of money
 _CUT_BOUNDS = (STRONG - 2, STRONG + 3)  # so that the cut is no quota, and common errors do not hide
@@ -285,10 +285,12 @@ class Amount(CheckAcross):
 def _party_or_stand_in(reference: Reference) -> str | None:
     """Return the party's column, or what stands in for it where parties are lacking or come once.
 
-    A journal's accounts have a check of their own, which knows the two sides.
+    A journal's accounts have a check of their own, which knows the two sides. It sees only the
+    lines that have an entry number.
     """
     roles, table = reference.roles, reference.recipe.reference[-_MOST_LATER:]
-    if roles.record == "journal line":
+    is_numbered = roles.document and table[roles.document].isna().mean() < _FEW_BLANKS
+    if roles.record == "journal line" and is_numbered:
         return roles.entity
     if roles.entity and not _come_once(reference.recipe, roles.entity):
         return roles.entity

@@ -10,7 +10,7 @@ from micad.schemas.summary import Summary
 _INCIDENTS_OF_VALUES = ("unit", "sign", "flood")
 _FEED_WITHOUT_INCIDENT = {
     "checked": "The feed is healthy: no column looks broken.",
-    "small": "The batch is too small to check as a whole, so it was judged record by record.",
+    "small": "Too few records are new or changed to check the feed, so each was judged by itself.",
     "unchecked": "The table was compared with itself. With no earlier data, "
     "the health of the feed was not checked.",
 }
