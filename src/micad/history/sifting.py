@@ -75,7 +75,8 @@ def sift(records: Path, history: FeedHistory, recognition: Recognition, workers:
     trainings = [entry.number for entry in history.entries if entry.is_training]
     was_trained_on = is_known & np.isin(entry_of(former), trainings)
     is_revised = is_changed | ~is_known
-    is_revised[~is_revised] = _in_revised_documents(rows[~is_revised], records, recognition)
+    if is_revised.any():
+        is_revised[~is_revised] = _in_revised_documents(rows[~is_revised], records, recognition)
     is_revised &= ~is_outdated
     if history.is_training:  # which must not take a record from the case that it has
         is_judged, counts = np.ones(len(rows), bool), is_changed & was_trained_on
@@ -132,7 +133,7 @@ def _is_outdated(matches: Matches, archive: Archive) -> np.ndarray:
 def _in_revised_documents(
     unchanged: np.ndarray, records: Path, recognition: Recognition
 ) -> np.ndarray:
-    """Return True for each of the `unchanged` rows whose document has a line that is none."""
+    """Return True for each of the `unchanged` rows whose document has a new or changed line."""
     roles = recognition.roles
     if not roles.document or not len(unchanged):
         return np.zeros(len(unchanged), bool)

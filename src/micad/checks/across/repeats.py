@@ -118,9 +118,12 @@ class Repeats(CheckAcross):
         rows = records[ROW].to_numpy()
         repeats = pd.DataFrame({"row": rows[pairs["place"]], "first_row": rows[pairs["first"]]})
         worth = records[_WORTH].to_numpy()[pairs["place"]] if self.money else np.nan
-        table = _findings_on(repeats.assign(worth=worth), len(rows), has_id=bool(recipe.id))
+        # The rarer repeats are among the records, the more each one says.
+        evidence = STRONG + np.log(max(len(rows), 1) / max(len(repeats), 1))
+        raised = repeats.assign(worth=worth)
         if not self.flags:
-            table = table[table["at_stake"] > self.large]
+            raised = raised[raised["worth"] > self.large]
+        table = _findings_on(raised, evidence, has_id=bool(recipe.id))
         return Outcome(table, tables={"repeats.parquet": REPEATS.validate(repeats)}, notes=notes)
 
 
@@ -144,15 +147,15 @@ def find_repeats(hashes: np.ndarray, id_hashes: np.ndarray) -> pd.DataFrame | No
     return pd.DataFrame({"place": places[repeats], "first": firsts[repeats]}, dtype="int64")
 
 
-def _findings_on(repeats: pd.DataFrame, records: int, has_id: bool) -> pd.DataFrame:
-    """Return a finding for each repeat, with more evidence the rarer they are among `records`."""
+def _findings_on(repeats: pd.DataFrame, evidence: float, has_id: bool) -> pd.DataFrame:
+    """Return a finding for each repeat, with its `worth` at stake."""
     if repeats.empty:
         return findings()
     first_rows = repeats["first_row"].tolist()
     return findings(
         "duplicate",
         repeats["row"],
-        STRONG + np.log(records / len(repeats)),
+        evidence,
         level=Level.LIKELY,
         pattern="record",
         at_stake=repeats["worth"],
