@@ -80,7 +80,7 @@ def find_party_name(profile: Profile, party: str) -> str | None:
         return None
     merits: dict[str, tuple] = {}
     for name in profile.labels:
-        if _names_a_number(profile, name, party) < _LEAST_NAMES_A_NUMBER:
+        if _names_per_number(profile, name, party) < _LEAST_NAMES_A_NUMBER:
             continue
         if is_named(name, "detail") and not is_named(name, "party"):
             continue
@@ -109,12 +109,12 @@ def _number_behind(profile: Profile, names: str) -> str | None:
 
     Under that name the number has many values, and elsewhere it goes one to one with the names.
     """
-    has_commonest = _has_commonest(profile, names)
+    has_commonest = _has_commonest_value(profile, names)
     for number in profile.labels:
         if (
             len(np.unique(profile.codes(number)[has_commonest])) >= _MANY_PARTIES
             and profile.agreement(number, names) >= _FIXED
-            and _names_a_number(profile, names, number) >= _LEAST_UNSHARED
+            and _names_per_number(profile, names, number) >= _LEAST_UNSHARED
             and profile.distinct_share(number) < _HARDLY_REPEATS
             and profile.holds_codes(number)
             and not is_named(number, "bank_account")
@@ -123,15 +123,15 @@ def _number_behind(profile: Profile, names: str) -> str | None:
     return None
 
 
-def _has_commonest(profile: Profile, name: str) -> np.ndarray:
+def _has_commonest_value(profile: Profile, name: str) -> np.ndarray:
     """Return True for each record that has the column's commonest value."""
     codes = profile.codes(name)
     return codes == np.bincount(codes[codes >= 0], minlength=1).argmax()
 
 
-def _names_a_number(profile: Profile, names: str, number: str) -> float:
-    """Return the different names for each different number, apart from the commonest name."""
-    numbers = profile.codes(number)[~_has_commonest(profile, names)]
+def _names_per_number(profile: Profile, names: str, number: str) -> float:
+    """Return how many names there are per number, without the commonest name's records."""
+    numbers = profile.codes(number)[~_has_commonest_value(profile, names)]
     return (profile.distinct(names) - 1) / max(len(np.unique(numbers[numbers >= 0])), 1)
 
 

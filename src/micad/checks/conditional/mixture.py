@@ -286,7 +286,10 @@ def _held_out_probabilities(components: Components, data: MixtureData, fold: int
 
 
 def _log_likelihood(probabilities: np.ndarray) -> float:
-    """Return a record's mean under the best weights. `probabilities` is (components, records)."""
+    """Return the records' mean log likelihood under the best mixture of the components.
+
+    `probabilities` is shaped (components, records).
+    """
     return float(np.log(mixture_weights(probabilities) @ probabilities).mean())
 
 

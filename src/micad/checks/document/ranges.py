@@ -25,8 +25,8 @@ class Ranges:
         low, median, high: Of their logs. The outermost values are left out, so that a value does
             not vouch for itself.
         spread: The mean distance of the logs from their median, within that range.
-        tail: The mean excess of the largest tenth of those logs (Hill's estimate), or where they
-            are few about the spread.
+        tail: The mean excess of the largest tenth of those logs (Hill's estimate). The fewer
+            they are, the nearer it lies to the `spread`.
     """
 
     keys: np.ndarray

@@ -11,14 +11,7 @@ from micad.checks.base import CERTAIN, STRONG, Level
 from micad.checks.document.lines import Documents
 from micad.checks.history import ID
 from micad.checks.money import duplicate_weights as weights
-from micad.checks.money.book import (
-    DOCUMENT,
-    Book,
-    block_sizes,
-    codes_of,
-    neighbours,
-    sizes_of,
-)
+from micad.checks.money.book import DOCUMENT, Book, block_sizes, codes_of, neighbours, sizes_of
 from micad.checks.money.payment_runs import NO_RUN, runs_sent_twice
 from micad.checks.money.references import References, Relation
 from micad.checks.money.same_invoice import WEEK, is_period, is_same_invoice, may_be_items
