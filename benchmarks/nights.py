@@ -1,6 +1,6 @@
 """Measure a night after many others against the first, and a run's size against its input's.
 
-The earlier nights are really scored, in this process, in about twenty minutes. Prefect's own
+The earlier nights are really scored, in this process, in ten to twenty minutes. Prefect's own
 history starts empty.
 """
 
